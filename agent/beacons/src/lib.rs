@@ -1,0 +1,1 @@
+//! Beacons: watch the device and raise events.

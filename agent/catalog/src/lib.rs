@@ -1,0 +1,14 @@
+//! Every built-in function and state, in one registry.
+
+use pinch_runtime::Registry;
+
+pub const REGISTRY: Registry = Registry(&[
+    pinch_modules::MODULES,
+    pinch_files::MODULES,
+    #[cfg(feature = "states")]
+    pinch_states::MODULES,
+    #[cfg(feature = "states")]
+    pinch_system::MODULES,
+    #[cfg(feature = "states")]
+    pinch_custom::MODULES,
+]);

@@ -1,0 +1,5 @@
+//! The execution functions that every agent has.
+
+use pinch_runtime::Module;
+
+pub const MODULES: &[Module] = &[];

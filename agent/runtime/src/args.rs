@@ -1,0 +1,256 @@
+//! Binds a call's arguments to a function's parameters, as Python would, and types them.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use pinch_value::{Map, Value, did_you_mean};
+
+use crate::{Error, Result};
+
+/// The arguments of one call.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Args {
+    pub positional: Vec<Value>,
+    pub named: Map,
+}
+
+/// Builds [`Args`]: `args![path, 3; mode = "0644"]`.
+#[macro_export]
+macro_rules! args {
+    ($($value:expr),* $(; $($name:ident = $named:expr),* $(,)?)?) => {
+        $crate::Args {
+            positional: vec![$(::pinch_value::Value::from($value)),*],
+            named: ::pinch_value::map! {
+                $($($crate::parameter_name(stringify!($name)) => $named),*)?
+            },
+        }
+    };
+}
+
+impl Args {
+    pub fn named(named: Map) -> Self {
+        Self { positional: Vec::new(), named }
+    }
+
+    /// From Salt's form: a list in which a map marked `__kwarg__` holds the named arguments.
+    pub fn from_list(items: Vec<Value>) -> Self {
+        let mut args = Self::default();
+        for item in items {
+            match item {
+                Value::Map(mut map) if map.get("__kwarg__") == Some(&Value::Bool(true)) => {
+                    map.remove("__kwarg__");
+                    args.named.extend(map);
+                }
+                other => args.positional.push(other),
+            }
+        }
+        args
+    }
+
+    /// To Salt's form, which is how arguments travel and are shown.
+    pub fn into_list(mut self) -> Vec<Value> {
+        if !self.named.is_empty() {
+            self.named.insert("__kwarg__", true);
+            self.positional.push(self.named.into());
+        }
+        self.positional
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParamKind {
+    One,
+    /// Takes the remaining positional arguments; later parameters can only be named.
+    Rest,
+    /// Takes the named arguments that no other parameter has.
+    Extra,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    pub name: &'static str,
+    pub kind: ParamKind,
+    /// The default as declared, in Rust; empty if the argument is required.
+    pub default: &'static str,
+}
+
+/// An identifier without the `r#` that lets a keyword name a parameter.
+pub const fn parameter_name(identifier: &'static str) -> &'static str {
+    match identifier.as_bytes() {
+        [b'r', b'#', ..] => identifier.split_at(2).1,
+        _ => identifier,
+    }
+}
+
+/// Arguments matched to parameters, to be taken in the parameters' order.
+pub struct Bound {
+    params: &'static [Param],
+    slots: Vec<Option<Value>>,
+    next: usize,
+}
+
+impl Bound {
+    pub fn new(params: &'static [Param], args: Args) -> Result<Self> {
+        let mut slots: Vec<Option<Value>> = vec![None; params.len()];
+        let given = args.positional.len();
+        let mut positional = args.positional.into_iter();
+        for (param, slot) in params.iter().zip(&mut slots) {
+            match param.kind {
+                ParamKind::One => *slot = positional.next(),
+                ParamKind::Rest => *slot = Some(positional.by_ref().collect()),
+                ParamKind::Extra => {}
+            }
+        }
+        if positional.len() > 0 {
+            let most = given - positional.len();
+            return Err(Error::invalid(format!("{given} arguments given, but it takes {most}")));
+        }
+        let by_name = || params.iter().enumerate().filter(|(_, it)| it.kind == ParamKind::One);
+        let extra_at = params.iter().position(|param| param.kind == ParamKind::Extra);
+        let mut extra = Map::new();
+        for (key, value) in args.named {
+            match by_name().find(|(_, param)| Some(param.name) == key.as_str()) {
+                Some((at, _)) if slots[at].is_none() => slots[at] = Some(value),
+                Some(_) => return Err(Error::invalid(format!("argument '{key}' is given twice"))),
+                None if extra_at.is_some() => drop(extra.insert(key, value)),
+                None => {
+                    let hint = did_you_mean(&key.to_string(), by_name().map(|(_, it)| it.name));
+                    return Err(Error::invalid(format!("unknown argument '{key}'{hint}")));
+                }
+            }
+        }
+        if let Some(at) = extra_at {
+            slots[at] = Some(extra.into());
+        }
+        match by_name().find(|(at, param)| param.default.is_empty() && slots[*at].is_none()) {
+            Some((_, param)) => Err(Error::invalid(format!("missing argument '{}'", param.name))),
+            None => Ok(Self { params, slots, next: 0 }),
+        }
+    }
+
+    /// The next argument; `None` if it was left out, or is null where null is no value of `T`.
+    #[inline(never)]
+    pub fn optional<T: FromArg>(&mut self) -> Result<Option<T>> {
+        self.next += 1;
+        match self.slots[self.next - 1].take() {
+            None => Ok(None),
+            Some(Value::Null) => Ok(T::from_arg(Value::Null)),
+            Some(value) => {
+                let kind = value.kind();
+                T::from_arg(value).map(Some).ok_or_else(|| self.mistyped(T::EXPECTED, kind))
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub fn required<T: FromArg>(&mut self) -> Result<T> {
+        self.optional()?.ok_or_else(|| self.mistyped(T::EXPECTED, "null"))
+    }
+
+    /// Names the type and not the value, which may be a secret.
+    fn mistyped(&self, expected: &str, found: &str) -> Error {
+        let name = self.params[self.next - 1].name;
+        Error::invalid(format!("argument '{name}' must be {expected}, not {found}"))
+    }
+}
+
+/// A type that a parameter can have.
+pub trait FromArg: Sized {
+    /// For errors: "an integer".
+    const EXPECTED: &'static str;
+    const KIND: ParamKind = ParamKind::One;
+
+    fn from_arg(value: Value) -> Option<Self>;
+}
+
+/// Python's `*args`.
+#[derive(Debug, Default)]
+pub struct Rest(pub Vec<Value>);
+
+/// Python's `**kwargs`. Only for a function that uses or passes on every key.
+#[derive(Debug, Default)]
+pub struct Extra(pub Map);
+
+/// A list, or one item standing for a list of itself.
+#[derive(Clone, Debug)]
+pub struct OneOrMany<T>(pub Vec<T>);
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+macro_rules! from_arg {
+    ($($type:ty, $expected:literal, $kind:ident, |$value:ident| $body:expr;)*) => {$(
+        impl FromArg for $type {
+            const EXPECTED: &'static str = $expected;
+            const KIND: ParamKind = ParamKind::$kind;
+
+            fn from_arg($value: Value) -> Option<Self> {
+                $body
+            }
+        }
+    )*};
+}
+
+from_arg! {
+    Value, "a value", One, |value| Some(value);
+    Map, "a mapping", One, |value| value.into_map();
+    Rest, "a list", Rest, |value| Vec::from_arg(value).map(Rest);
+    Extra, "a mapping", Extra, |value| value.into_map().map(Extra);
+    // YAML types `8080` and `true` before a function sees them; where text is wanted they are text.
+    String, "a string", One, |value| match value {
+        Value::Str(text) => Some(text),
+        Value::Int(_) | Value::Float(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    };
+    PathBuf, "a path", One, |value| match value {
+        Value::Bytes(bytes) => Some(OsString::from_vec(bytes).into()),
+        other => String::from_arg(other).map(PathBuf::from),
+    };
+    bool, "True or False", One, |value| match value {
+        Value::Bool(flag) => Some(flag),
+        Value::Int(number @ (0 | 1)) => Some(number == 1),
+        Value::Str(text) => text.to_ascii_lowercase().parse().ok(),
+        _ => None,
+    };
+    i64, "an integer", One, |value| value.as_int().or_else(|| value.as_str()?.parse().ok());
+    u64, "an integer of zero or more", One, |value| i64::from_arg(value)?.try_into().ok();
+    u32, "an integer from 0 to 4294967295", One, |value| i64::from_arg(value)?.try_into().ok();
+    f64, "a number", One, |value| value.as_float().or_else(|| value.as_str()?.parse().ok());
+    std::time::Duration, "a number of seconds", One, |value| {
+        // Past a century, adding it to the clock could overflow.
+        Self::try_from_secs_f64(f64::from_arg(value)?).ok().filter(|it| it.as_secs() < 1 << 32)
+    };
+}
+
+impl<T: FromArg> FromArg for Option<T> {
+    const EXPECTED: &'static str = T::EXPECTED;
+
+    fn from_arg(value: Value) -> Option<Self> {
+        if value.is_null() { Some(None) } else { T::from_arg(value).map(Some) }
+    }
+}
+
+impl<T: FromArg> FromArg for Vec<T> {
+    const EXPECTED: &'static str = "a list of the documented kind";
+
+    fn from_arg(value: Value) -> Option<Self> {
+        let Value::List(items) = value else { return None };
+        items.into_iter().map(T::from_arg).collect()
+    }
+}
+
+impl<T: FromArg> FromArg for OneOrMany<T> {
+    const EXPECTED: &'static str = T::EXPECTED;
+
+    fn from_arg(value: Value) -> Option<Self> {
+        match value {
+            Value::Null => None,
+            Value::List(_) => Vec::from_arg(value).map(Self),
+            one => Some(Self(vec![T::from_arg(one)?])),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! One declaration gives a function its name, class, parameters, help and body.
+
+use std::fmt::Write;
+
+use crate::{Bound, Cx, Output, Param, ParamKind, Report, Result, Step};
+
+/// What running a function may cost, and so how a job of it is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Volatile, and answered by the daemon itself: it never blocks, starts a process, asks the
+    /// host or touches a file, and its return is small.
+    Instant,
+    /// Changes nothing and is safe to repeat. Neither side waits for a disk.
+    Volatile,
+    /// May change something: journalled first, and run at most once.
+    Durable,
+}
+
+/// What functions and states have in common.
+pub struct Declaration {
+    pub name: &'static str,
+    pub params: &'static [Param],
+    doc: &'static str,
+}
+
+impl Declaration {
+    pub const fn new(name: &'static str, params: &'static [Param], doc: &'static str) -> Self {
+        Self { name, params, doc }
+    }
+
+    pub fn help(&self) -> String {
+        let lines: Vec<_> = self.doc.lines().map(|it| it.strip_prefix(' ').unwrap_or(it)).collect();
+        lines.join("\n")
+    }
+
+    /// As a Salt user reads it: `cmd.run(cmd, cwd=None, **kwargs)`.
+    pub fn signature(&self) -> String {
+        let mut text = format!("{}(", self.name);
+        for (index, param) in self.params.iter().enumerate() {
+            let stars = match param.kind {
+                ParamKind::One => "",
+                ParamKind::Rest => "*",
+                ParamKind::Extra => "**",
+            };
+            let _ = write!(text, "{}{stars}{}", if index == 0 { "" } else { ", " }, param.name);
+            if !param.default.is_empty() {
+                let _ = write!(text, "={}", python_default(param.default));
+            }
+        }
+        text + ")"
+    }
+}
+
+/// A default, declared in Rust, as it would be typed.
+fn python_default(rust: &str) -> &str {
+    let bare = rust.strip_suffix(".into()").unwrap_or(rust);
+    match bare {
+        "true" => "True",
+        "false" => "False",
+        "String::new()" => "\"\"",
+        "Value::Null" => "None",
+        _ if bare.ends_with("::default()") || bare.ends_with("::new()") => "None",
+        _ => match bare.split_once('(') {
+            Some((_, inner)) if !bare.starts_with('"') => {
+                python_default(inner.strip_suffix(')').unwrap_or(inner))
+            }
+            _ => bare,
+        },
+    }
+}
+
+/// An execution function.
+pub struct Function {
+    pub declaration: Declaration,
+    pub class: Class,
+    pub body: fn(&Cx, &mut Bound, &mut dyn Output) -> Result<()>,
+}
+
+/// A state function.
+pub struct State {
+    pub declaration: Declaration,
+    pub body: fn(&Step<'_>, &mut Bound) -> Result<Report>,
+}
+
+/// Declares a file's execution functions as `pub const FUNCTIONS`.
+///
+/// ```text
+/// functions! {
+///     /// Returns the text it is given.
+///     Instant "test.echo" fn echo(_cx, text: Value) -> Value { Ok(text) }
+///
+///     /// With a second name in the first brackets the body has the job's `Output`, to set a
+///     /// return code or to write its return bit by bit. It then writes the return itself.
+///     Durable "cmd.run" fn run([cx, out], cmd: String, cwd: Option<PathBuf> = None) { .. }
+/// }
+/// ```
+#[macro_export]
+macro_rules! functions {
+    ($(
+        $(#[doc = $doc:literal])+
+        $class:ident $name:literal fn $id:ident(
+            $context:tt $(, $param:ident: $type:ty $(= $default:expr)?)* $(,)?
+        ) $(-> $returns:ty)? $body:block
+    )*) => {
+        pub const FUNCTIONS: &[$crate::Function] = &[$($crate::Function {
+            declaration: $crate::declaration!(
+                $name, [$($doc)+] $($param: $type $(= $default)?),*
+            ),
+            class: $crate::Class::$class,
+            body: $crate::function_body!(
+                $id $context [$($param: $type $(= $default)?),*] $($returns)?; $body
+            ),
+        }),*];
+    };
+}
+
+/// Declares a file's state functions as `pub const STATES`. A module's watch handler is the state
+/// `MODULE.mod_watch`.
+///
+/// ```text
+/// states! {
+///     /// Makes sure that a path exists.
+///     "file.exists" fn exists(step, name: PathBuf) { Ok(Report::unchanged("It exists")) }
+/// }
+/// ```
+#[macro_export]
+macro_rules! states {
+    ($(
+        $(#[doc = $doc:literal])+
+        $name:literal fn $id:ident(
+            $step:ident $(, $param:ident: $type:ty $(= $default:expr)?)* $(,)?
+        ) $body:block
+    )*) => {
+        pub const STATES: &[$crate::State] = &[$($crate::State {
+            declaration: $crate::declaration!(
+                $name, [$($doc)+] $($param: $type $(= $default)?),*
+            ),
+            body: {
+                fn $id(
+                    $step: &$crate::Step<'_>,
+                    _bound: &mut $crate::Bound,
+                ) -> $crate::Result<$crate::Report> {
+                    $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+                    $body
+                }
+                $id
+            },
+        }),*];
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! declaration {
+    ($name:literal, [$($doc:literal)+] $($param:ident: $type:ty $(= $default:expr)?),*) => {
+        $crate::Declaration::new(
+            $name,
+            &[$($crate::Param {
+                name: $crate::parameter_name(stringify!($param)),
+                kind: <$type as $crate::FromArg>::KIND,
+                default: concat!($(stringify!($default))?),
+            }),*],
+            concat!($($doc, "\n"),+),
+        )
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! function_body {
+    (
+        $id:ident [$cx:ident, $out:ident]
+        [$($param:ident: $type:ty $(= $default:expr)?),*]; $body:block
+    ) => {{
+        fn $id(
+            $cx: &$crate::Cx,
+            _bound: &mut $crate::Bound,
+            $out: &mut dyn $crate::Output,
+        ) -> $crate::Result<()> {
+            $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+            $body
+        }
+        $id
+    }};
+    (
+        $id:ident $cx:ident
+        [$($param:ident: $type:ty $(= $default:expr)?),*] $returns:ty; $body:block
+    ) => {{
+        fn $id($cx: &$crate::Cx, _bound: &mut $crate::Bound) -> $crate::Result<$returns> {
+            $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+            $body
+        }
+        |cx, bound, out| Ok(out.value($id(cx, bound)?.into())?)
+    }};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! take {
+    ($bound:ident) => {
+        $bound.required()?
+    };
+    ($bound:ident, $default:expr) => {
+        match $bound.optional()? {
+            Some(given) => given,
+            None => $default,
+        }
+    };
+}

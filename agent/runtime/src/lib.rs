@@ -1,0 +1,24 @@
+//! What execution and state functions are declared with and run in.
+//!
+//! A function is one declaration in [`functions!`] or [`states!`]. It runs as plain blocking code
+//! in a job's worker process, and reaches everything else through its [`Cx`].
+
+mod args;
+mod context;
+mod declare;
+mod error;
+mod host;
+pub mod limits;
+mod output;
+mod pillar;
+mod registry;
+mod step;
+
+pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Param, ParamKind, Rest, parameter_name};
+pub use context::{Cx, Returned};
+pub use declare::{Class, Declaration, Function, State};
+pub use error::{Doing, Error, ErrorKind, Result};
+pub use host::{Detached, Host};
+pub use output::{Collector, Output, TextStream};
+pub use registry::{Module, Registry};
+pub use step::{Report, Step};

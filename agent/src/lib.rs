@@ -1,0 +1,1 @@
+//! The pinch agent: Salt for edge fleets, on the device.

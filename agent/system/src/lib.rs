@@ -1,0 +1,5 @@
+//! Functions and states for packages, services, accounts and the system.
+
+use pinch_runtime::Module;
+
+pub const MODULES: &[Module] = &[];

@@ -1,0 +1,1 @@
+//! Renders pillar, reactor and orchestration files in limited worker processes.

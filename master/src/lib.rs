@@ -1,0 +1,1 @@
+//! The pinch master and the operator's commands.

@@ -1,0 +1,5 @@
+//! The `master` and `minion` configuration files.
+
+mod config;
+
+pub use config::Config;

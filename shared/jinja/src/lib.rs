@@ -1,0 +1,1 @@
+//! Jinja as Salt has it.

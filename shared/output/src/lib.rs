@@ -1,0 +1,1 @@
+//! Outputters that print a return as it streams in.

@@ -1,0 +1,1 @@
+//! Globs and regular expressions with Python's meaning.

@@ -1,0 +1,1 @@
+//! The wire protocol, with no socket, file, clock or thread in it.

@@ -1,0 +1,1 @@
+//! File roots: environments, manifests and hashes.

@@ -1,0 +1,1 @@
+//! When scheduled jobs fall due.

@@ -1,0 +1,1 @@
+//! The state compiler and the requisite engine.

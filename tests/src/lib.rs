@@ -1,0 +1,1 @@
+//! End-to-end tests, the simulator, the swarm and the benchmark.
