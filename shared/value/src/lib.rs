@@ -3,10 +3,12 @@
 //! A [`Value`] is held whole; a stream of [`Token`]s is the same data in bounded pieces, which is
 //! how returns travel and are printed. [`pack`] gives a stream its stored and wire form.
 
+pub mod json;
 pub mod limits;
 mod map;
 pub mod pack;
 mod python;
+mod rejoin;
 mod suggest;
 mod token;
 mod tree;
@@ -14,6 +16,7 @@ mod value;
 
 pub use map::Map;
 pub use python::{Repr, float_repr};
+pub use rejoin::Rejoin;
 pub use suggest::{did_you_mean, nearest};
 pub use token::{Builder, Grammar, Sink, Token};
 pub use tree::{merge, traverse};
