@@ -1,0 +1,4 @@
+//! Paths, permissions, trees and atomic replacement: what the functions and states are made of.
+
+pub mod path;
+pub mod replace;

@@ -1,0 +1,38 @@
+//! Bounds on files, edits and archives.
+
+const MIB: usize = 1024 * 1024;
+
+/// The buffer that a file of any size is read and written through.
+pub const BUFFER_BYTES: usize = 64 * 1024;
+
+/// One line, for the editors that work line by line. A file with a longer line is refused.
+pub const LINE_BYTES: usize = 4 * MIB;
+
+/// A file that has to be in memory at once: a template, an INI file, or one that a pattern is run
+/// over as a whole. A larger one is refused.
+pub const WHOLE_FILE_BYTES: usize = 32 * MIB;
+
+/// Each side of a diff. Past it the change is still made, and reported in one line.
+pub const DIFF_INPUT_BYTES: usize = MIB / 2;
+
+/// Lines added and removed that a diff searches for. Past it, everything from the first changed
+/// line to the last is shown as replaced.
+pub const DIFF_EDITS: usize = 512;
+
+/// The text of a diff. A longer one is cut, and says so.
+pub const DIFF_BYTES: usize = 128 * 1024;
+
+/// Folders inside one another. A walk that goes deeper fails.
+pub const TREE_DEPTH: usize = 256;
+
+/// Symbolic links followed for one path, as in Linux. More is an error.
+pub const LINK_HOPS: usize = 40;
+
+/// Paths that one state lists in its changes. It works on the rest too, and counts them.
+pub const LISTED_PATHS: usize = 10_000;
+
+/// A long name, or a set of extended headers, in a tar archive. A longer one is refused.
+pub const TAR_HEADER_BYTES: u64 = MIB as u64;
+
+/// Members of one archive. One with more is refused before anything is extracted.
+pub const ARCHIVE_MEMBERS: usize = 1_000_000;

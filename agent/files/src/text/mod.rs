@@ -1,0 +1,13 @@
+//! Reading and editing text files as people save them.
+//!
+//! Editors see plain lines. A byte order mark, CRLF line ends and bytes that are not UTF-8 are put
+//! back when the file is written.
+
+mod bytes;
+mod file;
+mod lines;
+mod save;
+
+pub use file::TextFile;
+pub use lines::{Line, Lines, Writer};
+pub use save::Save;
