@@ -11,6 +11,7 @@ mod host;
 pub mod limits;
 mod output;
 mod pillar;
+pub mod process;
 mod registry;
 mod step;
 

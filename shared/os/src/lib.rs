@@ -1,3 +1,6 @@
 //! What pinch asks of Linux. This is the only crate with unsafe code.
 
+pub mod accounts;
+pub mod child;
 pub mod durable;
+pub mod limits;

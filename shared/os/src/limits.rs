@@ -1,0 +1,10 @@
+//! Bounds on what is asked of the system.
+
+/// One user's or group's entry, with its members. Looking up a longer one is an error.
+pub const ACCOUNT_BYTES: usize = 4 * 1024 * 1024;
+
+/// The groups of one user, which is Linux's own limit. More is an error.
+pub const GROUPS: usize = 65_536;
+
+/// Children at one time to which Ctrl-C is passed on. Further ones run, and do not get it.
+pub const RELAYED_GROUPS: usize = 64;
