@@ -5,10 +5,13 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pinch_config::Config;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, did_you_mean};
 
 use crate::limits::CALL_DEPTH;
-use crate::{Args, Bound, Collector, Host, Output, Registry, Result, fail};
+use crate::{
+    Args, Bound, Callable, Collector, Custom, Described, Error, ErrorKind, Host, Output, Registry,
+    Report, Result, Step, fail,
+};
 
 /// The context of one job on one device. Clones share it; no two jobs or devices do.
 #[derive(Clone)]
@@ -31,6 +34,25 @@ pub struct Returned {
 }
 
 thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+
+/// One level of calls within calls, for as long as this lives.
+struct Depth;
+
+impl Depth {
+    fn enter(name: &str) -> Result<Self> {
+        if DEPTH.get() == CALL_DEPTH {
+            fail!("functions call one another more than {CALL_DEPTH} deep, at {name}");
+        }
+        DEPTH.set(DEPTH.get() + 1);
+        Ok(Self)
+    }
+}
+
+impl Drop for Depth {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
+}
 
 /// A panic ends the process, so a poisoned lock guards nothing half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -99,17 +121,13 @@ impl Cx {
 
     /// Runs a function, which writes its return to `out`.
     pub fn run(&self, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
+        let _depth = Depth::enter(name)?;
+        if let Some(custom) = self.custom_for(Callable::Function, name)? {
+            return custom.run(self, name, args, out);
+        }
         let registry = self.registry();
         let function = registry.function(name).ok_or_else(|| registry.unavailable(name))?;
-        let mut bound = Bound::new(function.declaration.params, args)?;
-        let depth = DEPTH.get();
-        if depth == CALL_DEPTH {
-            fail!("functions call one another more than {CALL_DEPTH} deep, at {name}");
-        }
-        DEPTH.set(depth + 1);
-        let result = (function.body)(self, &mut bound, out);
-        DEPTH.set(depth);
-        result
+        (function.body)(self, &mut Bound::new(function.declaration.params, args)?, out)
     }
 
     /// Runs a function and collects its return and its return code.
@@ -122,5 +140,96 @@ impl Cx {
     /// Salt's `__salt__[name](...)`.
     pub fn call(&self, name: &str, args: Args) -> Result<Value> {
         Ok(self.call_with_code(name, args)?.value)
+    }
+
+    /// Whether the running function was called by another, a template or a state, and not as a job.
+    pub fn is_nested(&self) -> bool {
+        DEPTH.get() > 1
+    }
+
+    /// Whether there is such a function, built in or a user's own.
+    pub fn has_function(&self, name: &str) -> bool {
+        self.has(Callable::Function, name)
+    }
+
+    /// Whether there is such a state, built in or a user's own.
+    pub fn has_state(&self, name: &str) -> bool {
+        self.has(Callable::State, name)
+    }
+
+    /// Every function or every state, ordered by name.
+    pub fn describe(&self, callable: Callable) -> Vec<Described> {
+        let registry = self.registry();
+        let mut all = registry.custom().map(|it| it.list(self, callable)).unwrap_or_default();
+        match callable {
+            Callable::Function => {
+                all.extend(registry.functions().map(|it| (&it.declaration).into()))
+            }
+            Callable::State => all.extend(registry.states().map(|it| (&it.declaration).into())),
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all.dedup_by(|later, first| later.name == first.name);
+        all
+    }
+
+    /// Syncs users' own modules from these environments, as a highstate does before it renders.
+    pub fn sync_custom(&self, saltenvs: &[String]) -> Result<()> {
+        self.registry().custom().map_or(Ok(()), |custom| custom.sync(self, saltenvs))
+    }
+
+    /// Salt's `reload_modules`: users' own modules are asked again whether they apply here.
+    pub fn reload_custom(&self) {
+        self.registry().custom().inspect(|custom| custom.reload(self));
+    }
+
+    /// What `run()` returns in the text of a `#!py` file.
+    pub fn render_python(&self, source: &str, path: &str, context: &Map) -> Result<Value> {
+        let Some(custom) = self.registry().custom() else {
+            fail!("{path} is Python, which this build cannot run");
+        };
+        custom.render(self, source, path, context)
+    }
+
+    fn has(&self, callable: Callable, name: &str) -> bool {
+        self.is_built_in(callable, name) || matches!(self.custom_for(callable, name), Ok(Some(_)))
+    }
+
+    fn is_built_in(&self, callable: Callable, name: &str) -> bool {
+        match callable {
+            Callable::Function => self.registry().function(name).is_some(),
+            Callable::State => self.registry().state(name).is_some(),
+        }
+    }
+
+    /// Users' own modules, if one defines `name`. One that does not load hides nothing built in.
+    fn custom_for(&self, callable: Callable, name: &str) -> Result<Option<&'static dyn Custom>> {
+        let Some(custom) = self.registry().custom() else { return Ok(None) };
+        match custom.defines(self, callable, name) {
+            Ok(defined) => Ok(defined.then_some(custom)),
+            Err(_) if self.is_built_in(callable, name) => Ok(None),
+            Err(why) => {
+                Err(Error::new(ErrorKind::Unavailable, format!("'{name}' is not available. {why}")))
+            }
+        }
+    }
+}
+
+impl Step<'_> {
+    /// Runs a state function, built in or a user's own. If there is none the error is
+    /// [`ErrorKind::Unavailable`].
+    pub fn run_state(&self, name: &str, args: Args) -> Result<Report> {
+        let _depth = Depth::enter(name)?;
+        if let Some(custom) = self.custom_for(Callable::State, name)? {
+            return custom.run_state(self, name, args);
+        }
+        let registry = self.registry();
+        let Some(state) = registry.state(name) else {
+            let hint = did_you_mean(name, registry.states().map(|it| it.declaration.name));
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("'{name}' is not available.{hint}"),
+            ));
+        };
+        (state.body)(self, &mut Bound::new(state.declaration.params, args)?)
     }
 }

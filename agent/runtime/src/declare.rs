@@ -1,8 +1,6 @@
 //! One declaration gives a function its name, class, parameters, help and body.
 
-use std::fmt::Write;
-
-use crate::{Bound, Cx, Output, Param, ParamKind, Report, Result, Step};
+use crate::{Bound, Cx, Described, Output, Param, Report, Result, Step};
 
 /// What running a function may cost, and so how a job of it is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,24 +33,12 @@ impl Declaration {
 
     /// As a Salt user reads it: `cmd.run(cmd, cwd=None, **kwargs)`.
     pub fn signature(&self) -> String {
-        let mut text = format!("{}(", self.name);
-        for (index, param) in self.params.iter().enumerate() {
-            let stars = match param.kind {
-                ParamKind::One => "",
-                ParamKind::Rest => "*",
-                ParamKind::Extra => "**",
-            };
-            let _ = write!(text, "{}{stars}{}", if index == 0 { "" } else { ", " }, param.name);
-            if !param.default.is_empty() {
-                let _ = write!(text, "={}", python_default(param.default));
-            }
-        }
-        text + ")"
+        Described::from(self).signature()
     }
 }
 
 /// A default, declared in Rust, as it would be typed.
-fn python_default(rust: &str) -> &str {
+pub(crate) fn python_default(rust: &str) -> &str {
     let bare = rust.strip_suffix(".into()").unwrap_or(rust);
     match bare {
         "true" => "True",

@@ -5,6 +5,7 @@
 
 mod args;
 mod context;
+mod custom;
 mod declare;
 mod error;
 mod host;
@@ -17,6 +18,7 @@ mod step;
 
 pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Param, ParamKind, Rest, parameter_name};
 pub use context::{Cx, Returned};
+pub use custom::{Callable, Custom, Described};
 pub use declare::{Class, Declaration, Function, State};
 pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
