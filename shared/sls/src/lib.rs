@@ -1,1 +1,3 @@
 //! The state compiler and the requisite engine.
+
+pub mod render;

@@ -1,0 +1,31 @@
+//! What a template reaches outside itself: other files, functions and the device's data.
+
+use std::sync::Arc;
+
+use pinch_value::{Map, Value};
+
+/// Errors are messages for the user; the renderer adds the file and the line.
+pub trait Host {
+    /// The text of a file beneath the roots of `saltenv`, or `None` if there is no such file.
+    fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String>;
+
+    /// `salt[function](*positional, **named)`.
+    fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String>;
+
+    /// `function in salt`.
+    fn has_function(&self, function: &str) -> bool;
+
+    fn grains(&self) -> Arc<Map>;
+
+    /// Asked for only when a template reads `pillar`.
+    fn pillar(&self) -> Result<Arc<Map>, String>;
+
+    /// The configuration, which templates know as `opts`.
+    fn opts(&self) -> &Map;
+
+    /// Runs a `#!py` file and returns what its `run()` does. `context` holds `saltenv`, `sls` and
+    /// the caller's variables.
+    fn python(&self, _source: &str, _path: &str, _context: &Map) -> Result<Value, String> {
+        Err("the py renderer is not available here".into())
+    }
+}

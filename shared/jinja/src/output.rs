@@ -1,0 +1,77 @@
+//! Rendered text that remembers where each piece of it was written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::Error;
+
+/// A line of a template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Piece {
+    start: usize,
+    place: Place,
+    /// Written by an expression, and so all from one line of the template.
+    computed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub text: String,
+    pieces: Vec<Piece>,
+}
+
+impl Output {
+    /// The output of a file that is its own text.
+    pub fn verbatim(file: &str, text: String) -> Self {
+        let place = Place { file: file.into(), line: 1 };
+        Self { text, pieces: vec![Piece { start: 0, place, computed: false }] }
+    }
+
+    /// The byte ranges of the text that are not a template's own: those written by `{{ }}`,
+    /// `{% call %}` and `{% filter %}`.
+    pub fn computed(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ranges().filter(|(_, piece)| piece.computed).map(|(range, _)| range)
+    }
+
+    /// For each line of the text, the template line that wrote its first visible character.
+    pub fn places(&self) -> Vec<Place> {
+        let mut places: Vec<Place> = Vec::new();
+        let (mut at_line_start, mut blank) = (true, true);
+        for (range, piece) in self.ranges() {
+            let text = self.text.get(range).unwrap_or_default();
+            for (index, part) in text.split_inclusive('\n').enumerate() {
+                if !at_line_start && blank {
+                    places.pop();
+                }
+                if at_line_start || blank {
+                    let line = piece.place.line + if piece.computed { 0 } else { index };
+                    places.push(Place { file: piece.place.file.clone(), line });
+                    blank = part.trim_start().is_empty();
+                }
+                at_line_start = part.ends_with('\n');
+            }
+        }
+        places
+    }
+
+    /// An error at a line of the text, placed at the template line that wrote it. `file` is the
+    /// template, for a text with no lines.
+    pub fn error(&self, file: &str, line: usize, message: String) -> Error {
+        let places = self.places();
+        match places.get(line.saturating_sub(1)).or(places.last()) {
+            Some(place) => Error::new(&place.file, place.line, message),
+            None => Error::new(file, 0, message),
+        }
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = (Range<usize>, &Piece)> {
+        let ends = self.pieces.iter().skip(1).map(|next| next.start).chain([self.text.len()]);
+        self.pieces.iter().zip(ends).map(|(piece, end)| (piece.start..end, piece))
+    }
+}

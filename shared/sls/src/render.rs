@@ -1,0 +1,146 @@
+//! From a file's text to its data, through the renderers that its `#!` line names.
+
+use std::sync::Arc;
+
+pub use pinch_jinja::{Error, Host, Output, Place, Template, render as render_template};
+use pinch_value::{Map, Value, did_you_mean, json};
+use pinch_yaml::Lines;
+
+/// The pipeline of a file that names none, unless the `renderer` option names another.
+const DEFAULT_PIPELINE: &str = "jinja|yaml";
+
+const RENDERERS: [&str; 4] = ["jinja", "yaml", "json", "py"];
+
+#[derive(Debug)]
+pub struct Rendered {
+    /// Null for an empty file, and text if no renderer made data of it.
+    pub value: Value,
+    pub places: Places,
+}
+
+/// Where the parts of a rendered value were written.
+#[derive(Debug)]
+pub struct Places {
+    file: Arc<str>,
+    nodes: Lines,
+    /// The source of each line of the text that was parsed.
+    lines: Vec<Place>,
+}
+
+impl Places {
+    fn new(file: &str, output: &Output, nodes: Lines) -> Self {
+        Self { file: file.into(), nodes, lines: output.places() }
+    }
+
+    /// The place of the entry at a path of keys, or of as much of the path as exists. A key is also
+    /// found in a list of mappings, which is how a state holds its arguments.
+    pub fn of(&self, path: &[&str]) -> Place {
+        let mut node = &self.nodes;
+        for key in path {
+            let mut items = (0..).map_while(|index| node.index(index));
+            let found = node.get(key).or_else(|| items.find_map(|item| item.get(key)));
+            match found.or_else(|| node.get_key(&Value::Int(key.parse().ok()?))) {
+                Some(inner) => node = inner,
+                None => break,
+            }
+        }
+        self.line(node.line())
+    }
+
+    /// The places of the nodes within the rendered text; [`Self::line`] maps their lines back.
+    pub fn nodes(&self) -> &Lines {
+        &self.nodes
+    }
+
+    /// The source of a line of the rendered text. Line 0 is the file as a whole.
+    pub fn line(&self, line: usize) -> Place {
+        let found = line.checked_sub(1).and_then(|at| self.lines.get(at).or(self.lines.last()));
+        found.cloned().unwrap_or_else(|| Place { file: self.file.clone(), line: 0 })
+    }
+}
+
+/// Renders the file at `path` beneath the roots. `sls` is its dotted name, or empty for a top file.
+pub fn render_sls(
+    host: &dyn Host,
+    saltenv: &str,
+    sls: &str,
+    path: &str,
+    context: &Map,
+) -> Result<Rendered, Error> {
+    let source = host
+        .load(saltenv, path)
+        .and_then(|found| found.ok_or_else(|| format!("no such file in environment '{saltenv}'")))
+        .map_err(|message| Error::new(path, 0, message))?;
+    render_source(host, Template { source: &source, path, saltenv, sls, context })
+}
+
+pub fn render_source(host: &dyn Host, template: Template<'_>) -> Result<Rendered, Error> {
+    let pipeline = host.opts().str("renderer").filter(|names| !names.is_empty());
+    render_with_default(host, template, pipeline.unwrap_or(DEFAULT_PIPELINE))
+}
+
+/// As [`render_source`], with the pipeline for a file that has no `#!` line.
+pub fn render_with_default(
+    host: &dyn Host,
+    template: Template<'_>,
+    default: &str,
+) -> Result<Rendered, Error> {
+    let path = template.path;
+    let source = template.source.trim_start_matches('\u{feff}');
+    let stages = pipeline(shebang(source).unwrap_or(default));
+    if let Some(unknown) = stages.iter().find(|stage| !RENDERERS.contains(stage)) {
+        let hint = did_you_mean(unknown, RENDERERS);
+        return Err(Error::new(
+            path,
+            1,
+            format!("the renderer '{unknown}' is not supported{hint}"),
+        ));
+    }
+    let output = match stages.first() {
+        Some(&"jinja") => render_template(host, Template { source, ..template })?,
+        _ => Output::verbatim(path, source.to_owned()),
+    };
+    let (value, nodes) = match stages.strip_prefix(&["jinja"]).unwrap_or(&stages) {
+        [] => (output.text.as_str().into(), Lines::default()),
+        ["yaml"] => pinch_yaml::load_with_lines(&output.text)
+            .map_err(|error| output.error(path, error.line, error.message))?,
+        ["json"] => (load_json(&output, path)?, Lines::default()),
+        ["py"] => (run_python(host, &output.text, template)?, Lines::default()),
+        _ => {
+            let message = "a pipeline is jinja, one of yaml, json and py, or both in that order";
+            return Err(Error::new(path, 1, message));
+        }
+    };
+    Ok(Rendered { value, places: Places::new(path, &output, nodes) })
+}
+
+/// The pipeline that the first line names. `#!/bin/sh` is a script's own line.
+fn shebang(source: &str) -> Option<&str> {
+    source.lines().next()?.strip_prefix("#!").filter(|names| !names.starts_with('/'))
+}
+
+fn pipeline(names: &str) -> Vec<&str> {
+    match names.trim() {
+        "yaml_jinja" => vec!["jinja", "yaml"],
+        "json_jinja" => vec!["jinja", "json"],
+        names => names.split('|').map(str::trim).collect(),
+    }
+}
+
+fn load_json(output: &Output, path: &str) -> Result<Value, Error> {
+    let text = output.text.as_str();
+    // The newline stays, so that lines keep their numbers.
+    let text =
+        &text[if text.starts_with("#!") { text.find('\n').unwrap_or(text.len()) } else { 0 }..];
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    json::parse(text).map_err(|error| output.error(path, error.line, error.message))
+}
+
+fn run_python(host: &dyn Host, source: &str, template: Template<'_>) -> Result<Value, Error> {
+    let mut context = template.context.clone();
+    context.extend([("saltenv", template.saltenv), ("sls", template.sls)]);
+    host.python(source, template.path, &context)
+        .map_err(|message| Error::new(template.path, 0, message))
+}
