@@ -8,12 +8,14 @@ mod context;
 mod custom;
 mod declare;
 mod error;
+pub mod files;
 mod host;
 pub mod limits;
 mod output;
 mod pillar;
 pub mod process;
 mod registry;
+mod saved;
 mod step;
 
 pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Param, ParamKind, Rest, parameter_name};

@@ -25,3 +25,30 @@ pub const LINGER: Duration = Duration::from_millis(250);
 
 /// How much is read in that time: four times what a pipe can be made to hold.
 pub const LINGER_BYTES: usize = 4 * 1024 * 1024;
+
+/// A file that is read whole, such as a template. A larger one is refused.
+pub const WHOLE_FILE_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A file up to this size is fetched compressed, is checked each time it is taken from the cache,
+/// and works from memory if the disk refuses it. A larger one is a download that resumes.
+pub const SMALL_FILE_BYTES: u64 = 512 * 1024;
+
+/// A file up to this size may be fetched with another, before it is asked for.
+pub const PREFETCHED_FILE_BYTES: u64 = 64 * 1024;
+
+/// What a job's first fetch may bring along. Each further one may bring twice as much, up to a
+/// whole bundle, so one file costs a metered link little and a whole tree costs few round trips.
+pub const FIRST_PREFETCH_BYTES: u64 = 128 * 1024;
+
+/// Small files that a job holds in memory because the disk refused them. At the bound they are
+/// all dropped, and fetched again when needed.
+pub const MEMORY_FILES_BYTES: usize = 8 * 1024 * 1024;
+
+/// The files last handed to a job, which no other job may evict. An earlier one's path may go.
+pub const HELD_FILES: usize = 32;
+
+/// A manifest or a pillar read back from the cache. A larger one is fetched afresh.
+pub const CACHED_VALUE_BYTES: usize = 64 * 1024 * 1024;
+
+/// A web server that sends nothing for this long fails the download.
+pub const WEB_SILENCE_SECONDS: u32 = 120;

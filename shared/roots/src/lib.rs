@@ -1,1 +1,17 @@
 //! File roots: environments, manifests and hashes.
+//!
+//! [`Roots`] finds and lists files beneath the folders of `file_roots` or `pillar_roots`. A master
+//! answers agents from it with [`Roots::serve`]; a masterless agent reads it directly.
+
+mod digest;
+mod hashes;
+pub mod limits;
+mod manifest;
+mod roots;
+mod serve;
+mod walk;
+
+pub use digest::{Digest, Hasher};
+pub use manifest::{Entry, Info, Listing, Manifest};
+pub use roots::{Roots, normal_path};
+pub use serve::Served;

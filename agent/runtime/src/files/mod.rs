@@ -1,0 +1,197 @@
+//! The files that a job reads: from the master or the local roots, this device, or the web.
+//!
+//! A URL is `salt://PATH`, with an optional `?saltenv=NAME`; `http://`, `https://` or `ftp://`;
+//! or a local file, as `file://PATH` or an absolute path.
+
+mod remote;
+mod resume;
+mod store;
+mod url;
+mod web;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use pinch_roots::Roots;
+pub use pinch_roots::{Digest, Info, Listing};
+pub use resume::Partial;
+pub use url::{Url, without_credentials};
+
+use crate::limits::WHOLE_FILE_BYTES;
+use crate::{Cx, Doing, Error, Result, fail};
+use remote::Remote;
+use store::Store;
+
+/// A job's way to its files.
+#[derive(Clone, Copy)]
+pub struct Files<'a>(&'a Cx);
+
+impl Cx {
+    pub fn files(&self) -> Files<'_> {
+        Files(self)
+    }
+}
+
+struct State {
+    /// Serves `salt://` when there is no master, and remembers the hashes of local files.
+    roots: Roots,
+    remote: Option<Remote>,
+    store: Store,
+    /// What this job has fetched from the web, by URL.
+    downloads: Vec<(String, Digest)>,
+}
+
+/// Where a file's bytes are.
+enum Found {
+    Path(PathBuf),
+    Bytes(Digest, Vec<u8>),
+}
+
+impl Files<'_> {
+    fn with<R>(self, work: impl FnOnce(&mut State) -> R) -> R {
+        let cx = self.0;
+        cx.with(|state: &mut Option<State>| work(state.get_or_insert_with(|| State::new(cx))))
+    }
+
+    /// Catches up with the master's tree. The first use of `salt://` in a job does so by itself;
+    /// after that the job sees one unchanging tree until it calls this.
+    pub fn refresh(self) -> Result<()> {
+        self.with(|state| state.remote.as_mut().map_or(Ok(()), |it| it.refresh(&state.store)))
+    }
+
+    pub fn environments(self) -> Result<Vec<String>> {
+        self.with(|state| match &mut state.remote {
+            Some(remote) => Ok(remote.manifest(&state.store)?.environments()),
+            None => Ok(state.roots.environments()),
+        })
+    }
+
+    /// Everything in an environment whose path starts with `prefix`: end it in `/` for a folder.
+    pub fn list(self, saltenv: &str, prefix: &str) -> Result<Listing> {
+        self.with(|state| match &mut state.remote {
+            Some(remote) => Ok(remote.manifest(&state.store)?.list(saltenv, prefix)),
+            None => state.roots.list(saltenv, prefix).map_err(Error::failed),
+        })
+    }
+
+    /// Describes a file, if it exists. Only a file on the web is fetched for this.
+    pub fn info(self, url: &str, saltenv: &str) -> Result<Option<Info>> {
+        let url = Url::parse(url, saltenv)?;
+        self.with(|state| state.info(self.0, &url))
+    }
+
+    /// A path at which to read a file, if it exists. Open it soon, and do not write to it. Its name
+    /// says nothing of the file's own.
+    pub fn find(self, url: &str, saltenv: &str) -> Result<Option<PathBuf>> {
+        let url = Url::parse(url, saltenv)?;
+        self.with(|state| match state.find(self.0, &url)? {
+            Some(Found::Bytes(digest, bytes)) => state.store.path_of(digest, &bytes).map(Some),
+            Some(Found::Path(path)) => Ok(Some(path)),
+            None => Ok(None),
+        })
+    }
+
+    /// As [`find`](Self::find), where a missing file is an error.
+    pub fn cache(self, url: &str, saltenv: &str) -> Result<PathBuf> {
+        self.find(url, saltenv)?.ok_or_else(|| missing(url, saltenv))
+    }
+
+    /// The contents of a file, if it exists.
+    pub fn try_read(self, url: &str, saltenv: &str) -> Result<Option<Vec<u8>>> {
+        let parsed = Url::parse(url, saltenv)?;
+        if matches!(parsed, Url::Salt { .. }) && !self.0.is_masterless() {
+            // Refuse before fetching.
+            check_size(self.info(url, saltenv)?.map_or(0, |info| info.size), url)?;
+        }
+        match self.with(|state| state.find(self.0, &parsed))? {
+            Some(Found::Bytes(_, bytes)) => Ok(Some(bytes)),
+            Some(Found::Path(path)) => read_whole(&path, url).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// As [`try_read`](Self::try_read), where a missing file is an error.
+    pub fn read(self, url: &str, saltenv: &str) -> Result<Vec<u8>> {
+        self.try_read(url, saltenv)?.ok_or_else(|| missing(url, saltenv))
+    }
+
+    /// The cached file with this hash, from whatever URL it came. Nothing is fetched.
+    pub fn cached(self, sha256: Digest) -> Option<PathBuf> {
+        self.with(|state| state.store.hold(sha256))
+    }
+
+    /// Lets this job's files stay when it ends, even if they are more than the cache's size,
+    /// because their paths are its return. The next job that adds a file may evict them.
+    pub fn keep(self) {
+        self.with(|state| state.store.keep());
+    }
+}
+
+impl State {
+    fn new(cx: &Cx) -> Self {
+        Self {
+            roots: Roots::files(cx.config()),
+            remote: (!cx.is_masterless()).then(|| Remote::new(cx)),
+            store: Store::new(cx.config()),
+            downloads: Vec::new(),
+        }
+    }
+
+    fn info(&mut self, cx: &Cx, url: &Url) -> Result<Option<Info>> {
+        if let (Url::Salt { saltenv, path }, Some(remote)) = (url, &mut self.remote) {
+            return Ok(remote.manifest(&self.store)?.file(saltenv, path));
+        }
+        let Some(Found::Path(path)) = self.find(cx, url)? else { return Ok(None) };
+        self.roots.info(&path).doing("read", path.display()).map(Some)
+    }
+
+    fn find(&mut self, cx: &Cx, url: &Url) -> Result<Option<Found>> {
+        let path = match (url, &mut self.remote) {
+            (Url::Salt { saltenv, path }, Some(remote)) => {
+                return remote.fetch(&mut self.store, saltenv, path);
+            }
+            (Url::Salt { saltenv, path }, None) => self.roots.find(saltenv, path),
+            (Url::Local(path), _) => path.is_file().then(|| path.clone()),
+            (Url::Web(url), _) => Some(self.download(cx, url)?),
+        };
+        Ok(path.map(Found::Path))
+    }
+
+    fn download(&mut self, cx: &Cx, url: &str) -> Result<PathBuf> {
+        let earlier = self.downloads.iter().rfind(|(known, _)| known == url);
+        if let Some(path) = earlier.and_then(|(_, digest)| self.store.hold(*digest)) {
+            return Ok(path);
+        }
+        let (digest, path) = self.store.adopt(&mut |into| web::download(cx, url, into))?;
+        self.downloads.push((url.into(), digest));
+        Ok(path)
+    }
+}
+
+fn missing(url: &str, saltenv: &str) -> Error {
+    Error::failed(match Url::parse(url, saltenv) {
+        Ok(Url::Salt { saltenv, .. }) => {
+            format!("Source file {url} not found in saltenv '{saltenv}'")
+        }
+        _ => format!("Local file source {url} does not exist"),
+    })
+}
+
+fn check_size(size: u64, url: &str) -> Result<()> {
+    if size > WHOLE_FILE_BYTES {
+        let url = without_credentials(url);
+        fail!("{url} is larger than the {WHOLE_FILE_BYTES} bytes that can be read whole");
+    }
+    Ok(())
+}
+
+fn read_whole(path: &Path, url: &str) -> Result<Vec<u8>> {
+    let file = File::open(path).doing("read", path.display())?;
+    let size = file.metadata()?.len();
+    check_size(size, url)?;
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(WHOLE_FILE_BYTES + 1).read_to_end(&mut bytes).doing("read", path.display())?;
+    check_size(bytes.len() as u64, url)?;
+    Ok(bytes)
+}

@@ -1,0 +1,179 @@
+//! Keeps up with the master's tree by manifest, and fetches files by their hash.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pinch_roots::limits::{BUNDLE_BYTES, BUNDLE_FILES};
+use pinch_roots::{Digest, Info, Manifest};
+use pinch_value::{Value, map};
+
+use super::{Found, Store};
+use crate::limits::{FIRST_PREFETCH_BYTES, PREFETCHED_FILE_BYTES, SMALL_FILE_BYTES};
+use crate::{Cx, Error, ErrorKind, Host, Result, fail, saved};
+
+/// What templates are made of. A run that lacks one file of a tree soon wants these.
+const TEMPLATE_SUFFIXES: [&str; 4] = [".sls", ".jinja", ".yaml", ".yml"];
+
+pub(super) struct Remote {
+    host: Arc<dyn Host>,
+    /// Whether the saved manifest may stand in while the master is away.
+    works_offline: bool,
+    manifest: Option<Arc<Manifest>>,
+    prefetch_bytes: u64,
+}
+
+impl Remote {
+    pub(super) fn new(cx: &Cx) -> Self {
+        Self {
+            host: cx.host().clone(),
+            works_offline: cx.config().flag("minion_pillar_cache"),
+            manifest: None,
+            prefetch_bytes: FIRST_PREFETCH_BYTES,
+        }
+    }
+
+    pub(super) fn manifest(&mut self, store: &Store) -> Result<Arc<Manifest>> {
+        if self.manifest.is_none() {
+            self.refresh(store)?;
+        }
+        Ok(self.manifest.clone().unwrap_or_default())
+    }
+
+    pub(super) fn refresh(&mut self, store: &Store) -> Result<()> {
+        let (empty, path) = (Manifest::default(), store.manifest_path());
+        let known = self.manifest.clone();
+        let known = known.or_else(|| empty.with_changes(&saved::load(&path)?).map(Arc::new));
+        let have = known.as_deref().map(Manifest::version);
+        let changes = match self.host.request("files.manifest", map! { "have" => have }) {
+            Err(error) if error.kind == ErrorKind::Offline && known.is_some() => {
+                if self.manifest.is_none() && !self.works_offline {
+                    return Err(error);
+                }
+                log::warn!("the master is away, so the cached file tree is used");
+                Value::Null
+            }
+            answer => answer?,
+        };
+        let newest = match (changes.as_list(), &known) {
+            (None, Some(_)) => {
+                self.manifest = known;
+                return Ok(());
+            }
+            (Some([Value::Bool(true), changes]), Some(known)) => known.with_changes(changes),
+            (Some([Value::Bool(false), changes]), _) => empty.with_changes(changes),
+            _ => None,
+        };
+        let newest =
+            newest.ok_or_else(|| Error::failed("the master's list of files is damaged"))?;
+        // A master that has restarted sends everything, though nothing may have changed.
+        if known.as_deref() != Some(&newest) {
+            saved::save(&path, &newest.changes_since(&empty));
+        }
+        self.manifest = Some(Arc::new(newest));
+        Ok(())
+    }
+
+    pub(super) fn fetch(
+        &mut self,
+        store: &mut Store,
+        saltenv: &str,
+        path: &str,
+    ) -> Result<Option<Found>> {
+        // A file may change on the master between the manifest and the fetch.
+        for _ in 0..2 {
+            let Some(info) = self.manifest(store)?.file(saltenv, path) else { return Ok(None) };
+            let found = if info.size <= SMALL_FILE_BYTES {
+                self.fetch_small(store, saltenv, path, info)
+            } else {
+                self.fetch_large(store, saltenv, path, info)
+            };
+            match found {
+                Ok(None) => self.refresh(store)?,
+                Ok(found) => return Ok(found),
+                Err(Error { kind, message }) => {
+                    return Err(Error::new(kind, format!("cannot fetch salt://{path}: {message}")));
+                }
+            }
+        }
+        fail!("salt://{path} keeps changing on the master while it is fetched; try again")
+    }
+
+    fn fetch_large(
+        &self,
+        store: &mut Store,
+        saltenv: &str,
+        path: &str,
+        info: Info,
+    ) -> Result<Option<Found>> {
+        let fetched = store.fetch_large(info, &mut |offset, into| {
+            let args = map! { "saltenv" => saltenv, "path" => path };
+            self.host.download("files.get", args, offset, into).map(drop)
+        });
+        Ok(fetched?.map(Found::Path))
+    }
+
+    fn fetch_small(
+        &mut self,
+        store: &mut Store,
+        saltenv: &str,
+        path: &str,
+        info: Info,
+    ) -> Result<Option<Found>> {
+        if let Some(bytes) = store.read_small(info.sha256) {
+            return Ok(Some(Found::Bytes(info.sha256, bytes)));
+        }
+        let manifest = self.manifest(store)?;
+        // What is only guessed at must not push much else out of the cache.
+        let room = self.prefetch_bytes.min(store.limit_bytes() / 4);
+        self.prefetch_bytes = (2 * self.prefetch_bytes).min(BUNDLE_BYTES - SMALL_FILE_BYTES);
+        let wanted = choose_bundle(&manifest, store, saltenv, (path, info.sha256), room);
+        let paths: Value = wanted.iter().map(|(path, _)| *path).collect();
+        let args = map! { "saltenv" => saltenv, "paths" => paths };
+        let Value::List(contents) = self.host.request("files.bundle", args)? else {
+            fail!("the master's answer is damaged");
+        };
+        let mut intact = Vec::new();
+        for ((_, digest), contents) in wanted.into_iter().zip(contents) {
+            match contents {
+                Value::Bytes(bytes) if Digest::of(&bytes) == digest => intact.push((digest, bytes)),
+                _ => {}
+            }
+        }
+        let asked_for = intact.first().filter(|(digest, _)| *digest == info.sha256).cloned();
+        store.add_small(intact);
+        Ok(asked_for.map(|(digest, bytes)| Found::Bytes(digest, bytes)))
+    }
+}
+
+/// The file asked for, then up to `room` bytes of those likely to be asked for next: the others in
+/// its top folder, and templates anywhere.
+fn choose_bundle<'a>(
+    manifest: &'a Manifest,
+    store: &Store,
+    saltenv: &str,
+    asked_for: (&'a str, Digest),
+    mut room: u64,
+) -> Vec<(&'a str, Digest)> {
+    let top_folder = |path: &'a str| path.split_once('/').map(|(folder, _)| folder);
+    let home = top_folder(asked_for.0);
+    let neighbours = manifest.entries(saltenv, home.unwrap_or_default());
+    let neighbours = neighbours.filter(|(path, _)| top_folder(path) == home);
+    let templates = manifest.entries(saltenv, "");
+    let templates =
+        templates.filter(|(path, _)| TEMPLATE_SUFFIXES.iter().any(|it| path.ends_with(it)));
+    let (mut chosen, mut seen) = (vec![asked_for], BTreeSet::from([asked_for.1]));
+    for (path, entry) in neighbours.chain(templates) {
+        if chosen.len() == BUNDLE_FILES {
+            break;
+        }
+        if let Some(Info { size, sha256, .. }) = entry.file
+            && size <= room.min(PREFETCHED_FILE_BYTES)
+            && seen.insert(sha256)
+            && !store.has(sha256)
+        {
+            room -= size;
+            chosen.push((path, sha256));
+        }
+    }
+    chosen
+}

@@ -1,0 +1,112 @@
+//! A download that goes on where an earlier one stopped, and takes its name only when whole.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use pinch_os::durable::sync_folder;
+use pinch_roots::{Digest, Hasher};
+use rustix::fs::OFlags;
+
+use crate::{Doing, Result};
+
+/// The part of a file fetched so far, locked against other jobs.
+pub struct Partial {
+    file: File,
+    path: PathBuf,
+}
+
+/// Writes a download to its file and its hash, and stops it at the size expected.
+struct Receiver<'a> {
+    file: &'a File,
+    hasher: Hasher,
+    room: u64,
+    overran: bool,
+}
+
+impl Write for Receiver<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.len() as u64 > self.room {
+            self.overran = true;
+            return Err(io::Error::other("the file is longer than announced"));
+        }
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        self.room -= written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Partial {
+    /// Opens or begins the part at `path`, after waiting for any job that is working on it.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut options = File::options();
+        options.read(true).append(true).create(true).mode(0o600);
+        options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
+        loop {
+            let file = options.open(path)?;
+            let opened = file.metadata()?;
+            // Its name can be guessed, and its folder may be one that others can write to.
+            let is_ours = opened.uid() == rustix::process::geteuid().as_raw();
+            if !opened.is_file() || !is_ours || opened.nlink() > 1 {
+                return Err(io::Error::other("another user's file is in the way"));
+            }
+            file.lock()?;
+            // The job that held the lock may have finished with this file.
+            if fs::symlink_metadata(path).is_ok_and(|named| named.ino() == opened.ino()) {
+                return Ok(Self { file, path: path.into() });
+            }
+        }
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Has `fetch` write the rest, from the offset it is given, and says whether the result has the
+    /// size and hash expected. After an error the part is kept for the next attempt.
+    pub fn complete(
+        &mut self,
+        size: u64,
+        sha256: Digest,
+        fetch: &mut dyn FnMut(u64, &mut dyn Write) -> Result<()>,
+    ) -> Result<bool> {
+        loop {
+            let mut hasher = Hasher::default();
+            self.file.rewind()?;
+            let offset = hasher.read_all(&mut self.file).doing("read", self.path.display())?;
+            let room = size.saturating_sub(offset);
+            let mut receiver = Receiver { file: &self.file, hasher, room, overran: false };
+            if room > 0
+                && let Err(error) = fetch(offset, &mut receiver)
+                && !receiver.overran
+            {
+                return Err(error);
+            }
+            if !receiver.overran && receiver.hasher.finish() == sha256 {
+                return Ok(true);
+            }
+            // A power cut can leave a part with holes, so that earns one fresh start.
+            self.file.set_len(0)?;
+            if offset == 0 {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Gives the finished file its name, durably.
+    pub fn commit(self, destination: &Path) -> io::Result<()> {
+        self.file.sync_all()?;
+        fs::rename(&self.path, destination)?;
+        destination.parent().map_or(Ok(()), sync_folder)
+    }
+
+    pub fn discard(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

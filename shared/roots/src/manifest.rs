@@ -1,0 +1,193 @@
+//! A description of every file in the roots, and the changes from one description to another.
+//!
+//! Changes travel and are stored as `[format, version, {environment: {path: entry}}]`. An entry is
+//! `[is_folder, link]` or, for a file, `[is_folder, link, size, mode, sha256]`; null removes one. A
+//! whole manifest is the changes from an empty one.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use pinch_value::{Map, Value};
+
+use crate::roots::ANY_ENVIRONMENT;
+use crate::{Digest, Hasher};
+
+const FORMAT: i64 = 1;
+
+type Entries = BTreeMap<String, Entry>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Info {
+    pub size: u64,
+    /// The permission bits.
+    pub mode: u32,
+    pub sha256: Digest,
+}
+
+/// What is at a path. A link that is followed is also the file or folder that it leads to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entry {
+    pub file: Option<Info>,
+    pub is_folder: bool,
+    pub link: Option<String>,
+}
+
+impl Entry {
+    fn to_value(&self) -> Value {
+        let mut fields = vec![self.is_folder.into(), self.link.as_deref().into()];
+        if let Some(Info { size, mode, sha256 }) = self.file {
+            fields.extend([size.into(), mode.into(), Value::from(sha256)]);
+        }
+        Value::List(fields)
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let [is_folder, link, rest @ ..] = value.as_list()? else { return None };
+        let file = match rest {
+            [] => None,
+            [size, mode, sha256] => Some(Info {
+                size: size.as_int()?.try_into().ok()?,
+                mode: mode.as_int()?.try_into().ok()?,
+                sha256: Digest::from_value(sha256)?,
+            }),
+            _ => return None,
+        };
+        Some(Self { file, is_folder: is_folder.as_bool()?, link: link.as_str().map(Into::into) })
+    }
+
+    fn hash(&self, hasher: &mut Hasher) {
+        hasher.update(&[self.is_folder.into(), self.file.is_some().into()]);
+        hash_text(self.link.as_deref().unwrap_or_default(), hasher);
+        if let Some(Info { size, mode, sha256 }) = self.file {
+            hasher.update(&size.to_le_bytes());
+            hasher.update(&mode.to_le_bytes());
+            hasher.update(&sha256.0);
+        }
+    }
+}
+
+fn hash_text(text: &str, hasher: &mut Hasher) {
+    hasher.update(text.as_bytes());
+    hasher.update(&[0]);
+}
+
+/// Paths from the top of an environment, each list in order.
+#[derive(Debug, Default, PartialEq)]
+pub struct Listing {
+    pub files: Vec<String>,
+    pub folders: Vec<String>,
+    /// Each link and its text. One that is followed is among the files or folders too.
+    pub symlinks: Vec<(String, String)>,
+}
+
+impl Listing {
+    pub(crate) fn of(entries: &mut dyn Iterator<Item = (&String, &Entry)>) -> Self {
+        let mut listing = Self::default();
+        for (path, entry) in entries {
+            listing.files.extend(entry.file.map(|_| path.clone()));
+            listing.folders.extend(entry.is_folder.then(|| path.clone()));
+            listing.symlinks.extend(entry.link.clone().map(|link| (path.clone(), link)));
+        }
+        listing
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    environments: Vec<(String, Entries)>,
+    digest: Digest,
+}
+
+impl Manifest {
+    pub(crate) fn new(environments: Vec<(String, Entries)>) -> Self {
+        let mut hasher = Hasher::default();
+        for (name, entries) in &environments {
+            hash_text(name, &mut hasher);
+            hasher.update(&(entries.len() as u64).to_le_bytes());
+            for (path, entry) in entries {
+                hash_text(path, &mut hasher);
+                entry.hash(&mut hasher);
+            }
+        }
+        Self { environments, digest: hasher.finish() }
+    }
+
+    /// Differs whenever anything in the manifest does.
+    pub fn version(&self) -> Value {
+        self.digest.version()
+    }
+
+    pub fn environments(&self) -> Vec<String> {
+        self.environments.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(crate) fn entry_count(&self) -> usize {
+        self.environments.iter().map(|(_, entries)| entries.len()).sum()
+    }
+
+    fn named(&self, wanted: &str) -> &Entries {
+        static NONE: Entries = Entries::new();
+        self.environments.iter().find(|(name, _)| name == wanted).map_or(&NONE, |(_, it)| it)
+    }
+
+    fn serving(&self, saltenv: &str) -> &Entries {
+        let is_named = self.environments.iter().any(|(name, _)| name == saltenv);
+        self.named(if is_named { saltenv } else { ANY_ENVIRONMENT })
+    }
+
+    pub fn file(&self, saltenv: &str, path: &str) -> Option<Info> {
+        self.serving(saltenv).get(path)?.file
+    }
+
+    /// The entries whose paths start with `prefix`, in order.
+    pub fn entries<'a>(
+        &'a self,
+        saltenv: &str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Entry)> + use<'a> {
+        let from =
+            self.serving(saltenv).range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.take_while(move |(path, _)| path.starts_with(prefix))
+    }
+
+    pub fn list(&self, saltenv: &str, prefix: &str) -> Listing {
+        Listing::of(&mut self.entries(saltenv, prefix))
+    }
+
+    /// What turns `old` into this manifest.
+    pub fn changes_since(&self, old: &Self) -> Value {
+        let mut environments = Map::new();
+        for (name, entries) in &self.environments {
+            let (before, mut changes) = (old.named(name), Map::new());
+            for (path, entry) in entries.iter().filter(|&(path, it)| before.get(path) != Some(it)) {
+                changes.insert(path, entry.to_value());
+            }
+            for path in before.keys().filter(|path| !entries.contains_key(*path)) {
+                changes.insert(path, Value::Null);
+            }
+            environments.insert(name, changes);
+        }
+        Value::List(vec![FORMAT.into(), self.version(), environments.into()])
+    }
+
+    /// This manifest after `changes`; `None` if they are damaged or were made for another.
+    pub fn with_changes(&self, changes: &Value) -> Option<Self> {
+        let [Value::Int(FORMAT), version, Value::Map(changed), ..] = changes.as_list()? else {
+            return None;
+        };
+        let mut environments = Vec::new();
+        for (name, changes) in changed {
+            let mut entries = self.named(name.as_str()?).clone();
+            for (path, entry) in changes.as_map()? {
+                let path = path.as_str()?;
+                match entry {
+                    Value::Null => entries.remove(path),
+                    _ if crate::normal_path(path)? != path => return None,
+                    _ => entries.insert(path.into(), Entry::from_value(entry)?),
+                };
+            }
+            environments.push((name.to_string(), entries));
+        }
+        Some(Self::new(environments)).filter(|new| new.version() == *version)
+    }
+}

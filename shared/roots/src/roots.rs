@@ -1,0 +1,162 @@
+//! Environments and their folders, and finding a file without leaving them.
+
+use std::fs;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
+
+use pinch_config::Config;
+use pinch_pattern::{glob, has_wildcards};
+use pinch_value::Value;
+
+use crate::Info;
+use crate::hashes::Hashes;
+use crate::serve::History;
+
+/// The environment that stands in for every one that is not named.
+pub(crate) const ANY_ENVIRONMENT: &str = "__env__";
+
+/// The folders of each environment. Where several have a file, the first wins. Nothing about the
+/// folders is remembered but hashes, so an edit shows at once.
+#[derive(Default)]
+pub struct Roots {
+    environments: Vec<(String, Vec<PathBuf>)>,
+    ignored: Vec<String>,
+    pub(crate) links: Links,
+    pub(crate) hashes: Hashes,
+    pub(crate) history: Mutex<History>,
+}
+
+/// What is done with a symbolic link below a root.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Links {
+    /// It is as if it were not there.
+    Ignored,
+    /// It is listed as a link, and not read through.
+    Listed,
+    /// It is read through if it ends in a folder of the same environment.
+    #[default]
+    Inside,
+    Anywhere,
+}
+
+/// A path below a root in its one spelling, without `.` or doubled slashes. `None` if it is
+/// absolute or climbs above where it starts.
+pub fn normal_path(path: &str) -> Option<String> {
+    if path.starts_with('/') || path.contains('\0') {
+        return None;
+    }
+    let mut steps = Vec::new();
+    for step in path.split('/') {
+        match step {
+            "" | "." => {}
+            ".." => drop(steps.pop()?),
+            name => steps.push(name),
+        }
+    }
+    Some(steps.join("/"))
+}
+
+impl Roots {
+    /// From a value such as `{base: [/srv/salt, /srv/formulas/*]}`.
+    pub fn new(roots: &Value) -> Self {
+        let environments = roots.as_map().into_iter().flatten().map(|(name, folders)| {
+            let folders = folders.as_list().unwrap_or(std::slice::from_ref(folders));
+            (name.to_string(), folders.iter().filter_map(Value::as_str).map(Into::into).collect())
+        });
+        Self { environments: environments.collect(), ..Self::default() }
+    }
+
+    /// `file_roots`, with the file server's options.
+    pub fn files(config: &Config) -> Self {
+        let mut roots = Self::new(config.get("file_roots"));
+        roots.ignored = config.strings("file_ignore_glob").map(Into::into).collect();
+        if config.flag("fileserver_ignoresymlinks") {
+            roots.links = Links::Ignored;
+        } else if config.get("fileserver_followsymlinks") == &Value::Bool(false) {
+            roots.links = Links::Listed;
+        } else if config.flag("fileserver_symlinks_leave_roots") {
+            roots.links = Links::Anywhere;
+        }
+        roots
+    }
+
+    /// `pillar_roots`. No agent names a path in them, so their links may lead anywhere.
+    pub fn pillar(config: &Config) -> Self {
+        Self { links: Links::Anywhere, ..Self::new(config.get("pillar_roots")) }
+    }
+
+    /// In the order they are configured.
+    pub fn environments(&self) -> Vec<String> {
+        self.environments.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The real paths of those folders of an environment that exist.
+    pub(crate) fn folders(&self, saltenv: &str) -> Vec<PathBuf> {
+        let named = |wanted| self.environments.iter().find(|(name, _)| name == wanted);
+        let Some((_, patterns)) = named(saltenv).or_else(|| named(ANY_ENVIRONMENT)) else {
+            return Vec::new();
+        };
+        let folders = patterns.iter().flat_map(|pattern| expand(pattern));
+        folders.filter_map(|folder| folder.canonicalize().ok()).collect()
+    }
+
+    /// Version control's own folder is never served: it is large, and may hold credentials.
+    pub(crate) fn ignores(&self, path: &str) -> bool {
+        path.split('/').any(|name| name == ".git")
+            || self.ignored.iter().any(|pattern| glob(pattern, path))
+    }
+
+    /// Whether a link that ends at the real path `end` may be read through.
+    pub(crate) fn may_follow(&self, end: &Path, folders: &[PathBuf]) -> bool {
+        match self.links {
+            Links::Ignored | Links::Listed => false,
+            Links::Inside => folders.iter().any(|folder| end.starts_with(folder)),
+            Links::Anywhere => true,
+        }
+    }
+
+    /// The real path of a regular file.
+    pub fn find(&self, saltenv: &str, path: &str) -> Option<PathBuf> {
+        self.find_among(&self.folders(saltenv), path)
+    }
+
+    pub(crate) fn find_among(&self, folders: &[PathBuf], path: &str) -> Option<PathBuf> {
+        let path = normal_path(path)?;
+        let mut itself_and_parents = Path::new(&path).ancestors().filter_map(Path::to_str);
+        if itself_and_parents.any(|path| !path.is_empty() && self.ignores(path)) {
+            return None;
+        }
+        folders.iter().map(|folder| folder.join(&path)).filter(|it| it.is_file()).find_map(|file| {
+            let real = file.canonicalize().ok()?;
+            (real == file || self.may_follow(&real, folders)).then_some(real)
+        })
+    }
+
+    /// The size, mode and hash of any regular file, such as one that [`find`](Self::find) gave.
+    pub fn info(&self, file: &Path) -> io::Result<Info> {
+        self.hashes.info(file, &fs::metadata(file)?)
+    }
+}
+
+/// The paths that a glob names, in order.
+fn expand(pattern: &Path) -> Vec<PathBuf> {
+    let mut found = vec![PathBuf::new()];
+    for component in pattern.components() {
+        match (component, component.as_os_str().to_str()) {
+            (Component::Normal(_), Some(wanted)) if has_wildcards(wanted) => {
+                found = found.iter().flat_map(|folder| children(folder, wanted)).collect();
+            }
+            _ => found.iter_mut().for_each(|folder| folder.push(component)),
+        }
+    }
+    found
+}
+
+fn children(folder: &Path, wanted: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+    names.retain(|name| name == wanted || (glob(wanted, name) && !name.starts_with('.')));
+    names.sort_unstable();
+    names.iter().map(|name| folder.join(name)).collect()
+}
