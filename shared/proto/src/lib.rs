@@ -1,1 +1,24 @@
 //! The wire protocol, with no socket, file, clock or thread in it.
+//!
+//! [`handshake`] authenticates a connection and yields a [`Link`], which turns messages and bulk
+//! data into frames and back. [`fleet`] is what agent and master say to each other, and
+//! [`control`] what the operator's commands and the master do. Time is always an argument: a
+//! `Duration` since any fixed moment.
+
+pub mod control;
+mod fault;
+pub mod fleet;
+pub mod handshake;
+mod ids;
+pub mod keys;
+pub mod limits;
+mod link;
+mod outcome;
+mod pacer;
+mod pulse;
+
+pub use fault::Fault;
+pub use ids::{AgentId, Epoch, Jid, Seat, StreamId, Ticket};
+pub use link::{Bulk, Frame, Incoming, Lane, Link, Message, NoBulk, Payload, decode};
+pub use outcome::{Ending, Outcome, Status};
+pub use pulse::{Beat, Pulse};

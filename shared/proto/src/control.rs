@@ -1,0 +1,142 @@
+//! What the operator's commands and the master say to each other, over the Unix socket
+//! [`SOCKET_NAME`] in the master's `sock_dir`.
+//!
+//! The command sends a [`ToMaster::Request`] with a packed map as payload, and reads messages until
+//! [`ToCommand::Finished`], [`ToCommand::Done`] or [`ToCommand::Error`]. It may then send another.
+//! Closing the connection never stops a job. An unknown key in a request is an error.
+//!
+//! # Requests
+//!
+//! **`job`** starts a job. Only `tgt` and `fun` are required.
+//!
+//! | Key | Meaning |
+//! |---|---|
+//! | `tgt`, `tgt_type`, `delimiter` | the target, as Salt has it; `glob` and `:` by default |
+//! | `subset` | this many of the matching agents, online ones first, at random |
+//! | `fun`, `arg` | the function, and Salt's list of arguments with its `__kwarg__` map |
+//! | `timeout` | seconds that a target may be silent before it is probed |
+//! | `deadline` | seconds that the job may run on one target before it is stopped |
+//! | `queue` | seconds to hold the job for targets that are away |
+//! | `batch`, `max_failures` | a number, or a string such as `"10%"` |
+//! | `batch_wait` | seconds before a freed place in the window is used again |
+//! | `failhard`, `canary`, `health_check` | a flag, a number and a shell command |
+//! | `follow` | send `Output` while returns are being written |
+//! | `async` | answer `Job` and `Done` once the job is stored, and do not watch |
+//! | `user` | who asked, for the job cache |
+//!
+//! The answer is `Job`, then for each target `Started` (only in a rollout) and `Ended`, then
+//! `Finished`. If nothing matches it is `Error` with [`Problem::NoMatch`].
+//!
+//! **`targets`** takes the target keys and answers with the list of matching ids.
+//!
+//! **`run`** takes `fun`, `arg` and `user`, and calls a runner. Most answer with one *value* and
+//! `Done`. `rollout.attach` and `rollout.retry` answer as `job` does, from the job's start.
+//! `rollout.pause JID` gives `{jid, state, done, running, not_started, outcomes}`. Keys are
+//! runners too. A match is a glob or a comma-separated list of them, and the states are `minions`,
+//! `minions_pre`, `minions_rejected` and `minions_denied`:
+//!
+//! | Runner | Value |
+//! |---|---|
+//! | `key.list_all` | `{STATE: [ID]}` with all four states |
+//! | `key.name_match MATCH` | the same, with only the states that have a match |
+//! | `key.accept MATCH include_rejected= include_denied=` | `{minions: [ID]}` of those changed, or `{}` |
+//! | `key.reject MATCH include_accepted= include_denied=` | `{minions_rejected: [ID]}` or `{}` |
+//! | `key.delete MATCH` | `{STATE: [ID]}` of those deleted |
+//! | `key.finger MATCH`, `key.print MATCH` | `{STATE: {ID: TEXT}}`, and the master's own keys under `local` if `master.pub` or `master` matches |
+//! | `key.accept_dict`, `key.reject_dict`, `key.delete_dict` | as above for exactly `{STATE: [ID]}`: what the operator was shown |
+//!
+//! **`stage`** is followed by a file's bytes as `Bytes` and then `End`. It answers with
+//! `{token, size, sha256}`; agents can fetch the file by its token until this connection closes.
+//!
+//! # Values
+//!
+//! A *value* is either `Bytes`… `End`, which carry one packed value, or `Open`, any number of
+//! `Key` each followed by a *value*, and `Close`, which make a map. Give each packed value an
+//! `Unpacker` of its own and `close` it at `End`: a return comes from a device, so it may be cut
+//! short or damaged, and it must not reach into its neighbours. No bytes at all is null.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, Jid, Outcome};
+
+pub const SOCKET_NAME: &str = "master.sock";
+
+/// The order of the variants is the wire format: only add at the end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToMaster {
+    Request {
+        name: String,
+    },
+    /// The payload is the next part of a file.
+    Bytes,
+    End,
+}
+
+/// The order of the variants is the wire format: only add at the end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToCommand {
+    /// The request failed; nothing more comes of it.
+    Error {
+        problem: Problem,
+        message: String,
+    },
+    /// Something to tell the operator on stderr.
+    Notice {
+        message: String,
+    },
+    /// The job exists. The payload is the packed list of its targets' ids.
+    Job {
+        jid: Jid,
+        function: String,
+        targets: u32,
+        rollout: bool,
+    },
+    /// A rollout has sent the job to this target.
+    Started {
+        agent: AgentId,
+    },
+    /// For `follow`: the payload is this target's packed return from `offset` on. Offset 0 a
+    /// second time means that the return starts afresh.
+    Output {
+        agent: AgentId,
+        offset: u64,
+    },
+    /// A target's outcome. If `has_return`, a *value* follows. After `Output` for this target, that
+    /// value's bytes go on from where `Output` stopped.
+    Ended {
+        agent: AgentId,
+        outcome: Outcome,
+        retcode: i32,
+        outputter: String,
+        note: String,
+        has_return: bool,
+    },
+    /// Every target has ended.
+    Finished,
+    /// Comes before a runner's value if an outputter suits it.
+    Outputter {
+        name: String,
+    },
+    Open,
+    Key {
+        name: String,
+    },
+    Close,
+    /// The payload is the next part of a packed value.
+    Bytes,
+    End,
+    /// The request is answered. The command exits with this code.
+    Done {
+        retcode: i32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Problem {
+    /// Exit 1.
+    Failed,
+    /// Exit 2.
+    NoMatch,
+    /// A bad target expression or option. Exit 64.
+    Usage,
+}

@@ -1,0 +1,135 @@
+//! What an agent and its master say to each other. docs/protocol.md tells the story.
+//!
+//! A released body is never edited, and the order of the variants is the wire format. To say
+//! something new, add a kind at the end and a bit to `capabilities`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::keys::Fingerprint;
+use crate::{AgentId, Epoch, Jid, Seat, Status, StreamId, Ticket};
+
+/// The kinds beyond those below that this build understands, one bit each.
+pub const CAPABILITIES: u64 = 0;
+
+/// The agent's first words, inside the handshake's last message. Frozen for ever.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub id: AgentId,
+    pub version: String,
+    pub capabilities: u64,
+    pub seat: Seat,
+    pub heartbeat_seconds: u32,
+    /// The device's clock, only ever reported.
+    pub clock_seconds: i64,
+    /// Of the packed grains, so that unchanged ones are not sent again.
+    pub grains_checksum: u32,
+    /// An enrolment token, or nothing.
+    pub token: String,
+}
+
+/// The master's answer to an accepted key. Frozen for ever.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Welcome {
+    pub epoch: Epoch,
+    pub capabilities: u64,
+    /// The master's keys, to be trusted from now on.
+    pub keys: Vec<Fingerprint>,
+    /// Its former keys, to be trusted no more.
+    pub retired: Vec<Fingerprint>,
+    pub wants_grains: bool,
+    pub clock_seconds: i64,
+}
+
+/// A job. The payload is nothing, or a packed map of `arg` and options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub jid: Jid,
+    /// Microseconds from the jid to this sending, on the clock that issues jids.
+    pub age: u64,
+    /// The master read this job from its store, which may be a restored one: the job may have
+    /// been run and settled since.
+    pub recovered: bool,
+    pub function: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToAgent {
+    Welcome(Welcome),
+    /// The key waits for an operator. `Welcome` or `Refuse` follows on this connection.
+    Wait,
+    Refuse {
+        reason: String,
+    },
+    Start(Start),
+    /// What became of this job? Unlike `Start`, it never runs it.
+    Ask {
+        jid: Jid,
+    },
+    /// The master has stored that this job was accepted without a journal; it may run.
+    Proceed {
+        jid: Jid,
+    },
+    Stop {
+        jid: Jid,
+    },
+    /// Send this stream from `offset` on.
+    Resume {
+        stream: StreamId,
+        offset: u64,
+    },
+    /// There is room for this stream up to `offset`.
+    Credit {
+        stream: StreamId,
+        offset: u64,
+    },
+    /// This return is on disk up to `offset`.
+    Ack {
+        stream: StreamId,
+        offset: u64,
+    },
+    /// This result is on disk, whole, and may be forgotten.
+    Stored {
+        ticket: Ticket,
+    },
+    /// This return's stream is over without having been stored.
+    Reset {
+        stream: StreamId,
+        why: Setback,
+    },
+    /// Ends a request. The payload is its packed value, unless there is an error.
+    Reply {
+        stream: StreamId,
+        error: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setback {
+    /// The master cannot store it now. Offer it again later.
+    Later,
+    /// Its length or checksum is wrong, or it is past the limit.
+    Damaged,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToMaster {
+    /// The payload is the packed grains.
+    Grains,
+    /// The job is running, or waits for `Proceed` because it is not `journalled`.
+    Accepted { jid: Jid, journalled: bool },
+    /// The return of an instant function, as payload. It is not kept, and wants no `Stored`.
+    Answer { jid: Jid, retcode: i32 },
+    /// A small result, whole, with the return as payload. `about` is a packed map that describes
+    /// the job to a master that does not know it.
+    Result { ticket: Ticket, about: Vec<u8>, status: Status },
+    /// Opens a stream for a return. Bytes of different attempts are never joined.
+    Offer { stream: StreamId, ticket: Ticket, attempt: u32, durable: bool, about: Vec<u8> },
+    /// Ends a stream of the agent's: a return, or a request's upload.
+    End { stream: StreamId, length: u64, checksum: u32, status: Status },
+    /// Asks for something by name, with a packed map as payload. A download starts at `offset`.
+    Request { stream: StreamId, name: String, offset: u64 },
+    /// There is room for this download up to `offset`.
+    Credit { stream: StreamId, offset: u64 },
+    /// The agent gives this stream up.
+    Reset { stream: StreamId },
+}

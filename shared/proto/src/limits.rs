@@ -1,0 +1,73 @@
+//! Bounds that both ends of a link rely on.
+
+use std::time::Duration;
+
+/// One frame on the wire, after its two bytes of length. A longer one closes the connection.
+pub const FRAME_BYTES: usize = 16 * 1024;
+
+/// What encryption adds to a frame.
+pub const TAG_BYTES: usize = 16;
+
+/// The largest return that travels as one message and is stored in the database. A larger one is
+/// a stream, and a file on the master.
+pub const WHOLE_RETURN_BYTES: usize = 10 * 1024;
+
+/// A job's arguments, or a request's, packed. Larger ones are refused where they are given.
+pub const ARGUMENT_BYTES: usize = 4 * 1024 * 1024;
+
+/// The same arguments once unpacked.
+pub const UNPACKED_ARGUMENT_BYTES: usize = 32 * 1024 * 1024;
+
+/// The master's answer to one request, packed. A larger one is replaced by an error.
+pub const ANSWER_BYTES: usize = 16 * 1024 * 1024;
+
+/// What a message may hold beside its payload.
+pub const ENVELOPE_BYTES: usize = 64 * 1024;
+
+/// Messages waiting for a peer that does not read. One more closes the connection.
+pub const BACKLOG_BYTES: usize = 3 * ANSWER_BYTES;
+
+/// A return, packed. The master refuses a longer stream.
+pub const RETURN_BYTES: u64 = 4 * 1024 * 1024 * 1024;
+
+/// What an agent says of a job beside its return: function, arguments and schedule, packed.
+/// Arguments that do not fit are left out.
+pub const ABOUT_BYTES: usize = 2048;
+
+/// A status's note. A longer one is cut.
+pub const NOTE_BYTES: usize = 1024;
+
+/// An agent's grains, packed. Larger ones close the connection.
+pub const GRAINS_BYTES: usize = 256 * 1024;
+
+/// An agent's id. A longer one is refused.
+pub const ID_BYTES: usize = 255;
+
+/// One message of the handshake. A longer one closes the connection.
+pub const HANDSHAKE_BYTES: usize = 1024;
+
+/// Master keys that an agent trusts, or that a master uses, at one time.
+pub const MASTER_KEYS: usize = 16;
+
+/// Returns that one agent sends at once. Others wait their turn in the outbox.
+pub const RETURN_STREAMS: usize = 8;
+
+/// Requests that one agent has open with the master. Others wait their turn.
+pub const REQUEST_STREAMS: usize = 16;
+
+/// How far a stream may run ahead of its consumer: enough for 25 Mbit/s at a 600 ms round trip.
+pub const CREDIT_BYTES: u64 = 2 * 1024 * 1024;
+
+/// Bulk data in flight when a transfer starts, and at least: 1.5 s at 64 kbit/s.
+pub const PACE_FLOOR_BYTES: u64 = 12 * 1024;
+
+/// How long bulk data may keep a control message waiting on a full link.
+pub const PACE_QUEUE: Duration = Duration::from_millis(700);
+
+/// The longest heartbeat interval that an agent may announce.
+pub const LONGEST_HEARTBEAT: Duration = Duration::from_secs(3600);
+
+const _: () = assert!(
+    WHOLE_RETURN_BYTES + ABOUT_BYTES + NOTE_BYTES + 256 + TAG_BYTES <= FRAME_BYTES,
+    "a whole return fits in one frame"
+);
