@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use pinch_pattern::has_wildcards;
 use pinch_value::{Map, Value};
 use pinch_yaml::Lines;
 
@@ -70,7 +71,7 @@ impl Reader {
         let mut files = Vec::new();
         for pattern in patterns.iter().filter_map(Value::as_str) {
             let found = glob(parent(file), pattern)?;
-            if found.is_empty() && !is_glob(pattern) {
+            if found.is_empty() && !has_wildcards(pattern) {
                 let problem = format!("names {pattern:?}, which does not exist");
                 self.warnings.push(self.blame("include", &problem, file).to_string());
             }
@@ -81,7 +82,7 @@ impl Reader {
 
     fn read_one(&mut self, file: &Path) -> Result<Map, Error> {
         let mut settings = Map::new();
-        if !self.seen.insert(file.into()) {
+        if !self.seen.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
             return Ok(settings);
         }
         let text = read_text(file)?;
@@ -126,7 +127,11 @@ fn as_written(kind: Kind, value: Value, place: &Lines, text: &str) -> Value {
             items.into_iter().enumerate().map(item).collect()
         }
         (Kind::Text | Kind::Texts, number @ (Value::Int(_) | Value::Float(_))) => {
-            if source.starts_with(['&', '*', '!']) { number.to_string().into() } else { source.into() }
+            if source.starts_with(['&', '*', '!']) {
+                number.to_string().into()
+            } else {
+                source.into()
+            }
         }
         (Kind::Text, Value::Map(_)) if source.starts_with('{') && !source.contains(':') => {
             source.into()
@@ -164,7 +169,8 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<(Map, Lines), Error> {
         (Value::Map(map), lines) => Ok((map, lines)),
         (other, lines) => {
             let found = other.kind();
-            let message = format!("expected lines of `key: value`, with the space, but found {found}");
+            let message =
+                format!("expected lines of `key: value`, with the space, but found {found}");
             Err(at(lines.line(), message))
         }
     }
@@ -174,10 +180,6 @@ fn parent(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
-pub(crate) fn is_glob(text: &str) -> bool {
-    text.contains(['*', '?', '['])
-}
-
 /// The paths that exist and match a pattern, in order. It is relative to `folder`, or after `~/` to
 /// the home folder.
 pub(crate) fn glob(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> {
@@ -185,10 +187,11 @@ pub(crate) fn glob(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> 
     let (folder, pattern) = in_home.unwrap_or((folder.into(), pattern));
     let mut paths = vec![folder];
     for part in Path::new(pattern) {
-        match part.to_str().filter(|part| is_glob(part)) {
+        match part.to_str().filter(|part| has_wildcards(part)) {
             None => paths.iter_mut().for_each(|path| path.push(part)),
             Some(part) => {
-                let found: Result<Vec<_>, _> = paths.iter().map(|path| matching(path, part)).collect();
+                let found: Result<Vec<_>, _> =
+                    paths.iter().map(|path| matching(path, part)).collect();
                 paths = found?.concat();
             }
         }

@@ -58,7 +58,7 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: true,
         roles: Agent,
-        names: "disabled_requisites global_state_conditions providers lock_saltenv environment",
+        names: "disabled_requisites global_state_conditions providers lock_saltenv",
         reason: "states would run differently without it",
     },
     Missing {
@@ -83,8 +83,7 @@ static MISSING: &[Missing] = &[
         stops: true,
         roles: Both,
         names: "extmod_whitelist extmod_blacklist renderer_whitelist renderer_blacklist \
-                file_ignore_glob file_ignore_regex fileserver_ignoresymlinks \
-                fileserver_followsymlinks=true fips_mode",
+                file_ignore_regex fips_mode",
         reason: "it would restrict nothing",
     },
     Missing {
@@ -166,12 +165,7 @@ static MISSING: &[Missing] = &[
         names: "backup_mode",
         reason: "set `backup` on each file state",
     },
-    Missing {
-        stops: false,
-        roles: Agent,
-        names: "proxy_host",
-        reason: "downloads do not use it",
-    },
+    Missing { stops: false, roles: Agent, names: "proxy_host", reason: "downloads do not use it" },
     Missing {
         stops: false,
         roles: Agent,
@@ -183,6 +177,18 @@ static MISSING: &[Missing] = &[
         roles: Agent,
         names: "discovery",
         reason: "set `master` to a name or an address",
+    },
+    Missing {
+        stops: false,
+        roles: Master,
+        names: "job_cache=true",
+        reason: "jobs are always stored, for `keep_jobs_seconds`",
+    },
+    Missing {
+        stops: false,
+        roles: Agent,
+        names: "grains_blacklist",
+        reason: "every grain is sent",
     },
 ];
 
@@ -199,34 +205,32 @@ const INERT: &str = "\
     autoload_dynamic_modules autosign_timeout batch_safe_limit batch_safe_size \
     beacons_before_connect bootstrap_delay cache cache_jobs cache_sreqs clean_dynamic_modules \
     cli_summary client_acl_verify cmd_safe color_theme con_cache conf_file cython_enable \
-    decrypt_pillar_default decrypt_pillar_delimiter decrypt_pillar_renderers \
-    detect_remote_minions disable_aes_with_tls disable_grains disable_returners \
-    docker.update_mine drop_messages_signature_fail dummy_pub enable_fqdns_grains \
-    enable_gpu_grains enable_legacy_startup_events enable_lspci enable_ssh_minions \
-    enable_zip_modules encryption_algorithm enforce_mine_cache env_cache event_match_type \
-    event_publisher_niceness event_publisher_pub_hwm event_return_blacklist event_return_niceness \
-    event_return_queue event_return_queue_max_seconds event_return_whitelist ext_pillar_first \
-    extension_modules features fibre_channel_grains file_buffer_size fileserver_events \
-    fileserver_interval fileserver_limit_traversal fileserver_list_cache_time \
+    decrypt_pillar_default decrypt_pillar_delimiter decrypt_pillar_renderers detect_remote_minions \
+    disable_aes_with_tls disable_grains disable_returners drop_messages_signature_fail dummy_pub \
+    enable_fqdns_grains enable_gpu_grains enable_legacy_startup_events enable_lspci \
+    enable_ssh_minions enable_zip_modules encryption_algorithm enforce_mine_cache env_cache \
+    event_match_type event_publisher_niceness event_publisher_pub_hwm event_return_blacklist \
+    event_return_niceness event_return_queue event_return_queue_max_seconds event_return_whitelist \
+    ext_pillar_first extension_modules features fibre_channel_grains file_buffer_size \
+    fileserver_events fileserver_interval fileserver_limit_traversal fileserver_list_cache_time \
     fileserver_update_niceness fileserver_verify_config gpg_cache gpg_cache_backend gpg_cache_ttl \
-    gpg_decrypt_must_succeed gpg_keydir grains_blacklist grains_cache grains_cache_expiration \
-    grains_deep_merge grains_refresh_every grains_refresh_pre_exec http_connect_timeout \
-    http_max_body http_request_timeout iscsi_grains job_cache job_cache_store_endtime \
-    keep_acl_in_token key_cache key_logfile key_pass key_url keys.cache_driver keysize local \
-    log_datefmt log_datefmt_logfile log_granular_levels log_level_logfile log_rotate_backup_count \
-    log_rotate_max_bytes loop_interval maintenance_interval maintenance_niceness \
-    master_alive_interval master_async_mworker master_failback master_failback_interval master_id \
-    master_mworker_max_inflight master_pubkey_signature master_roots master_shuffle \
-    master_sign_key_name master_sign_pubkey master_stats master_stats_event_iter \
-    master_tops_first master_tries master_type master_uri_format master_use_pubkey_signature \
-    max_event_size max_open_files metadata_server_grains metrics min_extra_mods mine_enabled \
-    mine_return_job minimum_auth_version minion_blackout_whitelist minion_data_cache \
-    minion_data_cache_events minion_id_caching minion_jid_queue_hwm minion_restart_command \
-    minion_sign_messages modules_max_memory multifunc_ordered multiprocessing mworker_niceness \
-    mworker_queue_niceness netapi_allow_raw_shell no_proxy nvme_grains on_demand_ext_pillar \
-    optimization_order output_diff output_indent outputter_dirs pass_dir pass_gnupghome \
-    pass_strict_fetch pass_to_ext_pillars pass_variable_prefix password permissive_acl \
-    permissive_pki_access pillar.cache_driver pillar_cache pillar_cache_backend pillar_cache_ttl \
+    gpg_decrypt_must_succeed gpg_keydir grains_cache grains_cache_expiration grains_deep_merge \
+    grains_refresh_every grains_refresh_pre_exec http_connect_timeout http_max_body \
+    http_request_timeout iscsi_grains job_cache_store_endtime keep_acl_in_token key_cache \
+    key_logfile key_pass key_url keysize local log_datefmt log_datefmt_logfile log_granular_levels \
+    log_level_logfile log_rotate_backup_count log_rotate_max_bytes loop_interval \
+    maintenance_interval maintenance_niceness master_alive_interval master_async_mworker \
+    master_failback master_failback_interval master_id master_mworker_max_inflight \
+    master_pubkey_signature master_roots master_sign_key_name master_sign_pubkey master_stats \
+    master_stats_event_iter master_tops_first master_tries master_uri_format \
+    master_use_pubkey_signature max_event_size max_open_files metadata_server_grains metrics \
+    min_extra_mods mine_return_job minimum_auth_version minion_blackout_whitelist \
+    minion_data_cache minion_data_cache_events minion_id_caching minion_jid_queue_hwm \
+    minion_restart_command minion_sign_messages modules_max_memory multifunc_ordered \
+    multiprocessing mworker_niceness mworker_queue_niceness netapi_allow_raw_shell no_proxy \
+    nvme_grains on_demand_ext_pillar optimization_order output_diff output_indent outputter_dirs \
+    pass_dir pass_gnupghome pass_strict_fetch pass_to_ext_pillars pass_variable_prefix password \
+    permissive_acl permissive_pki_access pillar_cache pillar_cache_backend pillar_cache_ttl \
     pillar_gitfs_ssl_verify pillar_mask_output pillar_raise_on_missing \
     pillar_roots_override_ext_pillar pillar_version ping_interval ping_on_rotate presence_events \
     preserve_minion_cache proxy_always_alive proxy_deep_merge_pillar_in_opts proxy_keep_alive \
@@ -246,10 +250,10 @@ const INERT: &str = "\
     signing_algorithm signing_key_pass snapper_states_config sock_pool_size source_publish_port \
     source_ret_port sqlite_queue_dir start_event_grains state_aggregate state_compress_ids \
     state_events state_max_parallel state_output_diff state_output_pct state_output_profile \
-    state_queue state_tabular strip_colors systemd.scope token_dir token_expire \
-    token_expire_user_override tracing transport unique_jid update_restart_services update_url \
-    use_master_when_local use_os_truststore use_superseded username verify_env win_gitrepos \
-    win_repo win_repo_mastercachefile worker_pools worker_pools_enabled worker_threads yaml_utf8";
+    state_queue state_tabular strip_colors token_dir token_expire token_expire_user_override \
+    tracing transport unique_jid update_restart_services update_url use_master_when_local \
+    use_os_truststore use_superseded username verify_env win_gitrepos win_repo \
+    win_repo_mastercachefile worker_pools worker_pools_enabled worker_threads yaml_utf8";
 
 /// What to do about a key that is not in the table for this role.
 pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
@@ -287,6 +291,6 @@ fn missing() -> impl Iterator<Item = (&'static Missing, &'static str, Option<&'s
 }
 
 fn known_names<'a>() -> impl Iterator<Item = &'a str> {
-    let ours = KEYS.iter().map(|key| key.name);
-    ours.chain(missing().map(|(_, name, _)| name)).chain(INERT.split(' ')).map(|name| -> &str { name })
+    let ours = KEYS.iter().map(|key| -> &'a str { key.name });
+    ours.chain(missing().map(|(_, name, _)| -> &'a str { name })).chain(INERT.split(' '))
 }

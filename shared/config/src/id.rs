@@ -15,7 +15,9 @@ pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> String {
     }
     let short = match (name.split_once('.'), config.get("minion_id_remove_domain")) {
         (Some((host, _)), Value::Bool(true)) => host,
-        (Some((host, domain)), Value::Str(unwanted)) if domain.eq_ignore_ascii_case(unwanted) => host,
+        (Some((host, domain)), Value::Str(unwanted)) if domain.eq_ignore_ascii_case(unwanted) => {
+            host
+        }
         _ => &name,
     };
     short.to_owned()
@@ -75,12 +77,13 @@ fn serial(machine: &Machine) -> Option<String> {
 fn mac(machine: &Machine) -> Option<String> {
     const RANDOM: &str = "1";
     let interfaces = fs::read_dir(machine.root.join("sys/class/net")).ok()?.flatten();
-    let addresses = interfaces.filter(|entry| entry.path().join("device").exists()).filter_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        let attribute = |file| read(machine, &format!("sys/class/net/{name}/{file}"));
-        let address = attribute("address")?.replace(':', "");
-        let stable = attribute("addr_assign_type").as_deref() != Some(RANDOM);
-        (stable && identifies(&address)).then_some((name, address))
-    });
+    let addresses =
+        interfaces.filter(|entry| entry.path().join("device").exists()).filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let attribute = |file| read(machine, &format!("sys/class/net/{name}/{file}"));
+            let address = attribute("address")?.replace(':', "");
+            let stable = attribute("addr_assign_type").as_deref() != Some(RANDOM);
+            (stable && identifies(&address)).then_some((name, address))
+        });
     addresses.min().map(|(_, address)| address)
 }

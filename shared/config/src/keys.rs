@@ -61,12 +61,20 @@ const fn key(
 const COUNT: Kind = Kind::COUNT;
 const PORT: Kind = Kind::PORT;
 const LOG_LEVEL: Kind = OneOf(&[
-    "quiet", "critical", "error", "warning", "warn", "info", "profile", "debug", "trace", "garbage",
-    "all",
+    "quiet", "critical", "error", "warning", "warn", "info", "profile", "debug", "trace",
+    "garbage", "all",
 ]);
 const HASH: Kind = OneOf(&["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]);
 const STATE_OUTPUT: Kind = OneOf(&[
-    "full", "terse", "mixed", "changes", "filter", "full_id", "terse_id", "mixed_id", "changes_id",
+    "full",
+    "terse",
+    "mixed",
+    "changes",
+    "filter",
+    "full_id",
+    "terse_id",
+    "mixed_id",
+    "changes_id",
     "filter_id",
 ]);
 
@@ -85,6 +93,10 @@ pub static KEYS: &[Key] = &[
     key("pidfile", Both, Path, "", "A file to hold the daemon's process id."),
     key("file_roots", Both, Roots, "/srv/salt", "The state tree. An agent reads its own when it has no master."),
     key("pillar_roots", Both, Roots, "/srv/pillar", "The pillar tree. An agent reads its own when it has no master."),
+    key("file_ignore_glob", Both, Texts, "", "Files in the state tree that are not served."),
+    key("fileserver_ignoresymlinks", Both, Flag, "false", "Leave symbolic links out of the state tree."),
+    key("fileserver_followsymlinks", Both, Flag, "true", "Serve what a link points to, and not the link."),
+    key("fileserver_symlinks_leave_roots", Both, Flag, "false", "Also follow links that lead out of `file_roots`."),
     key("nodegroups", Both, Mapping, "", "Named targets, for `-N` and `N@`."),
     key("schedule", Both, Mapping, "", "Jobs that run by themselves; see [Schedules](schedules.md)."),
     key("output", Both, Text, "", "The output format when `--out` is not given."),
@@ -109,6 +121,7 @@ pub static KEYS: &[Key] = &[
     key("test", Both, Flag, "false", "Make every state run a dry run unless it is given `test=False`."),
     key("failhard", Both, Flag, "false", "Stop a state run at its first failure."),
     key("saltenv", Both, Text, "", "Take states from this environment alone."),
+    key("environment", Both, Text, "", "The older name of `saltenv`."),
     key("pillarenv", Both, Text, "", "Take pillar from this environment alone."),
     key("pillarenv_from_saltenv", Both, Flag, "false", "Take pillar from the environment that states come from."),
 
@@ -132,6 +145,8 @@ pub static KEYS: &[Key] = &[
     key("master_port", Agent, PORT, "4506", "The master's `ret_port`."),
     key("master_finger", Agent, Texts, "", "Fingerprints of the master keys to trust. Unset, the first key seen is trusted."),
     key("random_master", Agent, Flag, "false", "Try the masters in a random order."),
+    key("master_shuffle", Agent, Flag, "", "The older name of `random_master`."),
+    key("master_type", Agent, OneOf(&["str", "failover", "distributed", "disable"]), "str", "`disable` means `file_client: local`; the others all fail over."),
     key("id", Agent, Text, "", "This device's name; see [The agent's id](#the-agents-id)."),
     key("minion_id_lowercase", Agent, Flag, "false", "Lower the case of an id taken from the host name."),
     key("minion_id_remove_domain", Agent, Any, "false", "Take this domain, or with `true` any, off an id taken from the host name."),
@@ -148,11 +163,12 @@ pub static KEYS: &[Key] = &[
     key("process_count_max", Agent, Int(-1, i64::MAX), "16", "Jobs that run at once; -1 means the built-in ceiling."),
     key("enrol_token", Agent, Text, "", "A token that has this device's key accepted without asking."),
     key("update_keys", Agent, Texts, "", "Public keys that may sign a new agent binary."),
-    key("startup_states", Agent, OneOf(&["", "highstate", "sls", "top"]), "", "A state run for when the agent starts."),
+    key("startup_states", Agent, OneOf(&["highstate", "sls", "top"]), "", "A state run for when the agent starts."),
     key("sls_list", Agent, List, "", "The files for `startup_states: sls`."),
     key("top_file", Agent, Text, "", "The file for `startup_states: top`."),
     key("minion_pillar_cache", Agent, Flag, "false", "Keep the last pillar on disk, for use while the master is away."),
     key("mine_functions", Agent, Mapping, "", "Functions whose results other agents may read."),
+    key("mine_enabled", Agent, Flag, "true", "With `false`, `mine_functions` is ignored."),
     key("mine_interval", Agent, Int(1, i64::MAX), "60", "Minutes between runs of `mine_functions`."),
     key("beacons", Agent, Mapping, "", "What to watch on the device; see [Beacons](#beacons)."),
     key("file_cache_size", Agent, Size, "256MiB", "Room for files fetched from the master."),

@@ -82,6 +82,8 @@ impl Kind {
                 self.accept(if whole { time.as_secs().into() } else { time.as_secs_f64().into() })
             }
             (Self::Size, Value::Str(text)) => Some(parse_size(&text)?.into()),
+            // Salt's own files spell "not set" as an empty string.
+            (Self::OneOf(_) | Self::Path, Value::Str(text)) if text.is_empty() => Some(Value::Null),
             (Self::OneOf(choices), Value::Str(text)) => {
                 let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&text));
                 return choice.map(|choice| Value::from(*choice)).ok_or_else(|| {
@@ -103,10 +105,9 @@ impl Kind {
             (Self::Time, _) => seconds.is_some(),
             (Self::Period, _) => seconds.is_some_and(|seconds| seconds > 0.0),
             (Self::Size, Value::Int(bytes)) => *bytes >= 0,
-            (Self::Path, Value::Str(path)) => !path.is_empty(),
             (Self::Texts, Value::List(items)) => items.iter().all(|item| item.as_str().is_some()),
             (Self::Flag, Value::Bool(_))
-            | (Self::Text | Self::Texts, Value::Str(_))
+            | (Self::Text | Self::Texts | Self::Path, Value::Str(_))
             | (Self::List, Value::List(_))
             | (Self::Mapping, Value::Map(_))
             | (Self::Any, _) => true,

@@ -27,9 +27,7 @@ impl Config {
         let mut settings = reader.read_all(&conf_file)?;
         let at_key = |(key, problem): Fault| reader.blame(key, &problem, &conf_file);
 
-        if role == Role::Master {
-            convert_keep_jobs(&mut settings);
-        }
+        apply_other_spellings(&mut settings);
         fill_defaults(&mut settings, role).map_err(at_key)?;
         place_paths(&mut settings, machine, role, &conf_dir).map_err(at_key)?;
         for key in ["file_roots", "pillar_roots"] {
@@ -41,7 +39,8 @@ impl Config {
         config.set("__role", role.file_name());
         if role == Role::Agent {
             let cached = files::read_text(&conf_dir.join("minion_id"))?;
-            let id = agent_id(&config, &cached, machine).map_err(|problem| at_key(("id", problem)))?;
+            let id =
+                agent_id(&config, &cached, machine).map_err(|problem| at_key(("id", problem)))?;
             config.set("id", id);
             // A device that cannot be reached is better off with fewer grains than with no agent.
             if let Err(error) = add_grains_file(&mut config, &conf_dir.join("grains")) {
@@ -55,10 +54,24 @@ impl Config {
 /// A key, and what is wrong with it.
 type Fault = (&'static str, String);
 
-fn convert_keep_jobs(settings: &mut Map) {
+/// Folds the keys that only restate others into those, so that no reader need know of them.
+fn apply_other_spellings(settings: &mut Map) {
     let hours = settings.get("keep_jobs").and_then(Value::as_int);
-    if let Some(hours) = hours.filter(|_| !settings.contains("keep_jobs_seconds")) {
-        settings.insert("keep_jobs_seconds", hours.saturating_mul(3600));
+    let older = [
+        ("keep_jobs_seconds", hours.map(|hours| hours.saturating_mul(3600).into())),
+        ("random_master", settings.get("master_shuffle").cloned()),
+        ("saltenv", settings.get("environment").cloned()),
+    ];
+    for (key, value) in older {
+        if let Some(value) = value.filter(|_| !settings.contains(key)) {
+            settings.insert(key, value);
+        }
+    }
+    if settings.str("master_type") == Some("disable") {
+        settings.insert("file_client", "local");
+    }
+    if settings.get("mine_enabled") == Some(&false.into()) {
+        settings.remove("mine_functions");
     }
 }
 
@@ -104,7 +117,7 @@ fn expand_roots(roots: &mut Value) -> Result<(), Error> {
     for (_, folders) in roots.as_map_mut().into_iter().flat_map(Map::iter_mut) {
         let mut expanded = Vec::new();
         for folder in folders.as_list().unwrap_or_default().iter().filter_map(Value::as_str) {
-            if files::is_glob(folder) && !Path::new(folder).exists() {
+            if pinch_pattern::has_wildcards(folder) && !Path::new(folder).exists() {
                 expanded.extend(files::glob(".".as_ref(), folder)?);
             } else {
                 expanded.push(folder.into());

@@ -45,11 +45,12 @@ impl Machine {
     /// The configuration folder. One that was asked for must exist; a default need not.
     pub(crate) fn conf_dir(&self, asked: Option<&Path>) -> Result<PathBuf, Error> {
         if let Some(dir) = asked.or(self.config_dir.as_deref()) {
-            let problem = match dir.metadata().and_then(|found| Ok((found, std::path::absolute(dir)?))) {
-                Ok((found, dir)) if found.is_dir() => return Ok(dir.components().collect()),
-                Ok(_) => "is a file; name the folder that holds it".to_owned(),
-                Err(error) => format!("cannot open the configuration folder: {error}"),
-            };
+            let problem =
+                match dir.metadata().and_then(|found| Ok((found, std::path::absolute(dir)?))) {
+                    Ok((found, dir)) if found.is_dir() => return Ok(dir.components().collect()),
+                    Ok(_) => "is a file; name the folder that holds it".to_owned(),
+                    Err(error) => format!("cannot open the configuration folder: {error}"),
+                };
             return Err(Error::in_file(dir, problem));
         }
         let system = self.system_conf_dir();

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 /// Reads `90`, `1.5s`, `250ms`, `10m`, `1h30m`, `7d` or `2w`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    duration(text.trim()).ok_or_else(|| format!("{text:?} is not a time such as 30s, 10m, 2h or 7d"))
+    duration(text.trim())
+        .ok_or_else(|| format!("{text:?} is not a time such as 30s, 10m, 2h or 7d"))
 }
 
 fn duration(text: &str) -> Option<Duration> {
