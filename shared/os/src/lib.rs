@@ -4,3 +4,4 @@ pub mod accounts;
 pub mod child;
 pub mod durable;
 pub mod limits;
+pub mod logging;
