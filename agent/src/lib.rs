@@ -1,1 +1,3 @@
 //! The pinch agent: Salt for edge fleets, on the device.
+
+pub mod call;
