@@ -25,5 +25,6 @@ pub use declare::{Class, Declaration, Function, State};
 pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
 pub use output::{Collector, Output, TextStream};
+pub use pillar::pillar_answer;
 pub use registry::{Module, Registry};
 pub use step::{Report, Step};

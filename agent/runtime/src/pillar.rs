@@ -1,25 +1,97 @@
 //! The job's pillar, fetched when it is first needed.
+//!
+//! The request `pillar` takes `pillarenv` and `have`, the version of a pillar that the agent has
+//! saved. The answer is the pillar, or null if that version is current.
 
 use std::sync::Arc;
 
-use pinch_value::Map;
+use pinch_roots::Digest;
+use pinch_value::{Map, Value, map, merge};
 
-use crate::{Cx, Result};
+use crate::{Cx, ErrorKind, Result, args, fail, saved};
+
+/// Compiles a pillar from local roots. An agent built without states lacks it.
+const COMPILER: &str = "pillar.compile";
 
 #[derive(Default)]
 struct Pillar(Option<Arc<Map>>);
 
+fn version(pillar: &Value) -> Value {
+    Digest::of(pillar.repr().to_string().as_bytes()).version()
+}
+
+/// The master's answer to an agent that asks for its pillar and says what it has.
+pub fn pillar_answer(pillar: Map, have: Option<&Value>) -> Value {
+    let pillar = pillar.into();
+    if have.is_some_and(|have| !have.is_null() && *have == version(&pillar)) {
+        Value::Null
+    } else {
+        pillar
+    }
+}
+
 impl Cx {
+    /// If part of it could not be compiled, it has a list of reasons under `_errors`.
     pub fn pillar(&self) -> Result<Arc<Map>> {
         if let Some(pillar) = self.with(|known: &mut Pillar| known.0.clone()) {
             return Ok(pillar);
         }
-        let fetched = self.host().request("pillar", Map::new())?;
-        Ok(self.set_pillar(fetched.into_map().unwrap_or_default()))
+        Ok(self.set_pillar(self.load_pillar(None, None, Map::new())?))
     }
 
     /// Replaces the pillar for the rest of this job.
     pub fn set_pillar(&self, pillar: Map) -> Arc<Map> {
         self.with(|known: &mut Pillar| known.0.insert(Arc::new(pillar)).clone())
+    }
+
+    /// A fresh pillar with `overrides` merged over it. The job's own stays as it is.
+    pub fn load_pillar(
+        &self,
+        saltenv: Option<&str>,
+        pillarenv: Option<&str>,
+        overrides: Map,
+    ) -> Result<Map> {
+        let config = self.config();
+        let saltenv = saltenv.or(config.get("saltenv").as_str());
+        let pillarenv = pillarenv
+            .or(saltenv.filter(|_| config.flag("pillarenv_from_saltenv")))
+            .or(config.get("pillarenv").as_str());
+        let pillar = if !self.is_masterless() {
+            self.fetch_pillar(pillarenv)?
+        } else if self.registry().function(COMPILER).is_some() {
+            self.call(COMPILER, args![pillarenv])?
+        } else {
+            Map::new().into()
+        };
+        let Value::Map(mut pillar) = pillar else { fail!("the pillar that came is not a mapping") };
+        match config.str("pillar_source_merging_strategy") {
+            "overwrite" => pillar.extend(overrides),
+            _ => merge(&mut pillar, overrides, config.flag("pillar_merge_lists")),
+        }
+        Ok(pillar)
+    }
+
+    fn fetch_pillar(&self, pillarenv: Option<&str>) -> Result<Value> {
+        let name =
+            Digest::of(format!("{}\0{}", self.id(), pillarenv.unwrap_or_default()).as_bytes());
+        let path = self.config().path("cachedir").join("pillar").join(name.to_string());
+        let is_cached = self.config().flag("minion_pillar_cache");
+        let known = is_cached.then(|| saved::load(&path)).flatten();
+        let args = map! { "pillarenv" => pillarenv, "have" => known.as_ref().map(version) };
+        match (self.host().request("pillar", args), known) {
+            (Ok(Value::Null), Some(known)) => Ok(known),
+            (Err(error), Some(known)) if error.kind == ErrorKind::Offline => {
+                log::warn!("the master is away, so the cached pillar is used");
+                Ok(known)
+            }
+            (answer, _) => {
+                let pillar = answer?;
+                // A slip on the master must not cost the device its last good pillar.
+                if is_cached && pillar.as_map().is_some_and(|it| !it.contains("_errors")) {
+                    saved::save(&path, &pillar);
+                }
+                Ok(pillar)
+            }
+        }
     }
 }

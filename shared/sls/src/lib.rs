@@ -1,3 +1,6 @@
 //! The state compiler and the requisite engine.
 
+pub mod limits;
+pub mod pillar;
 pub mod render;
+pub mod top;

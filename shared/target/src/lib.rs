@@ -123,7 +123,7 @@ impl Target {
 impl Node {
     fn ids(ids: &mut dyn Iterator<Item = String>) -> Self {
         let mut set = BTreeSet::new();
-        ids.filter(|id| !id.is_empty()).for_each(|id| drop(set.insert(id)));
+        set.extend(ids.filter(|id| !id.is_empty()));
         Self::Ids(set)
     }
 

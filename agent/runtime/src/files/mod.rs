@@ -186,7 +186,8 @@ fn check_size(size: u64, url: &str) -> Result<()> {
     Ok(())
 }
 
-fn read_whole(path: &Path, url: &str) -> Result<Vec<u8>> {
+/// The contents of a local file of bounded size. `url` names it in an error.
+pub fn read_whole(path: &Path, url: &str) -> Result<Vec<u8>> {
     let file = File::open(path).doing("read", path.display())?;
     let size = file.metadata()?.len();
     check_size(size, url)?;
