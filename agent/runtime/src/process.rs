@@ -63,7 +63,7 @@ impl Command {
             path_prefix: None,
             cwd: None,
             stdin: None,
-            runas: None,
+            runas: cx.with(|default: &mut DefaultUser| default.0.clone()),
             group: None,
             umask: None,
             timeout: None,
@@ -268,6 +268,14 @@ impl Command {
         let groups = user.map_or(Ok(vec![gid]), |user| user.groups())?;
         Ok(Some(Identity { uid, gid, groups }))
     }
+}
+
+#[derive(Default)]
+struct DefaultUser(Option<String>);
+
+/// Sets the user for this job's commands that name none, and returns the one it replaces.
+pub fn set_default_user(cx: &Cx, user: Option<String>) -> Option<String> {
+    cx.with(|default: &mut DefaultUser| std::mem::replace(&mut default.0, user))
 }
 
 /// The account that `runas` names.

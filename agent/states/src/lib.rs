@@ -1,8 +1,22 @@
 //! State runs: rendering, running and the state functions.
 
+mod builtin;
+mod functions;
+pub mod limits;
 mod pillar;
 pub mod render;
+mod run;
 
 use pinch_runtime::Module;
+pub use run::{PAUSE, resume, take_paused};
 
-pub const MODULES: &[Module] = &[Module::Functions(pillar::FUNCTIONS)];
+pub const MODULES: &[Module] = &[
+    Module::Functions(functions::apply::FUNCTIONS),
+    Module::Functions(functions::show::FUNCTIONS),
+    Module::Functions(pillar::FUNCTIONS),
+    Module::States(builtin::cmd::STATES),
+    Module::States(builtin::environ::STATES),
+    Module::States(builtin::grains::STATES),
+    Module::States(builtin::module::STATES),
+    Module::States(builtin::test::STATES),
+];

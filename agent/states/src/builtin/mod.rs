@@ -1,0 +1,7 @@
+//! The states that need nothing but execution functions.
+
+pub mod cmd;
+pub mod environ;
+pub mod grains;
+pub mod module;
+pub mod test;

@@ -1,0 +1,10 @@
+//! The `state.*` execution functions.
+
+pub mod apply;
+mod options;
+mod session;
+pub mod show;
+mod tree;
+
+pub(crate) use options::Options;
+pub(crate) use session::Session;

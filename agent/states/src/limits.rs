@@ -1,0 +1,12 @@
+//! Bounds on state runs.
+
+use std::time::Duration;
+
+/// How long a run with `queue=True` waits for the one before it. It then fails, having run nothing.
+pub const QUEUE_WAIT: Duration = Duration::from_secs(12 * 60 * 60);
+
+/// How often a waiting run asks for the lock.
+pub const QUEUE_POLL: Duration = Duration::from_millis(50);
+
+/// Failed attempts that the comment of a state with `retry` describes. Later ones are counted.
+pub const ATTEMPTS_SHOWN: usize = 20;

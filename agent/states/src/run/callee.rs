@@ -1,0 +1,84 @@
+//! The function that a chunk calls, and which of the chunk's keys are its arguments.
+
+use pinch_runtime::{Callable, Cx, Param, ParamKind};
+use pinch_sls::compile::{Chunk, is_engine_argument};
+use pinch_value::{Map, Value, did_you_mean};
+
+use super::guard;
+
+/// Offered for a misspelt argument, beside the function's own.
+const COMMON_ARGUMENTS: &str = "check_cmd creates failhard listen listen_in names onchanges \
+    onchanges_in onfail onfail_in onlyif order prereq require require_in retry unless watch watch_in";
+
+pub(super) struct Callee {
+    pub name: String,
+    /// `None` for one of the user's own, which checks its arguments itself.
+    params: Option<&'static [Param]>,
+}
+
+/// Why a chunk cannot be called: each message names a file and a line.
+pub(crate) fn check(cx: &Cx, chunk: &Chunk) -> Vec<String> {
+    Callee::find(cx, chunk, &chunk.function).map_or_else(|why| vec![why], |it| it.check(chunk))
+}
+
+impl Callee {
+    /// A function of the chunk's module.
+    pub fn find(cx: &Cx, chunk: &Chunk, function: &str) -> Result<Self, String> {
+        let name = format!("{}.{function}", chunk.module);
+        let registry = cx.registry();
+        let own = registry.custom().map_or(Ok(false), |it| it.defines(cx, Callable::State, &name));
+        let why = match (own, registry.state(&name)) {
+            (Ok(true), _) => return Ok(Self { name, params: None }),
+            (_, Some(state)) => return Ok(Self { name, params: Some(state.declaration.params) }),
+            (Err(error), None) => format!(": {error}"),
+            (Ok(false), None) => {
+                did_you_mean(&name, registry.states().map(|it| it.declaration.name))
+            }
+        };
+        let sls = chunk.sls().map(|sls| format!(" in SLS '{sls}'")).unwrap_or_default();
+        Err(format!("{}: State '{name}' was not found{sls}{why}", chunk.place(None)))
+    }
+
+    fn named(&self) -> impl Iterator<Item = &'static Param> {
+        self.params.unwrap_or_default().iter().filter(|param| param.kind == ParamKind::One)
+    }
+
+    pub fn declares(&self, name: &str) -> bool {
+        self.named().any(|param| param.name == name)
+    }
+
+    fn takes_any(&self) -> bool {
+        self.params.is_none_or(|params| params.iter().any(|it| it.kind == ParamKind::Extra))
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        match name {
+            "state" | "fun" | "order" => false,
+            _ if self.declares(name) => true,
+            _ => self.takes_any() && (name == "name" || !is_engine_argument(name)),
+        }
+    }
+
+    pub fn arguments(&self, chunk: &Chunk) -> Map {
+        chunk.low.iter().filter(|(key, _)| key.as_str().is_none_or(|it| self.takes(it))).collect()
+    }
+
+    pub fn check(&self, chunk: &Chunk) -> Vec<String> {
+        let (state, id) = (&self.name, &chunk.id);
+        let is_known =
+            |key: &str| is_engine_argument(key) || self.takes(key) || guard::takes(&chunk.low, key);
+        let unknown =
+            chunk.low.keys().filter(|key| !key.as_str().map_or(self.takes_any(), is_known));
+        let unknown = unknown.map(Value::to_string).map(|key| {
+            let known = self.named().map(|it| it.name).chain(COMMON_ARGUMENTS.split(' '));
+            let (place, hint) = (chunk.place(Some(&key)), did_you_mean(&key, known));
+            format!("{place}: state {id:?}: {state} has no argument '{key}'{hint}")
+        });
+        let missing =
+            self.named().filter(|it| it.default.is_empty() && !chunk.low.contains(it.name));
+        let missing = missing.map(|param| {
+            format!("{}: Missing parameter {} for state {state}", chunk.place(None), param.name)
+        });
+        unknown.chain(missing).collect()
+    }
+}

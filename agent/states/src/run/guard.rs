@@ -1,0 +1,127 @@
+//! Conditions on a state: `onlyif`, `unless` and `creates` before it, and `check_cmd` after.
+//!
+//! They are checks, so a test run makes them too.
+
+use std::path::Path;
+
+use pinch_runtime::{Args, Cx, Error, ErrorKind, Result};
+use pinch_sls::compile::Chunk;
+use pinch_value::{Map, Value, map, traverse};
+
+use super::slot;
+
+/// The arguments of a state that its `onlyif` and `unless` commands share.
+const COMMAND_OPTIONS: [&str; 8] =
+    ["cwd", "env", "prepend_path", "runas", "shell", "success_retcodes", "timeout", "umask"];
+
+/// Whether a guard of this state has a use for an argument.
+pub(crate) fn takes(low: &Map, name: &str) -> bool {
+    COMMAND_OPTIONS.contains(&name) && (low.contains("onlyif") || low.contains("unless"))
+}
+
+/// Why the state is not to run, if a guard says so.
+pub(super) fn reason_to_skip(cx: &Cx, chunk: &Chunk) -> Result<Option<String>> {
+    let mut reasons = Vec::new();
+    for (guard, skips_when) in [("onlyif", false), ("unless", true)] {
+        let conditions = chunk.items(guard);
+        if conditions.is_empty() {
+            continue;
+        }
+        match all_hold(cx, conditions, &command_options(chunk)) {
+            Ok(holds) if holds == skips_when => {
+                reasons.push(format!("{guard} condition is {holds}"))
+            }
+            Ok(_) => {}
+            // As in Salt. In a test run the folder or the user may be yet to be made.
+            Err(Unknown::NotStarted(why)) => reasons.push(format!("{guard} could not run: {why}")),
+            Err(Unknown::Broken(why)) => return Err(Error::invalid(format!("{guard}: {why}"))),
+        }
+    }
+    let paths = chunk.items("creates");
+    if !paths.is_empty() && paths.iter().all(|path| Path::new(&path.to_string()).exists()) {
+        reasons.push(match paths {
+            [path] => format!("{path} exists"),
+            _ => "All files in creates exist".into(),
+        });
+    }
+    Ok((!reasons.is_empty()).then(|| reasons.join("\n")))
+}
+
+/// Whether every `check_cmd` succeeds; `None` if there is none.
+pub(super) fn verdict(cx: &Cx, chunk: &Chunk) -> Result<Option<bool>> {
+    let commands = chunk.items("check_cmd");
+    if commands.is_empty() {
+        return Ok(None);
+    }
+    match all_hold(cx, commands, &Map::new()) {
+        Ok(passed) => Ok(Some(passed)),
+        Err(Unknown::NotStarted(why) | Unknown::Broken(why)) => {
+            Err(Error::invalid(format!("check_cmd: {why}")))
+        }
+    }
+}
+
+/// Why a condition has no answer.
+enum Unknown {
+    NotStarted(Error),
+    Broken(Error),
+}
+
+fn command_options(chunk: &Chunk) -> Map {
+    let excluded = chunk.items("cmd_opts_exclude");
+    // A user's `shell` is the one they log in with, and often refuses to run anything.
+    let is_shared = |name: &&str| {
+        !(excluded.iter().any(|it| it.as_str() == Some(name))
+            || *name == "shell" && chunk.module == "user")
+    };
+    let names = COMMAND_OPTIONS.into_iter().filter(is_shared);
+    names.filter_map(|name| Some((name, chunk.low.get(name)?))).collect()
+}
+
+fn all_hold(cx: &Cx, conditions: &[Value], options: &Map) -> Result<bool, Unknown> {
+    for condition in conditions {
+        let holds = match condition {
+            Value::Bool(holds) => *holds,
+            Value::Str(line) => command_holds(cx, line, options)?,
+            Value::Map(call) => function_holds(cx, call.clone()).map_err(Unknown::Broken)?,
+            other => {
+                let message =
+                    format!("a condition is a command or has 'fun', not {}", other.kind());
+                return Err(Unknown::Broken(Error::invalid(message)));
+            }
+        };
+        if !holds {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn command_holds(cx: &Cx, line: &str, options: &Map) -> Result<bool, Unknown> {
+    let mut named = map! { "cmd" => line, "python_shell" => true, "ignore_retcode" => true };
+    named.extend(options);
+    match cx.call("cmd.retcode", Args::named(named)) {
+        Ok(code) => Ok(code == Value::Int(0)),
+        Err(error) if error.kind == ErrorKind::Failed => Err(Unknown::NotStarted(error)),
+        Err(error) => Err(Unknown::Broken(error)),
+    }
+}
+
+fn function_holds(cx: &Cx, mut call: Map) -> Result<bool> {
+    slot::fill(cx, &mut call)?;
+    let function = call.remove("fun").ok_or_else(|| Error::invalid("no 'fun' names a function"))?;
+    let path = call.remove("get_return");
+    let positional = match call.remove("args") {
+        Some(Value::List(positional)) => positional,
+        other => Vec::from_iter(other),
+    };
+    let returned = cx.call_with_code(&function.to_string(), Args { positional, named: call })?;
+    let answer = match path {
+        Some(path) => {
+            let root = map! { "" => returned.value };
+            traverse(&root, &format!(":{path}"), ":").is_some_and(Value::truthy)
+        }
+        None => returned.value.truthy(),
+    };
+    Ok(answer && returned.retcode == 0)
+}

@@ -1,0 +1,94 @@
+//! One state run at a time on a device.
+//!
+//! The lock is an `flock` on a folder, so taking it writes nothing, it works on a read-only disk,
+//! and it ends with its process however that ends.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use pinch_runtime::{Cx, Doing, Result, args};
+use pinch_value::Value;
+
+use crate::limits::QUEUE_POLL;
+
+const FOLDER: &str = "state-lock";
+
+/// Held until dropped.
+pub(crate) struct Lock(File);
+
+impl Lock {
+    /// Waits at most `patience` for another run to end; `None` if it has not.
+    pub fn take(cx: &Cx, patience: Duration) -> Result<Option<Self>> {
+        let folder = cx.config().path("cachedir").join(FOLDER);
+        // Where it cannot be made, it cannot be made by any run, and all lock the same ancestor.
+        let _ = pinch_os::durable::private_folder(&folder);
+        let file = open_nearest(&folder)?;
+        let deadline = Instant::now() + patience;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).doing("lock", folder.display());
+                }
+                // What is in the way may be only the glance of `state.running`.
+                Err(TryLockError::WouldBlock) => {
+                    let grace = if is_held(&file) { Duration::ZERO } else { 20 * QUEUE_POLL };
+                    if Instant::now() >= deadline + grace {
+                        return Ok(None);
+                    }
+                    std::thread::sleep(QUEUE_POLL);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough: a child between `fork` and `exec` shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+fn open_nearest(folder: &Path) -> Result<File> {
+    let nearest = folder.ancestors().find_map(|path| File::open(path).ok());
+    nearest.ok_or("no folder above it can be opened").doing("lock", folder.display())
+}
+
+/// Whether a run has the lock, as against another glance like this one.
+fn is_held(file: &File) -> bool {
+    let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    let _ = file.unlock();
+    is_held
+}
+
+/// A line about the run that has the lock, if one has.
+pub(crate) fn holder(cx: &Cx) -> Result<Option<String>> {
+    let file = open_nearest(&cx.config().path("cachedir").join(FOLDER))?;
+    if !is_held(&file) {
+        return Ok(None);
+    }
+    let pid = locker(&file).map_or(Value::from("unknown"), Value::from);
+    let jobs = cx.call("saltutil.running", args![]).unwrap_or_default();
+    let job = jobs.as_list().and_then(|jobs| jobs.iter().find(|job| job.get("pid") == Some(&pid)));
+    Ok(Some(match job.and_then(|job| job.get("fun").zip(job.get("jid"))) {
+        Some((fun, jid)) => {
+            format!("The function \"{fun}\" is running as PID {pid} with jid {jid}")
+        }
+        None => format!("The function \"state.apply\" is running as PID {pid}"),
+    }))
+}
+
+/// From lines such as `1: FLOCK ADVISORY WRITE 4242 08:01:131 0 EOF`. The device is not compared,
+/// since on overlays and btrfs it is not the one that `stat` gives.
+fn locker(file: &File) -> Option<u32> {
+    let inode = format!(":{}", file.metadata().ok()?.ino());
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
+            _ => None,
+        }
+    })
+}

@@ -1,0 +1,157 @@
+//! Runs a plan: does each task that the requisite engine gives, and writes each result as it comes.
+
+mod attempt;
+mod callee;
+mod guard;
+pub(crate) mod lock;
+mod pause;
+mod results;
+mod slot;
+
+use pinch_runtime::{Cx, Output, Report, Result, args};
+use pinch_sls::compile::Chunk;
+use pinch_sls::engine::{Outcome, Plan, Run, Skip, Task};
+use pinch_value::{Map, Value, map};
+
+use self::attempt::Attempt;
+pub(crate) use self::attempt::SKIP_WATCH;
+pub(crate) use self::callee::check;
+pub(crate) use self::guard::takes as guard_takes;
+pub use self::pause::{PAUSE, resume, take_paused};
+use self::results::Results;
+pub(crate) use self::slot::function_of as slot_function;
+use crate::functions::Options;
+
+/// Salt's return codes.
+pub(crate) const COMPILE_FAILED: i32 = 1;
+pub(crate) const STATE_FAILED: i32 = 2;
+pub(crate) const PILLAR_FAILED: i32 = 5;
+
+pub(crate) fn execute(cx: &Cx, options: &Options, plan: &Plan, out: &mut dyn Output) -> Result<()> {
+    let run = Run::new(plan, options.failhard, options.test);
+    let results = Results::begin(out, !options.test && pause::is_possible(cx, plan))?;
+    Runner { cx, options, plan, run, results }.finish()
+}
+
+struct Runner<'a> {
+    cx: &'a Cx,
+    options: &'a Options,
+    plan: &'a Plan,
+    run: Run<'a>,
+    results: Results<'a>,
+}
+
+impl Runner<'_> {
+    fn finish(mut self) -> Result<()> {
+        while let Some((chunk, task)) = self.run.poll() {
+            let (outcome, pauses) = self.perform(chunk, task)?;
+            self.run.handle(outcome);
+            if pauses {
+                self.pause();
+                break;
+            }
+        }
+        self.results.end(if self.run.has_succeeded() { 0 } else { STATE_FAILED })
+    }
+
+    /// Returns how it went, and whether the run is to pause here.
+    fn perform(&mut self, chunk: &Chunk, task: Task<'_>) -> Result<(Outcome, bool)> {
+        let started = self.results.now();
+        let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
+        let listener;
+        let (chunk, mut report) = match &task {
+            Task::Probe => return Ok((outcome(&attempt.probe()), false)),
+            Task::Skip(why) => (chunk, skipped(why)),
+            Task::Apply { watched } => (chunk, attempt.apply(watched)),
+            Task::React => {
+                listener = as_listener(chunk);
+                (&listener, attempt.react())
+            }
+        };
+        let pauses = report.extra.remove(PAUSE).is_some() && self.results.are_kept();
+        if !matches!(task, Task::Skip(_)) {
+            self.reload(chunk, &mut report);
+        }
+        let outcome = outcome(&report);
+        let mut result = self.results.describe(chunk, report, started);
+        self.fire_event(chunk, &mut result);
+        self.results.write(&chunk.tag(), result)?;
+        Ok((outcome, pauses))
+    }
+
+    /// Does what `reload_grains`, `reload_pillar` and `reload_modules` ask. Later states rely on
+    /// it, so its failure is the state's.
+    fn reload(&self, chunk: &Chunk, report: &mut Report) {
+        let asks = |name| chunk.low.get(name).is_some_and(Value::truthy);
+        let (grains, pillar) = (asks("reload_grains"), asks("reload_pillar"));
+        let mut reloaded = Ok(());
+        if grains {
+            reloaded = self.cx.call("saltutil.refresh_grains", args![]).map(drop);
+        }
+        if pillar {
+            reloaded = reloaded.and_then(|()| self.options.load_pillar(self.cx));
+        }
+        if let Err(error) = reloaded {
+            report.result = Some(false);
+            report.comment += &format!("\nReloading failed: {error}");
+        }
+        // A new package may be the library that one of the user's modules was waiting for.
+        let installs = matches!(&*chunk.module, "pkg" | "pip");
+        let changed = !report.changes.is_empty();
+        if changed && (installs || grains || pillar || asks("reload_modules"))
+            || asks("force_reload_modules")
+        {
+            self.cx.reload_custom();
+        }
+    }
+
+    fn fire_event(&self, chunk: &Chunk, result: &mut Map) {
+        let name = match chunk.low.get("fire_event") {
+            _ if self.cx.is_masterless() => return,
+            Some(Value::Str(name)) => name,
+            Some(Value::Bool(true)) => &chunk.name,
+            _ => return,
+        };
+        let (jid, id) = (self.cx.jid().unwrap_or("req"), self.cx.id());
+        let tag = format!("salt/state_result/{jid}/{id}/{name}");
+        if let Err(error) = self.cx.call("event.send", args![tag, map! { "ret" => result.clone() }])
+        {
+            let warning = Value::from(format!("The event was not sent: {error}"));
+            match result.slot("warnings") {
+                Value::List(warnings) => warnings.push(warning),
+                none => *none = vec![warning].into(),
+            }
+        }
+    }
+}
+
+fn outcome(report: &Report) -> Outcome {
+    Outcome { result: report.result, changed: !report.changes.is_empty() }
+}
+
+/// What the result of a listener is filed under.
+fn as_listener(chunk: &Chunk) -> Chunk {
+    let mut listener = chunk.clone();
+    listener.id.insert_str(0, "listener_");
+    listener.function = "mod_watch".into();
+    listener
+}
+
+/// Scripts and the highstate outputter match these comments.
+fn skipped(why: &Skip<'_>) -> Report {
+    let comment = match why {
+        Skip::Failed(requisites) => {
+            let name = |it: &&Chunk| format!("{}.{}", it.sls().unwrap_or_default(), it.id);
+            let mut names: Vec<String> = requisites.iter().map(name).collect();
+            names.sort_unstable();
+            names.dedup();
+            format!("One or more requisite failed: {}", names.join(", "))
+        }
+        Skip::NothingPending => "No changes detected".into(),
+        Skip::NoFailure => "State was not run because onfail req did not change".into(),
+        Skip::NoChanges => "State was not run because none of the onchanges reqs changed".into(),
+    };
+    let mut report = Report::new(why.outcome().result, comment, Map::new());
+    report.extra.insert("__state_ran__", false);
+    report
+}

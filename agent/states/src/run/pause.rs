@@ -1,0 +1,70 @@
+//! A run that stops, as for a reboot, and goes on in another process.
+//!
+//! A state in [`PAUSING`] asks for a pause by putting [`PAUSE`] among its report's extra keys. The
+//! run then ends its return with the results so far, and leaves a value for [`take_paused`].
+//! [`resume`] writes the whole return anew from that value: those results, and then the rest.
+
+use pinch_runtime::{Cx, Error, Output, Result};
+use pinch_sls::engine::{Plan, Run};
+use pinch_value::{Map, Value, map};
+
+use super::Runner;
+use super::results::Results;
+use crate::functions::{Options, Session};
+
+/// The key in [`Report::extra`](pinch_runtime::Report) that asks for a pause.
+pub const PAUSE: &str = "__pause__";
+
+/// Only a run with one of these states holds its results in memory.
+const PAUSING: [(&str, &str); 1] = [("system", "reboot")];
+
+const VERSION: i64 = 1;
+
+#[derive(Default)]
+struct Paused(Option<Value>);
+
+/// A run that a state or a function began cannot pause, since its caller could not go on.
+pub(super) fn is_possible(cx: &Cx, plan: &Plan) -> bool {
+    !cx.is_nested() && plan.ordered().any(|it| PAUSING.contains(&(&it.module, &it.function)))
+}
+
+impl Runner<'_> {
+    pub(super) fn pause(&mut self) {
+        let saved = map! {
+            "version" => VERSION,
+            "options" => self.options.given.clone(),
+            "plan" => self.plan.save(),
+            "run" => self.run.save(),
+            "results" => self.results.take_kept(),
+        };
+        self.cx.with(|paused: &mut Paused| paused.0 = Some(saved.into()));
+    }
+}
+
+/// What [`resume`] needs, if this job's state run has paused. It holds the states' arguments, so
+/// it is as secret as pillar.
+pub fn take_paused(cx: &Cx) -> Option<Value> {
+    cx.with(|paused: &mut Paused| paused.0.take())
+}
+
+/// Goes on with a paused run, once any other run has ended. It may pause again.
+pub fn resume(cx: &Cx, saved: &Value, out: &mut dyn Output) -> Result<()> {
+    let damaged = || Error::failed("the paused state run cannot be read; apply the states again");
+    let part = |name| saved.get(name).ok_or_else(damaged);
+    if part("version")?.as_int() != Some(VERSION) {
+        return Err(damaged());
+    }
+    let plan = Plan::restore(part("plan")?).ok_or_else(damaged)?;
+    let run = Run::restore(&plan, part("run")?).ok_or_else(damaged)?;
+    let earlier: &Map = part("results")?.as_map().ok_or_else(damaged)?;
+    let mut options = Options::new(cx, part("options")?.as_map().ok_or_else(damaged)?.clone())?;
+    options.queue = true;
+    let _session =
+        Session::to_run(cx, &options).map_err(|it| Error::failed(it.messages.join("\n")))?;
+
+    let mut results = Results::begin(out, true)?;
+    for (tag, result) in earlier {
+        results.write(&tag.to_string(), result.as_map().ok_or_else(damaged)?.clone())?;
+    }
+    Runner { cx, options: &options, plan: &plan, run, results }.finish()
+}
