@@ -9,6 +9,7 @@ const STANDARD_PREFIX: &str = "tag:yaml.org,2002:";
 pub(crate) fn construct(text: String, tag: Option<&str>, plain: bool) -> Result<Value, String> {
     let tag = match tag {
         None if !plain => return Ok(Value::Str(text)),
+        Some("!") if text.is_empty() => return Ok(Value::Str(text)),
         None | Some("!") => return Ok(resolve(&text).unwrap_or(Value::Str(text))),
         Some(tag) => tag,
     };
