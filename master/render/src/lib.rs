@@ -1,1 +1,18 @@
 //! Renders pillar, reactor and orchestration files in limited worker processes.
+//!
+//! Data from devices flows into these templates, so they never run in the master's daemon. A
+//! [`Pool`] starts the daemon's own program with [`WORKER_FLAG`], which must then call
+//! [`worker_main`]. A worker that crashes or passes a limit fails its one task and is replaced.
+
+pub mod limits;
+mod message;
+mod pool;
+mod process;
+mod tasks;
+mod worker;
+
+pub use pool::Pool;
+pub use tasks::has_pillar;
+pub use worker::worker_main;
+
+pub const WORKER_FLAG: &str = "--render-worker";

@@ -1,0 +1,74 @@
+//! The pool's handle on one worker process.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use pinch_config::Config;
+use pinch_os::child::{Placement, Setup};
+use pinch_value::pack::unpack;
+use pinch_value::{Value, map};
+use rustix::process::{Pid, Signal, kill_process_group};
+use smol::io::{AsyncReadExt, AsyncWriteExt};
+use smol::process::{Child, ChildStdin, ChildStdout, Command};
+
+use crate::limits::Limits;
+use crate::{WORKER_FLAG, message};
+
+/// Dropping it kills the worker.
+pub(crate) struct Worker {
+    child: Child,
+    requests: ChildStdin,
+    answers: ChildStdout,
+}
+
+impl Worker {
+    pub(crate) async fn start(config: &Config, limits: &Limits) -> io::Result<Self> {
+        // Unlike its path, this is still the running program after an upgrade has replaced it.
+        let mut command = std::process::Command::new("/proc/self/exe");
+        command.arg0("pinch-master").arg(WORKER_FLAG);
+        Setup { placement: Placement::Session, ..Setup::default() }.apply(&mut command);
+        let mut command = Command::from(command);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit());
+        let mut child = command.spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (requests, answers) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut worker = Self { child, requests, answers };
+        let setup = map! {
+            "config" => config.map().clone(),
+            "log_level" => log::max_level().to_level().map(|level| level.as_str()),
+            "memory_bytes" => limits.memory_bytes,
+        };
+        worker.requests.write_all(&message::encode(&setup.into())?).await?;
+        Ok(worker)
+    }
+
+    pub(crate) fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_status(), Ok(None))
+    }
+
+    /// Sends a task and reads its answer. After an error the worker is of no more use.
+    pub(crate) async fn ask(&mut self, request: &[u8], output_bytes: usize) -> io::Result<Value> {
+        self.requests.write_all(request).await?;
+        let mut header = message::Header::default();
+        self.answers.read_exact(&mut header).await?;
+        if message::length(header) > output_bytes {
+            let reason = format!("it is more than {output_bytes} bytes");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
+        }
+        let mut packed = vec![0; message::length(header)];
+        self.answers.read_exact(&mut packed).await?;
+        unpack(&packed, output_bytes)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Once it has been reaped, its number may be another's.
+        if self.is_alive()
+            && let Some(group) = Pid::from_raw(self.child.id().cast_signed())
+        {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The worker's side: takes tasks on stdin, one at a time, and answers on stdout.
+
+use std::io::{self, Read, Write};
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use pinch_config::Config;
+use pinch_value::Value;
+use pinch_value::limits::WHOLE_BYTES;
+use pinch_value::pack::unpack;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::{message, tasks};
+
+/// Serves a pool until it closes the pipe.
+pub fn worker_main() -> ExitCode {
+    match serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("a render worker stops: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve() -> io::Result<()> {
+    let config = set_up(receive()?)?;
+    let (sender, requests) = mpsc::sync_channel(0);
+    std::thread::Builder::new().spawn(move || {
+        while receive().is_ok_and(|request| sender.send(request).is_ok()) {}
+        // The master is gone, and nobody is left to stop a task that runs away.
+        std::process::exit(0);
+    })?;
+    for request in requests {
+        let Some([Value::Str(task), Value::Map(args)]) = message::pair(request) else {
+            return Err(io::Error::other("a request is malformed"));
+        };
+        let encode = |ok: bool, value| message::encode(&Value::List(vec![ok.into(), value]));
+        let result = tasks::run(&config, &task, args);
+        let answer = result.and_then(|value| encode(true, value).map_err(|it| it.to_string()));
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(&answer.or_else(|reason| encode(false, reason.into()))?)?;
+        stdout.flush()?;
+    }
+    Ok(())
+}
+
+fn receive() -> io::Result<Value> {
+    let (mut stdin, mut header) = (io::stdin().lock(), message::Header::default());
+    stdin.read_exact(&mut header)?;
+    let mut packed = Vec::new();
+    stdin.take(message::length(header) as u64).read_to_end(&mut packed)?;
+    unpack(&packed, WHOLE_BYTES)
+}
+
+fn set_up(setup: Value) -> io::Result<Config> {
+    let mut setup = setup.into_map().unwrap_or_default();
+    pinch_os::logging::start(setup.str("log_level").unwrap_or("quiet"))
+        .map_err(io::Error::other)?;
+    let memory = setup.get("memory_bytes").and_then(Value::as_int).map(i64::unsigned_abs);
+    // The heap and not the address space, which programs that templates run may reserve freely.
+    // A core dump would hold pillar.
+    for (resource, limit) in [(Resource::Data, memory), (Resource::Core, Some(0))] {
+        let Rlimit { current, maximum } = getrlimit(resource);
+        setrlimit(resource, Rlimit { current: limit.into_iter().chain(current).min(), maximum })?;
+    }
+    Ok(setup.remove("config").and_then(Value::into_map).unwrap_or_default().into())
+}
