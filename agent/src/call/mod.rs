@@ -20,6 +20,8 @@ use self::screen::Screen;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 64;
+/// What a shell reports for SIGPIPE.
+const CLOSED_PIPE: u8 = 141;
 const UNAVAILABLE: u8 = 255;
 
 /// An exit code, and what to say on stderr.
@@ -70,7 +72,7 @@ fn run() -> Result<u8, Stop> {
     let result = cx.run(function, Args { positional, named }, &mut screen);
     match screen.finish(result.is_ok()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe && result.is_err() => {
-            return Ok(FAILED);
+            return Ok(CLOSED_PIPE);
         }
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Stop::failed(error)),
         _ => result.map_err(|error| explain(&cx, function, &error))?,

@@ -1,1 +1,16 @@
-//! The operator's commands.
+//! The operator's commands: `pinch`, `pinch-key`, `pinch-run` and `pinch-cp`.
+//!
+//! They only ask and watch. Targeting, rollouts, keys and runners all run in the master, so ending
+//! a command never harms a job. Returns go to stdout and everything else to stderr.
+
+pub mod copy;
+mod exit;
+mod flags;
+mod generate;
+pub mod job;
+pub mod key;
+pub mod limits;
+mod master;
+pub mod runner;
+mod value;
+mod watch;

@@ -3,5 +3,6 @@
 pub mod accounts;
 pub mod child;
 pub mod durable;
+pub mod interrupt;
 pub mod limits;
 pub mod logging;

@@ -23,6 +23,11 @@ pub enum Format {
 impl Format {
     pub const NAMES: [&str; 8] =
         ["nested", "json", "yaml", "txt", "raw", "quiet", "key", "highstate"];
+
+    /// Whether any other line in the output would stop it from parsing.
+    pub fn is_for_programs(self) -> bool {
+        matches!(self, Self::Json | Self::Yaml | Self::Raw)
+    }
 }
 
 impl FromStr for Format {

@@ -9,7 +9,7 @@ use crate::limits::{BUFFER_BYTES, COLLECTED_BYTES};
 use crate::nested::Nested;
 use crate::tape::Tape;
 use crate::txt::Txt;
-use crate::{Format, Onto, Options, Render, highstate, key, yaml};
+use crate::{Format, Onto, Options, Render, harmless, highstate, key, yaml};
 
 /// Prints returns, one at a time: [`begin`](Self::begin), its tokens, [`end`](Self::end).
 pub struct Printer {
@@ -98,7 +98,7 @@ impl Printer {
         held.failed = failed;
         match stream {
             Some(stream) => self.page.close(stream, &held)?,
-            None if self.page.options.one_document => {
+            None if self.page.options.one_document && held.id.is_some() => {
                 self.waiting_bytes += held.tape.size() + size_of::<Return>();
                 self.waiting.push(held);
             }
@@ -118,6 +118,12 @@ impl Printer {
         self.begin(id, suited);
         value.emit(self)?;
         self.end(failed)
+    }
+
+    /// Prints a line of plain text between returns.
+    pub fn line(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.page.out(), "{}", harmless(text))?;
+        self.page.out().flush()
     }
 
     /// Prints whatever still waits, and ends the document.

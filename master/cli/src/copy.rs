@@ -1,0 +1,207 @@
+//! `pinch-cp`: sends files of any size to agents.
+//!
+//! The files are staged on the master for as long as this command runs, and one job has each agent
+//! fetch them.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, ValueHint};
+use pinch_config::parse_duration;
+use pinch_proto::control::ToMaster;
+use pinch_value::{Map, Value, map};
+
+use crate::exit::{self, Result, Stop};
+use crate::flags::{Call, General, OutputFlags, RolloutFlags, TargetFlags, given, seconds};
+use crate::generate;
+use crate::limits::{COPIED_ENTRIES, STAGED_PART_BYTES};
+use crate::master::Master;
+use crate::watch::{self, View};
+
+const EXAMPLES: &str = "\
+Examples:
+  pinch-cp '*' motd /etc/motd
+  pinch-cp -G role:kiosk firmware.img assets /var/lib/kiosk/ -b 10
+
+With several sources, a folder among them, or a DEST that is a folder or ends in a slash, the
+sources go into DEST. Folders are copied with all that they hold.";
+
+/// Sends files of any size to agents
+#[derive(Parser)]
+#[command(name = "pinch-cp", version, after_help = EXAMPLES, args_override_self = true)]
+#[command(override_usage = "pinch-cp [OPTIONS] TARGET SOURCE... DEST")]
+pub(crate) struct Flags {
+    /// Which agents; quote a glob, so that the shell leaves it alone
+    #[arg(required_unless_present = "completions")]
+    target: Option<String>,
+    /// Files and folders here, then an absolute path on the agents
+    #[arg(value_name = "SOURCE... DEST", value_hint = ValueHint::AnyPath)]
+    paths: Vec<PathBuf>,
+    /// Check on a target that has been silent this long
+    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Send in chunks, as is always done
+    #[arg(short = 'C', long)]
+    chunked: bool,
+    /// quiet, error, warning, info or debug
+    #[arg(short, long, value_name = "LEVEL")]
+    log_level: Option<String>,
+    #[command(flatten)]
+    general: General,
+    #[command(flatten)]
+    targets: TargetFlags,
+    /// An expression: 'G@os:Debian and not web1'
+    #[arg(long, conflicts_with = "TargetKind")]
+    compound: bool,
+    #[command(flatten)]
+    rollout: RolloutFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+pub fn main() -> ExitCode {
+    exit::main("pinch-cp", run)
+}
+
+fn run(flags: Flags) -> Result<u8> {
+    if let Some(shell) = flags.general.completions {
+        return generate::print_completions(shell, Flags::command());
+    }
+    let (Some(target), [sources @ .., dest], 2..) =
+        (&flags.target, &*flags.paths, flags.paths.len())
+    else {
+        return Err(Stop::usage("name a target, at least one source and a destination"));
+    };
+    if !dest.is_absolute() {
+        return Err(Stop::Usage(format!("{} is not an absolute path", dest.display())));
+    }
+    let entries = gather(sources)?;
+    let config = flags.general.load(flags.log_level.as_deref())?;
+    let mut master = Master::connect(&config)?;
+    let printer = flags.output.printer(&config, |options| {
+        options.one_document = true;
+        Ok(())
+    })?;
+    let mut request = flags.targets.request(target, flags.compound);
+    // A mistyped target should not cost an upload.
+    master.ask("targets", request.clone())?;
+    let staged = entries.iter().map(|entry| entry.stage(&mut master)).collect::<Result<Value>>()?;
+    request.extend(Call::new("cp.receive", vec![staged, dest.as_path().into()]).request());
+    request.extend(flags.rollout.request());
+    request.extend(given(map! { "timeout" => seconds(flags.timeout) }));
+    let view = View { to_file: flags.output.out_file.is_some(), ..View::default() };
+    watch::run(&mut master, request, printer, view)
+}
+
+/// A file or a folder to send.
+struct Entry {
+    path: PathBuf,
+    /// Its path below the destination.
+    name: PathBuf,
+    is_folder: bool,
+    mode: u32,
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Stop {
+    Stop::Failed(format!("cannot read {}: {error}", path.display()))
+}
+
+/// The sources and all that is in them, each folder before what it holds. Links are followed.
+fn gather(sources: &[PathBuf]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for source in sources {
+        let name = source.file_name().unwrap_or_default();
+        if !name.is_empty() && entries.iter().any(|known: &Entry| known.name == name) {
+            return Err(Stop::Usage(format!("two sources are named {}", name.display())));
+        }
+        walk(source, name.as_ref(), &mut Vec::new(), &mut entries)?;
+    }
+    Ok(entries)
+}
+
+/// `above` identifies the folders that lead here.
+fn walk(
+    path: &Path,
+    name: &Path,
+    above: &mut Vec<(u64, u64)>,
+    entries: &mut Vec<Entry>,
+) -> Result<()> {
+    if entries.len() == COPIED_ENTRIES {
+        return Err(Stop::Failed(format!("over {COPIED_ENTRIES} files; send an archive of them")));
+    }
+    let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    let (is_folder, identity) = (metadata.is_dir(), (metadata.dev(), metadata.ino()));
+    if above.contains(&identity) {
+        return Err(Stop::Failed(format!("{} links to a folder that holds it", path.display())));
+    }
+    // A pipe may be named as a source, but one met in a folder would be waited on for ever.
+    if !is_folder && !metadata.is_file() && !above.is_empty() {
+        return Err(Stop::Failed(format!("{} is not a regular file", path.display())));
+    }
+    let mode = metadata.permissions().mode() & 0o777;
+    entries.push(Entry { path: path.into(), name: name.into(), is_folder, mode });
+    if is_folder {
+        let list = |folder: fs::ReadDir| folder.map(|entry| Ok(entry?.file_name())).collect();
+        let mut children: Vec<_> =
+            fs::read_dir(path).and_then(list).map_err(|error| unreadable(path, error))?;
+        children.sort_unstable();
+        above.push(identity);
+        for child in children {
+            walk(&path.join(&child), &name.join(&child), above, entries)?;
+        }
+        above.pop();
+    }
+    Ok(())
+}
+
+impl Entry {
+    /// Gives a file's bytes to the master, and describes the entry for the agents.
+    fn stage(&self, master: &mut Master) -> Result<Map> {
+        let mut described = map! { "name" => self.name.as_path(), "mode" => self.mode };
+        if self.is_folder {
+            return Ok(described);
+        }
+        let mut file = File::open(&self.path).map_err(|error| unreadable(&self.path, error))?;
+        master.request("stage", Map::new())?;
+        let mut part = vec![0; STAGED_PART_BYTES];
+        while let length @ 1.. = file.read(&mut part).map_err(|it| unreadable(&self.path, it))? {
+            master.send(&ToMaster::Bytes, &part[..length])?;
+        }
+        master.send(&ToMaster::End, &[])?;
+        described.extend(master.answer()?.into_map().unwrap_or_default());
+        Ok(described)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_walked_in_order_and_a_loop_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let top = root.path().join("top");
+        fs::create_dir_all(top.join("a/empty")).unwrap();
+        fs::write(top.join("b"), "").unwrap();
+        let sources = [top.clone()];
+        let names: Vec<_> = gather(&sources).unwrap().into_iter().map(|it| it.name).collect();
+        assert_eq!(names, ["top", "top/a", "top/a/empty", "top/b"].map(PathBuf::from));
+
+        std::os::unix::fs::symlink(&top, top.join("a/back")).unwrap();
+        assert!(gather(&sources).err().unwrap().to_string().contains("links to a folder"));
+    }
+
+    #[test]
+    fn the_number_of_entries_is_bounded() {
+        let root = tempfile::tempdir().unwrap();
+        let sources = [root.path().to_owned()];
+        (1..COPIED_ENTRIES).for_each(|n| fs::write(root.path().join(n.to_string()), "").unwrap());
+        assert_eq!(gather(&sources).unwrap().len(), COPIED_ENTRIES);
+        fs::write(root.path().join("one more"), "").unwrap();
+        assert!(gather(&sources).is_err());
+    }
+}

@@ -1,0 +1,280 @@
+//! The groups of flags that several commands share.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueHint};
+use clap_complete::Shell;
+use pinch_config::{Config, Role, parse_duration};
+use pinch_output::{Destination, Format, Options, Printer, parse_switch};
+use pinch_value::{Map, Value, map};
+
+use crate::exit::{Result, Stop};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options")]
+pub(crate) struct General {
+    /// The folder that holds the master file
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    config_dir: Option<PathBuf>,
+    /// Print completions for a shell
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<Shell>,
+}
+
+impl General {
+    pub(crate) fn load(&self, log_level: Option<&str>) -> Result<Config> {
+        pinch_os::logging::start(log_level.unwrap_or("warning")).map_err(Stop::usage)?;
+        let loaded =
+            Config::load(Role::Master, self.config_dir.as_deref()).map_err(Stop::failed)?;
+        // The master has warned of these already.
+        loaded.warnings.iter().for_each(|warning| log::info!("{warning}"));
+        Ok(loaded.config)
+    }
+}
+
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let names = Format::NAMES.map(PossibleValue::new).into_iter();
+    PossibleValuesParser::new(names.chain([PossibleValue::new("text").hide(true)]))
+        .try_map(|name| name.parse())
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct OutputFlags {
+    /// How returns are printed
+    #[arg(long, alias = "output", value_name = "FORMAT", value_parser = format_parser())]
+    out: Option<Format>,
+    /// Indent JSON or YAML by N; -1 puts it on one line
+    #[arg(long, alias = "output-indent", value_name = "N", allow_negative_numbers = true)]
+    out_indent: Option<i64>,
+    /// Write returns to FILE
+    #[arg(long, alias = "output-file", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub out_file: Option<PathBuf>,
+    /// Add to that file instead of replacing it
+    #[arg(long, alias = "output-file-append", requires = "out_file")]
+    out_file_append: bool,
+    /// Never use colour
+    #[arg(long, alias = "no-colour", conflicts_with = "force_color")]
+    no_color: bool,
+    /// Use colour even when not on a terminal
+    #[arg(long, alias = "force-colour")]
+    force_color: bool,
+}
+
+impl OutputFlags {
+    /// `adjust` has the last word on the options.
+    pub(crate) fn printer(
+        &self,
+        config: &Config,
+        adjust: impl FnOnce(&mut Options) -> Result<(), String>,
+    ) -> Result<Printer> {
+        let out = Destination::open(self.out_file.as_deref(), self.out_file_append)?;
+        let mut options =
+            Options::from_config(config.map(), out.is_terminal()).map_err(Stop::failed)?;
+        options.format = self.out.or(options.format);
+        options.palette.enabled = self.force_color || options.palette.enabled && !self.no_color;
+        if let Some(indent) = self.out_indent {
+            options.set_indent(indent).map_err(Stop::usage)?;
+        }
+        adjust(&mut options).map_err(Stop::usage)?;
+        Ok(Printer::new(Box::new(out), options))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct StateFlags {
+    /// full, terse, mixed, changes or filter; add _id to show IDs
+    #[arg(long, alias = "state_output", value_name = "MODE")]
+    state_output: Option<String>,
+    /// False hides steps that changed nothing
+    #[arg(long, alias = "state_verbose", value_name = "BOOL", value_parser = parse_switch)]
+    state_verbose: Option<bool>,
+    /// The same as --state-verbose=False
+    #[arg(long, conflicts_with = "state_verbose")]
+    output_diff: bool,
+}
+
+impl StateFlags {
+    pub(crate) fn apply(&self, options: &mut Options, call: &Call) -> Result<(), String> {
+        let states = &mut options.states;
+        states.verbose = self.state_verbose.unwrap_or(states.verbose) && !self.output_diff;
+        states.set_filter(&call.named, "terse", "exclude");
+        self.state_output.as_ref().map_or(Ok(()), |name| states.set_detail(name))
+    }
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Targets (a glob on ids unless one of these is given)")]
+struct TargetKind {
+    /// A list of ids: web1,web2
+    #[arg(short = 'L', long)]
+    list: bool,
+    /// A regular expression on ids
+    #[arg(short = 'E', long)]
+    pcre: bool,
+    /// A glob on a grain: os:Debian
+    #[arg(short = 'G', long)]
+    grain: bool,
+    /// A regular expression on a grain
+    #[arg(short = 'P', long)]
+    grain_pcre: bool,
+    /// A glob on a pillar key
+    #[arg(short = 'I', long)]
+    pillar: bool,
+    /// A regular expression on a pillar key
+    #[arg(short = 'J', long)]
+    pillar_pcre: bool,
+    /// An address or a subnet: 10.0.0.0/8
+    #[arg(short = 'S', long)]
+    ipcidr: bool,
+    /// A group from the master's nodegroups
+    #[arg(short = 'N', long)]
+    nodegroup: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct TargetFlags {
+    #[command(flatten)]
+    kind: TargetKind,
+    /// What separates a grain or pillar key from its value
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
+    /// Only N of the matching agents, picked at random, online ones first
+    #[arg(long, value_name = "N")]
+    subset: Option<NonZeroU32>,
+}
+
+impl TargetFlags {
+    /// `compound` is apart because `-C` means something else to `pinch-cp`.
+    pub(crate) fn request(&self, target: &str, compound: bool) -> Map {
+        let kinds = [
+            (compound, "compound"),
+            (self.kind.list, "list"),
+            (self.kind.pcre, "pcre"),
+            (self.kind.grain, "grain"),
+            (self.kind.grain_pcre, "grain_pcre"),
+            (self.kind.pillar, "pillar"),
+            (self.kind.pillar_pcre, "pillar_pcre"),
+            (self.kind.ipcidr, "ipcidr"),
+            (self.kind.nodegroup, "nodegroup"),
+        ];
+        let kind = kinds.into_iter().find(|(given, _)| *given).map_or("glob", |(_, kind)| kind);
+        given(map! {
+            "tgt" => target,
+            "tgt_type" => kind,
+            "delimiter" => self.delimiter.as_ref(),
+            "subset" => self.subset.map(NonZeroU32::get),
+        })
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Rollouts")]
+pub(crate) struct RolloutFlags {
+    /// Run on at most N targets, or N%, at a time
+    #[arg(short, long, alias = "batch-size", value_name = "N", value_parser = share)]
+    batch: Option<Value>,
+    /// Wait this long before a freed place in the batch is used again
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "batch")]
+    batch_wait: Option<Duration>,
+    /// Run on N targets first, and go on only if all of them succeed
+    #[arg(long, value_name = "N")]
+    canary: Option<NonZeroU32>,
+    /// Start no more targets once N, or N%, have failed
+    #[arg(long, value_name = "N", value_parser = share)]
+    max_failures: Option<Value>,
+    /// Start no more targets once one has failed
+    #[arg(long, conflicts_with = "max_failures")]
+    failhard: bool,
+    /// A shell command that must succeed on each target after the job
+    #[arg(long, value_name = "COMMAND")]
+    health_check: Option<String>,
+}
+
+impl RolloutFlags {
+    pub(crate) fn request(&self) -> Map {
+        given(map! {
+            "batch" => self.batch.clone(),
+            "batch_wait" => seconds(self.batch_wait),
+            "canary" => self.canary.map(NonZeroU32::get),
+            "max_failures" => self.max_failures.clone(),
+            "failhard" => self.failhard.then_some(true),
+            "health_check" => self.health_check.as_ref(),
+        })
+    }
+}
+
+/// A count of targets, or a percentage of them.
+fn share(text: &str) -> Result<Value, String> {
+    let percent = text.strip_suffix('%').or_else(|| text.strip_prefix('%'));
+    let share = match percent {
+        Some(number) => (number.parse::<f64>().ok())
+            .filter(|number| *number > 0.0 && *number <= 100.0)
+            .map(|number| format!("{number}%").into()),
+        None => text.parse::<NonZeroU32>().ok().map(|count| count.get().into()),
+    };
+    share.ok_or_else(|| "it must be a count from 1 or a percentage, such as 5 or 10%".into())
+}
+
+pub(crate) fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.as_ref().map(Duration::as_secs_f64)
+}
+
+/// Leaves out what was not given, so that the master's defaults hold.
+pub(crate) fn given(mut request: Map) -> Map {
+    request.retain(|_, value| !value.is_null());
+    request
+}
+
+/// A function or a runner, with its arguments.
+pub(crate) struct Call {
+    pub function: String,
+    pub positional: Vec<Value>,
+    pub named: Map,
+}
+
+impl Call {
+    /// Types each word as Salt does.
+    pub(crate) fn typed(function: &str, words: &[String]) -> Self {
+        let (positional, named) = pinch_yaml::parse_args(words);
+        Self { function: function.into(), positional, named }
+    }
+
+    pub(crate) fn new(function: &str, positional: Vec<Value>) -> Self {
+        Self { function: function.into(), positional, named: Map::new() }
+    }
+
+    pub(crate) fn request(mut self) -> Map {
+        if !self.named.is_empty() {
+            self.named.insert("__kwarg__", true);
+            self.positional.push(self.named.into());
+        }
+        given(map! { "fun" => self.function, "arg" => self.positional, "user" => user() })
+    }
+}
+
+/// Who is asking, as Salt's job cache spells it.
+fn user() -> Option<String> {
+    let through_sudo = std::env::var("SUDO_USER").ok().map(|name| format!("sudo_{name}"));
+    through_sudo.or_else(|| Some(pinch_os::accounts::current_user().ok()??.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_a_count_or_a_percentage_above_zero() {
+        assert_eq!(share("3"), Ok(3.into()));
+        assert_eq!(share("12.5%"), Ok("12.5%".into()));
+        assert_eq!(share("%10"), Ok("10%".into()));
+        for bad in ["", "0", "-1", "0%", "101%", "nan%", "1.5", "%"] {
+            assert!(share(bad).is_err(), "{bad}");
+        }
+    }
+}

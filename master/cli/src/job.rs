@@ -1,0 +1,167 @@
+//! `pinch`: runs a function on the agents that a target matches.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, ValueHint};
+use pinch_config::parse_duration;
+use pinch_value::map;
+
+use crate::exit::{self, Result, Stop};
+use crate::flags::{
+    Call, General, OutputFlags, RolloutFlags, StateFlags, TargetFlags, given, seconds,
+};
+use crate::generate;
+use crate::master::Master;
+use crate::watch::{self, View};
+
+const EXAMPLES: &str = "\
+Examples:
+  pinch '*' test.ping
+  pinch -G os:Debian cmd.run 'df -h /' --out=json --static
+  pinch 'kiosk*' state.apply --follow
+  pinch '*' state.apply -b 10% --canary 2 --max-failures 3 --health-check 'systemctl is-active app'
+  pinch 'boat*' state.apply --queue=7d --async
+  pinch web1 sys.doc cmd.run
+
+A TIME is seconds, or has units: 90, 10m, 1h30m, 7d.
+Exits 0 if every target succeeded, 1 if not (in a rollout, the job's highest code), 2 if nothing
+matched and 64 for bad usage.";
+
+/// Runs a function on the agents that a target matches
+#[derive(Parser)]
+#[command(name = "pinch", version, after_help = EXAMPLES, args_override_self = true)]
+#[command(override_usage = "pinch [OPTIONS] TARGET FUNCTION [ARGUMENTS]...")]
+pub(crate) struct Flags {
+    /// Which agents; quote a glob, so that the shell leaves it alone
+    #[arg(required_unless_present_any = ["doc", "generate", "completions"])]
+    target: Option<String>,
+    /// Such as test.ping; sys.list_functions names them all
+    #[arg(required_unless_present_any = ["doc", "generate", "completions", "preview_target"])]
+    function: Option<String>,
+    /// Values and name=value pairs, read as YAML; put -- before any that start with a dash
+    #[arg(allow_negative_numbers = true)]
+    arguments: Vec<String>,
+    /// Print the job's id and do not wait
+    #[arg(long = "async", conflicts_with_all = ["follow", "summary"])]
+    detach: bool,
+    /// Hold the job this long for targets that are offline
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    queue: Option<Duration>,
+    /// Check on a target that has been silent this long
+    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Stop the job on a target where it has run this long
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    deadline: Option<Duration>,
+    /// Print the help of FUNCTION, or of every function
+    #[arg(short, long, alias = "documentation")]
+    doc: bool,
+    /// quiet, error, warning, info or debug
+    #[arg(short, long, value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// Write man pages and completions for all the commands into DIR
+    #[arg(long, value_name = "DIR", exclusive = true, value_hint = ValueHint::DirPath)]
+    generate: Option<PathBuf>,
+    #[command(flatten)]
+    general: General,
+
+    #[command(flatten)]
+    targets: TargetFlags,
+    /// An expression: 'G@os:Debian and not web1'
+    #[arg(short = 'C', long, conflicts_with = "TargetKind")]
+    compound: bool,
+    /// List the matching agents and run nothing
+    #[arg(long)]
+    preview_target: bool,
+
+    #[command(flatten)]
+    rollout: RolloutFlags,
+
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    states: StateFlags,
+    /// Print all returns as one document
+    #[arg(short = 's', long = "static")]
+    one_document: bool,
+    /// Show output while it is being written
+    #[arg(long)]
+    follow: bool,
+    /// Count who returned and who failed
+    #[arg(long)]
+    summary: bool,
+    /// Print the job's id
+    #[arg(long)]
+    show_jid: bool,
+    /// Print the job's id, and name targets in the summary
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print nothing for targets that are offline or lost
+    #[arg(long)]
+    hide_timeout: bool,
+    /// Show the progress bar even when stdout is piped
+    #[arg(short, long, conflicts_with = "follow")]
+    progress: bool,
+}
+
+pub fn main() -> ExitCode {
+    exit::main("pinch", run)
+}
+
+fn run(flags: Flags) -> Result<u8> {
+    if let Some(shell) = flags.general.completions {
+        return generate::print_completions(shell, Flags::command());
+    }
+    if let Some(folder) = &flags.generate {
+        return generate::write_all(folder);
+    }
+    let call = flags.call()?;
+    let config = flags.general.load(flags.log_level.as_deref())?;
+    let mut master = Master::connect(&config)?;
+    let mut printer = flags.output.printer(&config, |options| {
+        options.one_document = flags.one_document;
+        flags.states.apply(options, &call)
+    })?;
+    let mut request = flags.targets.request(flags.target.as_deref().unwrap_or("*"), flags.compound);
+    if flags.preview_target {
+        let ids = master.ask("targets", request)?;
+        printer.print(None, None, &ids, false)?;
+        return Ok(0);
+    }
+    request.extend(call.request());
+    request.extend(flags.rollout.request());
+    request.extend(given(map! {
+        "timeout" => seconds(flags.timeout),
+        "deadline" => seconds(flags.deadline),
+        "queue" => seconds(flags.queue),
+        "follow" => flags.follow.then_some(true),
+    }));
+    if flags.detach {
+        return watch::detach(&mut master, request, printer);
+    }
+    watch::run(&mut master, request, printer, flags.view())
+}
+
+impl Flags {
+    fn call(&self) -> Result<Call> {
+        match self.function.as_deref() {
+            named if self.doc => {
+                let named = named.filter(|name| *name != "sys.doc").map(str::to_owned);
+                let names: Vec<_> = named.into_iter().chain(self.arguments.clone()).collect();
+                Ok(Call::typed("sys.doc", &names))
+            }
+            Some(function) if function.contains(',') => Err(Stop::Usage(format!(
+                "'{function}' names several functions; run them one after another"
+            ))),
+            function => Ok(Call::typed(function.unwrap_or_default(), &self.arguments)),
+        }
+    }
+
+    fn view(&self) -> View {
+        let Self { verbose, show_jid, summary, hide_timeout, follow, progress, .. } = *self;
+        let to_file = self.output.out_file.is_some();
+        View { verbose, show_jid, summary, hide_timeout, follow, progress, to_file }
+    }
+}

@@ -1,0 +1,269 @@
+//! `pinch-key`: lists, accepts, rejects and deletes agents' keys.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser};
+use pinch_output::{Format, Options, Printer};
+use pinch_value::{Map, Value};
+
+use crate::exit::{self, Result, Stop};
+use crate::flags::{Call, General, OutputFlags};
+use crate::generate;
+use crate::master::Master;
+
+const ACCEPTED: &str = "minions";
+const PENDING: &str = "minions_pre";
+const REJECTED: &str = "minions_rejected";
+const DENIED: &str = "minions_denied";
+
+const EXAMPLES: &str = "\
+Examples:
+  pinch-key                  list every key
+  pinch-key -f pi-kitchen    print a fingerprint, to compare with the device's
+  pinch-key -a 'pi-*'        accept the pending keys that match
+  pinch-key -y -d old-kiosk  delete a key and close its connection
+  pinch-key -f master.pub    print the fingerprint for the agents' master_finger
+
+A MATCH is an id, a glob, or a comma-separated list of them.";
+
+/// Lists, accepts, rejects and deletes agents' keys
+#[derive(Parser)]
+#[command(name = "pinch-key", version, after_help = EXAMPLES)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    action: Action,
+    /// Also accept rejected keys, or reject accepted ones
+    #[arg(long, help_heading = "Options")]
+    include_all: bool,
+    /// Also accept rejected keys
+    #[arg(long, help_heading = "Options")]
+    include_rejected: bool,
+    /// Also reject accepted keys
+    #[arg(long, help_heading = "Options")]
+    include_accepted: bool,
+    /// Also accept or reject denied keys
+    #[arg(long, help_heading = "Options")]
+    include_denied: bool,
+    /// Do not ask before a change
+    #[arg(short, long, help_heading = "Options")]
+    yes: bool,
+    /// Print nothing but questions and errors
+    #[arg(short, long, help_heading = "Options")]
+    quiet: bool,
+    #[command(flatten)]
+    general: General,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Actions")]
+struct Action {
+    /// List the keys in one state: accepted, unaccepted, rejected, denied or all
+    #[arg(short, long, value_name = "STATE", value_parser = states)]
+    list: Option<&'static [&'static str]>,
+    /// List every key; the default
+    #[arg(short = 'L', long)]
+    list_all: bool,
+    /// Accept the pending keys that match
+    #[arg(short, long, value_name = "MATCH")]
+    accept: Option<String>,
+    /// Accept every pending key
+    #[arg(short = 'A', long)]
+    accept_all: bool,
+    /// Reject the pending keys that match
+    #[arg(short, long, value_name = "MATCH")]
+    reject: Option<String>,
+    /// Reject every pending key
+    #[arg(short = 'R', long)]
+    reject_all: bool,
+    /// Delete the keys that match
+    #[arg(short, long, value_name = "MATCH")]
+    delete: Option<String>,
+    /// Delete every key
+    #[arg(short = 'D', long)]
+    delete_all: bool,
+    /// Print the fingerprints of the keys that match
+    #[arg(short, long, value_name = "MATCH")]
+    finger: Option<String>,
+    /// Print every fingerprint, the master's too
+    #[arg(short = 'F', long)]
+    finger_all: bool,
+    /// Print the public keys that match
+    #[arg(short, long, value_name = "MATCH")]
+    print: Option<String>,
+    /// Print every public key
+    #[arg(short = 'P', long)]
+    print_all: bool,
+}
+
+/// Salt goes by a state's first letters.
+fn states(name: &str) -> Result<&'static [&'static str], String> {
+    let starts = |start| name.to_ascii_lowercase().starts_with(start);
+    match () {
+        () if starts("acc") => Ok(&[ACCEPTED]),
+        () if starts("pre") || starts("un") => Ok(&[PENDING]),
+        () if starts("rej") => Ok(&[REJECTED]),
+        () if starts("den") => Ok(&[DENIED]),
+        () if starts("all") => Ok(&[ACCEPTED, PENDING, REJECTED, DENIED]),
+        () => Err("it must be accepted, unaccepted, rejected, denied or all".into()),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Accept,
+    Reject,
+    Delete,
+}
+
+impl Change {
+    /// The runner that makes it, and its past tense.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Accept => ("key.accept_dict", "accepted"),
+            Self::Reject => ("key.reject_dict", "rejected"),
+            Self::Delete => ("key.delete_dict", "deleted"),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    exit::main("pinch-key", run)
+}
+
+fn run(flags: Flags) -> Result<u8> {
+    if let Some(shell) = flags.general.completions {
+        return generate::print_completions(shell, Flags::command());
+    }
+    let config = flags.general.load(None)?;
+    let master = Master::connect(&config)?;
+    let printer = flags.output.printer(&config, |options| {
+        options.format = if flags.quiet { Some(Format::Quiet) } else { options.format };
+        Ok(())
+    })?;
+    let mut keys = Keys { master, printer, flags: &flags };
+    let action = &flags.action;
+    let chosen = |one: &Option<String>, all: bool| one.clone().or(all.then(|| "*".into()));
+    if let Some(pattern) = chosen(&action.accept, action.accept_all) {
+        keys.change(Change::Accept, &pattern)?;
+    } else if let Some(pattern) = chosen(&action.reject, action.reject_all) {
+        keys.change(Change::Reject, &pattern)?;
+    } else if let Some(pattern) = chosen(&action.delete, action.delete_all) {
+        keys.change(Change::Delete, &pattern)?;
+    } else if let Some(pattern) = chosen(&action.finger, action.finger_all) {
+        keys.show("key.finger", &pattern)?;
+    } else if let Some(pattern) = chosen(&action.print, action.print_all) {
+        keys.show("key.print", &pattern)?;
+    } else {
+        keys.list(action.list)?;
+    }
+    Ok(0)
+}
+
+struct Keys<'a> {
+    master: Master,
+    printer: Printer,
+    flags: &'a Flags,
+}
+
+impl Keys<'_> {
+    fn call(&mut self, runner: &str, argument: Option<Value>) -> Result<Map> {
+        let request = Call::new(runner, argument.into_iter().collect()).request();
+        Ok(self.master.ask("run", request)?.into_map().unwrap_or_default())
+    }
+
+    fn print(&mut self, keys: Map) -> Result<()> {
+        Ok(self.printer.print(None, Some("key"), &keys.into(), false)?)
+    }
+
+    fn list(&mut self, states: Option<&[&str]>) -> Result<()> {
+        let mut keys = self.call("key.list_all", None)?;
+        if let Some(states) = states {
+            keys.retain(|state, _| states.contains(&state.as_str().unwrap_or_default()));
+        }
+        self.print(keys)
+    }
+
+    fn show(&mut self, runner: &str, pattern: &str) -> Result<()> {
+        let keys = self.call(runner, Some(pattern.into()))?;
+        if keys.is_empty() {
+            exit::notice(&format!("The key glob '{pattern}' does not match any keys."));
+        }
+        self.print(keys)
+    }
+
+    /// The states that a change applies to, each with its name for people.
+    fn scope(&self, change: Change) -> Vec<(&'static str, &'static str)> {
+        let (flags, all) = (self.flags, change == Change::Delete);
+        let accepted = change == Change::Reject && (flags.include_accepted || flags.include_all);
+        let rejected = change == Change::Accept && (flags.include_rejected || flags.include_all);
+        let states = [
+            (true, (PENDING, "unaccepted")),
+            (all || accepted, (ACCEPTED, "accepted")),
+            (all || rejected, (REJECTED, "rejected")),
+            (all || flags.include_denied, (DENIED, "denied")),
+        ];
+        states.into_iter().filter_map(|(included, state)| included.then_some(state)).collect()
+    }
+
+    /// Changes exactly the keys that were shown, whatever has arrived while the operator read them.
+    fn change(&mut self, change: Change, pattern: &str) -> Result<()> {
+        let (scope, (runner, done)) = (self.scope(change), change.words());
+        let mut keys = self.call("key.name_match", Some(pattern.into()))?;
+        keys.retain(|state, _| scope.iter().any(|(wanted, _)| state.as_str() == Some(wanted)));
+        let mut talk = self.conversation();
+        let changed = if keys.is_empty() {
+            let states = either(&scope.iter().map(|(_, name)| *name).collect::<Vec<_>>());
+            talk.line(&format!("The key glob '{pattern}' does not match any {states} keys."))?;
+            keys
+        } else {
+            talk.line(&format!("The following keys are going to be {done}:"))?;
+            talk.print(None, None, &keys.clone().into(), false)?;
+            if !self.flags.yes && !confirm(change != Change::Delete)? {
+                return Ok(());
+            }
+            self.call(runner, Some(keys.into()))?
+        };
+        for id in changed.values().filter_map(Value::as_list).flatten() {
+            talk.line(&format!("Key for minion {id} {done}."))?;
+        }
+        if self.wants_document() { self.print(changed) } else { Ok(()) }
+    }
+
+    fn wants_document(&self) -> bool {
+        self.printer.format(None).is_for_programs() || self.flags.output.out_file.is_some()
+    }
+
+    /// Where the words around a change go: stdout as in Salt, unless a program reads that.
+    fn conversation(&self) -> Printer {
+        let out: Box<dyn Write> = match () {
+            () if self.flags.quiet && self.flags.yes => Box::new(io::sink()),
+            () if self.flags.quiet || self.wants_document() => Box::new(io::stderr()),
+            () => Box::new(io::stdout()),
+        };
+        let palette = self.printer.options().palette;
+        Printer::new(out, Options { format: Some(Format::Key), palette, ..Options::default() })
+    }
+}
+
+/// "a", "a or b", "a, b or c".
+fn either(names: &[&str]) -> String {
+    match names {
+        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// Asks whether to go on. Enter alone gives `default`; the end of the input is no answer.
+fn confirm(default: bool) -> Result<bool> {
+    write!(io::stderr(), "Proceed? {} ", if default { "[n/Y]" } else { "[N/y]" })?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        writeln!(io::stderr())?;
+        return Err(Stop::failed("no answer, so nothing was changed; -y skips the question"));
+    }
+    Ok(answer.trim().chars().next().map_or(default, |first| first.eq_ignore_ascii_case(&'y')))
+}
