@@ -1,5 +1,28 @@
 //! The execution functions that every agent has.
 
+mod cmd;
+mod disk;
+mod environ;
+pub mod grains;
+mod kernel;
+pub mod limits;
+mod network;
+mod random;
+mod status;
+mod sys;
+mod test;
+
 use pinch_runtime::Module;
 
-pub const MODULES: &[Module] = &[];
+pub const MODULES: &[Module] = &[
+    Module::Functions(test::FUNCTIONS),
+    Module::Functions(cmd::FUNCTIONS),
+    Module::Functions(disk::FUNCTIONS),
+    Module::Functions(environ::FUNCTIONS),
+    Module::Functions(grains::FUNCTIONS),
+    Module::Functions(grains::edit::FUNCTIONS),
+    Module::Functions(network::FUNCTIONS),
+    Module::Functions(random::FUNCTIONS),
+    Module::Functions(status::FUNCTIONS),
+    Module::Functions(sys::FUNCTIONS),
+];

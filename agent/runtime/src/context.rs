@@ -91,6 +91,14 @@ impl Cx {
         &self.0.host
     }
 
+    /// Tells the agent's daemon of a change, if one is running.
+    pub fn tell_daemon(&self, name: &str, args: Map) -> Result<()> {
+        match self.host().daemon(name, args) {
+            Err(error) if error.kind != ErrorKind::Offline => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether files and pillar come from this device's own roots and not from a master.
     pub fn is_masterless(&self) -> bool {
         self.0.config.str("file_client") == "local"

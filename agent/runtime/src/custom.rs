@@ -59,6 +59,9 @@ pub trait Custom: Sync {
     /// Syncs every kind of module, and uses them for the rest of this job.
     fn sync(&self, cx: &Cx, saltenvs: &[String]) -> Result<()>;
 
+    /// What the `_grains` modules give. One that fails is logged and left out.
+    fn grains(&self, cx: &Cx) -> Map;
+
     /// Makes this job load its modules afresh.
     fn reload(&self, cx: &Cx);
 

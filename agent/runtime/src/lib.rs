@@ -15,7 +15,7 @@ mod output;
 mod pillar;
 pub mod process;
 mod registry;
-mod saved;
+pub mod saved;
 mod step;
 
 pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Param, ParamKind, Rest, parameter_name};

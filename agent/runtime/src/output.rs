@@ -91,6 +91,13 @@ impl<'a> TextStream<'a> {
         Self { out, overflow: None }
     }
 
+    /// Counts bytes that were dropped before they came here. What follows is the tail.
+    pub fn skip(&mut self, bytes: u64) {
+        let (tail, seen) = self.overflow.get_or_insert_default();
+        tail.clear();
+        *seen += bytes;
+    }
+
     pub fn finish(self) -> io::Result<()> {
         let Some((mut tail, seen)) = self.overflow else {
             return self.out.token(Token::Text(b""));

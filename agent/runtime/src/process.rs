@@ -5,6 +5,7 @@
 
 mod environment;
 mod running;
+mod words;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -19,6 +20,7 @@ use rustix::process::{getegid, geteuid};
 
 pub use environment::{Environment, environment, set_variable, which};
 pub use running::{Exit, Running};
+pub use words::{interpreter, split_words};
 
 use crate::limits::{CAPTURE_BYTES, TAIL_BYTES};
 use crate::{Cx, Doing, Error, Result, fail};

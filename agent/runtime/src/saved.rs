@@ -1,4 +1,4 @@
-//! Answers of the master that are kept on disk. Losing one costs only a fetch.
+//! Values that are kept on disk, such as answers of the master. Losing one costs only a fetch.
 
 use std::fs;
 use std::path::Path;
@@ -12,13 +12,13 @@ use crate::limits::CACHED_VALUE_BYTES;
 const FORMAT: u8 = 1;
 
 /// `None` if the file is missing, damaged or of another format.
-pub(crate) fn load(path: &Path) -> Option<Value> {
+pub fn load(path: &Path) -> Option<Value> {
     let bytes = fs::read(path).ok()?;
     unpack(bytes.strip_prefix(&[FORMAT])?, CACHED_VALUE_BYTES).ok()
 }
 
 /// Only the owner can read the file. A disk that refuses it does not fail the job.
-pub(crate) fn save(path: &Path, value: &Value) {
+pub fn save(path: &Path, value: &Value) {
     let saved = pack(value).and_then(|packed| {
         path.parent().map_or(Ok(()), durable::private_folder)?;
         durable::write(path, &[&[FORMAT], packed.as_slice()].concat(), 0o600)

@@ -67,7 +67,7 @@ fn run() -> Result<u8, Stop> {
     let mut screen = open_screen(&flags, &config, &named, metadata)?;
 
     let host = host::host(&config).map_err(Stop::failed)?;
-    let grains = Arc::new(config.get("grains").as_map().cloned().unwrap_or_default());
+    let grains = Arc::new(pinch_modules::grains::collect(&config));
     let cx = Cx::new(config, grains, pinch_catalog::REGISTRY, host, None);
     let result = cx.run(function, Args { positional, named }, &mut screen);
     match screen.finish(result.is_ok()) {

@@ -42,10 +42,6 @@ impl Config {
             let id =
                 agent_id(&config, &cached, machine).map_err(|problem| at_key(("id", problem)))?;
             config.set("id", id);
-            // A device that cannot be reached is better off with fewer grains than with no agent.
-            if let Err(error) = add_grains_file(&mut config, &conf_dir.join("grains")) {
-                reader.warnings.push(format!("{error}; its grains are left out"));
-            }
         }
         Ok(Loaded { config, warnings: reader.warnings })
     }
@@ -141,11 +137,4 @@ fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, 
     }
     let suffix = format!(".{}", config.str("append_domain").trim_start_matches('.'));
     Ok(if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix })
-}
-
-fn add_grains_file(config: &mut Config, file: &Path) -> Result<(), Error> {
-    let (mut grains, _) = files::parse(file, &files::read_text(file)?)?;
-    grains.extend(config.get("grains").as_map().into_iter().flatten());
-    config.set("grains", grains);
-    Ok(())
 }

@@ -123,10 +123,9 @@ fn drop_ins_merge_with_each_other_and_replace_the_main_file() {
         ("etc/pinch/minion.d/.20.conf", "not: [yaml"),
         ("etc/pinch/minion.d/20.conf.bak", "not: [yaml"),
         ("etc/pinch/more/last", "master: c\ninclude: ../more/last"),
-        ("etc/pinch/grains", "site: file\nfloor: 2"),
     ]);
     let config = board.config(Role::Agent);
-    let grains = map! { "roles" => vec!["a", "b"], "site" => "y", "floor" => 2 };
+    let grains = map! { "roles" => vec!["a", "b"], "site" => "y" };
     assert_eq!(config.get("grains"), &grains.into());
     assert_eq!(config.str("master"), "c");
     let warning = "minion:3: include names \"absent\", which does not exist";
@@ -202,12 +201,6 @@ fn a_file_from_windows_reads_like_a_clean_one() {
     assert_eq!(config.get("grains"), &map! { "site" => "Zürich" }.into());
     board.write("etc/pinch/minion", b"master: a\nid: Z\xfcrich");
     assert!(board.load(Role::Agent).err().unwrap().starts_with("minion:2: is not UTF-8"));
-}
-
-#[test]
-fn a_broken_grains_file_does_not_stop_the_agent() {
-    let board = Board::with(&[("etc/pinch/grains", "site: [")]);
-    assert!(board.warnings(Role::Agent)[0].starts_with("grains:1: "));
 }
 
 #[test]

@@ -1,0 +1,136 @@
+//! Gathers a device's grains from `/proc`, `/sys` and `/etc`, with no subprocess.
+//!
+//! Later sources win: the core grains, those that users' `_grains` modules last gave, the `grains`
+//! file, and the configuration's `grains`.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use pinch_config::Config;
+use pinch_os::accounts;
+use pinch_runtime::process::split_words;
+use pinch_runtime::{Cx, Doing, Result, fail, saved};
+use pinch_value::{Map, Value, map};
+use sha2::{Digest, Sha256};
+
+use super::machine::Machine;
+use super::{addresses, distribution, hardware};
+
+/// The Salt release whose behaviour is followed. State trees choose their syntax by it.
+const SALT_RELEASE: [i32; 2] = [3008, 4];
+
+pub fn collect(config: &Config) -> Map {
+    layered(config, saved::load(&custom_path(config)).and_then(Value::into_map).unwrap_or_default())
+}
+
+/// Runs users' `_grains` modules and collects everything again, for this job and for the daemon.
+pub fn refresh(cx: &Cx) -> Result<()> {
+    reload(cx);
+    tell_daemon(cx, true)
+}
+
+/// As [`refresh`], for this job and for the next [`collect`].
+pub fn reload(cx: &Cx) {
+    let path = custom_path(cx.config());
+    let custom = cx.registry().custom().map(|custom| custom.grains(cx)).unwrap_or_default();
+    if saved::load(&path).and_then(Value::into_map).unwrap_or_default() != custom {
+        saved::save(&path, &custom.clone().into());
+    }
+    cx.set_grains(layered(cx.config(), custom));
+}
+
+pub(super) fn tell_daemon(cx: &Cx, refresh_pillar: bool) -> Result<()> {
+    cx.tell_daemon("grains.refresh", map! { "refresh_pillar" => refresh_pillar })
+}
+
+fn custom_path(config: &Config) -> PathBuf {
+    config.path("cachedir").join("custom-grains")
+}
+
+pub(super) fn file_path(config: &Config) -> PathBuf {
+    config.path("conf_dir").join("grains")
+}
+
+pub(super) fn read_file(path: &Path) -> Result<Map> {
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Map::new()),
+        read => read.doing("read", path.display())?,
+    };
+    match pinch_yaml::load(&text).doing("read", path.display())? {
+        Value::Map(grains) => Ok(grains),
+        Value::Null => Ok(Map::new()),
+        other => fail!("{} must hold a mapping, not {}", path.display(), other.kind()),
+    }
+}
+
+fn layered(config: &Config, custom: Map) -> Map {
+    let mut grains = core(config);
+    let file = read_file(&file_path(config)).unwrap_or_else(|error| {
+        log::warn!("{error}; its grains are left out");
+        Map::new()
+    });
+    grains.extend(custom.into_iter().chain(file));
+    grains.extend(config.get("grains").as_map().into_iter().flatten());
+    grains
+}
+
+fn core(config: &Config) -> Map {
+    let machine = Machine(Path::new("/"));
+    let uname = rustix::system::uname();
+    let [kernel, nodename, release, version, cpuarch] =
+        [uname.sysname(), uname.nodename(), uname.release(), uname.version(), uname.machine()]
+            .map(|text| text.to_string_lossy());
+    let mut grains = map! {
+        "id" => config.str("id"),
+        "server_id" => server_id(config.str("id")),
+        "master" => config.get("master"),
+        "machine_id" => machine.text("etc/machine-id"),
+        "kernel" => &*kernel,
+        "nodename" => &*nodename,
+        "kernelrelease" => &*release,
+        "kernelversion" => &*version,
+        "kernelparams" => kernel_parameters(&machine.text("proc/cmdline")),
+        "cpuarch" => &*cpuarch,
+        "pinchversion" => env!("CARGO_PKG_VERSION"),
+        "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
+        "saltversioninfo" => SALT_RELEASE.to_vec(),
+    };
+    grains.extend(distribution::grains(&machine, &cpuarch));
+    grains.extend(hardware::grains(&machine));
+    grains.extend(addresses::names(&machine, &nodename));
+    grains.extend(addresses::interfaces());
+    grains.extend(process());
+    grains
+}
+
+/// The low 31 bits of the id's hash, which database formulas use as a replica's number.
+fn server_id(id: &str) -> u32 {
+    Sha256::digest(id).last_chunk().map_or(0, |low| u32::from_be_bytes(*low)) & 0x7fff_ffff
+}
+
+fn kernel_parameters(line: &str) -> Value {
+    let pair = |word: &String| match word.split_once('=') {
+        Some((name, value)) => vec![Some(name), Some(value)].into(),
+        None => Value::from(vec![Some(word), None]),
+    };
+    split_words(line).unwrap_or_default().iter().map(pair).collect()
+}
+
+fn process() -> Map {
+    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let path = std::env::var("PATH").unwrap_or_default();
+    map! {
+        "uid" => uid,
+        "gid" => gid,
+        "username" => accounts::user_by_id(uid).ok().flatten().map(|user| user.name),
+        "groupname" => accounts::group_by_id(gid).ok().flatten().map(|group| group.name),
+        "pid" => std::process::id(),
+        "cwd" => std::env::current_dir().ok().as_deref(),
+        "shell" => crate::cmd::default_shell(),
+        "systempath" => path.split(':').collect::<Value>(),
+        "path" => &path,
+        "locale_info" => map! {
+            "defaultlanguage" => "C", "defaultencoding" => "UTF-8", "detectedencoding" => "utf-8",
+        },
+    }
+}

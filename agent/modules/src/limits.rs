@@ -1,0 +1,15 @@
+//! Bounds on the everyday functions.
+
+/// Blanks at the end of a command's output that are held back, to be stripped if nothing follows.
+/// Of a longer run, all but about this many stay in the output.
+pub const TRAILING_BLANK_BYTES: usize = 64 * 1024;
+
+/// A command's stderr that waits in memory while its stdout streams. More goes to a nameless file
+/// in the cache folder.
+pub const HELD_MEMORY_BYTES: usize = 256 * 1024;
+
+/// That file. Past this, or on a full disk, head and tail are kept and the gap is counted.
+pub const HELD_FILE_BYTES: u64 = 256 * 1024 * 1024;
+
+/// The characters of `random.get_str`. More is an error.
+pub const RANDOM_CHARS: u32 = 64 * 1024;

@@ -1,0 +1,108 @@
+//! Arithmetic on IP networks.
+
+use std::fmt::{self, Display};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use pinch_runtime::{Error, Result};
+
+/// A network, whose address has no host bits set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subnet {
+    pub address: IpAddr,
+    pub prefix: u8,
+}
+
+fn width(ip: IpAddr) -> u8 {
+    if ip.is_ipv4() { 32 } else { 128 }
+}
+
+fn bits(ip: IpAddr) -> u128 {
+    match ip {
+        IpAddr::V4(ip) => ip.to_bits().into(),
+        IpAddr::V6(ip) => ip.to_bits(),
+    }
+}
+
+/// The address with these bits in the family of `like`.
+fn with_bits(like: IpAddr, bits: u128) -> IpAddr {
+    match like {
+        IpAddr::V4(_) => Ipv4Addr::from_bits(bits as u32).into(),
+        IpAddr::V6(_) => Ipv6Addr::from_bits(bits).into(),
+    }
+}
+
+pub fn parse_ip(text: &str) -> Result<IpAddr> {
+    text.parse().map_err(|_| Error::invalid(format!("'{text}' is not an IP address")))
+}
+
+impl Subnet {
+    pub fn around(ip: IpAddr, prefix: u8) -> Self {
+        let host_bits = Self { address: ip, prefix }.host_bits();
+        Self { address: with_bits(ip, bits(ip) & !host_bits), prefix }
+    }
+
+    /// `10.0.0.0/8`, `10.0.0.0/255.0.0.0` or one address.
+    pub fn parse(text: &str) -> Result<Self> {
+        let (address, size) = text.split_once('/').unzip();
+        let ip = parse_ip(address.unwrap_or(text))?;
+        let from_netmask = |size: &str| {
+            let mask = size.parse::<Ipv4Addr>().ok().filter(|_| ip.is_ipv4())?.to_bits();
+            (mask.leading_ones() == mask.count_ones()).then_some(mask.count_ones() as u8)
+        };
+        match size.map_or(Some(width(ip)), |size| size.parse().ok().or_else(|| from_netmask(size)))
+        {
+            Some(prefix) if prefix <= width(ip) => Ok(Self::around(ip, prefix)),
+            _ => Err(Error::invalid(format!("'{text}' is not a network such as 10.0.0.0/8"))),
+        }
+    }
+
+    fn host_bits(self) -> u128 {
+        let fixed = u32::from(self.prefix) + 128 - u32::from(width(self.address));
+        u128::MAX.checked_shr(fixed).unwrap_or(0)
+    }
+
+    pub fn netmask(self) -> IpAddr {
+        with_bits(self.address, !self.host_bits())
+    }
+
+    pub fn broadcast(self) -> IpAddr {
+        with_bits(self.address, bits(self.address) | self.host_bits())
+    }
+
+    pub fn contains(self, ip: IpAddr) -> bool {
+        Self::around(ip, self.prefix) == self
+    }
+}
+
+impl Display for Subnet {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.address, self.prefix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subnet_holds_exactly_the_addresses_between_its_ends() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for like in ["0.0.0.0", "::"].repeat(500) {
+            let like = parse_ip(like).unwrap();
+            let ip = with_bits(like, random.u128(..));
+            let subnet = Subnet::around(ip, random.u8(..=width(like)));
+            assert_eq!(Subnet::parse(&subnet.to_string()), Ok(subnet));
+            let other = with_bits(like, bits(ip) ^ (1 << random.u8(..width(like))));
+            let between = (subnet.address..=subnet.broadcast()).contains(&other);
+            assert!(subnet.contains(ip) && subnet.contains(other) == between);
+        }
+    }
+
+    #[test]
+    fn a_netmask_stands_for_a_prefix_only_if_it_is_one() {
+        assert_eq!(Subnet::parse("10.1.2.3/255.255.0.0").unwrap().to_string(), "10.1.0.0/16");
+        for wrong in ["10.0.0.0/255.0.255.0", "10.0.0.0/33", "::/255.0.0.0", "ten", "10.0.0.0/"] {
+            assert!(Subnet::parse(wrong).is_err(), "{wrong}");
+        }
+    }
+}
