@@ -1,12 +1,17 @@
 //! The execution functions that every agent has.
 
 mod cmd;
+mod config;
+mod cp;
 mod disk;
 mod environ;
 pub mod grains;
 mod kernel;
 pub mod limits;
+mod matching;
+mod mine;
 mod network;
+mod pillar;
 mod random;
 mod status;
 mod sys;
@@ -25,4 +30,10 @@ pub const MODULES: &[Module] = &[
     Module::Functions(random::FUNCTIONS),
     Module::Functions(status::FUNCTIONS),
     Module::Functions(sys::FUNCTIONS),
+    Module::Functions(config::FUNCTIONS),
+    Module::Functions(cp::FUNCTIONS),
+    Module::Functions(cp::transfer::FUNCTIONS),
+    Module::Functions(matching::FUNCTIONS),
+    Module::Functions(mine::FUNCTIONS),
+    Module::Functions(pillar::FUNCTIONS),
 ];

@@ -88,7 +88,7 @@ impl Cx {
                 let pillar = answer?;
                 // A slip on the master must not cost the device its last good pillar.
                 if is_cached && pillar.as_map().is_some_and(|it| !it.contains("_errors")) {
-                    saved::save(&path, &pillar);
+                    saved::save_or_warn(&path, &pillar);
                 }
                 Ok(pillar)
             }

@@ -1,6 +1,7 @@
 //! State runs: rendering, running and the state functions.
 
 mod builtin;
+mod cp;
 mod functions;
 pub mod limits;
 mod pillar;
@@ -11,6 +12,7 @@ use pinch_runtime::Module;
 pub use run::{PAUSE, resume, take_paused};
 
 pub const MODULES: &[Module] = &[
+    Module::Functions(cp::FUNCTIONS),
     Module::Functions(functions::apply::FUNCTIONS),
     Module::Functions(functions::show::FUNCTIONS),
     Module::Functions(pillar::FUNCTIONS),

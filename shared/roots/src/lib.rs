@@ -13,5 +13,5 @@ mod walk;
 
 pub use digest::{Digest, Hasher};
 pub use manifest::{Entry, Info, Listing, Manifest};
-pub use roots::{Roots, normal_path};
+pub use roots::{Roots, normal_path, sls_names};
 pub use serve::Served;

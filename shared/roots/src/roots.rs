@@ -57,6 +57,16 @@ pub fn normal_path(path: &str) -> Option<String> {
     Some(steps.join("/"))
 }
 
+/// The dotted names of the SLS files among `paths`, in order.
+pub fn sls_names(paths: &[String]) -> Vec<String> {
+    let stems =
+        paths.iter().filter_map(|it| it.strip_suffix("/init.sls").or(it.strip_suffix(".sls")));
+    let mut names: Vec<String> = stems.map(|stem| stem.replace('/', ".")).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
 impl Roots {
     /// From a value such as `{base: [/srv/salt, /srv/formulas/*]}`.
     pub fn new(roots: &Value) -> Self {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pinch_pattern::{glob, has_wildcards};
+use pinch_roots::sls_names;
 use pinch_target::{Known, Target};
 use pinch_value::{Map, Value};
 
@@ -40,16 +41,6 @@ pub(crate) struct Listed {
     pub(crate) saltenv: String,
     pub(crate) name: String,
     pub(crate) ignore_missing: bool,
-}
-
-/// The dotted names of the SLS files among `paths`, in order.
-pub fn sls_names(paths: &[String]) -> Vec<String> {
-    let stems =
-        paths.iter().filter_map(|it| it.strip_suffix("/init.sls").or(it.strip_suffix(".sls")));
-    let mut names: Vec<String> = stems.map(|stem| stem.replace('/', ".")).collect();
-    names.sort_unstable();
-    names.dedup();
-    names
 }
 
 impl Tree<'_> {

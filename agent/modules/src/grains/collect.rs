@@ -34,7 +34,7 @@ pub fn reload(cx: &Cx) {
     let path = custom_path(cx.config());
     let custom = cx.registry().custom().map(|custom| custom.grains(cx)).unwrap_or_default();
     if saved::load(&path).and_then(Value::into_map).unwrap_or_default() != custom {
-        saved::save(&path, &custom.clone().into());
+        saved::save_or_warn(&path, &custom.clone().into());
     }
     cx.set_grains(layered(cx.config(), custom));
 }

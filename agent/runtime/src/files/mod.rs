@@ -3,6 +3,7 @@
 //! A URL is `salt://PATH`, with an optional `?saltenv=NAME`; `http://`, `https://` or `ftp://`;
 //! or a local file, as `file://PATH` or an absolute path.
 
+mod destination;
 mod remote;
 mod resume;
 mod store;
@@ -13,8 +14,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub use destination::{Destination, Source, install};
 use pinch_roots::Roots;
-pub use pinch_roots::{Digest, Info, Listing};
+pub use pinch_roots::{Digest, Info, Listing, sls_names};
 pub use resume::Partial;
 pub use url::{Url, without_credentials};
 
@@ -30,6 +32,11 @@ pub struct Files<'a>(&'a Cx);
 impl Cx {
     pub fn files(&self) -> Files<'_> {
         Files(self)
+    }
+
+    /// The environment that was asked for, or else the configured one, or else `base`.
+    pub fn saltenv(&self, given: Option<String>) -> String {
+        given.unwrap_or_else(|| self.config().get("saltenv").as_str().unwrap_or("base").into())
     }
 }
 

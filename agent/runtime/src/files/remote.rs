@@ -67,7 +67,7 @@ impl Remote {
             newest.ok_or_else(|| Error::failed("the master's list of files is damaged"))?;
         // A master that has restarted sends everything, though nothing may have changed.
         if known.as_deref() != Some(&newest) {
-            saved::save(&path, &newest.changes_since(&empty));
+            saved::save_or_warn(&path, &newest.changes_since(&empty));
         }
         self.manifest = Some(Arc::new(newest));
         Ok(())

@@ -23,6 +23,7 @@ struct Receiver<'a> {
     hasher: Hasher,
     room: u64,
     overran: bool,
+    disk_error: Option<String>,
 }
 
 impl Write for Receiver<'_> {
@@ -31,7 +32,10 @@ impl Write for Receiver<'_> {
             self.overran = true;
             return Err(io::Error::other("the file is longer than announced"));
         }
-        let written = self.file.write(bytes)?;
+        let written = self
+            .file
+            .write(bytes)
+            .inspect_err(|error| self.disk_error = Some(error.to_string()))?;
         self.hasher.update(&bytes[..written]);
         self.room -= written as u64;
         Ok(written)
@@ -69,7 +73,7 @@ impl Partial {
     }
 
     /// Has `fetch` write the rest, from the offset it is given, and says whether the result has the
-    /// size and hash expected. After an error the part is kept for the next attempt.
+    /// size and hash expected. If `fetch` fails, the part is kept for the next attempt.
     pub fn complete(
         &mut self,
         size: u64,
@@ -81,12 +85,16 @@ impl Partial {
             self.file.rewind()?;
             let offset = hasher.read_all(&mut self.file).doing("read", self.path.display())?;
             let room = size.saturating_sub(offset);
-            let mut receiver = Receiver { file: &self.file, hasher, room, overran: false };
+            let mut receiver =
+                Receiver { file: &self.file, hasher, room, overran: false, disk_error: None };
             if room > 0
                 && let Err(error) = fetch(offset, &mut receiver)
                 && !receiver.overran
             {
-                return Err(error);
+                let Some(reason) = receiver.disk_error else { return Err(error) };
+                // A part that has filled the disk must not keep it full.
+                let _ = self.file.set_len(0);
+                return Err(reason).doing("write", self.path.display());
             }
             if !receiver.overran && receiver.hasher.finish() == sha256 {
                 return Ok(true);

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use pinch_roots::sls_names;
 use pinch_value::{Map, Value, did_you_mean, map};
 
 use super::fault::{Faults, Locate};
 use super::high::{Entry, High, Reader};
 use crate::limits::INCLUDE_DEPTH;
-use crate::top::sls_names;
 
 /// Where the numbers start that keep states in the order they are written.
 const FIRST_ORDER: i64 = 10_000;
