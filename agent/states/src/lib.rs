@@ -14,6 +14,7 @@ pub use run::{PAUSE, resume, take_paused};
 pub const MODULES: &[Module] = &[
     Module::Functions(cp::FUNCTIONS),
     Module::Functions(functions::apply::FUNCTIONS),
+    Module::Functions(functions::lint::FUNCTIONS),
     Module::Functions(functions::show::FUNCTIONS),
     Module::Functions(pillar::FUNCTIONS),
     Module::States(builtin::cmd::STATES),

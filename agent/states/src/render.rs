@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinch_config::Config;
 use pinch_runtime::{Args, Cx, Error, Result};
 use pinch_sls::render::{Host, Template, render_template};
 use pinch_value::{Map, Value};
@@ -9,18 +10,20 @@ use pinch_value::{Map, Value};
 /// Renders as one job. Files rendered through the same host see each other's changes to the pillar.
 pub struct CxHost {
     cx: Cx,
+    opts: Config,
 }
 
 impl CxHost {
     pub fn new(cx: &Cx) -> Self {
-        Self { cx: cx.clone() }
+        Self { cx: cx.clone(), opts: crate::functions::opts(cx) }
     }
 }
 
 impl Host for CxHost {
     fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String> {
-        let arguments = vec![format!("salt://{path}").into(), saltenv.into()];
-        Ok(self.call("cp.get_file_str", arguments, Map::new())?.as_str().map(str::to_owned))
+        let read = self.cx.files().try_read(&format!("salt://{path}"), saltenv);
+        let text = read.map_err(|error| error.message)?.map(String::from_utf8).transpose();
+        text.map_err(|_| format!("{path} is not UTF-8 text"))
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {
@@ -40,7 +43,7 @@ impl Host for CxHost {
     }
 
     fn opts(&self) -> &Map {
-        self.cx.config().map()
+        self.opts.map()
     }
 
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {

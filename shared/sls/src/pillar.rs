@@ -113,13 +113,11 @@ impl Include {
 }
 
 /// One leading dot is the folder of the file at `path`, and each further one its parent.
-fn absolute(name: &str, path: &str) -> Result<String, String> {
+pub(crate) fn absolute(name: &str, path: &str) -> Result<String, String> {
     let bare = name.trim_start_matches('.');
     let mut steps: Vec<&str> = if bare == name { Vec::new() } else { path.split('/').collect() };
     for _ in bare.len()..name.len() {
-        steps
-            .pop()
-            .ok_or_else(|| format!("the include of '{name}' leads above the pillar root"))?;
+        steps.pop().ok_or_else(|| format!("the include of '{name}' leads above the root"))?;
     }
     steps.extend(bare.split('/').filter(|step| !step.is_empty()));
     Ok(steps.join("."))

@@ -25,6 +25,10 @@ const WATCH_PARAMS: &[Param] = &[
     optional("clean_env", "false"),
     optional("prepend_path", "None"),
     optional("stdin", "None"),
+    optional("stdin_raw_newlines", "false"),
+    optional("redirect_stderr", "false"),
+    optional("reset_system_locale", "true"),
+    optional("rstrip", "true"),
     optional("umask", "None"),
     optional("template", "None"),
     optional("timeout", "None"),
@@ -158,6 +162,11 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
     };
     let mut changes =
         returned.into_map().ok_or_else(|| Error::failed("the command gave no report"))?;
+    if changes.contains("cache_error") {
+        let comment =
+            format!("Unable to cache the script of '{name}' from saltenv '{}'", step.saltenv);
+        return Ok(Report::new(Some(false), comment, changes));
+    }
     if ignores_timeout && timed_out(&changes) {
         changes.insert("retcode", 0);
     }
@@ -189,8 +198,8 @@ fn script_arguments(name: &str, mut arguments: Map) -> Args {
 }
 
 fn timed_out(changes: &Map) -> bool {
-    let says_so = |stream| changes.str(stream).is_some_and(|text| text.contains("Timed out after"));
-    changes.get("retcode") == Some(&Value::Int(1)) && (says_so("stdout") || says_so("stderr"))
+    let last_line = changes.str("stdout").and_then(|text| text.lines().next_back());
+    last_line.is_some_and(|line| line.contains(" : Timed out after "))
 }
 
 /// The report of a `stateful` command, from what it printed.
@@ -220,7 +229,7 @@ fn parse_told(stdout: &str) -> Option<(Map, &str, bool)> {
         Ok(value) => (value.into_map()?, ""),
         Err(_) => {
             let (rest, last) = stdout.trim_end().rsplit_once('\n').unwrap_or(("", stdout));
-            let words = last.split_whitespace().collect::<Vec<_>>();
+            let words = process::split_words(last).ok()?;
             (words.iter().map(|word| word.split_once('=')).collect::<Option<Map>>()?, rest)
         }
     };

@@ -1,5 +1,6 @@
 //! The named arguments that the `state.*` functions share.
 
+use pinch_config::Config;
 use pinch_runtime::{Args, Bound, Cx, Error, Param, ParamKind, Result};
 use pinch_value::{Map, Value};
 
@@ -73,6 +74,22 @@ impl Options {
 
     pub fn environment(&self) -> &str {
         self.saltenv.as_deref().unwrap_or("base")
+    }
+
+    /// The configuration with these options in it. It is copied only if they change it.
+    pub fn as_opts(&self, cx: &Cx) -> Config {
+        let mut opts = cx.config().clone();
+        let own = [
+            ("test", Value::from(self.test)),
+            ("saltenv", self.saltenv.clone().into()),
+            ("pillarenv", self.pillarenv.clone().into()),
+        ];
+        for (key, value) in own {
+            if !value.is_null() && *opts.get(key) != value {
+                opts.set(key, value);
+            }
+        }
+        opts
     }
 
     /// Gives the job a fresh pillar, with `pillar=` laid over it. A pillar with errors is refused,

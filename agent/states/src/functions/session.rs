@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinch_config::Config;
 use pinch_runtime::{Cx, Error, Output, Result};
 use pinch_sls::compile::{Faults, Gatherer, High};
 use pinch_sls::engine::Plan;
@@ -53,10 +54,16 @@ pub(crate) enum Goal {
 }
 
 /// What the sessions that this job is inside have done already.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Open {
-    is_prepared: bool,
+    /// Set once files and pillar are fresh.
+    opts: Option<Config>,
     is_locked: bool,
+}
+
+/// The configuration as templates see it, which in a state run shows that run's options.
+pub(crate) fn opts(cx: &Cx) -> Config {
+    cx.with(|open: &mut Open| open.opts.clone()).unwrap_or_else(|| cx.config().clone())
 }
 
 /// One `state.*` call. A template or a state may make another inside it, which shares its lock and
@@ -72,7 +79,7 @@ pub(crate) struct Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.cx.with(|open: &mut Open| *open = self.outer);
+        self.cx.with(|open: &mut Open| *open = std::mem::take(&mut self.outer));
         if let Some(pillar) = self.outer_pillar.take() {
             self.cx.set_pillar(Arc::unwrap_or_clone(pillar));
         }
@@ -101,10 +108,11 @@ impl<'a> Session<'a> {
     fn open(cx: &'a Cx, options: &'a Options, lock: Option<Lock>) -> Result<Self, Refusal> {
         let outer = cx.with(|open: &mut Open| {
             let is_locked = open.is_locked || lock.is_some();
-            std::mem::replace(open, Open { is_prepared: true, is_locked })
+            std::mem::replace(open, Open { opts: Some(options.as_opts(cx)), is_locked })
         });
+        let is_outermost = outer.opts.is_none();
         let mut session = Self { cx, options, outer, outer_pillar: None, _lock: lock };
-        if !outer.is_prepared {
+        if is_outermost {
             cx.files().refresh()?;
         } else if options.pillar.is_none() && options.pillarenv.is_none() {
             return Ok(session);

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use pinch_runtime::{Cx, Extra, Output, Result, functions};
-use pinch_sls::compile::Faults;
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value};
 
@@ -13,9 +12,7 @@ use super::session::{Goal, Refusal, Session};
 functions! {
     /// The SLS files in `mods` and those they include, rendered, by ID.
     Volatile "state.show_sls" fn show_sls([cx, out], mods: Value, options: Extra) {
-        show(cx, options.0, out, &|session| {
-            Ok(session.high(Goal::Files(mods.clone()), false)?.into_map().into())
-        })
+        show(cx, options.0, out, &|session| high_data(session, Goal::Files(mods.clone())))
     }
 
     /// The states of the SLS files in `mods`, compiled, in the order they would run.
@@ -23,13 +20,9 @@ functions! {
         show(cx, options.0, out, &|session| low_data(session, Goal::Files(mods.clone())))
     }
 
-    /// The highstate by ID, with `extend`, `exclude`, `use` and the `_in` requisites applied.
+    /// The SLS files of the highstate, rendered, by ID.
     Volatile "state.show_highstate" fn show_highstate([cx, out], options: Extra) {
-        show(cx, options.0, out, &|session| {
-            let (mut high, mut faults) = (session.high(Goal::Top(None), false)?, Faults::default());
-            high.settle(&mut faults, &mut Faults::default());
-            Refusal::unless_empty(faults).map(|()| high.into_map().into())
-        })
+        show(cx, options.0, out, &|session| high_data(session, Goal::Top(None)))
     }
 
     /// The states of the highstate, compiled, in the order they would run.
@@ -79,6 +72,10 @@ fn show(
         Ok(value) => Ok(out.value(value)?),
         Err(refusal) => refusal.write(out),
     }
+}
+
+fn high_data(session: &Session<'_>, goal: Goal) -> Result<Value, Refusal> {
+    Ok(session.high(goal, false)?.into_map().into())
 }
 
 fn plan(session: &Session<'_>, goal: Goal) -> Result<Plan, Refusal> {

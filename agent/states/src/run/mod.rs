@@ -8,6 +8,8 @@ mod pause;
 mod results;
 mod slot;
 
+use std::borrow::Cow;
+
 use pinch_runtime::{Cx, Output, Report, Result, args};
 use pinch_sls::compile::Chunk;
 use pinch_sls::engine::{Outcome, Plan, Run, Skip, Task};
@@ -57,6 +59,7 @@ impl Runner<'_> {
     /// Returns how it went, and whether the run is to pause here.
     fn perform(&mut self, chunk: &Chunk, task: Task<'_>) -> Result<(Outcome, bool)> {
         let started = self.results.now();
+        let chunk = &*self.with_required_files(chunk);
         let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
         let listener;
         let (chunk, mut report) = match &task {
@@ -77,6 +80,16 @@ impl Runner<'_> {
         self.fire_event(chunk, &mut result);
         self.results.write(&chunk.tag(), result)?;
         Ok((outcome, pauses))
+    }
+
+    /// A file state with `clean` must spare the files of the states that it requires.
+    fn with_required_files<'c>(&self, chunk: &'c Chunk) -> Cow<'c, Chunk> {
+        let mut chunk = Cow::Borrowed(chunk);
+        if chunk.low.get("clean").is_some_and(Value::truthy) {
+            let files = self.run.required().filter(|it| it.module == "file").map(|it| &it.name);
+            chunk.to_mut().low.insert("__required_files__", files.collect::<Value>());
+        }
+        chunk
     }
 
     /// Does what `reload_grains`, `reload_pillar` and `reload_modules` ask. Later states rely on

@@ -8,6 +8,7 @@ use pinch_value::{Map, Value, did_you_mean, map};
 use super::fault::{Faults, Locate};
 use super::high::{Entry, High, Reader};
 use crate::limits::INCLUDE_DEPTH;
+use crate::pillar::absolute;
 
 /// Where the numbers start that keep states in the order they are written.
 const FIRST_ORDER: i64 = 10_000;
@@ -67,7 +68,7 @@ impl<'a> Gatherer<'a> {
 
     /// Adds a file from outside the tree.
     pub fn add_document(&mut self, saltenv: &str, sls: &str, document: Document) {
-        self.read(saltenv, sls, false, document);
+        self.read(saltenv, sls, "", document);
     }
 
     pub fn finish(self) -> High {
@@ -108,14 +109,12 @@ impl<'a> Gatherer<'a> {
         if self.seen.contains(&key) {
             return true;
         }
-        let stem = sls.replace('.', "/");
-        for (ending, is_package) in [(".sls", false), ("/init.sls", true)] {
-            let path = format!("{stem}{ending}");
+        for path in sls_paths(sls) {
             let rendered = self.tree.render(wanted.saltenv, sls, &path, wanted.context);
             let Some(rendered) = rendered.transpose() else { continue };
             self.seen.insert(key);
             match rendered {
-                Ok(document) => self.read(wanted.saltenv, sls, is_package, document),
+                Ok(document) => self.read(wanted.saltenv, sls, &path, document),
                 Err(error) => self.faults.add(error),
             }
             return true;
@@ -123,7 +122,7 @@ impl<'a> Gatherer<'a> {
         false
     }
 
-    fn read(&mut self, saltenv: &str, sls: &str, is_package: bool, document: Document) {
+    fn read(&mut self, saltenv: &str, sls: &str, path: &str, document: Document) {
         self.high.files.push(sls.into());
         let Document { value, locate } = document;
         let mut data = match value {
@@ -153,7 +152,7 @@ impl<'a> Gatherer<'a> {
 
         if let Some(includes) = includes {
             self.including.push(sls.into());
-            if let Err(problem) = self.include(saltenv, is_package, &includes, &locate) {
+            if let Err(problem) = self.include(saltenv, path, &includes, &locate) {
                 self.faults.at(&locate(&["include"]), problem);
             }
             self.including.pop();
@@ -171,7 +170,7 @@ impl<'a> Gatherer<'a> {
     fn include(
         &mut self,
         saltenv: &str,
-        is_package: bool,
+        path: &str,
         includes: &Value,
         locate: &Locate,
     ) -> Result<(), String> {
@@ -181,8 +180,7 @@ impl<'a> Gatherer<'a> {
         let no_context = Map::new();
         for item in includes.as_list().ok_or("include needs a list")? {
             let (other_env, name, context) = include_item(item)?;
-            let from = self.including.last().map_or("", String::as_str);
-            let pattern = absolute(name, from, is_package)?;
+            let pattern = absolute(name, path)?;
             self.want(&Wanted {
                 saltenv: other_env.unwrap_or(saltenv),
                 pattern: &pattern,
@@ -210,17 +208,8 @@ fn include_item(item: &Value) -> Result<(Option<&str>, &str, Option<&Map>), Stri
     }
 }
 
-/// Resolves leading dots: one is the folder of the including file, two its parent.
-fn absolute(name: &str, from: &str, is_package: bool) -> Result<String, String> {
-    let rest = name.trim_start_matches('.');
-    let levels = name.len() - rest.len();
-    if levels == 0 {
-        return Ok(name.into());
-    }
-    let mut parts: Vec<&str> = from.split(['.', '/']).collect();
-    parts.extend(is_package.then_some("init"));
-    let kept = parts.len().checked_sub(levels);
-    parts.truncate(kept.ok_or_else(|| format!("the include '{name}' leaves the environment"))?);
-    parts.extend((!rest.is_empty()).then_some(rest));
-    Ok(parts.join("."))
+/// Where the file of an SLS may be, in the order that counts.
+pub fn sls_paths(sls: &str) -> [String; 2] {
+    let stem = sls.replace('.', "/");
+    [format!("{stem}.sls"), format!("{stem}/init.sls")]
 }

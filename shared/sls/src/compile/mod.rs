@@ -14,7 +14,7 @@ mod reverse;
 
 pub use chunk::{Chunk, is_engine_argument};
 pub use fault::{Faults, Locate};
-pub use gather::{Document, Gatherer, Tree};
+pub use gather::{Document, Gatherer, Tree, sls_paths};
 pub use high::High;
 pub use requisite::Kind;
 pub(crate) use requisite::{Index, Target};

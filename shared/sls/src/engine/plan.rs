@@ -96,6 +96,11 @@ impl Plan {
 }
 
 impl Step {
+    pub fn chunk(self) -> usize {
+        let (Self::Apply(chunk) | Self::Probe(chunk) | Self::Listen { listener: chunk, .. }) = self;
+        chunk
+    }
+
     fn applied(&self) -> Option<usize> {
         if let Self::Apply(chunk) = self { Some(*chunk) } else { None }
     }

@@ -92,11 +92,21 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The chunks that the polled one requires, with `watch` where it means the same.
+    pub fn required(&self) -> impl Iterator<Item = &'a Chunk> {
+        let plan = self.plan;
+        let links = plan.steps.get(self.next).map_or(&[][..], |step| &plan.links[step.chunk()]);
+        links
+            .iter()
+            .filter(|link| link.kind == Kind::Require)
+            .map(|link| &plan.chunks[link.target()])
+    }
+
     /// Takes the outcome of the task that was polled.
     pub fn handle(&mut self, outcome: Outcome) {
         let Some(&step) = self.plan.steps.get(self.next) else { return };
         self.next += 1;
-        let (Step::Apply(chunk) | Step::Probe(chunk) | Step::Listen { listener: chunk, .. }) = step;
+        let chunk = step.chunk();
         let record = &mut self.records[chunk];
         match step {
             Step::Listen { .. } => record.reacted = Some(outcome),

@@ -1,0 +1,307 @@
+//! State runs: streaming, the lock, pausing, and what the runner does around a state.
+
+use std::fs::{self, File};
+use std::io;
+use std::sync::Arc;
+
+use pinch_config::{Config, Role};
+use pinch_runtime::{
+    Args, Collector, Cx, Detached, Module, Output, Registry, Report, Returned, args, functions,
+    states,
+};
+use pinch_states::limits::ATTEMPTS_SHOWN;
+use pinch_value::{Map, Sink, Token, Value, map};
+
+/// What has happened in a job, in order.
+#[derive(Default)]
+struct Log(Vec<String>);
+
+fn note(cx: &Cx, line: impl Into<String>) {
+    cx.with(|log: &mut Log| log.0.push(line.into()));
+}
+
+fn log(cx: &Cx) -> Vec<String> {
+    cx.with(|log: &mut Log| log.0.clone())
+}
+
+states! {
+    /// Notes that it ran.
+    "mock.change" fn change(step, name: String, mode: Value = Value::Null) {
+        note(step, &name);
+        Ok(Report::changed(name, map! { "mode" => mode }))
+    }
+
+    /// Asks for a pause.
+    "system.reboot" fn reboot(_step) {
+        let mut report = Report::changed("Rebooting", map! { "reboot" => true });
+        report.extra.insert(pinch_states::PAUSE, true);
+        Ok(report)
+    }
+}
+
+functions! {
+    /// Returns a pillar value.
+    Volatile "mock.pillar" fn pillar(cx, key: String) -> Value {
+        Ok(cx.pillar()?.get(&key).into())
+    }
+
+    /// Gives the job a grain.
+    Volatile "saltutil.refresh_grains" fn refresh_grains(cx) -> bool {
+        cx.set_grains(map! { "fresh" => true });
+        Ok(true)
+    }
+}
+
+struct Device(tempfile::TempDir);
+
+impl Device {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().display();
+        let config = format!(
+            "id: pi\nfile_client: local\nroot_dir: {root}\nfile_roots: {{base: [{root}/states]}}\n\
+             pillar_roots: {{base: [{root}/pillar]}}"
+        );
+        for (path, text) in files.iter().chain([&("minion", &*config)]) {
+            let path = folder.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn job(&self) -> Cx {
+        const MOCKS: &[Module] = &[Module::States(STATES), Module::Functions(FUNCTIONS)];
+        let config = Config::load(Role::Agent, Some(self.0.path())).unwrap().config;
+        Cx::new(
+            config,
+            Arc::default(),
+            Registry(&[MOCKS, pinch_states::MODULES]),
+            Arc::new(Detached),
+            None,
+        )
+    }
+
+    fn apply(&self) -> Returned {
+        self.job().call_with_code("state.apply", args!["main"]).unwrap()
+    }
+}
+
+fn device(main: &str) -> Device {
+    Device::with(&[("states/main.sls", main)])
+}
+
+fn column(results: &Value, key: &str) -> Vec<String> {
+    let results = results.as_map().unwrap_or_else(|| panic!("{results}"));
+    results.values().map(|result| result.get(key).unwrap().to_string()).collect()
+}
+
+/// Notes each time that progress is shown.
+struct Followed(Cx, Collector);
+
+impl Sink for Followed {
+    fn token(&mut self, token: Token<'_>) -> io::Result<()> {
+        self.1.token(token)
+    }
+}
+
+impl Output for Followed {
+    fn value(&mut self, value: Value) -> io::Result<()> {
+        note(&self.0, "result");
+        self.1.value(value)
+    }
+
+    fn set_retcode(&mut self, _: i32) {}
+
+    fn show_progress(&mut self) -> io::Result<()> {
+        note(&self.0, "shown");
+        Ok(())
+    }
+
+    fn has_room(&mut self, _: usize) -> bool {
+        true
+    }
+}
+
+#[test]
+fn each_result_is_shown_before_the_next_state_runs() {
+    let device = device("a: mock.change\nb: mock.change");
+    let cx = device.job();
+    cx.run("state.apply", args!["main"], &mut Followed(cx.clone(), Collector::default())).unwrap();
+    assert_eq!(log(&cx), ["a", "result", "shown", "b", "result", "shown"]);
+}
+
+#[test]
+fn a_compile_error_names_its_line_and_nothing_runs() {
+    let device = device("a: mock.change\nb:\n  mock.change:\n    - mode: 1\n    - require: [aa]");
+    let cx = device.job();
+    let returned = cx.call_with_code("state.apply", args!["main"]).unwrap();
+    let message =
+        "main.sls:5: state \"b\" has require \"aa\", which does not exist (did you mean \"a\"?)";
+    assert_eq!(returned, Returned { value: vec![message].into(), retcode: 1 });
+    assert!(log(&cx).is_empty());
+}
+
+#[test]
+fn a_misspelt_state_or_argument_fails_alone_even_behind_a_guard() {
+    let main =
+        "a: mock.chnage\nb:\n  mock.change:\n    - onlyif: false\n    - mdoe: 1\nc: mock.change";
+    let returned = device(main).apply();
+    let wanted = [
+        "main.sls:1: State 'mock.chnage' was not found in SLS 'main' (did you mean \"mock.change\"?)",
+        "main.sls:5: state \"b\": mock.change has no argument 'mdoe' (did you mean \"mode\"?)",
+        "c",
+    ];
+    assert_eq!(
+        (column(&returned.value, "comment"), returned.retcode),
+        (wanted.map(Into::into).into(), 2)
+    );
+}
+
+#[test]
+fn a_second_run_is_refused_or_queued_and_looking_is_allowed() {
+    let device = device("a: mock.change");
+    assert_eq!(device.apply().retcode, 0);
+    let cx = device.job();
+    assert_eq!(cx.call("state.running", args![]), Ok(Value::List(vec![])));
+    let other = File::open(cx.config().path("cachedir").join("state-lock")).unwrap();
+    other.lock().unwrap();
+
+    let refused = device.apply();
+    assert!(refused.retcode == 1 && refused.value.to_string().contains("is running as PID"));
+    assert_eq!(cx.call("state.running", args![]).unwrap().as_list().unwrap().len(), 1);
+    assert!(cx.call("state.show_sls", args!["main"]).unwrap().get("a").is_some());
+    assert_eq!(
+        cx.call_with_code("state.apply", args!["main"; concurrent = true]).unwrap().retcode,
+        0
+    );
+    std::thread::scope(|scope| {
+        let queued = scope.spawn(|| cx.call_with_code("state.apply", args!["main"; queue = true]));
+        note(&cx, "released");
+        other.unlock().unwrap();
+        assert_eq!(queued.join().unwrap().unwrap().retcode, 0);
+    });
+    assert_eq!(log(&cx), ["a", "released", "a"]);
+}
+
+#[test]
+fn a_run_needs_no_folder_that_it_can_write_to() {
+    // No user can make a folder beneath a file.
+    let device = Device::with(&[("states/main.sls", "a: mock.change"), ("var", "")]);
+    assert_eq!(device.apply().retcode, 0);
+}
+
+#[test]
+fn a_run_inside_a_run_shares_the_lock_and_leaves_the_pillar() {
+    let main = "inner: {module.run: [state.sls: [other, pillar: {k: inner}]]}\n\
+                outer: {mock.change: [name: '__slot__:salt:mock.pillar(k)']}";
+    let other = "x: {mock.change: [name: '__slot__:salt:mock.pillar(k)']}";
+    let device = Device::with(&[("states/main.sls", main), ("states/other.sls", other)]);
+    let cx = device.job();
+    cx.call("state.apply", args!["main"; pillar = map! { "k" => "outer" }]).unwrap();
+    assert_eq!(log(&cx), ["inner", "outer"]);
+}
+
+#[test]
+fn a_broken_pillar_stops_the_run() {
+    let files = [("states/main.sls", "a: mock.change"), ("pillar/top.sls", "base: {'*': [gone]}")];
+    let returned = Device::with(&files).apply();
+    assert!(returned.retcode == 5 && returned.value.to_string().contains("gone"), "{returned:?}");
+}
+
+#[test]
+fn a_paused_run_goes_on_in_another_job_and_reports_everything_once() {
+    let device = device("a: mock.change\nboot: system.reboot\nb: {mock.change: [onchanges: [a]]}");
+    let before = device.job();
+    assert_eq!(
+        column(&before.call("state.apply", args!["main"]).unwrap(), "__id__"),
+        ["a", "boot"]
+    );
+    let saved = pinch_value::pack::pack(&pinch_states::take_paused(&before).unwrap()).unwrap();
+
+    fs::remove_file(device.0.path().join("states/main.sls")).unwrap();
+    let (after, mut out) = (device.job(), Collector::default());
+    pinch_states::resume(&after, &pinch_value::pack::unpack(&saved, 1 << 20).unwrap(), &mut out)
+        .unwrap();
+    let results = out.finish().unwrap().value;
+    assert_eq!(column(&results, "__id__"), ["a", "boot", "b"]);
+    assert_eq!(column(&results, "__run_num__"), ["0", "1", "2"]);
+    assert_eq!([log(&before), log(&after)], [["a"], ["b"]]);
+    assert_eq!(pinch_states::take_paused(&after), None);
+    assert!(pinch_states::resume(&after, &Map::new().into(), &mut Collector::default()).is_err());
+}
+
+#[test]
+fn attempts_past_the_limit_are_counted() {
+    let attempts = ATTEMPTS_SHOWN + 4;
+    let main =
+        format!("a: {{mock.change: [retry: {{attempts: {attempts}, interval: 0, until: False}}]}}");
+    let device = device(&main);
+    let cx = device.job();
+    let comment = &column(&cx.call("state.apply", args!["main"]).unwrap(), "comment")[0];
+    assert_eq!((log(&cx).len(), comment.matches("Attempt ").count()), (attempts, ATTEMPTS_SHOWN));
+    assert!(comment.contains("3 further attempts"), "{comment}");
+}
+
+#[test]
+fn no_log_hides_the_comment_and_the_changes() {
+    let results = device("a: {mock.change: [mode: hunter2, no_log: True]}").apply().value;
+    assert!(!results.to_string().contains("hunter2") && column(&results, "comment") != ["a"]);
+}
+
+#[test]
+fn reloaded_grains_reach_later_states() {
+    let main = "early: {grains.exists: [name: fresh]}\na: {test.nop: [reload_grains: True]}\nfresh: grains.exists";
+    assert_eq!(column(&device(main).apply().value, "result"), ["False", "True", "True"]);
+}
+
+#[test]
+fn a_failure_that_onfail_mends_can_count_as_success() {
+    for (stop, retcode) in [(true, 2), (false, 0)] {
+        let main = format!(
+            "a: test.fail_without_changes\nb: {{test.nop: [onfail: [a], onfail_stop: {stop}]}}"
+        );
+        assert_eq!(device(&main).apply().retcode, retcode);
+    }
+}
+
+#[test]
+fn shown_data_and_text_can_be_applied() {
+    let device = device("a: mock.change\nextend: {a: {mock: [name: high]}}");
+    let cx = device.job();
+    let shown = cx.call("state.show_sls", args!["main"]).unwrap();
+    cx.call("state.high", args![shown]).unwrap();
+    cx.call("state.low", args![map! { "state" => "mock", "fun" => "change", "name" => "low" }])
+        .unwrap();
+    cx.call("state.template_str", args!["text: mock.change"]).unwrap();
+    cx.call("state.template", args![&*device.0.path().join("states/main")]).unwrap();
+    assert_eq!(log(&cx), ["high", "low", "text", "high"]);
+}
+
+#[test]
+fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
+    let main = "a:\n  mock.change:\n    - mdoe: 1\n    - require: [gone]\n    - use: [lost]\n\
+                b:\n  module.run:\n    - no.such: []";
+    let device = Device::with(&[
+        ("states/top.sls", "base: {'*': [main]}"),
+        ("states/main.sls", main),
+        ("states/alternative.sls", "a: mock.change\nc: lvm.lv_present"),
+        ("states/old/init.sls", "#!mako|yaml\n"),
+    ]);
+    let cx = device.job();
+    let returned = cx.call_with_code("state.lint", Args::default()).unwrap();
+    let wanted = [
+        ("alternative.sls:2:", "lvm.lv_present"),
+        ("main.sls:3:", "mdoe"),
+        ("main.sls:4:", "gone"),
+        ("main.sls:5:", "lost"),
+        ("main.sls:8:", "no.such"),
+        ("old/init.sls:1:", "mako"),
+    ];
+    let found = returned.value.as_list().unwrap();
+    assert_eq!((found.len(), returned.retcode), (wanted.len(), 1), "{found:?}");
+    for (finding, (place, word)) in found.iter().map(Value::to_string).zip(wanted) {
+        assert!(finding.starts_with(place) && finding.contains(word), "{finding}");
+    }
+    assert!(log(&cx).is_empty());
+}
