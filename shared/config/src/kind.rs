@@ -83,7 +83,12 @@ impl Kind {
             }
             (Self::Size, Value::Str(text)) => Some(parse_size(&text)?.into()),
             // Salt's own files spell "not set" as an empty string.
-            (Self::OneOf(_) | Self::Path, Value::Str(text)) if text.is_empty() => Some(Value::Null),
+            (Self::OneOf(_) | Self::Path | Self::Texts, Value::Str(text)) if text.is_empty() => {
+                Some(Value::Null)
+            }
+            (Self::Path, Value::Str(text)) if text.contains("://") => {
+                return Err("must be a path, not a URL".into());
+            }
             (Self::OneOf(choices), Value::Str(text)) => {
                 let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&text));
                 return choice.map(|choice| Value::from(*choice)).ok_or_else(|| {

@@ -147,6 +147,12 @@ fn values_are_stored_in_one_form() {
 }
 
 #[test]
+fn an_empty_string_sets_nothing() {
+    let config = minion("master_finger: ''\nstartup_states: ''").config(Role::Agent);
+    assert_eq!([config.get("master_finger"), config.get("startup_states")], [&Value::Null; 2]);
+}
+
+#[test]
 fn globs_among_the_roots_are_expanded() {
     let board = Board::with(&[("formulas/b/x", ""), ("formulas/a/x", "")]);
     let text = format!("file_roots:\n  base:\n    - {}", board.path("formulas/*").display());
@@ -165,6 +171,7 @@ fn an_error_names_file_line_and_key() {
         ("timeout: -1", "master:1: timeout must be a time, not -1"),
         ("log_level: debgu", "(did you mean \"debug\"?)"),
         ("file_roots: [/srv]", "master:1: file_roots must be a mapping of environments"),
+        ("log_file: udp://loghost:514", "master:1: log_file must be a path, not a URL"),
         ("a: 1\na: 2", "master:2: found conflicting ID 'a'"),
         ("a:\n\tb: 1", "master:2: found character that cannot start any token (indent with"),
         ("interface:0.0.0.0", "master:1: expected lines of `key: value`"),
