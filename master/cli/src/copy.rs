@@ -44,7 +44,7 @@ pub(crate) struct Flags {
     /// Check on a target that has been silent this long
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Send in chunks, as is always done
+    /// Give a file that is already there the source's mode, as Salt's chunked copy does
     #[arg(short = 'C', long)]
     chunked: bool,
     /// quiet, error, warning, info or debug
@@ -90,7 +90,8 @@ fn run(flags: Flags) -> Result<u8> {
     // A mistyped target should not cost an upload.
     master.ask("targets", request.clone())?;
     let staged = entries.iter().map(|entry| entry.stage(&mut master)).collect::<Result<Value>>()?;
-    request.extend(Call::new("cp.receive", vec![staged, dest.as_path().into()]).request());
+    let arguments = vec![staged, dest.as_path().into(), flags.chunked.into()];
+    request.extend(Call::new("cp.receive", arguments).request());
     request.extend(flags.rollout.request());
     request.extend(given(map! { "timeout" => seconds(flags.timeout) }));
     let view = View { to_file: flags.output.out_file.is_some(), ..View::default() };

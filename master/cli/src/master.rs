@@ -1,7 +1,7 @@
 //! The connection to the master.
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use pinch_config::Config;
@@ -30,12 +30,12 @@ impl Master {
         Self::at(config.path("sock_dir"))
     }
 
-    /// A second connection, for a request while this one is busy.
-    pub(crate) fn another(&self) -> Result<Self> {
-        Self::at(self.folder.clone())
+    /// Where a second connection can be made.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
-    fn at(folder: PathBuf) -> Result<Self> {
+    pub(crate) fn at(folder: PathBuf) -> Result<Self> {
         let client = Client::connect(&folder, SOCKET_NAME).map_err(|error| {
             let socket = folder.join(SOCKET_NAME);
             let socket = socket.display();

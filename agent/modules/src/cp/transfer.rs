@@ -1,12 +1,15 @@
 //! Files of any size between the operator and a device: `cp.push`, and the device's half of
 //! `pinch-cp`.
 
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
 use std::io::Seek;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use pinch_runtime::files::{Destination, Digest, Partial};
-use pinch_runtime::{Doing, Error, fail, functions};
+use pinch_runtime::{Cx, Doing, Error, Result, fail, functions};
 use pinch_value::{Map, map};
 
 functions! {
@@ -37,41 +40,80 @@ functions! {
         Ok(true)
     }
 
-    /// Fetches a file that `pinch-cp` has staged on the master, to `dest`, or to `name` within it
-    /// if it is a folder. A cut transfer goes on where it stopped, even in a later job, and the
-    /// destination is replaced only by the whole file.
+    /// Fetches what `pinch-cp` has staged on the master: one file to `dest`, or anything else into
+    /// it. A cut transfer goes on where it stopped, even in a later job, and a destination is
+    /// replaced only by the whole file. Returns `True` or an error for each path. A file that is
+    /// already there keeps its mode, unless `replace_modes`.
     Durable "cp.receive" fn receive(
-        cx,
-        token: String,
-        name: PathBuf,
+        [cx, out],
+        entries: Vec<Map>,
         dest: PathBuf,
-        size: u64,
-        sha256: String,
-        mode: Option<u32> = None,
-    ) -> Map {
-        let sha256 = Digest::from_hex(&sha256).ok_or_else(|| Error::invalid("sha256 must be in hex"))?;
-        if !name.components().all(|step| matches!(step, Component::Normal(_))) {
-            return Err(Error::invalid("name must be a relative path, with no '..' in it"));
+        replace_modes: bool = false,
+    ) {
+        let entries = entries.iter().map(Staged::read).collect::<Option<Vec<_>>>();
+        let entries = entries.ok_or_else(|| Error::invalid("entries must be as pinch-cp sends them"))?;
+        let one_file = matches!(entries[..], [Staged { content: Some(_), .. }]);
+        let into_folder = !one_file || super::is_folder(&dest);
+        let mut results = Map::new();
+        for entry in &entries {
+            let path = if into_folder { dest.join(entry.name) } else { dest.clone() };
+            let set_mode = replace_modes || !path.exists();
+            match entry.put(cx, &path, into_folder, set_mode) {
+                Ok(()) => results.insert(path.as_path(), true),
+                Err(error) => {
+                    out.set_retcode(1);
+                    results.insert(path.as_path(), error.message)
+                }
+            };
         }
-        let into_folder = super::is_folder(&dest);
-        let path = if into_folder { dest.join(name) } else { dest };
-        let destination = Destination::new(&path, into_folder)?;
+        Ok(out.value(results.into())?)
+    }
+}
+
+/// A file or a folder that `pinch-cp` sends.
+struct Staged<'a> {
+    /// Its path below the destination.
+    name: &'a Path,
+    mode: u32,
+    /// A file's token, size and hash.
+    content: Option<(&'a str, u64, Digest)>,
+}
+
+impl<'a> Staged<'a> {
+    fn read(entry: &'a Map) -> Option<Self> {
+        let number = |key| u64::try_from(entry.get(key)?.as_int()?).ok();
+        let name = Path::new(OsStr::from_bytes(entry.get("name")?.as_bytes()?));
+        let content = match entry.str("token") {
+            Some(token) => Some((token, number("size")?, Digest::from_hex(entry.str("sha256")?)?)),
+            None => None,
+        };
+        let stays_below = name.components().all(|step| matches!(step, Component::Normal(_)));
+        stays_below.then_some(Self { name, mode: number("mode")?.try_into().ok()?, content })
+    }
+
+    fn put(&self, cx: &Cx, path: &Path, make_folders: bool, set_mode: bool) -> Result<()> {
+        let Some((token, size, sha256)) = self.content else {
+            path.parent().map_or(Ok(()), fs::create_dir_all).doing("create", path.display())?;
+            // Its owner must be able to fill it.
+            let made = DirBuilder::new().recursive(true).mode(self.mode | 0o700).create(path);
+            return made.doing("create", path.display());
+        };
+        let mode = set_mode.then_some(self.mode);
+        let destination = Destination::new(path, make_folders)?;
         if destination.holds(size, sha256) {
-            destination.keep(mode)?;
-        } else {
-            // Beside the destination, so that it takes its place without a second copy.
-            let part_path = destination.path().with_file_name(format!(".pinch-{sha256}.part"));
-            let mut part = Partial::open(&part_path).doing("write", path.display())?;
-            let fetched = part.complete(size, sha256, &mut |offset, into| {
-                cx.host().download("cp.staged", map! { "token" => &token }, offset, into).map(drop)
-            });
-            if !fetched? {
-                part.discard();
-                fail!("what came for {} does not have the hash announced", path.display());
-            }
-            destination.hand_over(part.file(), mode)?;
-            part.commit(destination.path()).doing("write", path.display())?;
+            return destination.keep(mode);
         }
-        Ok(map! { path.as_path() => true })
+        // Beside the destination, so that it takes its place without a second copy.
+        let part_path = destination.path().with_file_name(format!(".pinch-{sha256}.part"));
+        let mut part = Partial::open(&part_path).doing("write", path.display())?;
+        let fetched = part.complete(size, sha256, &mut |offset, into| {
+            cx.host().download("cp.staged", map! { "token" => token }, offset, into).map(drop)
+        });
+        if !fetched? {
+            part.discard();
+            fail!("what came for {} does not have the hash announced", path.display());
+        }
+        destination.hand_over(part.file(), mode)?;
+        part.commit(destination.path()).doing("write", path.display())
     }
 }

@@ -1,5 +1,6 @@
 //! Watches a job: prints each return as it comes, and works out the exit code from the outcomes.
 
+mod brake;
 mod follow;
 mod progress;
 mod spool;
@@ -14,11 +15,11 @@ use pinch_proto::control::ToCommand;
 use pinch_proto::{AgentId, Jid, Outcome};
 use pinch_value::{Map, Value, map};
 
+use self::brake::Brake;
 use self::follow::Follow;
 use self::progress::Progress;
 use self::tally::Tally;
 use crate::exit::{Result, Stop, notice};
-use crate::flags::Call;
 use crate::master::{Master, unexpected};
 use crate::value;
 
@@ -103,6 +104,7 @@ pub(crate) fn attach(master: &mut Master, job: Job, printer: Printer, view: View
     // A bar would garble what a pager or a filter prints on the same terminal.
     let has_room = view.progress || view.to_file || io::stdout().is_terminal();
     let has_bar = on_terminal && has_room && !view.follow;
+    let brake = job.rollout.then(|| Brake::new(master, job.jid)).transpose()?;
     let mut watch = Watch {
         follow: view.follow.then(|| Follow::new(&job, &printer, view)),
         progress: Progress::new(has_bar),
@@ -116,7 +118,7 @@ pub(crate) fn attach(master: &mut Master, job: Job, printer: Printer, view: View
     watch.announce();
     let ending = watch.read_to_end();
     watch.progress.hide();
-    watch.conclude(ending)
+    watch.conclude(ending, brake)
 }
 
 struct Watch<'a> {
@@ -245,15 +247,16 @@ impl Watch<'_> {
         Ok(self.printer.print(Some(agent.as_str()), None, &text.into(), true)?)
     }
 
-    fn conclude(mut self, ending: Result<()>) -> Result<u8> {
-        // Before anything is printed, since stdout may be stalled.
-        let farewell = matches!(ending, Err(Stop::Interrupted)).then(|| self.leave());
+    fn conclude(mut self, ending: Result<()>, brake: Option<Brake>) -> Result<u8> {
         if let Some(follow) = &self.follow {
             follow.end_line();
         }
         let printed = self.printer.finish().map_err(Stop::from);
-        if let Some(farewell) = farewell {
-            notice(&farewell);
+        // Ctrl-C also ends the rest of a pipeline, so it may first show as a closed pipe.
+        if ending.is_err() && interrupt::was_caught() {
+            let farewell = || brake::goes_on(self.job.jid, &self.tally);
+            notice(&brake.map_or_else(farewell, Brake::finish));
+            return Err(Stop::Interrupted);
         }
         match ending.and(printed) {
             Ok(()) => self.sum_up(),
@@ -278,31 +281,6 @@ impl Watch<'_> {
         }
         if !succeeded {
             notice("ERROR: Minions returned with non-zero exit code");
-        }
-    }
-
-    /// After Ctrl-C: pauses a rollout, and words where the job stands.
-    fn leave(&self) -> String {
-        let jid = self.job.jid;
-        let cancel = format!("  pinch-run rollout.cancel {jid}    stops it everywhere");
-        if !self.job.rollout {
-            let (done, waiting) = (self.tally.done(), self.tally.left());
-            return format!(
-                "\nJob {jid} goes on: {done} done, {waiting} running, 0 not started.\n  \
-                 pinch-run rollout.attach {jid}    watches it again\n{cancel}"
-            );
-        }
-        let pause = Call::new("rollout.pause", vec![jid.to_string().into()]).request();
-        match self.master.another().and_then(|mut master| master.ask("run", pause)) {
-            Ok(status) => {
-                let [done, running, waiting] = ["done", "running", "not_started"]
-                    .map(|key| status.get(key).and_then(Value::as_int).unwrap_or_default());
-                format!(
-                    "\nJob {jid} is paused: {done} done, {running} running, {waiting} not started.\n  \
-                     pinch-run rollout.resume {jid}    starts the rest\n{cancel}"
-                )
-            }
-            Err(stop) => format!("\nJob {jid} could not be paused: {stop}\n{cancel}"),
         }
     }
 }
