@@ -14,7 +14,6 @@ use pinch_value::{Map, Value, map};
 use crate::exit::{Result, Stop};
 
 #[derive(Args)]
-#[command(next_help_heading = "Options")]
 pub(crate) struct General {
     /// The folder that holds the master file
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]

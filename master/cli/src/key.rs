@@ -31,28 +31,28 @@ A MATCH is an id, a glob, or a comma-separated list of them.";
 #[derive(Parser)]
 #[command(name = "pinch-key", version, after_help = EXAMPLES)]
 pub(crate) struct Flags {
-    #[command(flatten)]
-    action: Action,
     /// Also accept rejected keys, or reject accepted ones
-    #[arg(long, help_heading = "Options")]
+    #[arg(long)]
     include_all: bool,
     /// Also accept rejected keys
-    #[arg(long, help_heading = "Options")]
+    #[arg(long)]
     include_rejected: bool,
     /// Also reject accepted keys
-    #[arg(long, help_heading = "Options")]
+    #[arg(long)]
     include_accepted: bool,
     /// Also accept or reject denied keys
-    #[arg(long, help_heading = "Options")]
+    #[arg(long)]
     include_denied: bool,
     /// Do not ask before a change
-    #[arg(short, long, help_heading = "Options")]
+    #[arg(short, long)]
     yes: bool,
     /// Print nothing but questions and errors
-    #[arg(short, long, help_heading = "Options")]
+    #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
     general: General,
+    #[command(flatten)]
+    action: Action,
     #[command(flatten)]
     output: OutputFlags,
 }

@@ -58,6 +58,10 @@ impl Lines {
 
 impl Cursor {
     fn part(&mut self, out: &mut dyn Write, part: &[u8]) -> io::Result<()> {
+        // Far quicker than the chunks, and nearly always enough.
+        if let Ok(text) = str::from_utf8(part) {
+            return self.text(out, text);
+        }
         for chunk in part.utf8_chunks() {
             self.text(out, chunk.valid())?;
             for byte in chunk.invalid() {

@@ -13,6 +13,10 @@ pub(super) fn escape(out: &mut dyn Write, bytes: &[u8], ensure_ascii: bool) -> i
         let Some(&first) = bytes.get(at) else {
             return out.write_all(&bytes[written..]);
         };
+        if !ensure_ascii && let length @ 1.. = wide_length(&bytes[at..]) {
+            at += length;
+            continue;
+        }
         let character = first_character(&bytes[at..]);
         let end = at + character.map_or(1, char::len_utf8);
         if ensure_ascii || character.is_none_or(|it| it.is_ascii() || it.is_control()) {
@@ -25,6 +29,13 @@ pub(super) fn escape(out: &mut dyn Write, bytes: &[u8], ensure_ascii: bool) -> i
         }
         at = end;
     }
+}
+
+/// How many leading bytes are characters above the controls, which start with `0xc2`. It looks only
+/// a short way, since it is asked again after each byte that is not UTF-8.
+fn wide_length(bytes: &[u8]) -> usize {
+    let run = bytes.iter().take(48).take_while(|byte| !byte.is_ascii() && **byte != 0xc2).count();
+    str::from_utf8(&bytes[..run]).map_or_else(|error| error.valid_up_to(), str::len)
 }
 
 fn first_character(bytes: &[u8]) -> Option<char> {
