@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pinch_config::Config;
+use pinch_jinja::Session;
 use pinch_runtime::{Args, Cx, Error, Result};
 use pinch_sls::render::{Host, Template, render_template};
 use pinch_value::{Map, Value};
@@ -11,11 +12,12 @@ use pinch_value::{Map, Value};
 pub struct CxHost {
     cx: Cx,
     opts: Config,
+    session: Session,
 }
 
 impl CxHost {
     pub fn new(cx: &Cx) -> Self {
-        Self { cx: cx.clone(), opts: crate::functions::opts(cx) }
+        Self { cx: cx.clone(), opts: crate::functions::opts(cx), session: Session::default() }
     }
 }
 
@@ -32,6 +34,14 @@ impl Host for CxHost {
 
     fn has_function(&self, function: &str) -> bool {
         self.cx.has_function(function)
+    }
+
+    fn unavailable(&self, function: &str) -> String {
+        self.cx.registry().unavailable(function).message
+    }
+
+    fn session(&self) -> Option<&Session> {
+        Some(&self.session)
     }
 
     fn grains(&self) -> Arc<Map> {

@@ -26,3 +26,47 @@ impl Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// An error on its way out of the interpreter. The innermost tag or expression gives it its place.
+#[derive(Debug)]
+pub(crate) struct Fault(pub Box<Error>);
+
+impl Fault {
+    #[cold]
+    #[inline(never)]
+    pub fn new(message: fmt::Arguments<'_>) -> Self {
+        Error::new("", 0, message).into()
+    }
+
+    pub fn at(mut self, file: &str, line: usize) -> Self {
+        if self.0.file.is_empty() {
+            self.0.file = file.into();
+            self.0.line = if self.0.line == 0 { line } else { self.0.line };
+        }
+        self
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self(Box::new(error))
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Error { file: String::new(), line: 0, message }.into()
+    }
+}
+
+macro_rules! fault {
+    ($($text:tt)*) => { $crate::error::Fault::new(format_args!($($text)*)) };
+}
+
+macro_rules! refuse {
+    ($($text:tt)*) => { return Err($crate::error::fault!($($text)*)) };
+}
+
+pub(crate) use {fault, refuse};

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use pinch_value::{Map, Value};
 
+use crate::Session;
+
 /// Errors are messages for the user; the renderer adds the file and the line.
 pub trait Host {
     /// The text of a file beneath the roots of `saltenv`, or `None` if there is no such file.
@@ -15,6 +17,11 @@ pub trait Host {
     /// `function in salt`.
     fn has_function(&self, function: &str) -> bool;
 
+    /// The error for a function that [`Self::has_function`] denies.
+    fn unavailable(&self, function: &str) -> String {
+        format!("'{function}' is not available.")
+    }
+
     fn grains(&self) -> Arc<Map>;
 
     /// Asked for only when a template reads `pillar`.
@@ -22,6 +29,11 @@ pub trait Host {
 
     /// The configuration, which templates know as `opts`.
     fn opts(&self) -> &Map;
+
+    /// What the files of one run share. Without one, each render starts afresh.
+    fn session(&self) -> Option<&Session> {
+        None
+    }
 
     /// Runs a `#!py` file and returns what its `run()` does. `context` holds `saltenv`, `sls` and
     /// the caller's variables.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Error;
+use crate::budget;
+use crate::error::{Error, Result};
 
 /// A line of a template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,31 +13,71 @@ pub struct Place {
     pub line: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Template,
+    /// All of such a piece comes from one line of the template.
+    Expression,
+}
+
 #[derive(Clone, Debug)]
 struct Piece {
     start: usize,
     place: Place,
-    /// Written by an expression, and so all from one line of the template.
-    computed: bool,
+    origin: Origin,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub text: String,
     pieces: Vec<Piece>,
+    /// After `extends`, what a file writes outside its blocks is dropped.
+    pub(crate) muted: bool,
 }
 
 impl Output {
     /// The output of a file that is its own text.
     pub fn verbatim(file: &str, text: String) -> Self {
-        let place = Place { file: file.into(), line: 1 };
-        Self { text, pieces: vec![Piece { start: 0, place, computed: false }] }
+        Self::from_line(file, 1, text)
+    }
+
+    pub(crate) fn from_line(file: &str, line: usize, text: String) -> Self {
+        let place = Place { file: file.into(), line };
+        Self {
+            text,
+            pieces: vec![Piece { start: 0, place, origin: Origin::Template }],
+            muted: false,
+        }
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        text: &str,
+        file: &Arc<str>,
+        line: usize,
+        origin: Origin,
+    ) -> Result<()> {
+        if self.muted || text.is_empty() {
+            return Ok(());
+        }
+        let place = Place { file: file.clone(), line };
+        self.pieces.push(Piece { start: self.text.len(), place, origin });
+        budget::append(&mut self.text, text)
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) -> Result<()> {
+        budget::spend(other.pieces.len())?;
+        other.ranges().try_for_each(|(range, Piece { place, origin, .. })| {
+            self.write(&other.text[range], &place.file, place.line, *origin)
+        })
     }
 
     /// The byte ranges of the text that are not a template's own: those written by `{{ }}`,
     /// `{% call %}` and `{% filter %}`.
     pub fn computed(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ranges().filter(|(_, piece)| piece.computed).map(|(range, _)| range)
+        self.ranges()
+            .filter(|(_, piece)| piece.origin == Origin::Expression)
+            .map(|(range, _)| range)
     }
 
     /// For each line of the text, the template line that wrote its first visible character.
@@ -50,7 +91,8 @@ impl Output {
                     places.pop();
                 }
                 if at_line_start || blank {
-                    let line = piece.place.line + if piece.computed { 0 } else { index };
+                    let line =
+                        piece.place.line + if piece.origin == Origin::Template { index } else { 0 };
                     places.push(Place { file: piece.place.file.clone(), line });
                     blank = part.trim_start().is_empty();
                 }

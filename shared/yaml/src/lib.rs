@@ -18,3 +18,4 @@ pub use dump::{Flow, Place, Style, dump, dump_scalar, is_simple_key};
 pub use error::Error;
 pub use lines::Lines;
 pub use load::{load, load_with_lines};
+pub use quote::double_quoted;

@@ -70,3 +70,16 @@ pub(crate) fn escape(c: char) -> String {
     };
     format!("\\{letter}")
 }
+
+/// A string in double quotes, on one line however long.
+pub fn double_quoted(text: &str, allow_unicode: bool) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        if matches!(c, '"' | '\\') || is_break(c) || needs_escape(c, allow_unicode) {
+            quoted.push_str(&escape(c));
+        } else {
+            quoted.push(c);
+        }
+    }
+    quoted + "\""
+}

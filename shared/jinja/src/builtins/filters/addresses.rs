@@ -1,0 +1,206 @@
+//! IP and MAC addresses.
+
+use std::fmt::{self, Display};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::budget;
+use crate::builtins::{Args, Table, random};
+use crate::error::{Result, fault, refuse};
+use crate::object::{Dict, Object, Order};
+
+pub const ALL: Table = &[
+    ("is_ip", |it, args| Ok(Wanted::new(args, None)?.accept(it).is_some().into())),
+    ("is_ipv4", |it, args| Ok(Wanted::new(args, Some(4))?.accept(it).is_some().into())),
+    ("is_ipv6", |it, args| Ok(Wanted::new(args, Some(6))?.accept(it).is_some().into())),
+    ("ipaddr", |it, args| Wanted::new(args, None)?.each(it, |found| Ok(found.to_string().into()))),
+    ("ipv4", |it, args| Wanted::new(args, Some(4))?.each(it, |found| Ok(found.to_string().into()))),
+    ("ipv6", |it, args| Wanted::new(args, Some(6))?.each(it, |found| Ok(found.to_string().into()))),
+    ("ip_host", |it, args| {
+        Wanted::with_version(args)?
+            .each(it, |found| Ok(format!("{}/{}", found.address, found.prefix()).into()))
+    }),
+    ("network_hosts", |it, args| Wanted::with_version(args)?.each(it, Interface::hosts)),
+    ("network_size", |it, args| {
+        Wanted::with_version(args)?.each(it, |found| found.size().map(Object::Int))
+    }),
+    ("filter_by_networks", filter_by_networks),
+    ("ipwrap", |it, _| {
+        if it.is_collection() { it.map(&mut |item| Ok(wrapped(&item))) } else { Ok(wrapped(it)) }
+    }),
+    ("gen_mac", |it, _| {
+        let mut bytes = [0; 3];
+        random::fill(&mut bytes)?;
+        Ok(format!("{}:{:02X}:{:02X}:{:02X}", it.text()?, bytes[0], bytes[1], bytes[2]).into())
+    }),
+];
+
+/// Python's `is_private`: the networks that IANA lists as not reachable from everywhere.
+const PRIVATE: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+    192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 \
+    ::ffff:0:0/96 100::/64 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
+
+/// An address, perhaps with the length of its network's prefix.
+#[derive(Clone, Copy)]
+struct Interface {
+    address: IpAddr,
+    prefix: Option<u32>,
+}
+
+impl Interface {
+    fn parse(text: &str) -> Option<Self> {
+        let Some((address, prefix)) = text.split_once('/') else {
+            return Some(Self { address: text.parse().ok()?, prefix: None });
+        };
+        let bare = Self { address: address.parse().ok()?, prefix: None };
+        let mask = prefix.parse().ok().map(Ipv4Addr::to_bits).filter(|_| bare.address.is_ipv4());
+        let mask = mask.filter(|mask| mask.leading_ones() == mask.count_ones());
+        let prefix = mask.map(u32::count_ones).or(prefix.parse().ok());
+        Some(Self { prefix: Some(prefix.filter(|prefix| *prefix <= bare.width())?), ..bare })
+    }
+
+    fn width(self) -> u32 {
+        if self.address.is_ipv4() { 32 } else { 128 }
+    }
+
+    fn prefix(self) -> u32 {
+        self.prefix.unwrap_or(self.width())
+    }
+
+    fn bits(self) -> u128 {
+        match self.address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        }
+    }
+
+    fn contains(self, other: Self) -> bool {
+        let differing = (self.bits() ^ other.bits()).checked_shr(self.width() - self.prefix());
+        self.width() == other.width() && differing.unwrap_or(0) == 0
+    }
+
+    fn is_in(self, networks: &str) -> bool {
+        networks.split(' ').filter_map(Self::parse).any(|network| network.contains(self))
+    }
+
+    fn is(self, property: &str) -> Option<bool> {
+        Some(match property {
+            "private" => self.is_in(PRIVATE),
+            "global" | "public" => !self.is_in(PRIVATE) && !self.is_in("100.64.0.0/10"),
+            "link-local" | "linklocal" | "link_local" | "ll" => {
+                self.is_in("169.254.0.0/16 fe80::/10")
+            }
+            "site-local" | "site_local" | "sl" => self.is_in("fec0::/10"),
+            "reserved" => {
+                self.is_in("240.0.0.0/4 ::/3 4000::/2 8000::/2 c000::/3 e000::/4 f000::/5")
+            }
+            "loopback" | "lo" => self.address.is_loopback(),
+            "multicast" => self.address.is_multicast(),
+            "unspecified" => self.address.is_unspecified(),
+            _ => return None,
+        })
+    }
+
+    fn size(self) -> Result<i64> {
+        let size = 2_i64.checked_pow(self.width() - self.prefix());
+        size.ok_or_else(|| fault!("the size of {self} does not fit in 64 bits"))
+    }
+
+    /// All but the network's own address and the broadcast one, unless it has no others.
+    fn hosts(self) -> Result<Object> {
+        budget::spend(usize::try_from(self.size()?).unwrap_or(usize::MAX).saturating_mul(4))?;
+        let size = u128::from(self.size()?.unsigned_abs());
+        let (first, is_v4) = (self.bits() & !(size - 1), self.address.is_ipv4());
+        let offsets = if size > 2 { 1..size - u128::from(is_v4) } else { 0..size };
+        let host = |offset| match is_v4 {
+            true => Ipv4Addr::from_bits((first + offset) as u32).to_string().into(),
+            false => Ipv6Addr::from_bits(first + offset).to_string().into(),
+        };
+        Ok(offsets.map(host).collect::<Vec<Object>>().into())
+    }
+}
+
+impl Display for Interface {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(out)?;
+        self.prefix.map_or(Ok(()), |prefix| write!(out, "/{prefix}"))
+    }
+}
+
+/// Which addresses a filter lets through.
+struct Wanted {
+    version: Option<i64>,
+    properties: Vec<String>,
+}
+
+impl Wanted {
+    fn new(args: &mut Args, version: Option<i64>) -> Result<Self> {
+        let options = args.text_or("options", "")?;
+        let properties: Vec<_> =
+            options.split([',', ' ']).filter(|it| !it.is_empty()).map(str::to_owned).collect();
+        let any = Interface { address: Ipv4Addr::UNSPECIFIED.into(), prefix: None };
+        if let Some(unknown) = properties.iter().find(|property| any.is(property).is_none()) {
+            refuse!("'{unknown}' is not a kind of address, such as private, public or loopback");
+        }
+        Ok(Self { version, properties })
+    }
+
+    fn with_version(args: &mut Args) -> Result<Self> {
+        let wanted = Self::new(args, None)?;
+        Ok(Self { version: args.given("version").map(|it| it.int()).transpose()?, ..wanted })
+    }
+
+    fn accept(&self, subject: &Object) -> Option<Interface> {
+        let found = Interface::parse(subject.text().ok()?)?;
+        let version = if found.address.is_ipv4() { 4 } else { 6 };
+        let fits = self.properties.iter().all(|property| found.is(property) == Some(true));
+        (fits && self.version.is_none_or(|wanted| wanted == version)).then_some(found)
+    }
+
+    /// Describes one address, or those of a list that pass, IPv4 first.
+    fn each(&self, subject: &Object, describe: fn(Interface) -> Result<Object>) -> Result<Object> {
+        subject.check_defined()?;
+        if !subject.is_collection() {
+            return self.accept(subject).map_or(Ok(Object::None), describe);
+        }
+        let (v4, v6): (Vec<_>, Vec<_>) = subject
+            .items()?
+            .iter()
+            .filter_map(|item| self.accept(item))
+            .partition(|it| it.address.is_ipv4());
+        Ok(v4.into_iter().chain(v6).map(describe).collect::<Result<Vec<_>>>()?.into())
+    }
+}
+
+fn parsed(subject: &Object) -> Result<Interface> {
+    let text = subject.text()?;
+    Interface::parse(text).ok_or_else(|| fault!("'{text}' is not an address or a network"))
+}
+
+fn filter_by_networks(subject: &Object, args: &mut Args) -> Result<Object> {
+    let Some(networks) = args.given("networks") else { return Ok(subject.clone()) };
+    let networks = networks.items()?.iter().map(parsed).collect::<Result<Vec<_>>>()?;
+    let within = |addresses: &Object| {
+        let kept = addresses.select(&mut |address| {
+            let address = budget::spend(networks.len()).and(parsed(address))?;
+            Ok(networks.iter().any(|network| network.contains(address)))
+        });
+        kept.map(Object::from)
+    };
+    let Object::Dict(interfaces) = subject else { return within(subject) };
+    let kept = Dict::new(Order::Plain);
+    for (name, addresses) in interfaces.pairs() {
+        kept.set(&name, within(&addresses)?)?;
+    }
+    Ok(kept.into())
+}
+
+/// An IPv6 address in the brackets that it needs beside a port.
+fn wrapped(subject: &Object) -> Object {
+    match parsed(subject) {
+        Ok(Interface { address: IpAddr::V6(address), prefix }) => {
+            let prefix = prefix.map_or_else(String::new, |prefix| format!("/{prefix}"));
+            format!("[{address}]{prefix}").into()
+        }
+        _ => subject.clone(),
+    }
+}

@@ -1,0 +1,63 @@
+//! What the files of one run share.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pinch_value::Map;
+
+use crate::error::Result;
+use crate::object::{Object, Order};
+use crate::syntax::tree::File;
+use crate::syntax::{self, Options};
+use crate::{Host, clean};
+
+/// Parsed imports, so that a `map.jinja` is read once, and the templates' own copies of the
+/// device's data, so that what one file changes the next one sees, as in Salt.
+#[derive(Default)]
+pub struct Session {
+    pub(crate) grains: Shared,
+    pub(crate) pillar: Shared,
+    pub(crate) lookups: Shared,
+    opts: OnceCell<Object>,
+    /// By environment and path.
+    files: RefCell<HashMap<String, (Options, Option<Rc<File>>)>>,
+}
+
+/// The templates' copy of a map, made again when the host has a new one.
+#[derive(Default)]
+pub(crate) struct Shared(RefCell<Option<(Arc<Map>, Object)>>);
+
+impl Shared {
+    pub fn get(&self, current: Arc<Map>, order: Order) -> Object {
+        let mut slot = self.0.borrow_mut();
+        slot.take_if(|(source, _)| !Arc::ptr_eq(source, &current) && *source != current);
+        slot.get_or_insert_with(|| (current.clone(), Object::from_map(&current, order))).1.clone()
+    }
+}
+
+impl Session {
+    pub(crate) fn opts(&self, opts: &Map) -> Object {
+        self.opts.get_or_init(|| Object::from_map(opts, Order::Plain)).clone()
+    }
+
+    pub(crate) fn file(
+        &self,
+        host: &dyn Host,
+        saltenv: &str,
+        path: &str,
+        options: &Options,
+    ) -> Result<Option<Rc<File>>> {
+        let key = format!("{saltenv}\0{path}");
+        if let Some((_, file)) = self.files.borrow().get(&key).filter(|(used, _)| used == options) {
+            return Ok(file.clone());
+        }
+        let file = match host.load(saltenv, path)? {
+            Some(source) => Some(Rc::new(syntax::parse(&clean(&source), path, 1, options)?)),
+            None => None,
+        };
+        self.files.borrow_mut().insert(key, (options.clone(), file.clone()));
+        Ok(file)
+    }
+}
