@@ -1,4 +1,5 @@
-//! One configured beacon: when it is read, how many events it may raise, and how its trouble is told.
+//! One configured beacon: when it is read, how many events it may raise, and how its trouble is
+//! told.
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;

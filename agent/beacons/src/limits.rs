@@ -23,6 +23,6 @@ pub const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 /// Files and folders that one inotify beacon watches. Past it the rest go unwatched, with an error.
 pub const WATCHES: usize = 8192;
 
-/// Kernel events that an inotify beacon takes in one reading: the kernel's usual queue. More wait for
-/// the next reading, and an overflow of that queue is reported as a drop.
+/// Kernel events that an inotify beacon takes in one reading: the kernel's usual queue. More wait
+/// for the next reading, and an overflow of that queue is reported as a drop.
 pub const READ_EVENTS: usize = 16_384;

@@ -1,7 +1,7 @@
 //! Salt's keys that pinch does not act on, and what becomes of each.
 //!
-//! Most tune machinery that pinch does not have, and pass in silence. One that would restrict access
-//! or change what runs stops the start, since to go on would be to do what the user forbade.
+//! Most tune machinery that pinch does not have, and pass in silence. One that would restrict
+//! access or change what runs stops the start, since to go on would be to do what the user forbade.
 
 use pinch_value::Value;
 
@@ -159,12 +159,6 @@ static MISSING: &[Missing] = &[
         names: "rest_cherrypy rest_tornado netapi_enable_clients",
         reason: "there is no HTTP API",
     },
-    Missing {
-        stops: false,
-        roles: Agent,
-        names: "backup_mode",
-        reason: "set `backup` on each file state",
-    },
     Missing { stops: false, roles: Agent, names: "proxy_host", reason: "downloads do not use it" },
     Missing {
         stops: false,
@@ -228,8 +222,8 @@ const INERT: &str = "\
     minion_data_cache minion_data_cache_events minion_id_caching minion_jid_queue_hwm \
     minion_restart_command minion_sign_messages modules_max_memory multifunc_ordered \
     multiprocessing mworker_niceness mworker_queue_niceness netapi_allow_raw_shell no_proxy \
-    nvme_grains on_demand_ext_pillar optimization_order output_diff output_indent outputter_dirs \
-    pass_dir pass_gnupghome pass_strict_fetch pass_to_ext_pillars pass_variable_prefix password \
+    nvme_grains on_demand_ext_pillar optimization_order output_diff outputter_dirs pass_dir \
+    pass_gnupghome pass_strict_fetch pass_to_ext_pillars pass_variable_prefix password \
     permissive_acl permissive_pki_access pillar_cache pillar_cache_backend pillar_cache_ttl \
     pillar_gitfs_ssl_verify pillar_mask_output pillar_raise_on_missing \
     pillar_roots_override_ext_pillar pillar_version ping_interval ping_on_rotate presence_events \
@@ -249,11 +243,11 @@ const INERT: &str = "\
     scheduler_before_connect search serial show_jid show_timeout sign_pub_messages \
     signing_algorithm signing_key_pass snapper_states_config sock_pool_size source_publish_port \
     source_ret_port sqlite_queue_dir start_event_grains state_aggregate state_compress_ids \
-    state_events state_max_parallel state_output_diff state_output_pct state_output_profile \
-    state_queue state_tabular strip_colors token_dir token_expire token_expire_user_override \
-    tracing transport unique_jid update_restart_services update_url use_master_when_local \
-    use_os_truststore use_superseded username verify_env win_gitrepos win_repo \
-    win_repo_mastercachefile worker_pools worker_pools_enabled worker_threads yaml_utf8";
+    state_events state_max_parallel state_output_pct state_queue state_tabular strip_colors \
+    token_dir token_expire token_expire_user_override tracing transport unique_jid \
+    update_restart_services update_url use_master_when_local use_os_truststore use_superseded \
+    username verify_env win_gitrepos win_repo win_repo_mastercachefile worker_pools \
+    worker_pools_enabled worker_threads yaml_utf8";
 
 /// What to do about a key that is not in the table for this role.
 pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
@@ -293,4 +287,17 @@ fn missing() -> impl Iterator<Item = (&'static Missing, &'static str, Option<&'s
 fn known_names<'a>() -> impl Iterator<Item = &'a str> {
     let ours = KEYS.iter().map(|key| -> &'a str { key.name });
     ours.chain(missing().map(|(_, name, _)| -> &'a str { name })).chain(INERT.split(' '))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_is_on_two_lists() {
+        let mut names: std::collections::HashSet<_> = KEYS.iter().map(|key| key.name).collect();
+        for name in missing().map(|(_, name, _)| name).chain(INERT.split(' ')) {
+            assert!(names.insert(name), "{name}");
+        }
+    }
 }

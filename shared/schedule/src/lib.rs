@@ -1,8 +1,8 @@
 //! When scheduled jobs fall due.
 //!
 //! A [`Scheduler`] is a state machine with no clock, thread or file of its own: the time is an
-//! argument, and what must outlast a restart comes out as a snapshot. Its rules for daylight saving,
-//! clock jumps and missed runs are stated in `docs/schedules.md`.
+//! argument, and what must outlast a restart comes out as a snapshot. Its rules for daylight
+//! saving, clock jumps and missed runs are stated in `docs/schedules.md`.
 
 mod calendar;
 mod clock;

@@ -56,8 +56,8 @@ impl Scheduler {
         Ok(Self { unclaimed, ..Self::new(seed) })
     }
 
-    /// Replaces all the jobs with those of a `schedule` mapping. One whose timing is unchanged keeps
-    /// its timer; one with an error is left out.
+    /// Replaces all the jobs with those of a `schedule` mapping. One whose timing is unchanged
+    /// keeps its timer; one with an error is left out.
     pub fn set_jobs(&mut self, schedule: &Map, clock: &Clock) -> Vec<JobError> {
         let mut old = BTreeMap::new();
         for entry in self.entries.drain(..) {

@@ -37,8 +37,8 @@ impl Intervals<'_> {
     }
 }
 
-/// The times of a calendar job, in Unix seconds. All that is kept is a mark: every time up to it has
-/// been run, skipped or missed.
+/// The times of a calendar job, in Unix seconds. All that is kept is a mark: every time up to it
+/// has been run, skipped or missed.
 pub(crate) struct Dates<'a> {
     pub(crate) job: &'a Job,
     pub(crate) calendar: &'a Calendar,

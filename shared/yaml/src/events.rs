@@ -67,6 +67,12 @@ impl<'a> Events<'a> {
         {
             message += &format!(" {context} that starts on line {}", start.line + 1);
         }
+        // Text pasted from a web page has these, and they cannot be seen.
+        let nearby = self.text.lines().enumerate().skip((mark.line as usize).saturating_sub(1));
+        if let Some((index, _)) = nearby.take(2).find(|(_, line)| line.contains(":\u{a0}")) {
+            message += &format!(" (line {} has a no-break space after its colon)", index + 1);
+            return Error::at(mark, message);
+        }
         message += match self.text.as_bytes().get(mark.index as usize) {
             Some(b'\t') => " (indent with spaces, not tabs)",
             Some(b':') => " (check the indentation, and quote a value that holds \": \")",

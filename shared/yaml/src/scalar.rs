@@ -89,7 +89,8 @@ fn integer(text: &str) -> Option<Option<i64>> {
     let (digits, radix, sixties) = match body.as_bytes() {
         [b'0', b'b', _, ..] => (&body[2..], 2, Vec::new()),
         [b'0', b'x', _, ..] => (&body[2..], 16, Vec::new()),
-        // Salt drops leading zeros, so that a mode of 0644 keeps its digits. After a sign it does not.
+        // Salt drops leading zeros, so that a mode of 0644 keeps its digits. After a sign it does
+        // not.
         [b'0', ..] if is_digits(body, 8) => {
             (body, if sign.is_empty() { 10 } else { 8 }, Vec::new())
         }

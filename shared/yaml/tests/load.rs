@@ -86,6 +86,12 @@ fn a_refusal_names_the_place_and_the_cause() {
 }
 
 #[test]
+fn a_no_break_space_is_pointed_out() {
+    let message = load("# id\nid:\u{a0}a\nmaster: b").unwrap_err().message;
+    assert!(message.contains("line 2 has a no-break space"), "{message}");
+}
+
+#[test]
 fn nesting_is_bounded_through_aliases_too() {
     let nest = |depth, inner| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(load(&nest(DEPTH, "")).is_ok());

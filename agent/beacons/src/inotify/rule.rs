@@ -72,8 +72,8 @@ impl Rule {
         flags | WatchFlags::MASK_ADD
     }
 
-    /// The name of a change, if it is to be reported. As in Salt, the end of a watch always is: that
-    /// is all that shows of a file being replaced.
+    /// The name of a change, if it is to be reported. As in Salt, the end of a watch always is:
+    /// that is all that shows of a file being replaced.
     pub(super) fn change(&self, flags: ReadFlags) -> Option<String> {
         let wanted =
             ReadFlags::from_bits_retain(self.mask) | ReadFlags::IGNORED | ReadFlags::UNMOUNT;

@@ -19,7 +19,8 @@ fn load(one_minute: f64) -> String {
 #[test]
 fn diskusage_names_each_full_mount_that_a_whole_pattern_matches() {
     let mut device = Device::new("diskusage: [/: 90%, '/mnt/[ab]': 50, onchangeonly: true]");
-    let disks = "disks:\n /: {used: '89', available: '11'}\n /mnt/a: &full {used: '2', available: '1'}\n /mnt/ab: *full";
+    let disks = "disks:\n /: {used: '89', available: '11'}\n \
+                 /mnt/a: &full {used: '2', available: '1'}\n /mnt/ab: *full";
     let wanted = event("salt/beacon/pi/diskusage/", "{diskusage: 66.7, mount: /mnt/a}");
     assert_eq!(device.tick_with(disks), [wanted]);
     assert_eq!(device.tick_with(disks), []);
