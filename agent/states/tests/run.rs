@@ -164,7 +164,7 @@ fn a_second_run_is_refused_or_queued_and_looking_is_allowed() {
     assert_eq!(device.apply().retcode, 0);
     let cx = device.job();
     assert_eq!(cx.call("state.running", args![]), Ok(Value::List(vec![])));
-    let other = File::open(cx.config().path("cachedir").join("state-lock")).unwrap();
+    let other = File::open(cx.config().path("state_dir").join("state-lock")).unwrap();
     other.lock().unwrap();
 
     let refused = device.apply();
@@ -304,4 +304,13 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
         assert!(finding.starts_with(place) && finding.contains(word), "{finding}");
     }
     assert!(log(&cx).is_empty());
+}
+
+#[test]
+fn pillar_keys_are_checked_by_type() {
+    let main =
+        "a: {test.check_pillar: [integer: n, boolean: b]}\nb: {test.check_pillar: [string: n]}";
+    let pillar = map! { "n" => 1, "b" => false };
+    let results = device(main).job().call("state.apply", args!["main"; pillar = pillar]).unwrap();
+    assert_eq!(column(&results, "result"), ["True", "False"]);
 }

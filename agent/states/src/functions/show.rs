@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 
 use pinch_runtime::{Cx, Extra, Output, Result, functions};
+use pinch_sls::compile::Faults;
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value};
 
 use super::options::{Options, split_names};
 use super::session::{Goal, Refusal, Session};
+use crate::run::COMPILE_FAILED;
 
 functions! {
     /// The SLS files in `mods` and those they include, rendered, by ID.
@@ -15,9 +17,15 @@ functions! {
         show(cx, options.0, out, &|session| high_data(session, Goal::Files(mods.clone())))
     }
 
-    /// The states of the SLS files in `mods`, compiled, in the order they would run.
+    /// The states of the SLS files in `mods`, compiled and ordered. As in Salt, each is shown as it
+    /// is written: without `extend`, `exclude`, `use` and the `_in` requisites of others.
     Volatile "state.show_low_sls" fn show_low_sls([cx, out], mods: Value, options: Extra) {
-        show(cx, options.0, out, &|session| low_data(session, Goal::Files(mods.clone())))
+        show(cx, options.0, out, &|session| {
+            let high = session.high(Goal::Files(mods.clone()), false)?;
+            let mut faults = Faults::default();
+            let plan = session.link(high, &mut faults);
+            Refusal::unless_empty(faults).map(|()| low_data(&plan))
+        })
     }
 
     /// The SLS files of the highstate, rendered, by ID.
@@ -27,7 +35,7 @@ functions! {
 
     /// The states of the highstate, compiled, in the order they would run.
     Volatile "state.show_lowstate" fn show_lowstate([cx, out], options: Extra) {
-        show(cx, options.0, out, &|session| low_data(session, Goal::Top(None)))
+        show(cx, options.0, out, &|session| Ok(low_data(&plan(session, Goal::Top(None))?)))
     }
 
     /// The SLS files that the top file gives this device, by environment.
@@ -46,9 +54,13 @@ functions! {
 
     /// Whether the SLS files in `mods` exist and render.
     Volatile "state.sls_exists" fn sls_exists([cx, out], mods: Value, options: Extra) {
-        show(cx, options.0, out, &|session| {
-            Ok(session.high(Goal::Files(mods.clone()), false).is_ok().into())
-        })
+        let options = Options::new(cx, options.0)?;
+        let exists = match Session::to_show(cx, &options) {
+            Ok(session) => session.high(Goal::Files(mods), false).is_ok(),
+            Err(refusal) => return refusal.write(out),
+        };
+        out.set_retcode(if exists { 0 } else { COMPILE_FAILED });
+        Ok(out.value(exists.into())?)
     }
 
     /// Whether the SLS files in `mods` declare every one of `ids`.
@@ -82,6 +94,6 @@ fn plan(session: &Session<'_>, goal: Goal) -> Result<Plan, Refusal> {
     session.plan(session.high(goal, false)?)
 }
 
-fn low_data(session: &Session<'_>, goal: Goal) -> Result<Value, Refusal> {
-    Ok(plan(session, goal)?.ordered().map(|chunk| chunk.low.clone()).collect())
+fn low_data(plan: &Plan) -> Value {
+    plan.ordered().map(|chunk| chunk.low.clone()).collect()
 }

@@ -71,7 +71,12 @@ impl Callee {
             chunk.low.keys().filter(|key| !key.as_str().map_or(self.takes_any(), is_known));
         let unknown = unknown.map(Value::to_string).map(|key| {
             let known = self.named().map(|it| it.name).chain(COMMON_ARGUMENTS.split(' '));
-            let (place, hint) = (chunk.place(Some(&key)), did_you_mean(&key, known));
+            let hint = match &*key {
+                // Old trees have it on commands. Salt now ignores it, and runs them as root.
+                "user" if self.declares("runas") => " (did you mean \"runas\"?)".into(),
+                _ => did_you_mean(&key, known),
+            };
+            let place = chunk.place(Some(&key));
             format!("{place}: state {id:?}: {state} has no argument '{key}'{hint}")
         });
         let missing =

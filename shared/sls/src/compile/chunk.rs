@@ -12,6 +12,7 @@ use crate::limits::STATES;
 
 /// Arguments that any state takes, beside its requisites.
 const ENGINE_ARGUMENTS: &[&str] = &[
+    "aggregate",
     "check_cmd",
     "cmd_opts_exclude",
     "creates",

@@ -95,7 +95,8 @@ impl<'a> Gatherer<'a> {
         if found || self.faults.is_full() {
             return;
         }
-        let hint = did_you_mean(pattern, self.names(saltenv).iter().map(String::as_str));
+        let meant = pattern.trim_end_matches(".sls");
+        let hint = did_you_mean(meant, self.names(saltenv).iter().map(String::as_str));
         let message = format!("No matching sls found for '{pattern}' in env '{saltenv}'{hint}");
         match wanted.included_by {
             Some(locate) => self.faults.at(&locate(&["include"]), message),
