@@ -10,6 +10,9 @@ const CONTEXT: usize = 3;
 /// What a state reports in place of a diff that it was told not to show.
 pub const HIDDEN: &str = "<show_changes=False>";
 
+/// What stands for the diff of a file past [`DIFF_INPUT_BYTES`].
+pub const LARGE: &str = "Replace large file";
+
 /// Old lines, and the new ones that take their place.
 #[derive(Clone)]
 struct Change {
@@ -23,7 +26,7 @@ pub fn describe(old: &[u8], new: &[u8]) -> String {
         (true, true) => "Replace binary file".into(),
         (true, false) => "Replace binary file with text file".into(),
         (false, true) => "Replace text file with binary file".into(),
-        _ if old.len().max(new.len()) > DIFF_INPUT_BYTES => "Replace large file".into(),
+        _ if old.len().max(new.len()) > DIFF_INPUT_BYTES => LARGE.into(),
         _ => unified(&String::from_utf8_lossy(old), &String::from_utf8_lossy(new)),
     }
 }

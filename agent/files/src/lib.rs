@@ -1,10 +1,57 @@
 //! Functions and states for files, archives and boot settings.
+//!
+//! The `file` functions are always built. The rest needs the `states` feature.
 
+#[cfg(feature = "states")]
+mod archive;
 pub mod diff;
 mod disk;
+mod edit;
+mod functions;
+pub mod hash;
+#[cfg(feature = "states")]
+mod ini;
 pub mod limits;
+#[cfg(feature = "states")]
+mod raspi;
+#[cfg(feature = "states")]
+mod states;
 pub mod text;
 
 use pinch_runtime::Module;
 
-pub const MODULES: &[Module] = &[];
+pub const MODULES: &[Module] = &[
+    Module::Functions(functions::inspect::FUNCTIONS),
+    Module::Functions(functions::contents::FUNCTIONS),
+    Module::Functions(functions::change::FUNCTIONS),
+    Module::Functions(functions::edit::FUNCTIONS),
+    Module::Functions(functions::find::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::Functions(states::template::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::Functions(ini::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::Functions(raspi::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(states::managed::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::directory::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::recurse::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::paths::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::edit::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::add::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::accumulated::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::serialize::STATES),
+    #[cfg(feature = "states")]
+    Module::States(archive::STATES),
+    #[cfg(feature = "states")]
+    Module::States(ini::STATES),
+    #[cfg(feature = "states")]
+    Module::States(raspi::STATES),
+];

@@ -28,8 +28,11 @@ pub const TREE_DEPTH: usize = 256;
 /// Symbolic links followed for one path, as in Linux. More is an error.
 pub const LINK_HOPS: usize = 40;
 
-/// Paths that one state lists in its changes. It works on the rest too, and counts them.
+/// Paths that one state lists in its changes. It works on the rest too.
 pub const LISTED_PATHS: usize = 10_000;
+
+/// Results of one `file.find`, which sorts them in memory. More is an error.
+pub const FOUND_PATHS: usize = 200_000;
 
 /// A long name, or a set of extended headers, in a tar archive. A longer one is refused.
 pub const TAR_HEADER_BYTES: u64 = MIB as u64;

@@ -10,6 +10,7 @@ use pinch_os::durable::Replacement;
 use pinch_runtime::{Doing, Result};
 use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, llistxattr};
 use rustix::io::Errno;
+use rustix::process::{getegid, geteuid};
 
 /// The most that Linux allows for an attribute's value, and for a file's list of names.
 const XATTR_BYTES: usize = 64 * 1024;
@@ -36,13 +37,30 @@ impl Access {
         }
     }
 
+    /// The owner of the files that this process creates.
+    #[cfg(feature = "states")]
+    pub fn of_process() -> Self {
+        Self { uid: Some(geteuid().as_raw()), gid: Some(getegid().as_raw()), mode: None }
+    }
+
+    /// What a copy of a file can have: only root can give a file away.
+    pub fn for_copy(original: &Metadata) -> Self {
+        let own = Self { mode: Some(mode_of(original)), ..Self::default() };
+        if geteuid().is_root() { Self::of(original) } else { own }
+    }
+
+    /// The parts that differ from `other`.
+    pub fn except(self, other: Self) -> Self {
+        Self {
+            uid: self.uid.filter(|_| self.uid != other.uid),
+            gid: self.gid.filter(|_| self.gid != other.gid),
+            mode: self.mode.filter(|_| self.mode != other.mode),
+        }
+    }
+
     /// The parts that a file does not have yet.
     pub fn lacking_in(self, metadata: &Metadata) -> Self {
-        Self {
-            uid: self.uid.filter(|uid| *uid != metadata.uid()),
-            gid: self.gid.filter(|gid| *gid != metadata.gid()),
-            mode: self.mode.filter(|mode| *mode != mode_of(metadata)),
-        }
+        self.except(Self::of(metadata))
     }
 
     pub fn has_owner(self) -> bool {
@@ -109,7 +127,7 @@ impl<'a> Draft<'a> {
 }
 
 /// Asks only for what differs: FAT gives every file the same owner and refuses to change it.
-pub fn set_owner(file: &File, access: Access) -> io::Result<()> {
+fn set_owner(file: &File, access: Access) -> io::Result<()> {
     let lacking = access.lacking_in(&file.metadata()?);
     if lacking.has_owner() { fchown(file, lacking.uid, lacking.gid) } else { Ok(()) }
 }

@@ -27,9 +27,16 @@ pub struct TextFile {
 }
 
 /// Reads from a position of its own, so that readers of one file do not disturb each other.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     file: Option<&'a File>,
     offset: u64,
+}
+
+#[cfg(feature = "states")]
+impl<'a> Cursor<'a> {
+    pub(crate) fn new(file: &'a File, offset: u64) -> Self {
+        Self { file: Some(file), offset }
+    }
 }
 
 impl Read for Cursor<'_> {
@@ -82,6 +89,25 @@ impl TextFile {
 
     pub fn exists(&self) -> bool {
         self.file.is_some()
+    }
+
+    /// Where the file really is, if it was opened through a link.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether any line passes a test.
+    pub fn any_line(&self, test: &mut dyn FnMut(&str) -> Result<bool>) -> Result<bool> {
+        for line in self.lines() {
+            if test(&line?.text)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn line_end(&self) -> &'static str {
+        self.line_end
     }
 
     pub fn lines(&self) -> Lines<'_> {

@@ -8,6 +8,11 @@ mod file;
 mod lines;
 mod save;
 
+#[cfg(feature = "states")]
+pub(crate) use bytes::{decode, encode};
+#[cfg(feature = "states")]
+pub(crate) use file::Cursor;
 pub use file::TextFile;
+pub(crate) use file::open_regular;
 pub use lines::{Line, Lines, Writer};
 pub use save::Save;

@@ -86,7 +86,8 @@ impl Runner<'_> {
     fn with_required_files<'c>(&self, chunk: &'c Chunk) -> Cow<'c, Chunk> {
         let mut chunk = Cow::Borrowed(chunk);
         if chunk.low.get("clean").is_some_and(Value::truthy) {
-            let files = self.run.required().filter(|it| it.module == "file").map(|it| &it.name);
+            let files = self.run.required().filter(|it| it.module == "file");
+            let files = files.map(|it| it.low.clone());
             chunk.to_mut().low.insert("__required_files__", files.collect::<Value>());
         }
         chunk

@@ -1,0 +1,65 @@
+//! What was last extracted from a source into a folder.
+//!
+//! An extraction is noted before it starts. Otherwise one that a power cut ends could leave every
+//! name in place and some of the files empty, and look complete for ever.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pinch_os::durable;
+use pinch_runtime::Cx;
+use pinch_runtime::files::Digest;
+
+use crate::disk::path::parent;
+use crate::states::source::Candidate;
+
+/// The file is this format version, then `UNFINISHED` or the source's hash, if it had one.
+const VERSION: &str = "1 ";
+const UNFINISHED: &str = "unfinished";
+
+pub struct Record {
+    path: PathBuf,
+    state: Option<String>,
+}
+
+impl Record {
+    pub fn load(cx: &Cx, folder: &Path, sources: &[Candidate]) -> Self {
+        let mut names = vec![folder.as_os_str().as_encoded_bytes()];
+        names.extend(sources.iter().map(|source| source.url.as_bytes()));
+        let key = Digest::of(&names.join(&0));
+        let path = cx.config().path("cachedir").join("archives").join(key.to_string());
+        let state =
+            fs::read_to_string(&path).ok().and_then(|it| Some(it.strip_prefix(VERSION)?.into()));
+        Self { path, state }
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.state.as_deref() == Some(UNFINISHED)
+    }
+
+    pub fn hash(&self) -> Option<&str> {
+        self.state.as_deref().filter(|state| !matches!(*state, "" | UNFINISHED))
+    }
+
+    pub fn begin(&mut self) {
+        self.store(UNFINISHED);
+    }
+
+    pub fn finish(&mut self, hash: Option<&str>) {
+        self.store(hash.unwrap_or_default());
+    }
+
+    /// A full or read-only cache does not stop an extraction to somewhere else.
+    fn store(&mut self, state: &str) {
+        if self.state.as_deref().unwrap_or_default() == state {
+            return;
+        }
+        let written = durable::private_folder(parent(&self.path)).and_then(|()| {
+            durable::write(&self.path, format!("{VERSION}{state}").as_bytes(), 0o600)
+        });
+        if let Err(error) = written {
+            log::warn!("cannot note an extraction in {}: {error}", self.path.display());
+        }
+        self.state = Some(state.into());
+    }
+}

@@ -1,0 +1,173 @@
+//! Writes members beneath one folder and nowhere else.
+//!
+//! Every step is taken from an open folder with `O_NOFOLLOW`, and links are followed here rather
+//! than by the kernel. So neither the archive, nor what is on disk already, nor a process that
+//! changes the folder meanwhile can lead a write out of it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::member::{Kind, Member, path_from};
+use crate::limits::{LINK_HOPS, TREE_DEPTH};
+
+const TEMPORARY: &str = ".pinch-unpack";
+
+pub struct Unpacker<'a> {
+    path: &'a Path,
+    root: File,
+    /// Folders whose modes would keep their contents out, to be closed at the end.
+    closed_folders: Vec<(PathBuf, u32)>,
+}
+
+fn outside() -> io::Error {
+    io::Error::other("a link leads outside the folder")
+}
+
+/// Refuses a link that would lead out of `root` from a folder `depth` below it. Going up is allowed
+/// only at the start, since a name before `..` might itself be a link.
+pub fn check_link(root: &Path, depth: usize, target: &Path) -> io::Result<()> {
+    let (depth, target) = match target.strip_prefix(root) {
+        Ok(beneath) => (0, beneath),
+        Err(_) => (depth, target),
+    };
+    let mut parts = target.components().filter(|part| *part != Component::CurDir).peekable();
+    let ups = std::iter::from_fn(|| parts.next_if_eq(&Component::ParentDir)).count();
+    let descends = parts.all(|part| matches!(part, Component::Normal(_)));
+    if ups <= depth && descends { Ok(()) } else { Err(outside()) }
+}
+
+impl<'a> Unpacker<'a> {
+    pub fn new(path: &'a Path) -> io::Result<Self> {
+        Ok(Self { path, root: File::open(path)?, closed_folders: Vec::new() })
+    }
+
+    pub fn add(&mut self, member: &Member, contents: &mut dyn Read) -> io::Result<()> {
+        if member.kind == Kind::Folder {
+            return self.add_folder(member);
+        }
+        let (folder, depth, name) = self.enter_parent(&member.path)?;
+        // An extraction that was cut off may have left it.
+        let _ = at::unlinkat(&folder, TEMPORARY, AtFlags::empty());
+        let made = match &member.kind {
+            Kind::Symlink(target) => check_link(self.path, depth, target)
+                .and_then(|()| Ok(at::symlinkat(target, &folder, TEMPORARY)?)),
+            Kind::HardLink(target) => self.hard_link(target, &folder),
+            _ => write_file(&folder, name, member, contents),
+        };
+        let placed = made.and_then(|()| Ok(at::renameat(&folder, TEMPORARY, &folder, name)?));
+        // Renaming one name of a file onto another leaves both.
+        if placed.is_err() || matches!(member.kind, Kind::HardLink(_)) {
+            let _ = at::unlinkat(&folder, TEMPORARY, AtFlags::empty());
+        }
+        placed
+    }
+
+    /// One sync for all the new files, which on flash is far quicker than one for each.
+    pub fn finish(self) -> io::Result<()> {
+        for (path, mode) in self.closed_folders.iter().rev() {
+            self.enter(path)?.0.set_permissions(Permissions::from_mode(*mode))?;
+        }
+        Ok(at::syncfs(&self.root)?)
+    }
+
+    fn add_folder(&mut self, member: &Member) -> io::Result<()> {
+        let (folder, _) = self.enter(&member.path)?;
+        let Some(mode) = member.mode else { return Ok(()) };
+        if mode & 0o700 != 0o700 {
+            self.closed_folders.push((member.path.clone(), mode));
+        }
+        set_mode(&folder, mode | 0o700)
+    }
+
+    fn hard_link(&self, target: &Path, folder: &File) -> io::Result<()> {
+        let (from, _, name) = self.enter_parent(target)?;
+        // A second name for a symbolic link would point somewhere else from its own folder.
+        let mode = at::statat(&from, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+        if FileType::from_raw_mode(mode) != FileType::RegularFile {
+            return Err(io::Error::other("it is a hard link to something other than a file"));
+        }
+        Ok(at::linkat(&from, name, folder, TEMPORARY, AtFlags::empty())?)
+    }
+
+    fn enter_parent<'p>(&self, path: &'p Path) -> io::Result<(File, usize, &'p OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or_else(outside)?;
+        let (folder, depth) = self.enter(parent)?;
+        Ok((folder, depth, name))
+    }
+
+    /// Opens a folder, creating what is missing. Also returns how far below the root it really is.
+    fn enter(&self, path: &Path) -> io::Result<(File, usize)> {
+        let mut steps: Vec<OsString> = path.iter().rev().map(Into::into).collect();
+        let mut open: Vec<File> = Vec::new();
+        let mut hops = 0;
+        while let Some(step) = steps.pop() {
+            if step == ".." {
+                open.pop().ok_or_else(outside)?;
+            } else if open.len() == TREE_DEPTH || hops > LINK_HOPS {
+                return Err(io::Error::other("its path is too deep, or has a loop of links"));
+            } else if step != "." {
+                let here = open.last().unwrap_or(&self.root);
+                let Ok(link) = at::readlinkat(here, &step, Vec::new()) else {
+                    open.push(open_or_create(here, &step)?);
+                    continue;
+                };
+                hops += 1;
+                let mut target = path_from(link.as_bytes());
+                if target.is_absolute() {
+                    target = target.strip_prefix(self.path).map_err(|_| outside())?.into();
+                    open.clear();
+                }
+                steps.extend(target.iter().rev().map(Into::into));
+            }
+        }
+        let depth = open.len();
+        Ok((open.pop().map_or_else(|| self.root.try_clone(), Ok)?, depth))
+    }
+}
+
+fn open_or_create(parent: &File, name: &OsStr) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let open = || at::openat(parent, name, flags, Mode::empty());
+    let folder = match open() {
+        Err(Errno::NOENT) => at::mkdirat(parent, name, Mode::from(0o777)).and_then(|()| open()),
+        other => other,
+    };
+    Ok(folder?.into())
+}
+
+fn write_file(
+    folder: &File,
+    name: &OsStr,
+    member: &Member,
+    contents: &mut dyn Read,
+) -> io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let first_mode = Mode::from(member.mode.map_or(0o666, |mode| mode & 0o777));
+    let mut file = File::from(at::openat(folder, TEMPORARY, flags, first_mode)?);
+    io::copy(contents, &mut file)?;
+    if let Some(mode) = member.mode {
+        set_mode(&file, mode)?;
+    }
+    let since_epoch = member.mtime.and_then(|time| time.try_into().ok()).map(Duration::from_secs);
+    if let Some(time) = since_epoch.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it)) {
+        file.set_modified(time)?;
+    }
+    // A file that is being replaced must be the old one or the new after a power cut.
+    let replaces = at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+    if replaces { file.sync_all() } else { Ok(()) }
+}
+
+/// As far as the file system has modes and the folder is ours: FAT refuses, and tar goes on too.
+fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    match at::fchmod(file, Mode::from(mode)) {
+        Err(Errno::PERM) => Ok(()),
+        result => Ok(result?),
+    }
+}

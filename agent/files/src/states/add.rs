@@ -1,0 +1,193 @@
+//! `file.append` and `file.prepend`, and the sources that they share with `file.blockreplace`.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
+use pinch_value::{Map, Value, map};
+
+use super::provide_parent;
+use super::source::{Source, Verify};
+use super::template::Template;
+use crate::diff;
+use crate::disk::path::UserPath;
+use crate::disk::perms::Perms;
+use crate::disk::tree::touch;
+use crate::text::{Save, TextFile, decode};
+
+states! {
+    /// Makes sure that a file has each item of `text`, or the text of each source, and adds those
+    /// that it lacks to its end. Spacing does not count, unless `ignore_whitespace` is False.
+    "file.append" fn append(
+        step, name: UserPath, text: OneOrMany<Value> = OneOrMany::default(), makedirs: bool = false,
+        source: Option<String> = None, source_hash: Option<String> = None,
+        template: Option<String> = Some("jinja".into()), sources: Vec<String> = Vec::new(),
+        source_hashes: Vec<String> = Vec::new(), defaults: Map = Map::new(),
+        context: Map = Map::new(), ignore_whitespace: bool = true, show_changes: bool = true,
+    ) {
+        let sources = Sources { source, source_hash, sources, source_hashes, template, defaults, context };
+        let presence = if ignore_whitespace { Presence::Loosely } else { Presence::Exactly };
+        let addition = Addition { at_start: false, presence, makedirs, show_changes };
+        addition.apply(step, name.absolute()?, text.0, sources)
+    }
+
+    /// As `file.append`, at the start of the file. With `header`, the text must be the very start,
+    /// and is added even if it is further down.
+    "file.prepend" fn prepend(
+        step, name: UserPath, text: OneOrMany<Value> = OneOrMany::default(), makedirs: bool = false,
+        source: Option<String> = None, source_hash: Option<String> = None,
+        template: Option<String> = Some("jinja".into()), sources: Vec<String> = Vec::new(),
+        source_hashes: Vec<String> = Vec::new(), defaults: Map = Map::new(),
+        context: Map = Map::new(), header: bool = false, show_changes: bool = true,
+    ) {
+        let sources = Sources { source, source_hash, sources, source_hashes, template, defaults, context };
+        let presence = if header { Presence::AsHeader } else { Presence::Loosely };
+        let addition = Addition { at_start: true, presence, makedirs, show_changes };
+        addition.apply(step, name.absolute()?, text.0, sources)
+    }
+}
+
+/// Files whose text goes into another.
+pub struct Sources {
+    pub source: Option<String>,
+    pub source_hash: Option<String>,
+    pub sources: Vec<String>,
+    pub source_hashes: Vec<String>,
+    pub template: Option<String>,
+    pub defaults: Map,
+    pub context: Map,
+}
+
+impl Sources {
+    pub fn texts(self, step: &Step<'_>, target: &Path) -> Result<Vec<String>> {
+        if self.source.is_some() && !self.sources.is_empty() {
+            return Err(Error::invalid("give only one of source and sources"));
+        }
+        let template =
+            Template::new(self.template.as_deref(), [Map::new(), self.defaults, self.context])?;
+        let mut hashes = self.source_hash.into_iter().chain(self.source_hashes);
+        let text = |url: String| {
+            let hash = hashes.next();
+            let verify = Verify { skip: hash.is_none(), hash, hash_name: None };
+            let source = Source::choose(step, vec![url.into()], &verify, target)?;
+            match &template {
+                Some(template) => {
+                    template.render_source(step, &source, target, &Perms::default()).map(decode)
+                }
+                None => TextFile::open(&source.fetch()?)?.raw_text(),
+            }
+        };
+        self.source.into_iter().chain(self.sources).map(text).collect()
+    }
+}
+
+/// When a text counts as being in the file.
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    /// Whatever the spacing and the blank lines.
+    Loosely,
+    Exactly,
+    AsHeader,
+}
+
+impl Presence {
+    fn holds(self, file: &TextFile, text: &str) -> Result<bool> {
+        let counts = |line: &str| self != Self::Loosely || !line.trim().is_empty();
+        let wanted: Vec<&str> = text.lines().filter(|line| counts(line)).collect();
+        let same = |(line, wanted): (&String, &&str)| match self {
+            Self::Loosely => has_words(line, wanted),
+            Self::Exactly | Self::AsHeader => line == wanted,
+        };
+        if wanted.is_empty() {
+            return Ok(true);
+        }
+        let mut window = VecDeque::new();
+        for line in file.lines() {
+            window.extend(Some(line?.text).filter(|line| counts(line)));
+            if window.len() == wanted.len() {
+                let is_here = window.iter().zip(&wanted).all(same);
+                if is_here || self == Self::AsHeader {
+                    return Ok(is_here);
+                }
+                window.pop_front();
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Whether a line is the words of `wanted`, with any spacing or none between them.
+fn has_words(line: &str, wanted: &str) -> bool {
+    let rest =
+        wanted.split_whitespace().try_fold(line, |rest, word| rest.trim_start().strip_prefix(word));
+    rest.is_some_and(|rest| rest.trim().is_empty())
+}
+
+struct Addition {
+    at_start: bool,
+    presence: Presence,
+    makedirs: bool,
+    show_changes: bool,
+}
+
+impl Addition {
+    fn apply(
+        &self,
+        step: &Step<'_>,
+        name: &Path,
+        text: Vec<Value>,
+        sources: Sources,
+    ) -> Result<Report> {
+        let mut texts = sources.texts(step, name)?;
+        if texts.is_empty() {
+            texts = text.iter().map(Value::to_string).collect();
+        }
+        if texts.is_empty() {
+            fail!("There is nothing to add: give text, source or sources");
+        }
+        let shown = name.display();
+        if !name.exists() {
+            if step.test {
+                return Ok(Report::pending(
+                    format!("File {shown} is set to be created"),
+                    map! { "new" => name },
+                ));
+            }
+            provide_parent(name, self.makedirs.then(Perms::default).as_ref())?;
+            touch(name, None, None)?;
+        }
+        let file = TextFile::existing(name)?;
+        let lines = self.missing_lines(&file, &texts)?;
+        let diff = file.edit(&Save::unless(step.test), &|out| {
+            if !self.at_start {
+                out.keep_all(file.lines())?;
+            }
+            lines.iter().try_for_each(|line| out.add(line))?;
+            if self.at_start { out.keep_all(file.lines()) } else { Ok(()) }
+        })?;
+        let Some(diff) = diff else {
+            return Ok(Report::unchanged(format!("File {shown} is in correct state")));
+        };
+        let changes = map! { "diff" => if self.show_changes { &diff } else { diff::HIDDEN } };
+        if step.test {
+            return Ok(Report::pending(format!("File {shown} is set to be updated"), changes));
+        }
+        let verb = if self.at_start { "Prepended" } else { "Appended" };
+        Ok(Report::changed(format!("{verb} {} lines", lines.len()), changes))
+    }
+
+    fn missing_lines<'t>(&self, file: &TextFile, texts: &'t [String]) -> Result<Vec<&'t str>> {
+        if self.presence == Presence::AsHeader {
+            let all: Vec<&str> = texts.iter().flat_map(|text| text.lines()).collect();
+            let is_there = self.presence.holds(file, &(all.join("\n") + "\n"))?;
+            return Ok(if is_there { Vec::new() } else { all });
+        }
+        let mut lines = Vec::new();
+        for text in texts {
+            if !self.presence.holds(file, text)? {
+                lines.extend(text.lines());
+            }
+        }
+        Ok(lines)
+    }
+}

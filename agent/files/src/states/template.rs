@@ -1,0 +1,81 @@
+//! A state's `template`, `defaults` and `context`.
+
+use std::path::Path;
+
+use pinch_runtime::{Error, Result, Step, functions};
+use pinch_states::render;
+use pinch_value::{Map, map};
+
+use super::accumulated;
+use super::source::Source;
+use crate::disk::perms::{Mode, Perms};
+use crate::text::{TextFile, decode, encode};
+
+functions! {
+    /// Renders text as a template, with the variables in `defaults` and `context`.
+    Durable "file.apply_template_on_contents" fn apply_template_on_contents(
+        cx, contents: String, template: String, context: Map = Map::new(),
+        defaults: Map = Map::new(), saltenv: String = "base".into(),
+    ) -> String {
+        match Template::new(Some(&template), [Map::new(), defaults, context])? {
+            Some(Template { variables }) => render::template(cx, &contents, "contents", &saltenv, variables),
+            None => Ok(contents),
+        }
+    }
+}
+
+pub struct Template {
+    variables: Map,
+}
+
+impl Template {
+    /// `None` if no engine is named. Each of `variables` overrides the ones before it.
+    pub fn new(engine: Option<&str>, variables: [Map; 3]) -> Result<Option<Self>> {
+        match engine {
+            None | Some("" | "False") => Ok(None),
+            Some("jinja") => {
+                Ok(Some(Self { variables: variables.into_iter().flatten().collect() }))
+            }
+            Some(other) => Err(Error::invalid(format!("template must be jinja, not '{other}'"))),
+        }
+    }
+
+    /// Renders a source that is going to `target`.
+    pub fn render_source(
+        &self,
+        step: &Step<'_>,
+        source: &Source<'_>,
+        target: &Path,
+        perms: &Perms,
+    ) -> Result<Vec<u8>> {
+        let text = match source.checksum {
+            // A small file then never touches the device's disk.
+            None => decode(step.files().read(&source.url, step.saltenv)?),
+            Some(_) => TextFile::open(&source.fetch()?)?.raw_text()?,
+        };
+        self.render(step, &text, &source.shown(), target, perms)
+    }
+
+    /// `origin` names the text in errors.
+    pub fn render(
+        &self,
+        step: &Step<'_>,
+        text: &str,
+        origin: &str,
+        target: &Path,
+        perms: &Perms,
+    ) -> Result<Vec<u8>> {
+        let mut variables = map! {
+            "name" => target,
+            "source" => origin,
+            "user" => &perms.user,
+            "group" => &perms.group,
+            "mode" => perms.access.mode.map(Mode),
+        };
+        variables.extend(&self.variables);
+        variables.extend(accumulated::by_name(step, target).map(|all| ("accumulator", all)));
+        let (path, saltenv) = origin.split_once("?saltenv=").unwrap_or((origin, step.saltenv));
+        let rendered = render::template(step, text, path, saltenv, variables)?;
+        Ok(encode(&rendered).into_owned())
+    }
+}
