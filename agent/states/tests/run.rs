@@ -287,6 +287,7 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
         ("states/main.sls", main),
         ("states/alternative.sls", "a: mock.change\nc: lvm.lv_present"),
         ("states/old/init.sls", "#!mako|yaml\n"),
+        ("states/old/map.jinja", "{% if false %}\n{{ 1 | no_such_filter }}{% endif %}"),
     ]);
     let cx = device.job();
     let returned = cx.call_with_code("state.lint", Args::default()).unwrap();
@@ -297,6 +298,7 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
         ("main.sls:5:", "lost"),
         ("main.sls:8:", "no.such"),
         ("old/init.sls:1:", "mako"),
+        ("old/map.jinja:2:", "no_such_filter"),
     ];
     let found = returned.value.as_list().unwrap();
     assert_eq!((found.len(), returned.retcode), (wanted.len(), 1), "{found:?}");

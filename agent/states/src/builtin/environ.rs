@@ -28,8 +28,9 @@ states! {
             return Ok(Report::changed("Environ values will be changed", changes));
         }
         let arguments = args![wanted; false_unsets = false_unsets, clear_all = clear_all, update_minion = update_minion];
-        step.call("environ.setenv", arguments)?;
-        Ok(Report::changed("Environ values were set", changes))
+        let set = step.call("environ.setenv", arguments)?.into_map();
+        let set = set.ok_or_else(|| Error::failed("Failed to set environ variables"))?;
+        Ok(Report::changed("Environ values were set", set))
     }
 }
 

@@ -80,6 +80,9 @@ impl Linter<'_> {
             self.found.insert(error);
             Vec::new()
         });
+        for path in paths.iter().filter(|path| path.ends_with(".jinja") || path.ends_with(".j2")) {
+            self.scan(saltenv, path);
+        }
         let top = self.cx.config().str("state_top").trim_start_matches("salt://");
         // Folders such as `_modules` hold no states, and a dot in a path makes it no SLS name.
         paths
@@ -174,8 +177,17 @@ impl Linter<'_> {
         }
         // A source that is missing, or is no text, is for the state itself to report.
         let Ok(Some(source)) = self.files.host.load(saltenv, path) else { return };
-        let _ = source;
+        if path.ends_with(".sls") && !uses_jinja(&source) {
+            return;
+        }
+        let unsupported = pinch_jinja::unsupported(&self.files.host, &source, path);
+        self.found.extend(unsupported.iter().map(ToString::to_string));
     }
+}
+
+fn uses_jinja(sls: &str) -> bool {
+    let first_line = sls.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+    !first_line.starts_with("#!") || first_line.contains("jinja")
 }
 
 fn environment(chunk: &Chunk) -> &str {
