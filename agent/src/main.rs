@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use pinch_agent::{call, daemon, worker};
+
 fn main() -> ExitCode {
-    let started_as = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    let mut words = std::env::args_os();
+    let started_as = words.next().map(PathBuf::from).unwrap_or_default();
     match started_as.file_name().and_then(|name| name.to_str()) {
-        Some("pinch-call" | "salt-call") => pinch_agent::call::main(),
-        _ => {
-            eprintln!("pinch-agent: start this program as pinch-call");
-            ExitCode::from(64)
-        }
+        Some("pinch-call" | "salt-call") => call::main(),
+        _ if words.next().is_some_and(|word| word == worker::FLAG) => match worker::main() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => pinch_config::daemon::fail("pinch-agent: a job's worker failed", error),
+        },
+        _ => daemon::main(),
     }
 }

@@ -13,6 +13,7 @@ mod mine;
 mod network;
 mod pillar;
 mod random;
+mod running;
 mod status;
 mod sys;
 mod test;
@@ -28,6 +29,7 @@ pub const MODULES: &[Module] = &[
     Module::Functions(grains::edit::FUNCTIONS),
     Module::Functions(network::FUNCTIONS),
     Module::Functions(random::FUNCTIONS),
+    Module::Functions(running::FUNCTIONS),
     Module::Functions(status::FUNCTIONS),
     Module::Functions(sys::FUNCTIONS),
     Module::Functions(config::FUNCTIONS),

@@ -4,6 +4,7 @@
 //! [`KEYS`], which gives its type, its default and its line in the manual.
 
 mod config;
+pub mod daemon;
 mod error;
 mod files;
 mod foreign;

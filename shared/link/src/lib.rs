@@ -4,6 +4,7 @@
 //! which do one thing at a time, use the blocking [`local::Client`].
 
 mod connection;
+pub mod key_file;
 pub mod local;
 mod signal;
 pub mod tcp;
@@ -17,6 +18,18 @@ pub use signal::Signal;
 pub fn now() -> Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
     Duration::try_from(time).unwrap_or_default()
+}
+
+/// The wall clock, which may be anything.
+pub fn unix_time() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Catches SIGTERM and SIGINT from now on, and gives a future that ends at the first.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use async_signal::{Signal, Signals};
+    let mut signals = Signals::new([Signal::Term, Signal::Int])?;
+    Ok(async move { drop(smol::stream::StreamExt::next(&mut signals).await) })
 }
 
 /// Runs `work` for at most `limit`.

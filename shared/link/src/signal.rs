@@ -36,7 +36,7 @@ impl Signal {
     pub async fn wait_until(&self, until: Option<Duration>) {
         match until {
             Some(until) => {
-                drop(crate::within(until.saturating_sub(crate::now()), self.wait()).await)
+                crate::within(until.saturating_sub(crate::now()), self.wait()).await;
             }
             None => self.wait().await,
         }

@@ -6,3 +6,4 @@ pub mod durable;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;
+pub mod session;

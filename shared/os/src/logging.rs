@@ -1,6 +1,11 @@
 //! Sends the `log` crate's records to stderr, one line each.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -22,6 +27,21 @@ pub fn start(level: &str) -> Result<(), String> {
     Ok(())
 }
 
+static COPY: OnceLock<PathBuf> = OnceLock::new();
+
+/// Also appends each record to a file, after its time in UTC. The file is opened for each record,
+/// so it can be rotated with no signal.
+pub fn copy_to(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    open(path)?;
+    COPY.get_or_init(|| path.into());
+    Ok(())
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
 struct Stderr;
 
 impl Log for Stderr {
@@ -31,7 +51,12 @@ impl Log for Stderr {
 
     fn log(&self, record: &Record<'_>) {
         // A full disk or a closed pipe under the log must not stop the work.
-        let _ = io::stderr().write_all(line(record).as_bytes());
+        let line = line(record);
+        let _ = io::stderr().write_all(line.as_bytes());
+        if let Some(Ok(mut file)) = COPY.get().map(|path| open(path)) {
+            let time = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();
+            let _ = file.write_all(format!("{time:.3} {line}").as_bytes());
+        }
     }
 
     fn flush(&self) {}

@@ -17,7 +17,9 @@ pub struct Hello {
     pub id: AgentId,
     pub version: String,
     pub capabilities: u64,
-    pub seat: Seat,
+    /// `None` from a visitor, such as `pinch-call` with no daemon: it makes requests, takes no
+    /// jobs and does not count as present.
+    pub seat: Option<Seat>,
     pub heartbeat_seconds: u32,
     /// The device's clock, only ever reported.
     pub clock_seconds: i64,
@@ -121,7 +123,7 @@ pub enum ToMaster {
     Answer { jid: Jid, retcode: i32 },
     /// A small result, whole, with the return as payload. `about` is a packed map that describes
     /// the job to a master that does not know it.
-    Result { ticket: Ticket, about: Vec<u8>, status: Status },
+    Result { ticket: Ticket, durable: bool, about: Vec<u8>, status: Status },
     /// Opens a stream for a return. Bytes of different attempts are never joined.
     Offer { stream: StreamId, ticket: Ticket, attempt: u32, durable: bool, about: Vec<u8> },
     /// Ends a stream of the agent's: a return, or a request's upload.

@@ -49,8 +49,12 @@ pub const HANDSHAKE_BYTES: usize = 1024;
 /// Master keys that an agent trusts, or that a master uses, at one time.
 pub const MASTER_KEYS: usize = 16;
 
-/// Returns that one agent sends at once. Others wait their turn in the outbox.
-pub const RETURN_STREAMS: usize = 8;
+/// Returns that one agent streams at once: one for each job that can be running, and some over.
+/// One more closes the connection.
+pub const RETURN_STREAMS: usize = 96;
+
+/// Whole results that one agent has sent and not yet had `Stored` for. Others wait in the outbox.
+pub const UNSTORED_RESULTS: usize = 32;
 
 /// Requests that one agent has open with the master. Others wait their turn.
 pub const REQUEST_STREAMS: usize = 16;

@@ -1,0 +1,141 @@
+//! The daemon's end of its connections to workers and to `pinch-call`.
+
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+
+use pinch_link::{Connection, Peer, now};
+use pinch_proto::limits::{ARGUMENT_BYTES, UNPACKED_ARGUMENT_BYTES};
+use pinch_proto::{Bulk, Fault, Incoming, Lane, Link, Message, StreamId, Ticket, decode};
+use pinch_value::pack::{pack, unpack};
+use smol::Async;
+use smol::lock::Semaphore;
+
+use super::device::Device;
+use super::services;
+use crate::limits::{LOCAL_CONNECTIONS, ORPHAN_POLL};
+use crate::worker::protocol::{SOCKET_NAME, ToDaemon, ToWorker};
+
+pub async fn listen(device: Rc<Device>) {
+    let folder = device.config.path("sock_dir");
+    let listener = match pinch_link::local::listen(&folder, SOCKET_NAME).and_then(Async::new) {
+        Ok(listener) => listener,
+        Err(error) => {
+            return log::warn!("degraded: cannot make a socket in {}: {error}", folder.display());
+        }
+    };
+    let places = std::sync::Arc::new(Semaphore::new(LOCAL_CONNECTIONS));
+    loop {
+        let place = places.acquire_arc().await;
+        match listener.read_with(|listener| listener.accept()).await {
+            Ok((socket, _)) if pinch_link::local::is_owner(&socket) => {
+                let served = serve(device.clone(), socket, None);
+                device.spawn(async move {
+                    served.await;
+                    drop(place);
+                });
+            }
+            Ok(_) => log::warn!("refused a local connection from another user"),
+            Err(error) => {
+                log::warn!("cannot accept a local connection: {error}");
+                smol::Timer::after(ORPHAN_POLL).await;
+            }
+        }
+    }
+}
+
+/// Serves one connection until it ends. `worker` is given for one that this daemon has started.
+pub async fn serve(
+    device: Rc<Device>,
+    socket: UnixStream,
+    worker: Option<(Ticket, Rc<Connection>)>,
+) {
+    let (ticket, connection) = worker.unzip();
+    let connection = connection.unwrap_or_default();
+    let mut caller = Caller { device, connection: connection.clone(), ticket };
+    if let Ok(socket) = Async::new(socket) {
+        let reason = connection.drive(&socket, &mut Link::local(ARGUMENT_BYTES), &mut caller).await;
+        log::trace!("a local connection has ended: {reason}");
+    }
+    let device = caller.device;
+    device.workers.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, &connection));
+    device.relay.borrow_mut().abandon(&connection, &device);
+    if let (None, Some(attached)) = (ticket, caller.ticket) {
+        device.desk.borrow_mut().worker_attached(attached, false);
+    }
+    device.changed.raise();
+}
+
+struct Caller {
+    device: Rc<Device>,
+    connection: Rc<Connection>,
+    ticket: Option<Ticket>,
+}
+
+impl Caller {
+    fn ask(&self, name: String, payload: &[u8]) -> Result<(), Fault> {
+        let args = unpack(payload, UNPACKED_ARGUMENT_BYTES).map_err(|_| Fault::Malformed)?;
+        let args = args.into_map().ok_or(Fault::Malformed)?;
+        let (device, connection, caller) =
+            (self.device.clone(), self.connection.clone(), self.ticket);
+        self.device.spawn(async move {
+            let answer = services::answer(&device, caller, &name, args).await;
+            let reply = match answer.and_then(|value| pack(&value).map_err(|it| it.to_string())) {
+                Ok(packed) => Message::new(&ToWorker::Reply { error: None }).with(packed),
+                Err(error) => Message::new(&ToWorker::Reply { error: Some(error) }),
+            };
+            connection.send(Lane::Ordered, reply);
+        });
+        Ok(())
+    }
+}
+
+impl Bulk for Caller {
+    fn fill(&mut self, _: &mut [u8]) -> Option<(StreamId, usize)> {
+        None
+    }
+}
+
+impl Peer for Caller {
+    fn receive(&mut self, incoming: Incoming<'_>) -> Result<(), Fault> {
+        let Incoming::Message(bytes) = incoming else { return Err(Fault::Unexpected("data")) };
+        let (message, payload) = decode(bytes)?;
+        let (device, connection) = (&self.device, &self.connection);
+        device.changed.raise();
+        let (mut desk, mut relay) = (device.desk.borrow_mut(), device.relay.borrow_mut());
+        match (message, self.ticket) {
+            (ToDaemon::Attach(ticket), None) => {
+                // Its spool was in the memory of a daemon that has gone.
+                if !desk.worker_attached(ticket, true) {
+                    return Err(Fault::Unexpected("a job that is not running here"));
+                }
+                self.ticket = Some(ticket);
+                device.workers.borrow_mut().push((ticket, connection.clone()));
+            }
+            (ToDaemon::Started { journalled }, Some(ticket)) => {
+                desk.worker_started(ticket, journalled)
+            }
+            (ToDaemon::Wrote(progress), Some(ticket)) => desk.worker_wrote(ticket, progress),
+            (ToDaemon::Waiting { acked }, Some(ticket)) => desk.worker_waits(ticket, acked),
+            (ToDaemon::Finished(progress, status), Some(ticket)) => {
+                desk.worker_finished(ticket, progress, status);
+            }
+            (ToDaemon::Ask { name }, _) => self.ask(name, payload)?,
+            (ToDaemon::Request { name, offset }, _) => match desk.away_for(now()) {
+                Some(since) => {
+                    connection.send(Lane::Ordered, Message::new(&ToWorker::Away { since }))
+                }
+                None => relay.begin(connection, name, offset, payload)?,
+            },
+            (ToDaemon::Credit { offset }, _) => relay.grant(connection, offset),
+            (ToDaemon::Bytes, _) => relay.upload(connection, Some(payload)),
+            (ToDaemon::End, _) => relay.upload(connection, None),
+            (ToDaemon::Abandon, _) => relay.abandon(connection, device),
+            _ => return Err(Fault::Unexpected("a message that is not its to send")),
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.device.relay.borrow().has_room(&self.connection)
+    }
+}

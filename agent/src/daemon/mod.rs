@@ -1,0 +1,81 @@
+//! The agent's daemon: one thread that holds the link, starts workers and carries their returns.
+//!
+//! It runs no job's code but instant functions, and waits for nothing but its sockets.
+
+mod device;
+mod identity;
+mod local;
+mod relay;
+mod services;
+mod spawn;
+mod trust;
+mod uplink;
+
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use pinch_config::{Config, Role, daemon};
+use smol::LocalExecutor;
+
+use self::device::Device;
+use crate::outbox::Folder;
+
+const PROGRAM: &str = "pinch-agent";
+const ABOUT: &str =
+    "The pinch agent: connects this device to its master and runs the jobs it is sent.";
+
+pub fn outbox_folder(config: &Config) -> Folder {
+    Folder(config.path("state_dir").join("outbox"))
+}
+
+fn check(config: &Config) -> Result<(), String> {
+    identity::id(config)?;
+    trust::configured(config)?;
+    if config.strings("master").next().is_none() {
+        return Err("master is empty: name the master to connect to".into());
+    }
+    Ok(())
+}
+
+pub fn main() -> ExitCode {
+    let started = match daemon::start(PROGRAM, ABOUT, Role::Agent, check) {
+        Ok(started) => started,
+        Err(code) => return code,
+    };
+    match run(started.config.clone()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(reason) => daemon::fail(PROGRAM, reason),
+    }
+}
+
+fn run(config: Config) -> Result<(), String> {
+    let stop =
+        pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
+    let executor = Rc::new(LocalExecutor::new());
+    let device = Device::new(config, executor.clone())?;
+    device.open();
+    smol::block_on(executor.run(stop));
+    log::info!("stopping; jobs that are running go on, and report at the next start");
+    Ok(())
+}
+
+/// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of
+/// its own, as a visitor, and gives a socket that takes requests as the daemon's does.
+pub fn visit(config: &Config) -> Result<UnixStream, String> {
+    let (ours, theirs) = UnixStream::pair().map_err(|error| error.to_string())?;
+    let (config, (report, connected)) = (config.clone(), async_channel::bounded(1));
+    std::thread::spawn(move || {
+        let executor = Rc::new(LocalExecutor::new());
+        smol::block_on(executor.run(async {
+            let visit = async {
+                let device = Device::new(config, executor.clone())?;
+                device.spawn(local::serve(device.clone(), theirs, None));
+                uplink::visit(&device, &|| drop(report.try_send(Ok(())))).await
+            };
+            let _ = report.try_send(visit.await);
+            std::future::pending::<()>().await;
+        }));
+    });
+    connected.recv_blocking().map_err(|error| error.to_string())?.map(|()| ours)
+}

@@ -1,0 +1,95 @@
+//! Bounds on the agent's daemon and its outbox.
+
+use std::time::Duration;
+
+use pinch_proto::limits::RETURN_STREAMS;
+use pinch_runtime::limits::TAIL_BYTES;
+use pinch_value::limits::{BLOCK_BYTES, PIECE_BYTES};
+
+/// Jobs that wait, run, or have a result to deliver. One more is refused.
+pub const JOBS: usize = 1024;
+
+/// Arguments of the jobs that wait for a worker. A job that would pass it is refused.
+pub const WAITING_ARGUMENT_BYTES: usize = 8 * 1024 * 1024;
+
+/// The ceiling on `process_count_max`: durable jobs running at once. Others wait their turn.
+pub const DURABLE_WORKERS: usize = 64;
+
+/// Volatile jobs running at once. They have places of their own, so that a device busy with
+/// durable jobs can still be looked at and have them stopped.
+pub const VOLATILE_WORKERS: usize = 16;
+
+/// Finished large returns being sent at once. Others wait in the outbox.
+pub const BACKLOG_STREAMS: usize = 4;
+
+/// Settled jobs that the journal remembers, to refuse them if a restored master sends them again.
+/// A recovered job older than all of them is refused too.
+pub const REMEMBERED_JOBS: usize = 1024;
+
+/// Masters' stores for which the journal knows how far back it has forgotten.
+pub const REMEMBERED_EPOCHS: usize = 8;
+
+/// Growth of the journal after which it is rewritten with only what still matters.
+pub const JOURNAL_SLACK_BYTES: u64 = 256 * 1024;
+
+/// A journal this long is not one that pinch wrote, and is not read.
+pub const JOURNAL_BYTES: u64 = 16 * 1024 * 1024;
+
+/// The least room a job has for unacknowledged output. It is set aside before the job starts.
+pub const LEAST_SPOOL_BYTES: u64 = 256 * 1024;
+
+/// The most. A job gets half of what is free of `outbox_size`, up to this.
+pub const MOST_SPOOL_BYTES: u64 = 64 * 1024 * 1024;
+
+/// The room of a job whose return is not kept on disk.
+pub const MEMORY_SPOOL_BYTES: u64 = 1024 * 1024;
+
+/// Returns held in memory. At this many, jobs that would need another wait.
+pub const MEMORY_SPOOLS: usize = 32;
+
+/// What droppable text leaves free: the block being filled, and the tails of stdout and stderr.
+pub const CLOSING_BYTES: u64 = (BLOCK_BYTES + 2 * TAIL_BYTES + 8 * 1024) as u64;
+
+/// How long a finished worker waits to hear that its result is stored before it syncs the result
+/// itself. On a good link that spares the flash a write.
+pub const SYNC_DELAY: Duration = Duration::from_millis(250);
+
+/// How long a job with no journal waits for the master's leave to run. Then it is refused.
+pub const PROCEED_WAIT: Duration = Duration::from_secs(60);
+
+/// From SIGTERM to SIGKILL, for a job that is stopped.
+pub const STOP_GRACE: Duration = Duration::from_secs(5);
+
+/// Before a return that the master could not store is offered again.
+pub const OFFER_AGAIN: Duration = Duration::from_secs(3);
+
+/// Between looks at a worker that an earlier daemon started.
+pub const ORPHAN_POLL: Duration = Duration::from_millis(250);
+
+/// For the name lookup, the connection and the handshake together. Then the next try is planned.
+pub const DIAL_DEADLINE: Duration = Duration::from_secs(45);
+
+/// For the connection to one of a name's addresses. Then the next address is tried.
+pub const ADDRESS_DEADLINE: Duration = Duration::from_secs(15);
+
+/// How long a heartbeat's answer may take, unless the interval is shorter. Then the link is dropped.
+pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The heartbeat interval while something waits for the master.
+pub const BUSY_HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// How long the master may have been away before a request fails as offline. A transfer that has
+/// begun waits `outbox_grace`.
+pub const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long a worker waits for the next part of an answer. Then its request fails.
+pub const ANSWER_WAIT: Duration = Duration::from_secs(600);
+
+/// An upload's bytes held in the daemon. At this many the worker is slowed.
+pub const UPLOAD_BUFFER_BYTES: usize = 128 * 1024;
+
+/// Workers and `pinch-call`s connected to the daemon. Further ones wait to be accepted.
+pub const LOCAL_CONNECTIONS: usize = 128;
+
+const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);
+const _: () = assert!(CLOSING_BYTES + 2 * PIECE_BYTES as u64 <= LEAST_SPOOL_BYTES);

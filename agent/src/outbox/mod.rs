@@ -1,0 +1,13 @@
+//! What the agent keeps on disk about jobs: one journal, and one spool for each return it owes.
+//!
+//! The journal's "started" record is synced before a durable job runs, which is what makes it run
+//! at most once. A spool holds the part of a return that the master has not acknowledged. All of
+//! it goes through [`Disk`], so that the simulator can cut the power.
+
+mod disk;
+mod journal;
+pub mod records;
+pub mod spool;
+
+pub use disk::{Blob, Disk, Folder};
+pub use journal::{Entry, JOURNAL_NAME, Journal};

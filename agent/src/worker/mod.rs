@@ -1,0 +1,148 @@
+//! The process that runs one job.
+//!
+//! It is started as `pinch-agent --worker`, with its daemon's socket as stdin and its spool as
+//! stdout. It leads a session of its own and needs the daemon for nothing but requests and room,
+//! so it outlives one. All the memory that a job takes goes back when it ends.
+
+pub mod channel;
+mod output;
+pub mod protocol;
+pub mod task;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use pinch_config::Config;
+use pinch_link::local::Client;
+use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
+use pinch_proto::{Ending, Fault, Status, Ticket};
+use pinch_runtime::Cx;
+use pinch_value::Sink;
+use pinch_value::pack::{Packer, unpack};
+
+use self::channel::{Channel, DaemonHost};
+use self::output::{JobOutput, Outlet};
+use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
+use self::task::Task;
+use crate::limits::{PROCEED_WAIT, SYNC_DELAY};
+use crate::outbox::spool::{self, Writer};
+use crate::outbox::{Blob, Disk, Folder, JOURNAL_NAME};
+
+pub const FLAG: &str = "--worker";
+
+pub fn main() -> io::Result<()> {
+    rustix::process::setsid()?;
+    let _ = rustix::thread::set_name(c"pinch-worker");
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // No child may inherit either. An empty root has no /dev/null, so a closed pipe stands in.
+    let (nothing, _) = io::pipe()?;
+    rustix::stdio::dup2_stdin(&nothing)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+
+    let mut client = Client::new(socket);
+    let mut next_map = || {
+        let (_, payload) = client.receive::<ToWorker>()?;
+        io::Result::Ok(unpack(payload, UNPACKED_ARGUMENT_BYTES)?.into_map().unwrap_or_default())
+    };
+    let (config, grains) = (Config::from(next_map()?), next_map()?);
+    let (ToWorker::Run(assignment), payload) = client.receive()? else {
+        return Err(Fault::Unexpected("no job").into());
+    };
+    let task = Task::unpack(payload);
+    pinch_config::daemon::start_logging(&config);
+
+    let Assignment { ticket, function, capacity, keeping } = assignment;
+    let host = Arc::new(DaemonHost::new(Channel::new(client, &config, Some(ticket)), &config));
+    let outbox = crate::daemon::outbox_folder(&config);
+    let outlet = Outlet {
+        writer: Writer::new(file, capacity),
+        host: host.clone(),
+        grace: config.seconds("outbox_grace"),
+        in_memory: keeping != Keeping::OnDisk,
+        closing: false,
+    };
+    let mut output = JobOutput {
+        packer: Packer::new(outlet),
+        status: Status::returned(0),
+        follow: task.as_ref().is_ok_and(|task| task.follow),
+        text_allowance: config.number("max_return_size"),
+    };
+    if may_run(&keeping, &outbox, &mut host.channel()) {
+        let jid = if let Ticket::Issued(_, jid) = ticket { Some(jid.to_string()) } else { None };
+        let cx = Cx::new(config, Arc::new(grains), pinch_catalog::REGISTRY, host.clone(), jid);
+        run(&cx, &function, task, &mut output);
+    } else {
+        let why = "not run: the disk takes no journal, and the master did not confirm the job";
+        output.status = Status::cut(Ending::Refused, why);
+    }
+    if let Keeping::InMemory { cause, .. } = &keeping {
+        output.status.add_note(&format!("degraded: not persisted on the device: {cause}"));
+    }
+    let (writer, status) = (&output.packer.writer().writer, &output.status);
+    hand_over(writer, status, (keeping == Keeping::OnDisk).then_some(&outbox), &mut host.channel())
+}
+
+/// Makes sure that a durable job cannot be started a second time: by the journal, or failing that
+/// by the master's record.
+fn may_run(keeping: &Keeping, outbox: &Folder, channel: &mut Channel) -> bool {
+    let journalled = match keeping {
+        Keeping::Volatile => return true,
+        Keeping::InMemory { recorded: false, .. } => false,
+        _ => outbox.open(JOURNAL_NAME).and_then(|journal| journal.sync()).is_ok(),
+    };
+    let _ = channel.tell(&ToDaemon::Started { journalled });
+    let is_leave = |message, _: &[u8]| matches!(message, ToWorker::Proceed);
+    journalled || channel.receive(Some(PROCEED_WAIT), is_leave).unwrap_or(false)
+}
+
+fn run(cx: &Cx, function: &str, task: pinch_runtime::Result<Task>, output: &mut JobOutput) {
+    let mut health_check = None;
+    let ran = task.and_then(|task| {
+        health_check = task.health_check;
+        cx.run(function, task.args, output)
+    });
+    output.packer.writer().closing = true;
+    let mut written = Ok(());
+    if let Err(error) = ran {
+        output.status.retcode = 1;
+        if output.packer.grammar().is_empty() {
+            output.status.outputter.clear();
+            written = output.text(&error.as_return(function));
+        } else {
+            output.status.add_note(&error.as_return(function));
+        }
+    }
+    if let Err(error) = written.and_then(|()| output.packer.finish()) {
+        let why = format!("it ended with code {}, but its return was lost", output.status.retcode);
+        output.status = Status::cut(Ending::Interrupted, &format!("{why}: {error}"));
+    }
+    if let Some(command) = health_check.filter(|_| output.status.retcode == 0)
+        && let Err(error) = task::check_health(cx, &command)
+    {
+        output.status.retcode = 1;
+        output.status.add_note(&format!("the health check failed: {error}"));
+    }
+}
+
+/// Gives the daemon the result, and sees to it that a durable one is on one disk or the other.
+fn hand_over(
+    writer: &Writer<File>,
+    status: &Status,
+    outbox: Option<&Folder>,
+    channel: &mut Channel,
+) -> io::Result<()> {
+    let sealed = outbox.map(|_| spool::seal(writer.file(), writer.progress(), status));
+    let told = channel.tell(&ToDaemon::Finished(writer.progress(), status.clone()));
+    let Some((outbox, sealed)) = outbox.zip(sealed) else { return Ok(()) };
+    let is_release = |message, _: &[u8]| matches!(message, ToWorker::Released);
+    if told.and_then(|()| channel.receive(Some(SYNC_DELAY), is_release)).unwrap_or(false) {
+        return Ok(());
+    }
+    sealed?;
+    writer.file().sync()?;
+    outbox.sync()
+}
