@@ -60,7 +60,8 @@ pub const STATES: &[State] = &[
              `cmd.run_all`. With `ignore_timeout`, running out of time is no failure. With\n\
              `stateful`, the command says whether it changed anything: it prints a JSON object, or\n\
              a last line such as `changed=yes comment='Did it'`. `stateful` may instead be a list\n\
-             with `test_name`, a command for test runs.",
+             with `test_name`, a command for test runs. As in Salt, `LC_CTYPE` is `C` unless `env`\n\
+             sets it or `reset_system_locale` is False.",
         ),
         body: |step, bound| run(step, given(bound, COMMAND_PARAMS)?, Launch::Command),
     },
@@ -151,6 +152,7 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
         ));
     }
 
+    reset_locale(&mut arguments);
     arguments.insert("python_shell", true);
     arguments.insert("saltenv", step.saltenv);
     let returned = match launch {
@@ -184,6 +186,20 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
         report.result = None;
     }
     Ok(report)
+}
+
+/// The commands in existing trees were written for the C locale that Salt gives them, where the
+/// `cmd.*` functions give C.UTF-8. The two differ only in their character type.
+fn reset_locale(arguments: &mut Map) {
+    if arguments.get("reset_system_locale").is_some_and(|reset| !reset.truthy()) {
+        return;
+    }
+    let mut variables = vec![Value::from(map! { "LC_CTYPE" => "C" })];
+    match arguments.remove("env") {
+        Some(Value::List(own)) => variables.extend(own),
+        own => variables.extend(own),
+    }
+    arguments.insert("env", variables);
 }
 
 fn script_arguments(name: &str, mut arguments: Map) -> Args {

@@ -23,8 +23,9 @@ functions! {
     /// Lists what is wrong or unsupported in the state tree, each as `FILE:LINE: what`: renderers,
     /// template syntax, filters, functions, states, arguments and requisites. It checks every SLS
     /// file and the templates they manage, or else `mods` and what they include. Files are rendered
-    /// as for `state.show_sls`, and no state is run. The return code is 1 if it finds anything.
-    Volatile "state.lint" fn lint([cx, out], mods: Value = Value::Null, options: Extra) {
+    /// as for `state.show_sls`, and your own modules are synced, but no state is run. The return
+    /// code is 1 if it finds anything.
+    Durable "state.lint" fn lint([cx, out], mods: Value = Value::Null, options: Extra) {
         lint_tree(cx, mods, options.0, out)
     }
 }
@@ -37,13 +38,14 @@ fn lint_tree(cx: &Cx, mods: Value, options: Map, out: &mut dyn Output) -> Result
     };
     let (found, scanned) = Default::default();
     let mut linter = Linter { cx, session: &session, files: session.files(), found, scanned };
+    let environments = match &options.saltenv {
+        None if !mods.truthy() => cx.files().environments()?,
+        _ => vec![options.environment().to_owned()],
+    };
+    cx.sync_custom(&environments)?;
     if mods.truthy() {
         linter.together(Goal::Files(mods));
     } else {
-        let environments = match &options.saltenv {
-            Some(saltenv) => vec![saltenv.clone()],
-            None => cx.files().environments()?,
-        };
         environments.iter().for_each(|saltenv| linter.each_file(saltenv));
         linter.together(Goal::Top(None));
     }
