@@ -10,3 +10,6 @@ pub const QUEUE_POLL: Duration = Duration::from_millis(50);
 
 /// Failed attempts that the comment of a state with `retry` describes. Later ones are counted.
 pub const ATTEMPTS_SHOWN: usize = 20;
+
+/// The width of `slsutil.banner`. A wider one is refused.
+pub const BANNER_COLUMNS: usize = 1000;

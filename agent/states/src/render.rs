@@ -1,10 +1,14 @@
 //! Rendering on the device: templates reach the job's files, functions, grains and pillar.
 
+pub(crate) mod defaults;
+pub(crate) mod logging;
+pub(crate) mod slsutil;
+
 use std::sync::Arc;
 
 use pinch_config::Config;
 use pinch_jinja::Session;
-use pinch_runtime::{Args, Cx, Error, Result};
+use pinch_runtime::{Args, Cx, Error, Result, files};
 use pinch_sls::render::{Host, Template, render_template};
 use pinch_value::{Map, Value};
 
@@ -64,7 +68,14 @@ impl Host for CxHost {
 /// Renders the Jinja template of a managed file. `name` is its URL, or whatever else names it in
 /// errors.
 pub fn template(cx: &Cx, source: &str, name: &str, saltenv: &str, context: Map) -> Result<String> {
-    let path = name.strip_prefix("salt://").unwrap_or(name);
-    let template = Template { source, path, saltenv, sls: "", context: &context };
+    let template = Template { source, path: &name_of(name), saltenv, sls: "", context: &context };
     Ok(render_template(&CxHost::new(cx), template).map_err(Error::failed)?.text)
+}
+
+/// A template's path beneath the roots or, if it is elsewhere, its URL without any secret.
+fn name_of(url: &str) -> String {
+    match url.strip_prefix("salt://") {
+        Some(path) => path.split_once('?').map_or(path, |(path, _)| path).into(),
+        None => files::without_credentials(url),
+    }
 }
