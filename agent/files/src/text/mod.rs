@@ -8,8 +8,7 @@ mod file;
 mod lines;
 mod save;
 
-#[cfg(feature = "states")]
-pub(crate) use bytes::{decode, encode};
+pub use bytes::{decode, encode};
 #[cfg(feature = "states")]
 pub(crate) use file::Cursor;
 pub use file::TextFile;

@@ -1,0 +1,261 @@
+//! The `mount` functions and states.
+
+mod table;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pinch_runtime::{Cx, Doing, OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_value::{Map, map};
+
+use self::table::Mount;
+use crate::tool::Tool;
+use crate::{check, machine};
+
+functions! {
+    /// Returns what is mounted, by place.
+    Volatile "mount.active" fn active(cx) -> Map {
+        let describe = |it: Mount| (it.point, map! { "device" => it.device, "fstype" => it.kind, "opts" => it.options });
+        Ok(table::active(cx)?.into_iter().map(describe).collect())
+    }
+
+    /// Returns the entries of `fstab`, by place.
+    Volatile "mount.fstab" fn fstab(_cx, config: PathBuf = "/etc/fstab".into()) -> Map {
+        let describe = |it: Mount| {
+            let about = map! {
+                "device" => it.device, "fstype" => it.kind, "opts" => it.options,
+                "dump" => it.dump.to_string(), "pass" => it.pass.to_string(),
+            };
+            (it.point, about)
+        };
+        Ok(table::read(&config)?.into_iter().map(describe).collect())
+    }
+
+    /// Returns whether something is mounted at a place.
+    Volatile "mount.is_mounted" fn is_mounted(cx, name: String) -> bool {
+        Ok(table::active_at(cx, &name)?.is_some())
+    }
+
+    /// Puts an entry in `fstab`, and returns "present", "new" or "change".
+    Durable "mount.set_fstab" fn set_fstab(
+        _cx, name: String, device: String, fstype: String, opts: OneOrMany<String> = OneOrMany::default(),
+        dump: u32 = 0, pass_num: u32 = 0, config: PathBuf = "/etc/fstab".into(),
+    ) -> &'static str {
+        table::keep(&config, &Mount { dump, pass: pass_num, ..entry(&name, device, fstype, &opts)? }, false)
+    }
+
+    /// Takes an entry out of `fstab`.
+    Durable "mount.rm_fstab" fn rm_fstab(
+        _cx, name: String, device: Option<String> = None, config: PathBuf = "/etc/fstab".into(),
+    ) -> bool {
+        table::forget(&config, &name, device.as_deref(), false).map(|_| true)
+    }
+
+    /// Mounts a device; with `mkmnt`, makes the folder first.
+    Durable "mount.mount" fn mount(
+        cx, name: String, device: String, mkmnt: bool = false, fstype: String = "auto".into(),
+        opts: OneOrMany<String> = OneOrMany::default(), user: Option<String> = None,
+    ) -> bool {
+        attach(cx, &entry(&name, device, fstype, &opts)?, mkmnt, user.as_deref()).map(|()| true)
+    }
+
+    /// Changes the options of a mount.
+    Durable "mount.remount" fn remount(
+        cx, name: String, device: String, opts: OneOrMany<String> = OneOrMany::default(),
+    ) -> bool {
+        remount(cx, &entry(&name, device, "auto".into(), &opts)?, None).map(|()| true)
+    }
+
+    /// Unmounts; with `lazy`, as soon as nothing uses the place.
+    Durable "mount.umount" fn umount(cx, name: String, user: Option<String> = None, lazy: bool = false) -> bool {
+        detach(cx, &name, user.as_deref(), lazy).map(|()| true)
+    }
+}
+
+states! {
+    /// Mounts `device` at `name`, and with `persist` keeps it in `fstab`. It is remounted if its
+    /// options change. The `extra_mount_invisible_*` arguments and `hidden_opts` name options that
+    /// are never a reason to remount.
+    "mount.mounted" fn mounted(
+        step, name: String, device: String, fstype: String, mkmnt: bool = false,
+        opts: OneOrMany<String> = OneOrMany::default(), dump: u32 = 0, pass_num: u32 = 0,
+        config: PathBuf = "/etc/fstab".into(), persist: bool = true, mount: bool = true,
+        user: Option<String> = None, extra_mount_invisible_options: Vec<String> = Vec::new(),
+        extra_mount_invisible_keys: Vec<String> = Vec::new(), hidden_opts: Vec<String> = Vec::new(),
+    ) {
+        let wanted = Mount { dump, pass: pass_num, ..entry(&name, device, fstype, &opts)? };
+        let ignored = [extra_mount_invisible_options, extra_mount_invisible_keys, hidden_opts].concat();
+        let mut report = match table::active_at(step, &name)? {
+            Some(active) => adjust(step, &wanted, &active, &ignored, user.as_deref())?,
+            None if !mount => Report::unchanged(format!("{name} not mounted")),
+            None if step.test => Report::pending(format!("{name} would be mounted"), Map::new()),
+            None => {
+                attach(step, &wanted, mkmnt, user.as_deref())?;
+                Report::changed("Target was successfully mounted", map! { "mount" => true })
+            }
+        };
+        if mkmnt && !step.test {
+            make_point(&wanted)?;
+        }
+        // After the mount has worked: a bad entry could stop the next boot.
+        if persist {
+            keep(step, &config, &wanted, &mut report)?;
+        }
+        Ok(report)
+    }
+
+    /// Unmounts `name`, if `device` or with none anything is there, and with `persist` takes it out
+    /// of `fstab`.
+    "mount.unmounted" fn unmounted(
+        step, name: String, device: Option<String> = None, config: PathBuf = "/etc/fstab".into(),
+        persist: bool = false, user: Option<String> = None,
+    ) {
+        let is_meant = |active: &Mount| {
+            device.clone().is_none_or(|device| Mount { device, ..active.clone() }.is_source_of(step, active))
+        };
+        let mut report = match table::active_at(step, &name)?.filter(is_meant) {
+            None => Report::unchanged("Target was already unmounted"),
+            Some(_) if step.test => {
+                Report::pending(format!("Mount point {name} is mounted but should not be"), Map::new())
+            }
+            Some(_) => {
+                detach(step, &name, user.as_deref(), false)?;
+                Report::changed("Target was successfully unmounted", map! { "umount" => true })
+            }
+        };
+        if persist && table::forget(&config, &name, device.as_deref(), step.test)? {
+            note(step, &mut report, "purged", "Removed target from fstab");
+        }
+        Ok(report)
+    }
+
+    /// Swaps on a device or a file, and with `persist` keeps it in `fstab`.
+    "mount.swap" fn swap(step, name: String, persist: bool = true, config: PathBuf = "/etc/fstab".into()) {
+        let wanted = entry("none", name.clone(), "swap".into(), &OneOrMany::default())?;
+        let mut report = if table::is_swapping_on(step, &name)? {
+            Report::unchanged(format!("Swap {name} already active"))
+        } else if step.test {
+            Report::pending(format!("Swap {name} is set to be activated"), Map::new())
+        } else {
+            Tool::new(step, "swapon").args(&["--", &name]).run()?;
+            Report::changed(format!("Swap {name} activated"), map! { "swap" => true })
+        };
+        // An entry with options of its own is left as it is.
+        if persist && !table::read(&config)?.iter().any(|it| it.device == name) {
+            keep(step, &config, &wanted, &mut report)?;
+        }
+        Ok(report)
+    }
+
+    /// Remounts because a watched state has changed.
+    "mount.mod_watch" fn mod_watch(
+        step, name: String, sfun: String = "mounted".into(), device: String = "none".into(),
+        opts: OneOrMany<String> = OneOrMany::default(), user: Option<String> = None,
+    ) {
+        if sfun != "mounted" || table::active_at(step, &name)?.is_none() {
+            return Ok(Report::unchanged(format!("{name} is not mounted, so there is nothing to remount")));
+        }
+        if step.test {
+            return Ok(Report::pending(format!("{name} would be remounted"), Map::new()));
+        }
+        remount(step, &entry(&name, device, "auto".into(), &opts)?, user.as_deref())?;
+        Ok(Report::unchanged(format!("{name} remounted")))
+    }
+}
+
+fn entry(point: &str, device: String, kind: String, options: &OneOrMany<String>) -> Result<Mount> {
+    if kind != "swap" {
+        check::absolute("the mount point", point)?;
+    }
+    if check::line("device", &device)?.is_empty() || device.starts_with(['-', '#']) {
+        fail!("device must not be empty, or start with '-' or '#'");
+    }
+    check::word_without("fstype", &kind, "#")?;
+    let mut options = machine::items(check::line("opts", &options.0.join(","))?);
+    if options.is_empty() {
+        options.push("defaults".into());
+    }
+    Ok(Mount { device, point: table::without_final_slash(point).into(), kind, options, dump: 0, pass: 0 })
+}
+
+fn make_point(mount: &Mount) -> Result<()> {
+    if Path::new(&mount.point).exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(&mount.point).doing("create", &mount.point)
+}
+
+/// A password for a CIFS share goes by the environment, where `mount.cifs` looks for it.
+fn mount_tool(cx: &Cx, mount: &Mount, first: Option<&str>, user: Option<&str>) -> Tool {
+    let mut tool = Tool::new(cx, "mount");
+    let mut options = Vec::from_iter(first);
+    for option in &mount.options {
+        match option.split_once('=') {
+            Some(("password" | "pass", password)) if mount.device.starts_with("//") => drop(tool.env("PASSWD", password)),
+            _ => options.push(option),
+        }
+    }
+    tool.user(user).args(&["-o", &options.join(",")]);
+    tool
+}
+
+fn attach(cx: &Cx, mount: &Mount, make_folder: bool, user: Option<&str>) -> Result<()> {
+    if make_folder {
+        make_point(mount)?;
+    } else if !Path::new(&mount.point).exists() {
+        fail!("Mount directory is not present; set 'mkmnt: True' to have it made");
+    }
+    let mut tool = mount_tool(cx, mount, None, user);
+    tool.args(&["-t", &mount.kind, "--", &mount.device, &mount.point]).run().map(drop)
+}
+
+fn remount(cx: &Cx, mount: &Mount, user: Option<&str>) -> Result<()> {
+    mount_tool(cx, mount, Some("remount"), user).args(&["--", &mount.device, &mount.point]).run().map(drop)
+}
+
+fn detach(cx: &Cx, point: &str, user: Option<&str>, lazy: bool) -> Result<()> {
+    let point = check::absolute("the mount point", point)?;
+    Tool::new(cx, "umount").user(user).flag(lazy, "-l").args(&["--", point]).run().map(drop)
+}
+
+/// Brings a place that has something mounted in line.
+fn adjust(step: &Step, wanted: &Mount, active: &Mount, ignored: &[String], user: Option<&str>) -> Result<Report> {
+    let missing = wanted.options_missing_from(active, ignored).join(",");
+    let is_source = wanted.is_source_of(step, active);
+    let reason = match is_source {
+        true if missing.is_empty() => return Ok(Report::unchanged("Target was already mounted")),
+        true => format!("remount because options ({missing}) changed"),
+        false => format!("unmount because devices don't match. Wanted: {}, current: {}", wanted.device, active.device),
+    };
+    if step.test {
+        return Ok(Report::pending(format!("Would force {reason}"), Map::new()));
+    }
+    if is_source {
+        remount(step, wanted, user)?;
+    } else {
+        detach(step, &wanted.point, user, false)?;
+        attach(step, wanted, false, user)?;
+    }
+    Ok(Report::changed("Target was successfully mounted", map! { "umount" => format!("Forced {reason}") }))
+}
+
+fn keep(step: &Step, file: &Path, wanted: &Mount, report: &mut Report) -> Result<()> {
+    match table::keep(file, wanted, step.test)? {
+        "new" => note(step, report, "new", "Added new entry to the fstab."),
+        "change" => note(step, report, "update", "Updated the entry in the fstab."),
+        _ => report.comment += ". Entry already exists in the fstab.",
+    }
+    Ok(())
+}
+
+/// Adds a change of `fstab` to a report.
+fn note(step: &Step, report: &mut Report, change: &str, done: &str) {
+    report.comment += ". ";
+    if step.test {
+        report.result = None;
+        report.comment += "The fstab must be updated.";
+    } else {
+        report.changes.insert("persist", change);
+        report.comment += done;
+    }
+}

@@ -1,0 +1,229 @@
+//! The `pkgrepo` states, and the `pkg` functions for apt's repositories.
+
+mod entry;
+mod keys;
+mod sources;
+
+use std::fs;
+use std::path::PathBuf;
+
+use pinch_runtime::files::without_credentials;
+use pinch_runtime::{Doing, Error, OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_value::{Map, Value, map};
+
+use self::entry::Entry;
+use self::keys::KeySource;
+use self::sources::{Placement, Sources};
+use crate::pkg::Packages;
+use crate::{check, machine};
+
+functions! {
+    /// Returns apt's sources, by address.
+    Volatile "pkg.list_repos" fn list_repos(cx) -> Map {
+        let mut repositories = Map::new();
+        for (file, entry) in Sources::read(cx, None)?.singles() {
+            match repositories.slot(&entry.axes[1][0]) {
+                Value::List(list) => list.push(entry.describe(file).into()),
+                slot => *slot = vec![entry.describe(file)].into(),
+            }
+        }
+        Ok(repositories)
+    }
+
+    /// Returns the source that a `deb` line names, or an empty map.
+    Volatile "pkg.get_repo" fn get_repo(cx, repo: String) -> Map {
+        let sources = Sources::read(cx, None)?;
+        Ok(sources.find(&Entry::named(&repo)?, None).map(|(file, it)| it.describe(file)).unwrap_or_default())
+    }
+
+    /// Adds or changes the source that a `deb` line names, and returns it.
+    Durable "pkg.mod_repo" fn mod_repo(
+        cx, repo: String, file: Option<String> = None, disabled: bool = false, refresh: bool = true,
+    ) -> Map {
+        let packages = Packages::apt(cx, "pkg.mod_repo")?;
+        let mut sources = Sources::read(cx, check_file(&file)?)?;
+        let wanted = Entry { enabled: !disabled, ..Entry::named(&repo)? };
+        let (file, entry) = sources.put(wanted, &Placement { file, ..Placement::default() });
+        sources.save(cx)?;
+        packages.repositories_changed(refresh)?;
+        Ok(map! { repo => entry.describe(&file) })
+    }
+
+    /// Removes the source that a `deb` line names.
+    Durable "pkg.del_repo" fn del_repo(cx, repo: String) -> String {
+        let packages = Packages::apt(cx, "pkg.del_repo")?;
+        let mut sources = Sources::read(cx, None)?;
+        sources.remove(&Entry::named(&repo)?);
+        if !sources.is_changed() {
+            fail!("Repo {} doesn't exist in the sources.list(s)", shown(&repo));
+        }
+        sources.save(cx)?;
+        packages.repositories_changed(false)?;
+        Ok(format!("Repo '{}' has been removed", shown(&repo)))
+    }
+}
+
+states! {
+    /// Keeps an apt source, named by its `deb` line. A `file` that ends in `.sources` is written in
+    /// the deb822 form.
+    ///
+    /// The key comes from `key_url`, `key_text`, or `keyid` and `keyserver`. It goes to the
+    /// `signed-by` file, which `aptkey: False` insists on, or else among apt's trusted keys.
+    /// `humanname` and `gpgcheck` are for yum, and as in Salt mean nothing to apt.
+    "pkgrepo.managed" fn managed(
+        step, name: String, file: Option<String> = None, dist: Option<String> = None,
+        comps: OneOrMany<String> = OneOrMany::default(),
+        architectures: OneOrMany<String> = OneOrMany::default(), signedby: Option<String> = None,
+        trusted: Option<bool> = None, enabled: Option<bool> = None, disabled: Option<bool> = None,
+        comments: OneOrMany<String> = OneOrMany::default(), key_url: Option<String> = None,
+        key_text: Option<String> = None, keyid: OneOrMany<String> = OneOrMany::default(),
+        keyserver: Option<String> = None, aptkey: bool = true, allow_insecure_key: bool = true,
+        clean_file: bool = false, consolidate: bool = false, refresh: bool = true,
+        refresh_db: bool = true, humanname: Value = Value::Null, gpgcheck: Value = Value::Null,
+    ) {
+        let _ = (humanname, gpgcheck);
+        let mut wanted = Entry::named(&name)?;
+        wanted.enabled = match (enabled, disabled) {
+            (Some(_), Some(_)) => fail!("Only one of enabled/disabled is allowed"),
+            _ => enabled.or(disabled.map(|it| !it)).unwrap_or(wanted.enabled),
+        };
+        let options = [
+            ("arch", Some(machine::items(&architectures.0.join(",")).join(","))),
+            ("signed-by", signedby),
+            ("trusted", trusted.map(|it| if it { "yes" } else { "no" }.into())),
+        ];
+        amend(&mut wanted, dist, &comps.0, &comments.0, options)?;
+        if !allow_insecure_key && key_url.as_ref().is_some_and(|url| url.starts_with("http:")) {
+            fail!("key_url uses http, which 'allow_insecure_key: False' forbids");
+        }
+        let key = key_source(key_url, key_text, keyid.0, keyserver)?;
+        if key.is_some() && !aptkey && !wanted.options.contains("signed-by") {
+            fail!("missing 'signedby' option when apt-key is missing");
+        }
+        if clean_file && file.is_none() {
+            fail!("'clean_file' needs 'file'");
+        }
+        let place = Placement { file, clean_file, consolidate };
+        converge(step, &shown(&name), wanted, &place, key, refresh && refresh_db)
+    }
+
+    /// Removes an apt source, and with `keyid` the key that `pkgrepo.managed` fetched for it.
+    "pkgrepo.absent" fn absent(step, name: String, keyid: OneOrMany<String> = OneOrMany::default()) {
+        let packages = Packages::apt(step, "pkgrepo")?;
+        let mut sources = Sources::read(step, None)?;
+        sources.remove(&Entry::named(&name)?);
+        let key = Some(keys::file_for_ids(step, &keyid.0)?).filter(|file| file.exists());
+        let name = shown(&name);
+        if !sources.is_changed() && key.is_none() {
+            return Ok(Report::unchanged(format!("Package repo {name} is absent")));
+        }
+        if step.test {
+            return Ok(Report::pending(format!("Package repo '{name}' will be removed."), Map::new()));
+        }
+        sources.save(step)?;
+        packages.repositories_changed(false)?;
+        let mut changes = map! { "repo" => &name };
+        if let Some(file) = key {
+            fs::remove_file(&file).doing("remove", file.display())?;
+            changes.insert("keyid", keyid.0.join(","));
+        }
+        Ok(Report::changed(format!("Removed repo {name}"), changes))
+    }
+}
+
+/// A `deb` line without any password in its address.
+fn shown(line: &str) -> String {
+    line.split(' ').map(|word| without_credentials(word).to_string()).collect::<Vec<_>>().join(" ")
+}
+
+fn check_file(file: &Option<String>) -> Result<Option<&String>> {
+    if let Some(file) = file
+        && !check::absolute("file", file)?.ends_with(".list")
+        && !file.ends_with(".sources")
+    {
+        return Err(Error::invalid(format!("apt would not read {file}: end its name in .list or .sources")));
+    }
+    Ok(file.as_ref())
+}
+
+/// Applies the arguments that override parts of the name.
+fn amend(
+    entry: &mut Entry, suite: Option<String>, components: &[String], comments: &[String],
+    options: [(&str, Option<String>); 3],
+) -> Result<()> {
+    let field = |what, text: &str| check::word_without(what, text, "#[]").map(str::to_owned);
+    if let Some(suite) = suite {
+        entry.axes[2] = vec![field("dist", &suite)?];
+    }
+    if !components.is_empty() {
+        let components = machine::words(&components.join(" ").replace(',', " "));
+        entry.components = components.iter().map(|it| field("comps", it)).collect::<Result<_>>()?;
+    }
+    if !comments.is_empty() {
+        entry.comment = machine::words(&comments.join(" ")).join(" ");
+    }
+    for (name, value) in options {
+        if let Some(value) = value.filter(|it| !it.is_empty()) {
+            entry.options.insert(name, field(name, &value)?);
+        }
+    }
+    // One bad entry would stop apt from reading any of the others.
+    if entry.axes[2][0].ends_with('/') != entry.components.is_empty() {
+        return Err(Error::invalid("a suite needs components, unless it is a path that ends in '/'"));
+    }
+    Ok(())
+}
+
+fn key_source(url: Option<String>, text: Option<String>, ids: Vec<String>, server: Option<String>) -> Result<Option<KeySource>> {
+    Ok(match (url, text, server, ids.is_empty()) {
+        (None, None, None, true) => None,
+        (Some(url), None, None, true) => Some(KeySource::Url(url)),
+        (None, Some(text), None, true) => Some(KeySource::Text(text)),
+        (None, None, Some(server), false) => Some(KeySource::Server { server, ids }),
+        _ => fail!("give only one of key_url, key_text, or keyid together with keyserver"),
+    })
+}
+
+/// The key's file and contents, if it has to be written. A remote key is fetched only when it is
+/// missing or the entry has changed, and never in a test run.
+fn key_to_write(step: &Step, key: &KeySource, entry: &Entry, changed: bool) -> Result<Option<(PathBuf, Vec<u8>)>> {
+    let file = key.file(step, entry)?;
+    let old = fs::read(&file).ok();
+    if key.is_remote() && (step.test || old.is_some() && !changed) {
+        return Ok(old.is_none().then_some((file, Vec::new())));
+    }
+    let new = key.fetch(step, step.saltenv, file.extension().is_some_and(|it| it == "asc"))?;
+    Ok((old.as_ref() != Some(&new)).then_some((file, new)))
+}
+
+fn converge(step: &Step, name: &str, wanted: Entry, place: &Placement, key: Option<KeySource>, refresh: bool) -> Result<Report> {
+    let packages = Packages::apt(step, "pkgrepo")?;
+    let mut sources = Sources::read(step, check_file(&place.file)?)?;
+    let before = sources.find(&wanted, place.file.as_deref()).map(|(file, it)| it.describe(file));
+    let (file, entry) = sources.put(wanted, place);
+    let key = key.map(|it| key_to_write(step, &it, &entry, sources.is_changed())).transpose()?.flatten();
+    if !sources.is_changed() && key.is_none() {
+        return Ok(Report::unchanged(format!("Package repo '{name}' already configured")));
+    }
+    let mut changes = Map::new();
+    for (field, new) in entry.describe(&file) {
+        if let Some(old) = before.as_ref().and_then(|it| it.get_key(&field)).filter(|old| **old != new) {
+            let hide = |it: &Value| it.as_str().map_or_else(|| it.clone(), |it| shown(it).into());
+            changes.insert(field, map! { "old" => hide(old), "new" => hide(&new) });
+        }
+    }
+    if changes.is_empty() {
+        changes.insert("repo", name);
+    }
+    if step.test {
+        return Ok(Report::pending(format!("Package repo '{name}' would be configured."), changes));
+    }
+    if let Some((file, key)) = key {
+        keys::write(&file, &key)?;
+    }
+    sources.save(step)?;
+    Ok(match packages.repositories_changed(refresh) {
+        Ok(()) => Report::changed(format!("Configured package repo '{name}'"), changes),
+        Err(error) => Report::new(Some(false), format!("Failed to configure repo '{name}': {error}"), changes),
+    })
+}

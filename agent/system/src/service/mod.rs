@@ -1,0 +1,91 @@
+//! Services: one set of operations over systemd, OpenRC and SysV scripts.
+
+pub mod functions;
+mod scripts;
+pub mod states;
+mod systemd;
+
+use pinch_runtime::{Cx, Result};
+
+use self::scripts::Scripts;
+use self::systemd::Systemd;
+use crate::{check, machine, tool};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Action {
+    Start,
+    Stop,
+    Restart,
+    Reload,
+    ForceReload,
+}
+
+impl Action {
+    /// As every init system spells it.
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Stop => "stop",
+            Self::Restart => "restart",
+            Self::Reload => "reload",
+            Self::ForceReload => "force-reload",
+        }
+    }
+}
+
+/// What an init system knows of one service.
+#[derive(Default)]
+struct Status {
+    /// Its own name, which differs from the one asked for if that is an alias.
+    name: String,
+    available: bool,
+    running: bool,
+    /// On its way up, or waiting to be restarted.
+    starting: bool,
+    /// Its definition has changed since the init system read it.
+    stale: bool,
+}
+
+trait Init {
+    /// `sig` is a pattern that finds the process of a script with no `status` of its own.
+    fn status(&self, name: &str, sig: Option<&str>) -> Result<Status>;
+
+    /// Has the init system read the definitions of services again.
+    fn reread(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn control(&self, name: &str, action: Action, no_block: bool) -> Result<()>;
+
+    /// Whether it starts at boot; neither, if it is started only by others or on demand.
+    fn is_enabled(&self, name: &str) -> Result<Option<bool>>;
+
+    fn set_enabled(&self, name: &str, enable: bool) -> Result<()>;
+
+    /// Every service, and whether it starts at boot.
+    fn all(&self) -> Result<Vec<(String, Option<bool>)>>;
+
+    /// Whether services can be enabled but not run, as in an image that is being built.
+    fn is_offline(&self) -> bool {
+        false
+    }
+}
+
+fn detect(cx: &Cx) -> Box<dyn Init + '_> {
+    let booted = machine::runs_systemd(cx);
+    let openrc = !booted && tool::exists(cx, "rc-service");
+    let other_init = openrc || machine::has(cx, "/etc/inittab");
+    if booted || !other_init && tool::exists(cx, "systemctl") {
+        return Box::new(Systemd { cx, booted });
+    }
+    Box::new(Scripts { cx, openrc })
+}
+
+/// A name must be neither an option, a path nor a pattern.
+fn check_name(name: &str) -> Result<&str> {
+    check::word_without("service", name, "/*?[")
+}
+
+fn init_for<'a>(cx: &'a Cx, name: &str) -> Result<Box<dyn Init + 'a>> {
+    check_name(name).map(|_| detect(cx))
+}

@@ -1,0 +1,192 @@
+//! Services under systemd, through `systemctl`.
+
+use std::path::Path;
+
+use pinch_runtime::{Cx, Result, fail};
+use pinch_value::Map;
+
+use super::{Action, Init, Status, check_name};
+use crate::machine;
+use crate::tool::{self, Tool};
+
+const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+
+const UNIT_KINDS: [&str; 11] = [
+    "service",
+    "socket",
+    "device",
+    "mount",
+    "automount",
+    "swap",
+    "target",
+    "path",
+    "timer",
+    "slice",
+    "scope",
+];
+
+pub struct Systemd<'a> {
+    pub cx: &'a Cx,
+    pub booted: bool,
+}
+
+fn unit_name(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((_, kind)) if UNIT_KINDS.contains(&kind) => name.into(),
+        _ => format!("{name}.service"),
+    }
+}
+
+impl<'a> Systemd<'a> {
+    /// For what only systemd can do to a unit.
+    pub fn required(cx: &'a Cx, name: &str) -> Result<Self> {
+        check_name(name)?;
+        Self::installed(cx)
+    }
+
+    pub fn installed(cx: &'a Cx) -> Result<Self> {
+        if !tool::exists(cx, "systemctl") {
+            fail!("this needs systemd, and systemctl was not found");
+        }
+        Ok(Self { cx, booted: machine::runs_systemd(cx) })
+    }
+
+    fn systemctl(&self, command: &str) -> Tool {
+        let mut tool = Tool::new(self.cx, "systemctl");
+        tool.args(&["--no-pager", "--no-ask-password", command]);
+        tool
+    }
+
+    /// The named properties of a unit, or all of them.
+    pub fn show(&self, name: &str, properties: Option<&str>) -> Result<Map> {
+        let mut tool = self.systemctl("show");
+        let text = tool.option("--property", properties).args(&["--", &unit_name(name)]).run()?;
+        Ok(text.lines().filter_map(|line| line.split_once('=')).collect())
+    }
+
+    pub fn running(&self) -> Result<Vec<String>> {
+        let options = ["--type=service", "--state=running", "--no-legend", "--plain", "--full"];
+        let text = self.systemctl("list-units").args(&options).run()?;
+        Ok(text.lines().filter_map(|line| Some(line.split_once(".service ")?.0.into())).collect())
+    }
+
+    pub fn is_masked(&self, name: &str, runtime: bool) -> bool {
+        let link = machine::path(self.cx, UNIT_FOLDERS[usize::from(runtime)]).join(unit_name(name));
+        link.read_link().is_ok_and(|target| target == Path::new("/dev/null"))
+    }
+
+    pub fn set_masked(&self, name: &str, mask: bool, runtime: bool) -> Result<()> {
+        let mut tool = self.systemctl(if mask { "mask" } else { "unmask" });
+        tool.flag(runtime, "--runtime").args(&["--", &unit_name(name)]).run().map(drop)
+    }
+
+    /// Whether a file defines the unit, whether or not systemd has read it.
+    fn is_on_disk(&self, name: &str) -> bool {
+        let unit = unit_name(name);
+        let template = match (unit.split_once('@'), unit.rsplit_once('.')) {
+            (Some((prefix, _)), Some((_, kind))) => format!("{prefix}@.{kind}"),
+            _ => unit.clone(),
+        };
+        let script = machine::path(self.cx, "/etc/init.d").join(unit.trim_end_matches(".service"));
+        let mut folders = UNIT_FOLDERS.iter().map(|folder| machine::path(self.cx, folder));
+        script.is_file() || folders.any(|it| it.join(&unit).exists() || it.join(&template).exists())
+    }
+
+    /// systemd can overlook a unit's first drop-in, since it caches which folders exist.
+    fn has_unread_drop_in(&self, unit: &str, read: &str) -> bool {
+        let folder = machine::path(self.cx, UNIT_FOLDERS[0]).join(format!("{unit}.d"));
+        machine::names_in(&folder).iter().any(|it| it.ends_with(".conf") && !read.contains(it))
+    }
+
+    /// The end of the unit's log, which is where the reason for a failure is.
+    fn journal(&self, name: &str) -> String {
+        let mut tool = Tool::new(self.cx, "journalctl");
+        tool.args(&["--quiet", "--boot", "--lines=10", "--output=cat", "--unit", &unit_name(name)]);
+        tool.run().unwrap_or_default()
+    }
+}
+
+impl Init for Systemd<'_> {
+    fn status(&self, name: &str, _sig: Option<&str>) -> Result<Status> {
+        // A bare template has no state to show.
+        if !self.booted || unit_name(name).contains("@.") {
+            return Ok(Status {
+                name: name.into(),
+                available: self.is_on_disk(name),
+                ..Status::default()
+            });
+        }
+        let unit =
+            self.show(name, Some("Id,LoadState,ActiveState,NeedDaemonReload,DropInPaths"))?;
+        let property = |key| unit.str(key).unwrap_or_default();
+        let known = property("LoadState") != "not-found";
+        let unread = match property("LoadState") {
+            "not-found" => self.is_on_disk(name),
+            "loaded" => self.has_unread_drop_in(property("Id"), property("DropInPaths")),
+            _ => false,
+        };
+        Ok(Status {
+            name: property("Id").into(),
+            available: known || unread,
+            running: matches!(property("ActiveState"), "active" | "reloading"),
+            starting: property("ActiveState") == "activating",
+            stale: unread || property("NeedDaemonReload") == "yes",
+        })
+    }
+
+    fn reread(&self) -> Result<()> {
+        self.systemctl("daemon-reload").run().map(drop)
+    }
+
+    fn control(&self, name: &str, action: Action, no_block: bool) -> Result<()> {
+        if !self.booted {
+            fail!("cannot {} {name}: systemd is not running", action.verb());
+        }
+        let mut tool = self.systemctl(action.verb());
+        match tool.flag(no_block, "--no-block").args(&["--", &unit_name(name)]).run() {
+            Ok(_) => Ok(()),
+            Err(error) => fail!("{}", format!("{error}\n{}", self.journal(name)).trim_end()),
+        }
+    }
+
+    fn is_enabled(&self, name: &str) -> Result<Option<bool>> {
+        let done = self.systemctl("is-enabled").args(&["--", &unit_name(name)]).output()?;
+        Ok(match done.stdout.trim() {
+            "static" | "indirect" | "generated" | "transient" | "alias" => None,
+            // It succeeds, but will not start the unit at the next boot.
+            "enabled-runtime" => Some(false),
+            _ => Some(done.code == 0),
+        })
+    }
+
+    fn set_enabled(&self, name: &str, enable: bool) -> Result<()> {
+        let mut tool = self.systemctl(if enable { "enable" } else { "disable" });
+        tool.args(&["--", &unit_name(name)]).run().map(drop)
+    }
+
+    fn all(&self) -> Result<Vec<(String, Option<bool>)>> {
+        let text = self.systemctl("list-unit-files").args(&["--no-legend", "--full"]).run()?;
+        let entry = |line: &str| {
+            let mut words = line.split_whitespace();
+            let name = words.next()?.trim_end_matches(".service");
+            let enabled = match words.next()? {
+                "enabled" => Some(true),
+                "disabled" => Some(false),
+                "generated" if self.is_on_disk(name) => self.is_enabled(name).ok()?,
+                _ => None,
+            };
+            Some((name.to_owned(), enabled))
+        };
+        Ok(text.lines().filter_map(entry).collect())
+    }
+
+    fn is_offline(&self) -> bool {
+        !self.booted
+    }
+}
