@@ -129,7 +129,8 @@ impl Group {
     }
 
     fn priority(&self, path: &str) -> Option<i64> {
-        let found = stanza::paragraphs(&self.0).find(|it| stanza::field(it, "Alternative") == path)?;
+        let found =
+            stanza::paragraphs(&self.0).find(|it| stanza::field(it, "Alternative") == path)?;
         stanza::field(found, "Priority").parse().ok()
     }
 }

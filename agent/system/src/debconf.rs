@@ -96,13 +96,18 @@ fn parse(text: &str) -> Result<Vec<Answer>> {
         let mut rest = line;
         let [package, question, kind] = [(); 3].map(|()| {
             let word;
-            (word, rest) = rest.trim_start().split_once([' ', '\t']).unwrap_or((rest.trim_start(), ""));
+            (word, rest) =
+                rest.trim_start().split_once([' ', '\t']).unwrap_or((rest.trim_start(), ""));
             word
         });
         Answer::new(package, question, kind, rest.trim())
     };
     let text = text.replace("\\\n", " ");
-    text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#')).map(answer).collect()
+    text.lines()
+        .map(str::trim)
+        .filter(|it| !it.is_empty() && !it.starts_with('#'))
+        .map(answer)
+        .collect()
 }
 
 fn database(cx: &Cx, name: &str) -> Result<String> {
@@ -120,7 +125,8 @@ fn selections(cx: &Cx, with_empty: bool) -> Result<Map> {
     let (kinds, defaults) = (index(&templates, Some("Type")), index(&templates, Some("Default")));
     let mut packages = Map::new();
     for record in stanza::paragraphs(&database(cx, "config.dat")?) {
-        let [name, template, owners] = ["Name", "Template", "Owners"].map(|it| stanza::field(record, it));
+        let [name, template, owners] =
+            ["Name", "Template", "Owners"].map(|it| stanza::field(record, it));
         let value = stanza::fields(record).find(|it| it.0 == "Value").map(|it| it.1);
         let value = value.or(defaults.str(template)).unwrap_or_default();
         for owner in machine::items(owners).iter().filter(|_| with_empty || !value.is_empty()) {

@@ -126,7 +126,11 @@ impl Entry {
     fn parse(line: &str) -> Option<Self> {
         let (fields, comment) = line.split_once('#').unwrap_or((line, ""));
         let (address, names) = fields.trim().split_once(char::is_whitespace)?;
-        Some(Self { address: address.into(), names: machine::words(names), comment: comment.trim().into() })
+        Some(Self {
+            address: address.into(),
+            names: machine::words(names),
+            comment: comment.trim().into(),
+        })
     }
 
     /// An address with no names has no line.
@@ -158,7 +162,10 @@ impl Hosts {
     }
 
     fn addresses_of(&self, name: &str) -> Vec<String> {
-        self.entries().filter(|it| it.names.iter().any(|it| it == name)).map(|it| it.address).collect()
+        self.entries()
+            .filter(|it| it.names.iter().any(|it| it == name))
+            .map(|it| it.address)
+            .collect()
     }
 
     /// Edits each entry of an address, telling `edit` which is the first. Returns whether any changed.
@@ -179,9 +186,13 @@ impl Hosts {
 
     /// Adds a line for an address that has none.
     fn start(&mut self, address: &str, names: &[String]) -> Result<bool> {
-        let without_zone = check::word_without("address", address, "#")?.split('%').next().unwrap_or(address);
+        let without_zone =
+            check::word_without("address", address, "#")?.split('%').next().unwrap_or(address);
         if without_zone.parse::<IpAddr>().is_err() {
-            return Err(Error::invalid(format!("Invalid IP Address for {} ({address})", names.join(" "))));
+            return Err(Error::invalid(format!(
+                "Invalid IP Address for {} ({address})",
+                names.join(" ")
+            )));
         }
         names.iter().try_for_each(|name| check::word_without("host name", name, "#").map(drop))?;
         let is_new = self.names_of(address).is_empty();
@@ -200,7 +211,9 @@ impl Hosts {
 
     fn set(&mut self, address: &str, names: Vec<String>) -> Result<()> {
         self.start(address, &names)?;
-        self.update(address, &|entry, first| entry.names = if first { names.clone() } else { Vec::new() });
+        self.update(address, &|entry, first| {
+            entry.names = if first { names.clone() } else { Vec::new() }
+        });
         Ok(())
     }
 

@@ -84,13 +84,17 @@ fn loaded(cx: &Cx) -> Result<Vec<String>> {
 
 fn is_built_in(cx: &Cx, module: &str) -> Result<bool> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let list = machine::read(&machine::path(cx, &format!("/lib/modules/{release}/modules.builtin")))?;
+    let list =
+        machine::read(&machine::path(cx, &format!("/lib/modules/{release}/modules.builtin")))?;
     Ok(normal(&list).contains(&format!("/{}.ko\n", normal(module))))
 }
 
 fn boot_list(cx: &Cx) -> PathBuf {
     let systemd = machine::runs_systemd(cx);
-    machine::path(cx, if systemd { "/etc/modules-load.d/salt_managed.conf" } else { "/etc/modules" })
+    machine::path(
+        cx,
+        if systemd { "/etc/modules-load.d/salt_managed.conf" } else { "/etc/modules" },
+    )
 }
 
 fn modprobe(cx: &Cx, options: &[&str], module: &str) -> Result<Tool> {
@@ -124,8 +128,15 @@ impl Goal {
             return Ok(());
         }
         let mut lines = machine::read_lines(&boot_list(cx))?;
-        let line = if self.load { Some(module.into()) } else { self.comment.then(|| format!("#{module}")) };
-        let names_it = |line: &str| first_word(line.strip_prefix('#').unwrap_or(line)) == Some(normal(module)) && !line.starts_with("# ");
+        let line = if self.load {
+            Some(module.into())
+        } else {
+            self.comment.then(|| format!("#{module}"))
+        };
+        let names_it = |line: &str| {
+            first_word(line.strip_prefix('#').unwrap_or(line)) == Some(normal(module))
+                && !line.starts_with("# ")
+        };
         machine::set_line(&mut lines, &names_it, line);
         machine::write_lines(&boot_list(cx), &lines)
     }

@@ -5,25 +5,25 @@
 
 mod accounts;
 mod alternatives;
+mod check;
+mod cron;
 mod debconf;
 mod git;
 mod hosts;
 mod kmod;
+pub mod limits;
 mod locale;
+mod machine;
 mod mount;
 mod pip;
-mod pkgrepo;
-mod sysctl;
-mod timezone;
-mod check;
-mod cron;
-pub mod limits;
-mod machine;
 mod pkg;
+mod pkgrepo;
 mod service;
 mod source;
 mod ssh;
 mod stanza;
+mod sysctl;
+mod timezone;
 mod tool;
 
 pub use machine::confine;

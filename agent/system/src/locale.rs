@@ -80,11 +80,17 @@ fn is_available(cx: &Cx, locale: &str) -> Result<bool> {
 fn generate(cx: &Cx, locale: &str) -> Result<()> {
     let supported = machine::read_lines(&machine::path(cx, SUPPORTED))?;
     let Some(entry) = supported.iter().find(|it| normal(it) == normal(locale)) else {
-        fail!("{locale:?} is not in {SUPPORTED}; check its spelling, and that the package locales is installed");
+        fail!(
+            "{locale:?} is not in {SUPPORTED}; check its spelling, and that the package locales is installed"
+        );
     };
     let path = machine::path(cx, TO_GENERATE);
     let mut lines = machine::read_lines(&path)?;
-    machine::set_line(&mut lines, &|it| it.trim_start_matches('#').trim() == entry, Some(entry.clone()));
+    machine::set_line(
+        &mut lines,
+        &|it| it.trim_start_matches('#').trim() == entry,
+        Some(entry.clone()),
+    );
     machine::write_lines(&path, &lines)?;
     // Without the option, every locale is made again, which takes a small board minutes.
     Tool::new(cx, "locale-gen").arg("--keep-existing").run()?;

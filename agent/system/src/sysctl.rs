@@ -85,12 +85,23 @@ fn write(cx: &Cx, name: &str, value: &str) -> Result<()> {
 }
 
 /// The kernel comes first, so that a value it refuses is not kept. Returns whether anything differed.
-fn converge(cx: &Cx, name: &str, value: &str, config: Option<String>, dry_run: bool) -> Result<bool> {
+fn converge(
+    cx: &Cx,
+    name: &str,
+    value: &str,
+    config: Option<String>,
+    dry_run: bool,
+) -> Result<bool> {
     setting(cx, name)?;
     let is_value = |text: &str| text.split_whitespace().eq(value.split_whitespace());
-    let file = machine::path(cx, check::absolute("config", config.as_deref().unwrap_or(default_file(cx)))?);
+    let file = machine::path(
+        cx,
+        check::absolute("config", config.as_deref().unwrap_or(default_file(cx)))?,
+    );
     let mut lines = machine::read_lines(&file)?;
-    let sets_it = |line: &str| line.split_once('=').is_some_and(|it| relative_path(it.0.trim()) == relative_path(name));
+    let sets_it = |line: &str| {
+        line.split_once('=').is_some_and(|it| relative_path(it.0.trim()) == relative_path(name))
+    };
     let last = lines.iter().rfind(|line| sets_it(line)).and_then(|line| line.split_once('='));
     let is_kept = last.is_some_and(|it| is_value(it.1));
     let is_live = read(cx, name).is_ok_and(|it| is_value(&it));

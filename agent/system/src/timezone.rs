@@ -88,18 +88,25 @@ fn zone(cx: &Cx) -> Result<String> {
 }
 
 fn zone_file(cx: &Cx, name: &str) -> Result<PathBuf> {
-    Ok(machine::path(cx, ZONES).join(check::word_without("time zone", name, ".")?.trim_start_matches('/')))
+    Ok(machine::path(cx, ZONES)
+        .join(check::word_without("time zone", name, ".")?.trim_start_matches('/')))
 }
 
 fn is_in(cx: &Cx, name: &str) -> Result<bool> {
     let file = zone_file(cx, name)?;
-    let is_copy = || fs::read(&file).is_ok_and(|it| fs::read(machine::path(cx, LOCALTIME)).ok() == Some(it));
-    Ok(linked_zone(cx).map_or_else(is_copy, |it| it == name) && named_zone(cx)?.is_none_or(|it| it == name))
+    let is_copy =
+        || fs::read(&file).is_ok_and(|it| fs::read(machine::path(cx, LOCALTIME)).ok() == Some(it));
+    Ok(linked_zone(cx).map_or_else(is_copy, |it| it == name)
+        && named_zone(cx)?.is_none_or(|it| it == name))
 }
 
 fn move_to(cx: &Cx, name: &str) -> Result<()> {
-    if name.starts_with('/') || !fs::read(zone_file(cx, name)?).is_ok_and(|it| it.starts_with(b"TZif")) {
-        fail!("there is no time zone {name} in {ZONES}; check its spelling, and that tzdata is installed");
+    if name.starts_with('/')
+        || !fs::read(zone_file(cx, name)?).is_ok_and(|it| it.starts_with(b"TZif"))
+    {
+        fail!(
+            "there is no time zone {name} in {ZONES}; check its spelling, and that tzdata is installed"
+        );
     }
     let (link, new) = (machine::path(cx, LOCALTIME), machine::path(cx, "/etc/.pinch-localtime"));
     let _ = fs::remove_file(&new);
@@ -122,5 +129,8 @@ fn set_clock(cx: &Cx, utc: bool) -> Result<()> {
     let old = machine::read(&path)?;
     let mut lines = old.lines();
     let (drift, calibrated) = (lines.next().unwrap_or("0.0 0 0"), lines.next().unwrap_or("0"));
-    machine::write(&path, &format!("{drift}\n{calibrated}\n{}\n", if utc { "UTC" } else { "LOCAL" }))
+    machine::write(
+        &path,
+        &format!("{drift}\n{calibrated}\n{}\n", if utc { "UTC" } else { "LOCAL" }),
+    )
 }

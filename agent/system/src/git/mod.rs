@@ -114,11 +114,16 @@ impl Checkout<'_> {
         let mut changes = map! { "new" => format!("{url} => {target}") };
         let occupied = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
         if occupied && !force {
-            fail!("Target '{target}' exists, is non-empty and is not a git repository. Set 'force_clone' to True to remove it.");
+            fail!(
+                "Target '{target}' exists, is non-empty and is not a git repository. Set 'force_clone' to True to remove it."
+            );
         }
         changes.extend(occupied.then_some(("forced clone", true)));
         if self.step.test {
-            return Ok(Report::pending(format!("Repository {url} would be cloned to {target}"), changes));
+            return Ok(Report::pending(
+                format!("Repository {url} would be cloned to {target}"),
+                changes,
+            ));
         }
         // The remote must answer before anything is removed.
         let revision = repository.resolve(self.rev)?;
@@ -131,7 +136,9 @@ impl Checkout<'_> {
         clone.flag(!self.fetch_tags, "--no-tags").args(&["--", url]).path(folder).run()?;
         let commit = self.obtain(&revision)?;
         match self.branch {
-            Some(branch) => repository.run(&["checkout", "--quiet", "-B", branch, &commit, "--"])?,
+            Some(branch) => {
+                repository.run(&["checkout", "--quiet", "-B", branch, &commit, "--"])?
+            }
             None => repository.run(&["reset", "--quiet", "--hard", &commit, "--"])?,
         };
         self.update_submodules()?;
@@ -142,33 +149,53 @@ impl Checkout<'_> {
     fn update(&self) -> Result<Report> {
         let (repository, target) = (&self.repository, self.repository.folder.display());
         let url = &repository.access.url;
-        let is_dirty = !repository.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
+        let is_dirty =
+            !repository.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
         let (revision, old) = (repository.resolve(self.rev)?, repository.commit("HEAD")?);
-        let old_url = repository.ask(&["config", "--get", &format!("remote.{}.url", self.remote)])?;
+        let old_url =
+            repository.ask(&["config", "--get", &format!("remote.{}.url", self.remote)])?;
         let on_branch = repository.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])?;
         let switch = self.branch.filter(|it| Some(*it) != on_branch.as_deref());
         let moves = old.as_ref().is_none_or(|it| !it.starts_with(&revision.commit));
         let discards = is_dirty && (self.reset_always || self.reset && moves);
         let mut changes = Map::new();
-        changes.extend((old_url.as_ref() != Some(url)).then(|| ("new", format!("{url} => {}", self.remote))));
-        changes.extend(switch.map(|new| ("local branch", map! { "old" => on_branch.clone(), "new" => new })));
+        changes.extend(
+            (old_url.as_ref() != Some(url)).then(|| ("new", format!("{url} => {}", self.remote))),
+        );
+        changes.extend(
+            switch.map(|new| ("local branch", map! { "old" => on_branch.clone(), "new" => new })),
+        );
         changes.extend(discards.then_some(("forced update", true)));
-        changes.extend(moves.then(|| ("revision", map! { "old" => old.clone(), "new" => &revision.commit })));
+        changes.extend(
+            moves.then(|| ("revision", map! { "old" => old.clone(), "new" => &revision.commit })),
+        );
         if changes.is_empty() && !self.lacks_submodules()? {
-            let but = if is_dirty { ", but with uncommitted changes. Set 'force_reset' to True to purge them." } else { "" };
+            let but = if is_dirty {
+                ", but with uncommitted changes. Set 'force_reset' to True to purge them."
+            } else {
+                ""
+            };
             return Ok(Report::unchanged(format!("Repository {target} is up-to-date{but}")));
         }
         if changes.is_empty() {
             changes.insert("submodules", "updated");
         }
         if is_dirty && moves && !self.reset && !(switch.is_some() && self.force_checkout) {
-            fail!("Repository would be updated, but there are uncommitted changes. Set 'force_reset' to True to force this update and discard these changes.");
+            fail!(
+                "Repository would be updated, but there are uncommitted changes. Set 'force_reset' to True to force this update and discard these changes."
+            );
         }
         if self.step.test {
             return Ok(Report::pending(format!("Repository {target} would be updated"), changes));
         }
         if old_url.as_ref() != Some(url) {
-            repository.run(&["remote", if old_url.is_some() { "set-url" } else { "add" }, "--", self.remote, url])?;
+            repository.run(&[
+                "remote",
+                if old_url.is_some() { "set-url" } else { "add" },
+                "--",
+                self.remote,
+                url,
+            ])?;
         }
         let commit = self.obtain(&revision)?;
         if self.move_to(&commit, switch, discards)? {
@@ -185,7 +212,8 @@ impl Checkout<'_> {
         if let Some(commit) = repository.commit(&revision.commit)? {
             return Ok(commit);
         }
-        let tracking = |branch: &str| format!("+refs/heads/{branch}:refs/remotes/{}/{branch}", self.remote);
+        let tracking =
+            |branch: &str| format!("+refs/heads/{branch}:refs/remotes/{}/{branch}", self.remote);
         let wanted = match (&revision.branch, &revision.tag) {
             (Some(branch), _) => tracking(branch),
             (_, Some(tag)) => format!("refs/tags/{tag}:refs/tags/{tag}"),
@@ -207,17 +235,23 @@ impl Checkout<'_> {
     /// Returns whether it took force.
     fn move_to(&self, commit: &str, switch: Option<&str>, discard: bool) -> Result<bool> {
         let repository = &self.repository;
-        let from = repository.commit(&switch.map_or("HEAD".into(), |it| format!("refs/heads/{it}")))?;
+        let from =
+            repository.commit(&switch.map_or("HEAD".into(), |it| format!("refs/heads/{it}")))?;
         let is_forward = match &from {
             Some(from) => repository.ask(&["merge-base", "--is-ancestor", from, commit])?.is_some(),
             None => true,
         };
         if !is_forward && !self.reset {
-            fail!("Repository would be updated to {commit}, but this is not a fast-forward merge. Set 'force_reset' to True to force this update.");
+            fail!(
+                "Repository would be updated to {commit}, but this is not a fast-forward merge. Set 'force_reset' to True to force this update."
+            );
         }
         if let Some(branch) = switch {
             let mut checkout = repository.git(&["checkout", "--quiet"]);
-            checkout.flag(self.force_checkout || discard, "--force").args(&["-B", branch, commit, "--"]).run()?;
+            checkout
+                .flag(self.force_checkout || discard, "--force")
+                .args(&["-B", branch, commit, "--"])
+                .run()?;
         } else if self.reset && (discard || from.as_deref() != Some(commit)) {
             repository.run(&["reset", "--quiet", "--hard", commit, "--"])?;
         } else {

@@ -8,7 +8,8 @@ use crate::check;
 use crate::tool::Tool;
 
 /// A credential helper that answers from the environment.
-const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$PINCH_GIT_USER" "$PINCH_GIT_PASS"; }; f"#;
+const HELPER: &str =
+    r#"!f() { printf 'username=%s\npassword=%s\n' "$PINCH_GIT_USER" "$PINCH_GIT_PASS"; }; f"#;
 
 pub struct Repository<'a> {
     pub cx: &'a Cx,
@@ -28,7 +29,11 @@ pub struct Access {
 
 impl Access {
     /// A login in the address counts as if it were given apart.
-    pub fn new(url: &str, login: Option<(String, String)>, identities: Vec<String>) -> Result<Self> {
+    pub fn new(
+        url: &str,
+        login: Option<(String, String)>,
+        identities: Vec<String>,
+    ) -> Result<Self> {
         if check::line("the repository's address", url)?.starts_with('-') {
             return Err(Error::invalid("the repository's address must not start with '-'"));
         }
@@ -118,16 +123,23 @@ impl Repository<'_> {
     pub fn resolve(&self, rev: &str) -> Result<Revision> {
         let (branch, tag) = (format!("refs/heads/{rev}"), format!("refs/tags/{rev}"));
         let peeled = format!("{tag}^{{}}");
-        let listing = self.outside(&["ls-remote", "--symref", "--", &self.access.url, rev, &peeled]).run()?;
+        let listing =
+            self.outside(&["ls-remote", "--symref", "--", &self.access.url, rev, &peeled]).run()?;
         let refs: Vec<_> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
-        let find = |name: &str| refs.iter().find(|it| it.1 == name && !it.0.starts_with("ref:")).map(|it| it.0.to_owned());
+        let find = |name: &str| {
+            refs.iter()
+                .find(|it| it.1 == name && !it.0.starts_with("ref:"))
+                .map(|it| it.0.to_owned())
+        };
         let plain = |commit| Revision { commit, branch: None, tag: None };
         Ok(if let Some(commit) = find(&branch) {
             Revision { branch: Some(rev.into()), ..plain(commit) }
         } else if let Some(commit) = find(&peeled).or_else(|| find(&tag)) {
             Revision { tag: Some(rev.into()), ..plain(commit) }
         } else if let Some(commit) = find(rev) {
-            let target = refs.iter().find_map(|it| it.0.strip_prefix("ref: refs/heads/").filter(|_| it.1 == rev));
+            let target = refs
+                .iter()
+                .find_map(|it| it.0.strip_prefix("ref: refs/heads/").filter(|_| it.1 == rev));
             Revision { branch: target.map(Into::into), ..plain(commit) }
         } else if rev.len() >= 4 && rev.chars().all(|c| c.is_ascii_hexdigit()) {
             plain(rev.to_lowercase())

@@ -63,7 +63,7 @@ functions! {
     Durable "mount.remount" fn remount(
         cx, name: String, device: String, opts: OneOrMany<String> = OneOrMany::default(),
     ) -> bool {
-        remount(cx, &entry(&name, device, "auto".into(), &opts)?, None).map(|()| true)
+        reattach(cx, &entry(&name, device, "auto".into(), &opts)?, None).map(|()| true)
     }
 
     /// Unmounts; with `lazy`, as soon as nothing uses the place.
@@ -158,7 +158,7 @@ states! {
         if step.test {
             return Ok(Report::pending(format!("{name} would be remounted"), Map::new()));
         }
-        remount(step, &entry(&name, device, "auto".into(), &opts)?, user.as_deref())?;
+        reattach(step, &entry(&name, device, "auto".into(), &opts)?, user.as_deref())?;
         Ok(Report::unchanged(format!("{name} remounted")))
     }
 }
@@ -175,7 +175,14 @@ fn entry(point: &str, device: String, kind: String, options: &OneOrMany<String>)
     if options.is_empty() {
         options.push("defaults".into());
     }
-    Ok(Mount { device, point: table::without_final_slash(point).into(), kind, options, dump: 0, pass: 0 })
+    Ok(Mount {
+        device,
+        point: table::without_final_slash(point).into(),
+        kind,
+        options,
+        dump: 0,
+        pass: 0,
+    })
 }
 
 fn make_point(mount: &Mount) -> Result<()> {
@@ -191,7 +198,9 @@ fn mount_tool(cx: &Cx, mount: &Mount, first: Option<&str>, user: Option<&str>) -
     let mut options = Vec::from_iter(first);
     for option in &mount.options {
         match option.split_once('=') {
-            Some(("password" | "pass", password)) if mount.device.starts_with("//") => drop(tool.env("PASSWD", password)),
+            Some(("password" | "pass", password)) if mount.device.starts_with("//") => {
+                drop(tool.env("PASSWD", password))
+            }
             _ => options.push(option),
         }
     }
@@ -209,8 +218,11 @@ fn attach(cx: &Cx, mount: &Mount, make_folder: bool, user: Option<&str>) -> Resu
     tool.args(&["-t", &mount.kind, "--", &mount.device, &mount.point]).run().map(drop)
 }
 
-fn remount(cx: &Cx, mount: &Mount, user: Option<&str>) -> Result<()> {
-    mount_tool(cx, mount, Some("remount"), user).args(&["--", &mount.device, &mount.point]).run().map(drop)
+fn reattach(cx: &Cx, mount: &Mount, user: Option<&str>) -> Result<()> {
+    mount_tool(cx, mount, Some("remount"), user)
+        .args(&["--", &mount.device, &mount.point])
+        .run()
+        .map(drop)
 }
 
 fn detach(cx: &Cx, point: &str, user: Option<&str>, lazy: bool) -> Result<()> {
@@ -219,24 +231,36 @@ fn detach(cx: &Cx, point: &str, user: Option<&str>, lazy: bool) -> Result<()> {
 }
 
 /// Brings a place that has something mounted in line.
-fn adjust(step: &Step, wanted: &Mount, active: &Mount, ignored: &[String], user: Option<&str>) -> Result<Report> {
+fn adjust(
+    step: &Step,
+    wanted: &Mount,
+    active: &Mount,
+    ignored: &[String],
+    user: Option<&str>,
+) -> Result<Report> {
     let missing = wanted.options_missing_from(active, ignored).join(",");
     let is_source = wanted.is_source_of(step, active);
     let reason = match is_source {
         true if missing.is_empty() => return Ok(Report::unchanged("Target was already mounted")),
         true => format!("remount because options ({missing}) changed"),
-        false => format!("unmount because devices don't match. Wanted: {}, current: {}", wanted.device, active.device),
+        false => format!(
+            "unmount because devices don't match. Wanted: {}, current: {}",
+            wanted.device, active.device
+        ),
     };
     if step.test {
         return Ok(Report::pending(format!("Would force {reason}"), Map::new()));
     }
     if is_source {
-        remount(step, wanted, user)?;
+        reattach(step, wanted, user)?;
     } else {
         detach(step, &wanted.point, user, false)?;
         attach(step, wanted, false, user)?;
     }
-    Ok(Report::changed("Target was successfully mounted", map! { "umount" => format!("Forced {reason}") }))
+    Ok(Report::changed(
+        "Target was successfully mounted",
+        map! { "umount" => format!("Forced {reason}") },
+    ))
 }
 
 fn keep(step: &Step, file: &Path, wanted: &Mount, report: &mut Report) -> Result<()> {

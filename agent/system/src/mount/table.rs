@@ -10,7 +10,8 @@ use crate::machine;
 use crate::tool::Tool;
 
 /// White space and backslashes are written in octal.
-const ESCAPES: [(&str, &str); 4] = [("\\", "\\134"), (" ", "\\040"), ("\t", "\\011"), ("\n", "\\012")];
+const ESCAPES: [(&str, &str); 4] =
+    [("\\", "\\134"), (" ", "\\040"), ("\t", "\\011"), ("\n", "\\012")];
 
 fn unescape(field: &str) -> String {
     ESCAPES.iter().rev().fold(field.into(), |text, (plain, code)| text.replace(code, plain))
@@ -37,7 +38,8 @@ pub fn without_final_slash(point: &str) -> &str {
 
 impl Mount {
     pub fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.split_ascii_whitespace().take_while(|it| !it.starts_with('#')).map(unescape);
+        let mut fields =
+            line.split_ascii_whitespace().take_while(|it| !it.starts_with('#')).map(unescape);
         Some(Self {
             device: fields.next()?,
             point: without_final_slash(&fields.next()?).into(),
@@ -81,8 +83,12 @@ impl Mount {
                 || without_final_slash(&self.device) == without_final_slash(&active.device)
                 || !is_network && !is_block && self.kind == active.kind;
         }
-        let loop_file = active.device.strip_prefix("/dev/").map(|it| format!("/sys/block/{it}/loop/backing_file"));
-        let number = |path: &Path, of: fn(&fs::Metadata) -> u64| fs::metadata(path).ok().map(|it| of(&it));
+        let loop_file = active
+            .device
+            .strip_prefix("/dev/")
+            .map(|it| format!("/sys/block/{it}/loop/backing_file"));
+        let number =
+            |path: &Path, of: fn(&fs::Metadata) -> u64| fs::metadata(path).ok().map(|it| of(&it));
         wanted == real_device(cx, &active.device)
             || loop_file.and_then(|it| fs::read_to_string(it).ok()).is_some_and(|it| Path::new(it.trim_end()) == wanted)
             // The kernel may call it `/dev/root`.
@@ -93,18 +99,30 @@ impl Mount {
     /// shows as they were given, are looked at; others would differ for ever.
     pub fn options_missing_from(&self, active: &Self, ignored: &[String]) -> Vec<String> {
         const FLAGS: [(&str, &str); 7] = [
-            ("ro", "rw"), ("nosuid", "suid"), ("nodev", "dev"), ("noexec", "exec"),
-            ("noatime", "atime"), ("nodiratime", "diratime"), ("sync", "async"),
+            ("ro", "rw"),
+            ("nosuid", "suid"),
+            ("nodev", "dev"),
+            ("noexec", "exec"),
+            ("noatime", "atime"),
+            ("nodiratime", "diratime"),
+            ("sync", "async"),
         ];
         let is_shown = |option: &str| active.options.iter().any(|it| it == option);
         let is_missing = |option: &&String| match option.split_once('=') {
-            _ if ignored.iter().any(|it| it == *option || option.split('=').next() == Some(it)) => false,
-            Some(("size", size)) if active.kind == "tmpfs" => {
-                let shown = active.options.iter().find_map(|it| kibibytes(it.strip_prefix("size=")?));
-                // The kernel rounds up to a page, which is at most 64 KiB.
-                kibibytes(size).zip(shown).is_some_and(|(wanted, shown)| wanted.abs_diff(shown) >= 64)
+            _ if ignored.iter().any(|it| it == *option || option.split('=').next() == Some(it)) => {
+                false
             }
-            _ => FLAGS.iter().any(|(on, off)| option == on && !is_shown(on) || option == off && is_shown(on)),
+            Some(("size", size)) if active.kind == "tmpfs" => {
+                let shown =
+                    active.options.iter().find_map(|it| kibibytes(it.strip_prefix("size=")?));
+                // The kernel rounds up to a page, which is at most 64 KiB.
+                kibibytes(size)
+                    .zip(shown)
+                    .is_some_and(|(wanted, shown)| wanted.abs_diff(shown) >= 64)
+            }
+            _ => FLAGS
+                .iter()
+                .any(|(on, off)| option == on && !is_shown(on) || option == off && is_shown(on)),
         };
         self.options.iter().filter(is_missing).cloned().collect()
     }
@@ -112,16 +130,23 @@ impl Mount {
 
 fn kibibytes(size: &str) -> Option<u64> {
     let digits = size.trim_end_matches(char::is_alphabetic);
-    let power = ["", "k", "m", "g", "t"].iter().position(|it| size[digits.len()..].eq_ignore_ascii_case(it))?;
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|it| size[digits.len()..].eq_ignore_ascii_case(it))?;
     Some(digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))? / 1024)
 }
 
 /// The file that a device's name, or its `UUID=` or `LABEL=`, stands for.
 pub fn real_device(cx: &Cx, device: &str) -> PathBuf {
     let is_tag = !device.starts_with(['/', '-']) && device.contains('=');
-    let found = is_tag.then(|| Tool::new(cx, "findfs").arg(device).answer().ok().flatten()).flatten();
+    let found =
+        is_tag.then(|| Tool::new(cx, "findfs").arg(device).answer().ok().flatten()).flatten();
     let name = found.as_deref().unwrap_or(device);
-    if name.starts_with('/') { fs::canonicalize(name).unwrap_or_else(|_| name.into()) } else { PathBuf::new() }
+    if name.starts_with('/') {
+        fs::canonicalize(name).unwrap_or_else(|_| name.into())
+    } else {
+        PathBuf::new()
+    }
 }
 
 pub fn read(file: &Path) -> Result<Vec<Mount>> {
@@ -139,15 +164,23 @@ pub fn active_at(cx: &Cx, point: &str) -> Result<Option<Mount>> {
 }
 
 pub fn is_swapping_on(cx: &Cx, device: &str) -> Result<bool> {
-    let (swaps, real) = (machine::read(&machine::path(cx, "/proc/swaps"))?, real_device(cx, device));
-    Ok(swaps.lines().filter_map(|it| it.split_whitespace().next()).any(|it| Path::new(&unescape(it)) == real))
+    let (swaps, real) =
+        (machine::read(&machine::path(cx, "/proc/swaps"))?, real_device(cx, device));
+    Ok(swaps
+        .lines()
+        .filter_map(|it| it.split_whitespace().next())
+        .any(|it| Path::new(&unescape(it)) == real))
 }
 
 /// Puts a mount in `fstab`, and returns "present", "new" or "change".
 pub fn keep(file: &Path, mount: &Mount, dry_run: bool) -> Result<&'static str> {
     let mut lines = machine::read_lines(file)?;
     let ordered = |it: Mount| Mount { options: machine::sorted(it.options), ..it };
-    let old: Vec<_> = lines.iter().filter(|it| mount.takes_place_of(it)).filter_map(|it| Mount::parse(it)).collect();
+    let old: Vec<_> = lines
+        .iter()
+        .filter(|it| mount.takes_place_of(it))
+        .filter_map(|it| Mount::parse(it))
+        .collect();
     if old.iter().any(|it| ordered(it.clone()) == ordered(mount.clone())) {
         return Ok("present");
     }
@@ -161,7 +194,9 @@ pub fn keep(file: &Path, mount: &Mount, dry_run: bool) -> Result<&'static str> {
 /// Takes a place out of `fstab`, and returns whether it was there.
 pub fn forget(file: &Path, point: &str, device: Option<&str>, dry_run: bool) -> Result<bool> {
     let mut lines = machine::read_lines(file)?;
-    let is_it = |it: Mount| it.point == without_final_slash(point) && device.is_none_or(|device| device == it.device);
+    let is_it = |it: Mount| {
+        it.point == without_final_slash(point) && device.is_none_or(|device| device == it.device)
+    };
     let found = machine::set_line(&mut lines, &|line| Mount::parse(line).is_some_and(is_it), None);
     if found && !dry_run {
         machine::write_lines(file, &lines)?;
@@ -178,7 +213,8 @@ mod tests {
         let pieces = ["a", " ", "\t", "\n", "\\", "040", "134", "#"];
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..2000 {
-            let point: String = ["/"].into_iter().chain((0..5).map(|_| pieces[random.usize(..8)])).collect();
+            let point: String =
+                ["/"].into_iter().chain((0..5).map(|_| pieces[random.usize(..8)])).collect();
             let mount = Mount { point, ..Mount::parse("/dev/a /b ext4").unwrap() };
             assert_eq!(mount.line().lines().count(), 1);
             assert_eq!(Mount::parse(&mount.line()), Some(mount));
@@ -188,7 +224,11 @@ mod tests {
     #[test]
     fn only_options_that_the_kernel_shows_can_be_missing() {
         let active = Mount::parse("t /m tmpfs rw,nodev,size=1024k").unwrap();
-        let missing = |options| Mount::parse(&format!("t /m tmpfs {options}")).unwrap().options_missing_from(&active, &[]);
+        let missing = |options| {
+            Mount::parse(&format!("t /m tmpfs {options}"))
+                .unwrap()
+                .options_missing_from(&active, &[])
+        };
         assert!(missing("defaults,nofail,x-systemd.automount,size=1M,exec,nodev").is_empty());
         assert_eq!(missing("ro,dev,size=2m"), ["ro", "dev", "size=2m"]);
     }

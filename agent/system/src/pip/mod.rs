@@ -184,16 +184,20 @@ impl<'a> Pip<'a> {
     }
 
     fn list(&self) -> Result<Map> {
-        let text = self.tool("list").arg("--format=freeze").option("--path", self.target.as_deref()).run()?;
+        let text = self
+            .tool("list")
+            .arg("--format=freeze")
+            .option("--path", self.target.as_deref())
+            .run()?;
         Ok(text.lines().filter_map(|line| line.split_once("==")).collect())
     }
 
     /// A file from the master goes by standard input, which another user can read too.
     fn name_file(&self, tool: &mut Tool, file: Option<&str>, saltenv: &str) -> Result<()> {
         match file {
-            Some(url) if url.starts_with("salt://") => {
-                tool.args(&["-r", "/dev/stdin"]).stdin(source::text(self.cx, url, saltenv)?.as_bytes())
-            }
+            Some(url) if url.starts_with("salt://") => tool
+                .args(&["-r", "/dev/stdin"])
+                .stdin(source::text(self.cx, url, saltenv)?.as_bytes()),
             other => tool.option("-r", other),
         };
         Ok(())
@@ -201,7 +205,8 @@ impl<'a> Pip<'a> {
 
     fn converge(&self, step: &Step, mut tool: Tool, plan: &Plan) -> Result<Report> {
         let before = if step.test && !self.exists() { Map::new() } else { self.list()? };
-        let missing: Vec<_> = plan.wanted.iter().filter(|it| plan.force_reinstall || !is_met(it, &before)).collect();
+        let missing: Vec<_> =
+            plan.wanted.iter().filter(|it| plan.force_reinstall || !is_met(it, &before)).collect();
         let only_pip_knows = plan.file.is_some() || plan.editable || plan.upgrade;
         if missing.is_empty() && !only_pip_knows {
             return Ok(Report::unchanged("All specified packages are already installed"));
@@ -209,19 +214,27 @@ impl<'a> Pip<'a> {
         self.name_file(&mut tool, plan.file.as_deref(), step.saltenv)?;
         if step.test {
             // Before version 22.2 pip has no dry run; then anything may change.
-            let dry_run = missing.is_empty().then(|| name_all(tool.arg("--dry-run"), &plan.wanted).run());
+            let dry_run =
+                missing.is_empty().then(|| name_all(tool.arg("--dry-run"), &plan.wanted).run());
             if dry_run.is_some_and(|it| it.is_ok_and(|text| !text.contains("Would install"))) {
                 return Ok(Report::unchanged("Requirements were already installed."));
             }
-            let line = |it: &&Requirement| format!("Python package {} is set to be installed", without_credentials(&it.text));
+            let line = |it: &&Requirement| {
+                format!("Python package {} is set to be installed", without_credentials(&it.text))
+            };
             let lines: Vec<_> = missing.iter().map(line).collect();
-            let comment = if lines.is_empty() { "Requirements will be processed.".into() } else { lines.join("\n") };
+            let comment = if lines.is_empty() {
+                "Requirements will be processed.".into()
+            } else {
+                lines.join("\n")
+            };
             return Ok(Report::pending(comment, Map::new()));
         }
         name_all(&mut tool, &plan.wanted).run()?;
         let mut changes = Map::new();
         for (name, version) in self.list()? {
-            let is_forced = plan.force_reinstall && missing.iter().any(|it| it.name == normal(&name.to_string()));
+            let is_forced = plan.force_reinstall
+                && missing.iter().any(|it| it.name == normal(&name.to_string()));
             if is_forced || before.get_key(&name) != Some(&version) {
                 changes.insert(format!("{name}=={version}"), "Installed");
             }
@@ -253,7 +266,9 @@ fn is_met(requirement: &Requirement, installed: &Map) -> bool {
 /// Words from a list whose items are words or `{option: value}`.
 fn flatten(items: &[Value]) -> Vec<String> {
     let words = |item: &Value| match item.as_map() {
-        Some(map) => map.iter().flat_map(|(key, value)| [key.to_string(), value.to_string()]).collect(),
+        Some(map) => {
+            map.iter().flat_map(|(key, value)| [key.to_string(), value.to_string()]).collect()
+        }
         None => vec![item.to_string()],
     };
     items.iter().flat_map(words).collect()

@@ -19,7 +19,11 @@ pub struct Requirement {
 
 /// PEP 503's form of a name.
 pub fn normal(name: &str) -> String {
-    name.to_lowercase().split(['-', '_', '.']).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-")
+    name.to_lowercase()
+        .split(['-', '_', '.'])
+        .filter(|it| !it.is_empty())
+        .collect::<Vec<_>>()
+        .join("-")
 }
 
 impl Requirement {
@@ -30,34 +34,49 @@ impl Requirement {
         }
         let egg = text.split_once("#egg=").map(|it| it.1);
         let named = egg.unwrap_or(text);
-        let (name, rest) = named.split_at(named.find(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).unwrap_or(named.len()));
+        let (name, rest) = named.split_at(
+            named.find(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).unwrap_or(named.len()),
+        );
         let rest = rest.trim_start();
-        let rest = rest.strip_prefix('[').and_then(|it| it.split_once(']')).map_or(rest, |it| it.1.trim_start());
-        let is_location = egg.is_none() && (rest.starts_with(['+', ':', '/']) || name.ends_with(".whl"));
+        let rest = rest
+            .strip_prefix('[')
+            .and_then(|it| it.split_once(']'))
+            .map_or(rest, |it| it.1.trim_start());
+        let is_location =
+            egg.is_none() && (rest.starts_with(['+', ':', '/']) || name.ends_with(".whl"));
         let versions = match egg.is_some() || is_location || rest.starts_with('@') {
             true => "",
             false => rest.split(';').next().unwrap_or_default().trim_matches(['(', ')', ' ']),
         };
-        let wheel = text.rsplit('/').next().and_then(|it| it.strip_suffix(".whl")).filter(|_| is_location);
+        let wheel =
+            text.rsplit('/').next().and_then(|it| it.strip_suffix(".whl")).filter(|_| is_location);
         let (name, versions) = match wheel.map(|it| it.split('-').collect::<Vec<_>>()).as_deref() {
             Some([name, version, ..]) => (*name, *version),
             _ => (if is_location { "" } else { name }, versions),
         };
-        Ok(Self { text: text.into(), name: normal(name), bounds: Bound::parse_all(versions, OPERATORS)? })
+        Ok(Self {
+            text: text.into(),
+            name: normal(name),
+            bounds: Bound::parse_all(versions, OPERATORS)?,
+        })
     }
 
     pub fn accepts(&self, found: &str) -> bool {
         self.bounds.iter().all(|bound| {
             let wanted = bound.version.as_str();
             // A local label counts only against a bound that has one.
-            let bare = if wanted.contains('+') { found } else { found.split('+').next().unwrap_or(found) };
+            let bare =
+                if wanted.contains('+') { found } else { found.split('+').next().unwrap_or(found) };
             match (bound.operator, wanted.strip_suffix(".*")) {
                 ("===", _) => found == wanted,
                 ("~=", _) => {
                     let numbers = release(wanted).0;
-                    compare(bare, wanted).is_ge() && has_prefix(bare, &numbers[..numbers.len().saturating_sub(1)])
+                    compare(bare, wanted).is_ge()
+                        && has_prefix(bare, &numbers[..numbers.len().saturating_sub(1)])
                 }
-                (operator, Some(prefix)) => has_prefix(bare, &release(prefix).0) == (operator == "=="),
+                (operator, Some(prefix)) => {
+                    has_prefix(bare, &release(prefix).0) == (operator == "==")
+                }
                 _ => bound.allows(compare(bare, wanted)),
             }
         })
@@ -86,7 +105,15 @@ fn compare(a: &str, b: &str) -> Ordering {
         }
         let (rest, local) = rest.split_once('+').unwrap_or((rest, ""));
         let mut rest = rest.to_lowercase().replace(['.', '-', '_'], "");
-        for (word, sign) in [("alpha", "a"), ("beta", "b"), ("post", "+"), ("dev", "~~"), ("a", "~a"), ("b", "~b"), ("rc", "~c")] {
+        for (word, sign) in [
+            ("alpha", "a"),
+            ("beta", "b"),
+            ("post", "+"),
+            ("dev", "~~"),
+            ("a", "~a"),
+            ("b", "~b"),
+            ("rc", "~c"),
+        ] {
             rest = rest.replace(word, sign);
         }
         let numbers: Vec<_> = numbers.iter().map(u64::to_string).collect();
@@ -101,7 +128,18 @@ mod tests {
 
     #[test]
     fn versions_sort_as_in_pep_440() {
-        let ascending = ["1.0.dev1", "1.0a1.dev1", "1.0a1", "1.0b2", "1.0rc1", "1.0", "1.0.post1", "1.0.1", "1.10", "1!0.1"];
+        let ascending = [
+            "1.0.dev1",
+            "1.0a1.dev1",
+            "1.0a1",
+            "1.0b2",
+            "1.0rc1",
+            "1.0",
+            "1.0.post1",
+            "1.0.1",
+            "1.10",
+            "1!0.1",
+        ];
         for pair in ascending.windows(2) {
             assert!(compare(pair[0], pair[1]).is_lt(), "{pair:?}");
         }

@@ -7,8 +7,12 @@ use crate::machine::{items, sorted, words};
 use crate::{check, stanza};
 
 /// Options whose two spellings differ by more than case.
-const SPELLINGS: [(&str, &str); 4] =
-    [("arch", "Architectures"), ("lang", "Languages"), ("target", "Targets"), ("signed-by", "Signed-By")];
+const SPELLINGS: [(&str, &str); 4] = [
+    ("arch", "Architectures"),
+    ("lang", "Languages"),
+    ("target", "Targets"),
+    ("signed-by", "Signed-By"),
+];
 
 /// Every combination of its kinds, addresses and suites. One line holds one of each.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,7 +35,8 @@ impl Entry {
     pub fn from_line(line: &str) -> Option<Self> {
         let text = line.trim_start_matches(['#', ' ', '\t']);
         let (text, comment) = text.split_once('#').unwrap_or((text, ""));
-        let (kind, rest) = text.split_once([' ', '\t']).filter(|it| matches!(it.0, "deb" | "deb-src"))?;
+        let (kind, rest) =
+            text.split_once([' ', '\t']).filter(|it| matches!(it.0, "deb" | "deb-src"))?;
         let bracketed = rest.trim_start().strip_prefix('[');
         let (options, rest) = bracketed.map_or(Some(("", rest)), |it| it.split_once(']'))?;
         let mut rest = words(rest).into_iter();
@@ -39,7 +44,10 @@ impl Entry {
         Some(Self {
             axes: [vec![kind.into()], vec![address], vec![suite]],
             components: rest.collect(),
-            options: options.split_whitespace().map(|it| it.split_once('=')).collect::<Option<_>>()?,
+            options: options
+                .split_whitespace()
+                .map(|it| it.split_once('='))
+                .collect::<Option<_>>()?,
             enabled: !line.trim_start().starts_with('#'),
             comment: comment.trim().into(),
         })
@@ -48,7 +56,9 @@ impl Entry {
     /// The entry that a user names.
     pub fn named(name: &str) -> Result<Self> {
         Self::from_line(check::line("a repository", name.trim())?).ok_or_else(|| {
-            Error::invalid("a repository is named as in sources.list: deb [OPTIONS] URI SUITE COMPONENTS")
+            Error::invalid(
+                "a repository is named as in sources.list: deb [OPTIONS] URI SUITE COMPONENTS",
+            )
         })
     }
 
@@ -76,19 +86,28 @@ impl Entry {
     }
 
     pub fn to_line(&self) -> String {
-        let options: Vec<_> = self.options.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let options: Vec<_> =
+            self.options.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let mut parts = Vec::from_iter((!self.enabled).then(|| "#".to_owned()));
         parts.extend(self.axes[0].clone());
         parts.extend((!options.is_empty()).then(|| format!("[{}]", options.join(" "))));
         parts.extend([&self.axes[1][..], &self.axes[2], &self.components].concat());
-        parts.extend((!self.comment.is_empty()).then(|| format!("# {}", self.comment.replace('\n', " "))));
+        parts.extend(
+            (!self.comment.is_empty()).then(|| format!("# {}", self.comment.replace('\n', " "))),
+        );
         parts.join(" ") + "\n"
     }
 
     pub fn to_paragraph(&self) -> String {
         let mut lines: Vec<_> = self.comment.lines().map(|line| format!("# {line}")).collect();
-        let lists = ["Types", "URIs", "Suites", "Components"].into_iter().zip(self.axes.iter().chain([&self.components]));
-        lines.extend(lists.filter(|it| !it.1.is_empty()).map(|(name, list)| format!("{name}: {}", list.join(" "))));
+        let lists = ["Types", "URIs", "Suites", "Components"]
+            .into_iter()
+            .zip(self.axes.iter().chain([&self.components]));
+        lines.extend(
+            lists
+                .filter(|it| !it.1.is_empty())
+                .map(|(name, list)| format!("{name}: {}", list.join(" "))),
+        );
         for (name, value) in &self.options {
             let (name, value) = (name.to_string(), value.to_string());
             let long = SPELLINGS.iter().find(|it| it.0 == name).map_or(name.as_str(), |it| it.1);
@@ -164,7 +183,8 @@ mod tests {
 
     #[test]
     fn both_spellings_say_the_same() {
-        let line = "# deb [arch=armhf,arm64 signed-by=/k.gpg] https://a/b stable main extra # why\n";
+        let line =
+            "# deb [arch=armhf,arm64 signed-by=/k.gpg] https://a/b stable main extra # why\n";
         let entry = Entry::from_line(line).unwrap();
         assert_eq!(entry.to_line(), line);
         assert_eq!(Entry::from_paragraph(&entry.to_paragraph()), Some(entry));
@@ -173,7 +193,8 @@ mod tests {
 
     #[test]
     fn a_key_written_in_a_paragraph_is_kept() {
-        let text = "Types: deb\nURIs: http://a\nSuites: ./\nSigned-By:\n -----BEGIN PGP\n .\n a,b\n";
+        let text =
+            "Types: deb\nURIs: http://a\nSuites: ./\nSigned-By:\n -----BEGIN PGP\n .\n a,b\n";
         assert_eq!(Entry::from_paragraph(text).unwrap().to_paragraph(), text);
     }
 

@@ -22,7 +22,9 @@ pub enum KeySource {
 
 /// Where the keys with these ids are kept, when no `signed-by` says.
 pub fn file_for_ids(cx: &Cx, ids: &[String]) -> Result<PathBuf> {
-    let is_id = |id: &String| !id.is_empty() && id.trim_start_matches("0x").chars().all(|c| c.is_ascii_hexdigit());
+    let is_id = |id: &String| {
+        !id.is_empty() && id.trim_start_matches("0x").chars().all(|c| c.is_ascii_hexdigit())
+    };
     if !ids.iter().all(is_id) {
         return Err(Error::invalid("keyid must be hexadecimal"));
     }
@@ -67,7 +69,9 @@ impl KeySource {
             // The first packet of a key ring is a public key, in the old or the new format.
             (None, false) if matches!(key.first(), Some(0x98..=0x9A | 0xC6)) => Ok(key),
             (None, false) => fail!("what was fetched is not an OpenPGP public key"),
-            (None, true) => fail!("an .asc file needs an armoured OpenPGP public key; name it .gpg for a binary one"),
+            (None, true) => fail!(
+                "an .asc file needs an armoured OpenPGP public key; name it .gpg for a binary one"
+            ),
         }
     }
 }
@@ -82,7 +86,12 @@ fn receive(cx: &Cx, server: &str, ids: &[String]) -> Result<Vec<u8>> {
     file_for_ids(cx, ids)?;
     let home = Scratch::new()?;
     let gpg = |args: &[&str]| {
-        Tool::new(cx, "gpg").args(&["--batch", "--homedir"]).path(home.path()).args(args).strings(ids).run()
+        Tool::new(cx, "gpg")
+            .args(&["--batch", "--homedir"])
+            .path(home.path())
+            .args(args)
+            .strings(ids)
+            .run()
     };
     gpg(&["--keyserver", check::word("keyserver", server)?, "--recv-keys", "--"])?;
     Ok(gpg(&["--armor", "--export", "--"])?.into_bytes())

@@ -141,14 +141,19 @@ fn check_file(file: &Option<String>) -> Result<Option<&String>> {
         && !check::absolute("file", file)?.ends_with(".list")
         && !file.ends_with(".sources")
     {
-        return Err(Error::invalid(format!("apt would not read {file}: end its name in .list or .sources")));
+        return Err(Error::invalid(format!(
+            "apt would not read {file}: end its name in .list or .sources"
+        )));
     }
     Ok(file.as_ref())
 }
 
 /// Applies the arguments that override parts of the name.
 fn amend(
-    entry: &mut Entry, suite: Option<String>, components: &[String], comments: &[String],
+    entry: &mut Entry,
+    suite: Option<String>,
+    components: &[String],
+    comments: &[String],
     options: [(&str, Option<String>); 3],
 ) -> Result<()> {
     let field = |what, text: &str| check::word_without(what, text, "#[]").map(str::to_owned);
@@ -169,12 +174,19 @@ fn amend(
     }
     // One bad entry would stop apt from reading any of the others.
     if entry.axes[2][0].ends_with('/') != entry.components.is_empty() {
-        return Err(Error::invalid("a suite needs components, unless it is a path that ends in '/'"));
+        return Err(Error::invalid(
+            "a suite needs components, unless it is a path that ends in '/'",
+        ));
     }
     Ok(())
 }
 
-fn key_source(url: Option<String>, text: Option<String>, ids: Vec<String>, server: Option<String>) -> Result<Option<KeySource>> {
+fn key_source(
+    url: Option<String>,
+    text: Option<String>,
+    ids: Vec<String>,
+    server: Option<String>,
+) -> Result<Option<KeySource>> {
     Ok(match (url, text, server, ids.is_empty()) {
         (None, None, None, true) => None,
         (Some(url), None, None, true) => Some(KeySource::Url(url)),
@@ -186,7 +198,12 @@ fn key_source(url: Option<String>, text: Option<String>, ids: Vec<String>, serve
 
 /// The key's file and contents, if it has to be written. A remote key is fetched only when it is
 /// missing or the entry has changed, and never in a test run.
-fn key_to_write(step: &Step, key: &KeySource, entry: &Entry, changed: bool) -> Result<Option<(PathBuf, Vec<u8>)>> {
+fn key_to_write(
+    step: &Step,
+    key: &KeySource,
+    entry: &Entry,
+    changed: bool,
+) -> Result<Option<(PathBuf, Vec<u8>)>> {
     let file = key.file(step, entry)?;
     let old = fs::read(&file).ok();
     if key.is_remote() && (step.test || old.is_some() && !changed) {
@@ -196,18 +213,28 @@ fn key_to_write(step: &Step, key: &KeySource, entry: &Entry, changed: bool) -> R
     Ok((old.as_ref() != Some(&new)).then_some((file, new)))
 }
 
-fn converge(step: &Step, name: &str, wanted: Entry, place: &Placement, key: Option<KeySource>, refresh: bool) -> Result<Report> {
+fn converge(
+    step: &Step,
+    name: &str,
+    wanted: Entry,
+    place: &Placement,
+    key: Option<KeySource>,
+    refresh: bool,
+) -> Result<Report> {
     let packages = Packages::apt(step, "pkgrepo")?;
     let mut sources = Sources::read(step, check_file(&place.file)?)?;
     let before = sources.find(&wanted, place.file.as_deref()).map(|(file, it)| it.describe(file));
     let (file, entry) = sources.put(wanted, place);
-    let key = key.map(|it| key_to_write(step, &it, &entry, sources.is_changed())).transpose()?.flatten();
+    let key =
+        key.map(|it| key_to_write(step, &it, &entry, sources.is_changed())).transpose()?.flatten();
     if !sources.is_changed() && key.is_none() {
         return Ok(Report::unchanged(format!("Package repo '{name}' already configured")));
     }
     let mut changes = Map::new();
     for (field, new) in entry.describe(&file) {
-        if let Some(old) = before.as_ref().and_then(|it| it.get_key(&field)).filter(|old| **old != new) {
+        if let Some(old) =
+            before.as_ref().and_then(|it| it.get_key(&field)).filter(|old| **old != new)
+        {
             let hide = |it: &Value| it.as_str().map_or_else(|| it.clone(), |it| shown(it).into());
             changes.insert(field, map! { "old" => hide(old), "new" => hide(&new) });
         }
@@ -224,6 +251,8 @@ fn converge(step: &Step, name: &str, wanted: Entry, place: &Placement, key: Opti
     sources.save(step)?;
     Ok(match packages.repositories_changed(refresh) {
         Ok(()) => Report::changed(format!("Configured package repo '{name}'"), changes),
-        Err(error) => Report::new(Some(false), format!("Failed to configure repo '{name}': {error}"), changes),
+        Err(error) => {
+            Report::new(Some(false), format!("Failed to configure repo '{name}': {error}"), changes)
+        }
     })
 }

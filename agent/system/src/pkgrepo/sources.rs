@@ -37,8 +37,13 @@ impl SourceFile {
         let text = machine::read(&machine::path(cx, &name))?;
         let ended = |text: &str| machine::join_lines(&machine::lines(text));
         let blocks: Vec<_> = match is_deb822(&name) {
-            true => stanza::paragraphs(&text).map(|it| Block { text: ended(it), entry: Entry::from_paragraph(it) }).collect(),
-            false => text.lines().map(|it| Block { text: format!("{it}\n"), entry: Entry::from_line(it) }).collect(),
+            true => stanza::paragraphs(&text)
+                .map(|it| Block { text: ended(it), entry: Entry::from_paragraph(it) })
+                .collect(),
+            false => text
+                .lines()
+                .map(|it| Block { text: format!("{it}\n"), entry: Entry::from_line(it) })
+                .collect(),
         };
         Ok(Self { name, as_read: blocks.clone(), blocks })
     }
@@ -51,7 +56,9 @@ impl SourceFile {
     fn rewrite(&mut self, edit: &mut dyn FnMut(&Entry) -> Option<Vec<Entry>>) {
         for old in std::mem::take(&mut self.blocks) {
             match old.entry.as_ref().and_then(&mut *edit) {
-                Some(entries) => self.blocks.extend(entries.into_iter().map(|it| block(&self.name, it))),
+                Some(entries) => {
+                    self.blocks.extend(entries.into_iter().map(|it| block(&self.name, it)))
+                }
                 None => self.blocks.push(old),
             }
         }
@@ -78,7 +85,11 @@ impl Sources {
         let mut names: Vec<_> = names.iter().map(|name| format!("{FOLDER}/{name}")).collect();
         names.push(MAIN_FILE.into());
         names.extend(also.cloned());
-        machine::sorted(names).into_iter().map(|name| SourceFile::read(cx, name)).collect::<Result<_>>().map(Self)
+        machine::sorted(names)
+            .into_iter()
+            .map(|name| SourceFile::read(cx, name))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// Each single entry with its file, the enabled ones first.
@@ -86,7 +97,8 @@ impl Sources {
         let mut singles = Vec::new();
         for enabled in [true, false] {
             for file in &self.0 {
-                let entries = file.blocks.iter().flat_map(|it| &it.entry).filter(|it| it.enabled == enabled);
+                let entries =
+                    file.blocks.iter().flat_map(|it| &it.entry).filter(|it| it.enabled == enabled);
                 singles.extend(entries.flat_map(Entry::singles).map(|it| (file.name.as_str(), it)));
             }
         }
@@ -104,13 +116,17 @@ impl Sources {
     /// Returns the entry as it now is, with its file.
     pub fn put(&mut self, mut wanted: Entry, place: &Placement) -> (String, Entry) {
         let found = self.find(&wanted, place.file.as_deref());
-        let target = place.file.clone().unwrap_or_else(|| found.as_ref().map_or(MAIN_FILE, |it| it.0).into());
+        let target = place
+            .file
+            .clone()
+            .unwrap_or_else(|| found.as_ref().map_or(MAIN_FILE, |it| it.0).into());
         if let Some((_, old)) = found.filter(|_| place.file.is_none()) {
             let given = std::mem::replace(&mut wanted.options, old.options);
             wanted.options.extend(given);
         }
         for (_, other) in self.singles().iter().filter(|_| place.consolidate) {
-            for component in other.components.iter().filter(|_| other.enabled && other.covers(&wanted)) {
+            let is_same_suite = other.enabled && other.covers(&wanted);
+            for component in other.components.iter().filter(|_| is_same_suite) {
                 if !wanted.components.contains(component) {
                     wanted.components.push(component.clone());
                 }
@@ -122,7 +138,8 @@ impl Sources {
                 true => put_in(file, &wanted),
                 // apt refuses a source that is listed twice with different options.
                 false => file.rewrite(&mut |entry| {
-                    let rival = entry.enabled && entry.options.get("arch") == wanted.options.get("arch");
+                    let rival =
+                        entry.enabled && entry.options.get("arch") == wanted.options.get("arch");
                     (rival && entry.overlaps(&wanted)).then(|| subtract(entry, &wanted))
                 }),
             }
@@ -158,7 +175,9 @@ impl Sources {
 /// Leaves `wanted` in a file once, where it or its like was.
 fn put_in(file: &mut SourceFile, wanted: &Entry) {
     let is_it = |entry: &Entry| {
-        entry.overlaps(wanted) && entry.agrees_with(wanted) && (wanted.comment.is_empty() || wanted.comment == entry.comment)
+        entry.overlaps(wanted)
+            && entry.agrees_with(wanted)
+            && (wanted.comment.is_empty() || wanted.comment == entry.comment)
     };
     let mut placed = file.blocks.iter().flat_map(|it| &it.entry).any(is_it);
     file.rewrite(&mut |entry| {
