@@ -100,14 +100,22 @@ impl Keep {
             })?;
         }
         let mut removed = Vec::new();
-        walk(root, &mut |path, _, _| {
+        walk(root, &mut |path, metadata, _| {
             if self.paths.contains(path) {
                 return Ok(!self.trees.contains(path));
             }
-            if removed.len() < LISTED_PATHS {
-                removed.push(path.into());
+            let mut list = |path: &Path| {
+                let has_room = removed.len() < LISTED_PATHS;
+                removed.extend(has_room.then(|| path.into()));
+                Ok(has_room)
+            };
+            if list(path)? && metadata.is_dir() {
+                walk(path, &mut |path, _, _| list(path))?;
             }
-            Ok(test || !remove(path)?)
+            if !test {
+                remove(path)?;
+            }
+            Ok(false)
         })?;
         Ok(removed)
     }

@@ -166,26 +166,19 @@ impl Contents {
     }
 
     pub fn enforce(&self, step: &Step<'_>, root: &Path, changes: &mut Map) -> Result<()> {
-        if self.files.is_none() && self.folders.is_none() {
+        if self.files.is_none() && self.folders.is_none() || self.max_depth == Some(0) {
             return Ok(());
         }
         walk(root, &mut |path, metadata, depth| {
             let is_folder = metadata.is_dir() || metadata.is_symlink() && path.is_dir();
-            // As in Salt, a `max_depth` of 0 reaches the files in the folder, but not its folders.
-            let descends = self.max_depth.is_none_or(|most| depth <= most as usize);
-            let perms = if is_folder {
-                self.folders.as_ref().filter(|_| descends)
-            } else {
-                self.files.as_ref()
-            };
-            if let Some(perms) = perms {
+            if let Some(perms) = if is_folder { &self.folders } else { &self.files } {
                 let made = match metadata.is_symlink() && self.follow_symlinks {
                     true => enforce(step, perms, path, true)?,
                     false => perms.enforce(path, metadata, step.test)?,
                 };
                 note(step, changes, path, made);
             }
-            Ok(descends)
+            Ok(self.max_depth.is_none_or(|most| depth < most as usize))
         })
     }
 }

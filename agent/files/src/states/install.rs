@@ -196,11 +196,10 @@ impl Install {
             {
                 source.info()?;
             }
-            let mut changes = map! { "newfile" => target.name };
             if self.new_file_diff {
-                changes.insert("diff", self.diff(content, b"")?);
+                return Ok(map! { "diff" => self.diff(content, b"")? });
             }
-            return Ok(changes);
+            return Ok(map! { "newfile" => target.name });
         }
         let mut changes = match content {
             Content::Any => map! { "new" => format!("file {} created", target.name.display()) },

@@ -1,6 +1,6 @@
 //! `file.recurse`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::files::Url;
@@ -72,8 +72,9 @@ states! {
             make_folders(name, &copier.folder_perms)?;
         }
         let mut outcome = Outcome::default();
-        for folder in tree.folders.iter().map(|folder| beneath(name, folder)) {
-            outcome.add(&folder, copier.folder(&folder, folder != name));
+        for (folder, is_listed) in &tree.folders {
+            let folder = beneath(name, folder);
+            outcome.add(&folder, copier.folder(&folder, folder != name, *is_listed));
         }
         for (file, url) in tree.files.iter().map(|(file, url)| (name.join(file), url)) {
             outcome.add(&file, copier.file(&file, url));
@@ -123,8 +124,9 @@ pub struct Tree {
     files: BTreeMap<String, String>,
     /// With its target.
     links: BTreeMap<String, String>,
-    /// The top one is the empty path.
-    folders: BTreeSet<String>,
+    /// With whether its creation is reported: not if it only holds other folders. The top one is
+    /// the empty path.
+    folders: BTreeMap<String, bool>,
 }
 
 /// The folders above a relative path, innermost first and ending with the empty one.
@@ -204,23 +206,25 @@ impl Tree {
         }
         for path in &listing.files {
             if let Some(relative) = admit(self, path)? {
-                self.folders.extend(parents(&relative).map(Into::into));
+                for (height, folder) in parents(&relative).enumerate() {
+                    *self.folders.entry(folder.into()).or_default() |= height == 0;
+                }
                 self.files.insert(relative, format!("salt://{path}{query}"));
             }
         }
         for path in listing.folders.iter().filter(|_| selection.include_empty) {
-            self.folders.extend(admit(self, path)?);
+            self.folders.extend(admit(self, path)?.map(|folder| (folder, true)));
         }
         Ok(())
     }
 
     fn is_taken(&self, path: &str) -> bool {
         let is_leaf = |path: &str| self.files.contains_key(path) || self.links.contains_key(path);
-        self.folders.contains(path) || is_leaf(path) || parents(path).any(is_leaf)
+        self.folders.contains_key(path) || is_leaf(path) || parents(path).any(is_leaf)
     }
 
     pub fn keep_in(&self, root: &Path, keep: &mut Keep) {
-        for path in self.files.keys().chain(self.links.keys()).chain(&self.folders) {
+        for path in self.files.keys().chain(self.links.keys()).chain(self.folders.keys()) {
             keep.add(&beneath(root, path));
         }
     }
@@ -238,7 +242,7 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    fn folder(&self, path: &Path, may_clean: bool) -> Result<Map> {
+    fn folder(&self, path: &Path, may_clean: bool, is_listed: bool) -> Result<Map> {
         let mut changes = Map::new();
         if path.is_dir() {
             let made = directory::enforce(self.step, &self.folder_perms, path, false)?;
@@ -252,7 +256,7 @@ impl Copier<'_> {
             remove(path)?;
             make_folders(path, &self.folder_perms)?;
         }
-        changes.insert(path, map! { "directory" => "new" });
+        changes.extend(is_listed.then(|| (path, map! { "directory" => "new" })));
         Ok(changes)
     }
 

@@ -78,16 +78,16 @@ enum Format {
 }
 
 impl Format {
-    fn new(name: Option<&str>, unicode: bool) -> Result<Self> {
+    fn new(name: Option<&str>, allow_unicode: bool) -> Result<Self> {
         match name.unwrap_or("yaml").to_ascii_lowercase().as_str() {
             "yaml" => {
-                let style = pinch_yaml::Style::default();
+                let style = pinch_yaml::Style { allow_unicode, ..Default::default() };
                 Ok(Self::Yaml { style, explicit_start: false, explicit_end: false })
             }
             "json" => Ok(Self::Json(json::Style {
                 indent: Some(2),
                 sort_keys: true,
-                ensure_ascii: !unicode,
+                ensure_ascii: false,
             })),
             other => Err(Error::invalid(format!("serializer must be yaml or json, not '{other}'"))),
         }

@@ -1,0 +1,81 @@
+//! What the conformance cases cannot show: limits, damaged input, and what is left untouched.
+
+mod archive;
+mod editors;
+mod managed;
+mod raspi;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pinch_runtime::{Args, Cx, Detached, Registry, Report, Step};
+use pinch_value::{Map, map};
+use tempfile::TempDir;
+
+/// A masterless device in a temporary folder.
+struct Device {
+    root: TempDir,
+    cx: Cx,
+}
+
+impl Device {
+    fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let config = map! {
+            "file_client" => "local",
+            "cachedir" => root.path().join("cache").as_path(),
+            "file_roots" => map! { "base" => vec![root.path().join("salt").as_path()] },
+        };
+        let registry = Registry(&[pinch_files::MODULES]);
+        Self {
+            root,
+            cx: Cx::new(config.into(), Arc::default(), registry, Arc::new(Detached), None),
+        }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    fn run(&self, state: &str, args: Args) -> Result<Report, String> {
+        let low = Map::new();
+        let step =
+            Step { cx: &self.cx, id: "id", sls: "main", saltenv: "base", test: false, low: &low };
+        step.run_state(state, args).map_err(|error| error.message)
+    }
+
+    /// Runs a state twice: it must change something, and then nothing.
+    #[track_caller]
+    fn converge(&self, state: &str, args: Args) -> Map {
+        let first = self.run(state, args.clone()).unwrap();
+        assert!(first.result == Some(true) && !first.changes.is_empty(), "{first:?}");
+        assert_eq!(self.run(state, args).unwrap().changes, Map::new());
+        first.changes
+    }
+
+    #[track_caller]
+    fn refuses(&self, state: &str, args: Args, words: &str) {
+        let message = self.run(state, args).unwrap_err();
+        assert!(message.contains(words), "{message}");
+    }
+}
