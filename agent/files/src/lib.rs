@@ -9,6 +9,7 @@ mod disk;
 mod edit;
 mod functions;
 pub mod hash;
+mod hashutil;
 #[cfg(feature = "states")]
 mod ini;
 pub mod limits;
@@ -21,6 +22,7 @@ pub mod text;
 use pinch_runtime::Module;
 
 pub const MODULES: &[Module] = &[
+    Module::Functions(hashutil::FUNCTIONS),
     Module::Functions(functions::inspect::FUNCTIONS),
     Module::Functions(functions::contents::FUNCTIONS),
     Module::Functions(functions::change::FUNCTIONS),

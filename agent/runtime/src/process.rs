@@ -124,6 +124,12 @@ impl Command {
         self
     }
 
+    /// Runs as the agent's own user, whatever [`set_default_user`] has said.
+    pub fn as_agent(&mut self) -> &mut Self {
+        self.runas = None;
+        self
+    }
+
     pub fn group(&mut self, group: &str) -> &mut Self {
         self.group = Some(group.into());
         self

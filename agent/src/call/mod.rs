@@ -69,6 +69,7 @@ fn run() -> Result<u8, Stop> {
     let host = host::host(&config).map_err(Stop::failed)?;
     let grains = Arc::new(pinch_modules::grains::collect(&config));
     let cx = Cx::new(config, grains, pinch_catalog::REGISTRY, host, None);
+    pinch_modules::grains::run_custom(&cx);
     let result = cx.run(function, Args { positional, named }, &mut screen);
     match screen.finish(result.is_ok()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe && result.is_err() => {

@@ -87,6 +87,7 @@ pub static KEYS: &[Key] = &[
     key("pki_dir", Both, Path, "", "Keys: `pki` in `state_dir` unless set."),
     key("cachedir", Both, Path, "", "Cached files: `cache` in `state_dir` unless set."),
     key("sock_dir", Both, Path, "", "Local sockets: `run` in `state_dir` unless set."),
+    key("custom_module_timeout", Both, Time, "3600", "The longest call of a user's own module, without the functions it calls; 0 for no limit."),
     key("user", Both, Text, "", "The user that the daemon runs as."),
     key("log_level", Both, LOG_LEVEL, "warning", "The least serious messages that are logged."),
     key("log_file", Both, Path, "", "A file to log to."),

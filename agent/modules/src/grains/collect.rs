@@ -20,23 +20,35 @@ use super::{addresses, distribution, hardware};
 const SALT_RELEASE: [i32; 2] = [3008, 4];
 
 pub fn collect(config: &Config) -> Map {
-    layered(config, saved::load(&custom_path(config)).and_then(Value::into_map).unwrap_or_default())
+    layered(config, saved_custom(config))
 }
 
 /// Runs users' `_grains` modules and collects everything again, for this job and for the daemon.
 pub fn refresh(cx: &Cx) -> Result<()> {
-    reload(cx);
-    tell_daemon(cx, true)
+    refresh_with_pillar(cx, true)
 }
 
-/// As [`refresh`], for this job and for the next [`collect`].
-pub fn reload(cx: &Cx) {
-    let path = custom_path(cx.config());
-    let custom = cx.registry().custom().map(|custom| custom.grains(cx)).unwrap_or_default();
-    if saved::load(&path).and_then(Value::into_map).unwrap_or_default() != custom {
-        saved::save_or_warn(&path, &custom.clone().into());
+pub(super) fn refresh_with_pillar(cx: &Cx, refresh_pillar: bool) -> Result<()> {
+    if !run_custom(cx) {
+        cx.set_grains(collect(cx.config()));
     }
-    cx.set_grains(layered(cx.config(), custom));
+    tell_daemon(cx, refresh_pillar)
+}
+
+/// Runs users' `_grains` modules. If they give something new, it is saved for [`collect`], this
+/// job's grains are collected again, and the answer is true.
+pub fn run_custom(cx: &Cx) -> bool {
+    let custom = cx.registry().custom().map(|custom| custom.grains(cx)).unwrap_or_default();
+    let is_new = custom != saved_custom(cx.config());
+    if is_new {
+        saved::save_or_warn(&custom_path(cx.config()), &custom.clone().into());
+        cx.set_grains(layered(cx.config(), custom));
+    }
+    is_new
+}
+
+fn saved_custom(config: &Config) -> Map {
+    saved::load(&custom_path(config)).and_then(Value::into_map).unwrap_or_default()
 }
 
 pub(super) fn tell_daemon(cx: &Cx, refresh_pillar: bool) -> Result<()> {

@@ -10,7 +10,7 @@ mod machine;
 use pinch_runtime::{Rest, Result, fail, functions};
 use pinch_value::{Map, Value, merge, traverse};
 
-pub use collect::{collect, refresh, reload};
+pub use collect::{collect, refresh, run_custom};
 
 functions! {
     /// Returns all grains.
@@ -56,6 +56,11 @@ functions! {
     Instant "grains.equals" fn equals(cx, key: String, value: Value) -> bool {
         let found = traverse(&cx.grains(), &key, ":").map(Value::to_string);
         Ok(found.unwrap_or_default() == value.to_string())
+    }
+
+    /// Collects the grains again, with those of users' own modules, and tells the master.
+    Volatile "saltutil.refresh_grains" fn refresh_grains(cx, refresh_pillar: bool = true) -> bool {
+        collect::refresh_with_pillar(cx, refresh_pillar).map(|()| true)
     }
 
     /// Picks the entry of `lookup_dict` whose key, a glob, matches a grain, or else the entry named

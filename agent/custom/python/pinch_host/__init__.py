@@ -1,0 +1,1 @@
+"""Runs Python modules written for Salt, on behalf of one pinch job."""

@@ -1,0 +1,226 @@
+//! The modules of one job: the generation it holds, what each module defines, and their processes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use pinch_runtime::{Args, Cx, Described, Error, ErrorKind, Result, Returned};
+use pinch_value::{Map, Value, map};
+
+use crate::generation::Generation;
+use crate::kind::Kind;
+use crate::launch;
+use crate::limits::SHORT_REQUEST;
+use crate::names::{is_python, stem};
+use crate::peer::{Peer, lock};
+use crate::serve::Caller;
+
+/// A job's generation, once it has looked for one. Requests to a process nest but cannot
+/// interleave, so each thread has a session of its own.
+#[derive(Default)]
+struct Job {
+    generation: Option<Option<Arc<Generation>>>,
+    sessions: Vec<(ThreadId, Arc<Session>)>,
+}
+
+pub struct Session {
+    generation: Option<Arc<Generation>>,
+    /// Each module's functions, or why it did not load, by its path.
+    loaded: Mutex<BTreeMap<String, Result<Arc<[Described]>>>>,
+    /// The processes that outlast a request: the Python host, and a proxy's driver.
+    python: Mutex<Option<Arc<Peer>>>,
+    driver: Mutex<Option<Arc<Peer>>>,
+}
+
+impl Session {
+    pub fn new(generation: Option<Arc<Generation>>) -> Self {
+        Self {
+            generation,
+            loaded: Mutex::default(),
+            python: Mutex::default(),
+            driver: Mutex::default(),
+        }
+    }
+
+    pub fn of(cx: &Cx) -> Arc<Self> {
+        cx.with(|job: &mut Job| {
+            let thread = thread::current().id();
+            if let Some((_, session)) = job.sessions.iter().find(|(owner, _)| *owner == thread) {
+                return session.clone();
+            }
+            let current = || Generation::current(cx.config()).map(Arc::new);
+            let session = Arc::new(Self::new(job.generation.get_or_insert_with(current).clone()));
+            job.sessions.push((thread, session.clone()));
+            session
+        })
+    }
+
+    /// Moves a job to the generation that it has synced. Calls under way end in the old one.
+    pub fn adopt(cx: &Cx, generation: Option<Generation>) {
+        cx.with(|job: &mut Job| {
+            let held = job.generation.as_ref().map(|held| held.as_ref().map(|it| &it.folder));
+            if held != Some(generation.as_ref().map(|it| &it.folder)) {
+                *job = Job { generation: Some(generation.map(Arc::new)), sessions: Vec::new() };
+            }
+        });
+    }
+
+    pub fn reload(cx: &Cx) {
+        cx.with(|job: &mut Job| job.sessions.clear());
+    }
+
+    /// Whether a process that was to last has ended.
+    pub fn has_lost_a_process(&self) -> bool {
+        [&self.python, &self.driver]
+            .iter()
+            .any(|slot| lock(slot).as_ref().is_some_and(|it| !it.is_alive()))
+    }
+
+    /// The paths of the modules of one kind: all, or those that may go by a name.
+    pub fn paths(&self, kind: Kind, name: Option<&str>) -> Vec<String> {
+        self.generation.iter().flat_map(|it| it.modules(kind, name)).map(Into::into).collect()
+    }
+}
+
+impl Caller<'_> {
+    /// The path of the module that defines a function, or why one that might did not load.
+    pub fn find(&self, kind: Kind, name: &str) -> Result<Option<String>> {
+        let module = name.split('.').next().unwrap_or_default();
+        let mut found = Ok(None);
+        for path in self.session.paths(kind, Some(module)) {
+            match self.load(kind, &path) {
+                Ok(functions) if functions.iter().any(|it| it.name == name) => {
+                    return Ok(Some(path));
+                }
+                Ok(_) => {}
+                Err(error) => found = Err(error),
+            }
+        }
+        found
+    }
+
+    /// The path and the functions of every module of one kind that loads.
+    pub fn load_all(&self, kind: Kind) -> Vec<(String, Arc<[Described]>)> {
+        let paths = self.session.paths(kind, None).into_iter();
+        paths.filter_map(|path| self.load(kind, &path).ok().map(|it| (path, it))).collect()
+    }
+
+    fn load(&self, kind: Kind, path: &str) -> Result<Arc<[Described]>> {
+        let mut loaded = lock(&self.session.loaded);
+        if let Some(known) = loaded.get(path) {
+            return known.clone();
+        }
+        // A module may ask for its own name while it decides whether it applies.
+        loaded.insert(path.into(), Ok(Arc::default()));
+        drop(loaded);
+        let request = map! { "request" => "describe" };
+        let described = self
+            .request(kind, path, request, SHORT_REQUEST)
+            .and_then(|it| functions(path, &it.value));
+        if let Err(error) = &described {
+            // A module that does not apply to this device is no fault.
+            let declined = error.kind == ErrorKind::Unavailable;
+            log::log!(if declined { log::Level::Debug } else { log::Level::Warn }, "{error}");
+        }
+        lock(&self.session.loaded).insert(path.into(), described.clone());
+        described
+    }
+
+    /// Calls a function by its full name, in whichever module of this kind defines it.
+    pub fn call(&self, kind: Kind, name: &str, args: Args) -> Result<Returned> {
+        let path = self.find(kind, name)?.ok_or_else(|| crate::unavailable(name))?;
+        self.call_in(kind, &path, name, args)
+    }
+
+    pub fn call_in(&self, kind: Kind, path: &str, name: &str, args: Args) -> Result<Returned> {
+        let mut request = map! {
+            "request" => "call",
+            "function" => name.split_once('.').map(|(_, function)| function),
+            "args" => args.positional,
+            "kwargs" => args.named,
+        };
+        if let Some(step) = self.step {
+            request.extend(
+                map! { "test" => step.test, "saltenv" => step.saltenv, "low" => step.low.clone() },
+            );
+        }
+        let is_short = matches!(kind, Kind::Grains | Kind::Beacons);
+        self.request(
+            kind,
+            path,
+            request,
+            if is_short { SHORT_REQUEST } else { self.call_timeout() },
+        )
+    }
+
+    pub fn render(&self, source: &str, path: &str, context: &Map) -> Result<Value> {
+        let request = map! { "request" => "render", "source" => source, "path" => path, "context" => context.clone() };
+        let peer = self.python_host(path)?;
+        let serve = |question| self.serve(&peer, question);
+        Ok(peer.request(path, request, self.call_timeout(), &serve)?.value)
+    }
+
+    fn call_timeout(&self) -> Duration {
+        let timeout = self.cx.config().seconds("custom_module_timeout");
+        if timeout.is_zero() { Duration::MAX } else { timeout }
+    }
+
+    fn request(
+        &self,
+        kind: Kind,
+        path: &str,
+        mut request: Map,
+        allowed: Duration,
+    ) -> Result<Returned> {
+        request.extend([("kind", kind.name()), ("path", path), ("id", self.cx.id())]);
+        let start = || {
+            let folder = self.session.generation.as_ref().map(|it| it.folder.join(path));
+            launch::executable(self.cx, &folder.unwrap_or_default(), &request)
+        };
+        let peer = match kind {
+            _ if is_python(path) => self.python_host(path)?,
+            Kind::Proxy => lasting(&self.session.driver, &start)?,
+            _ => Arc::new(start()?),
+        };
+        let reply = peer.request(path, request, allowed, &|question| self.serve(&peer, question));
+        if is_python(path) && !peer.is_alive() {
+            // The next host must load them again.
+            lock(&self.session.loaded).retain(|_, loaded| loaded.is_err());
+        }
+        reply
+    }
+
+    fn python_host(&self, label: &str) -> Result<Arc<Peer>> {
+        let folder = self.session.generation.as_ref().map(|it| it.folder.as_path());
+        lasting(&self.session.python, &|| launch::python_host(self.cx, label, folder))
+    }
+}
+
+/// The process in `slot`, or a new one if that has ended.
+fn lasting(slot: &Mutex<Option<Arc<Peer>>>, start: &dyn Fn() -> Result<Peer>) -> Result<Arc<Peer>> {
+    let mut slot = lock(slot);
+    match slot.as_ref().filter(|peer| peer.is_alive()) {
+        Some(peer) => Ok(peer.clone()),
+        None => Ok(slot.insert(Arc::new(start()?)).clone()),
+    }
+}
+
+/// Reads a module's answer to `describe`.
+fn functions(path: &str, description: &Value) -> Result<Arc<[Described]>> {
+    let module = description.get("name").and_then(Value::as_str).or(stem(path)).unwrap_or_default();
+    let Some(functions) = description.get("functions").and_then(Value::as_map) else {
+        return Err(Error::failed(format!(
+            "{path} must answer describe with a mapping in \"functions\""
+        )));
+    };
+    let described = functions.iter().map(|(name, about)| {
+        let params = about.get("params").and_then(Value::as_list).unwrap_or_default();
+        Described {
+            name: format!("{module}.{name}"),
+            params: params.iter().map(Value::to_string).collect(),
+            help: about.get("doc").and_then(Value::as_str).unwrap_or_default().into(),
+        }
+    });
+    Ok(described.collect())
+}
