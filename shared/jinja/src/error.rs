@@ -40,12 +40,21 @@ impl Fault {
         Error::new("", 0, message).into()
     }
 
-    pub fn at(mut self, file: &str, line: usize) -> Self {
-        if self.0.file.is_empty() {
-            self.0.file = file.into();
-            self.0.line = if self.0.line == 0 { line } else { self.0.line };
+    /// Gives the line, unless the error has one.
+    pub fn on_line(mut self, line: usize) -> Self {
+        if self.0.line == 0 {
+            self.0.line = line;
         }
         self
+    }
+
+    /// Gives the file and the line, unless the error has them.
+    pub fn at(mut self, file: &str, line: usize) -> Self {
+        if !self.0.file.is_empty() {
+            return self;
+        }
+        self.0.file = file.into();
+        self.on_line(line)
     }
 }
 

@@ -76,7 +76,7 @@ fn prepare<'a>(
 ) -> error::Result<(Cow<'a, str>, usize, Options)> {
     let (source, mut options) = (clean(source), Options::configured(host.opts(), is_sls)?);
     let Some((settings, rest)) = own_settings(&source) else { return Ok((source, 1, options)) };
-    options.apply(&settings)?;
+    options.apply(&settings).map_err(|fault| fault.on_line(1))?;
     Ok((rest.into(), 2, options))
 }
 

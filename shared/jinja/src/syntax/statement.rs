@@ -74,11 +74,8 @@ impl Parser<'_> {
     }
 
     /// A tag that runs into the end of the file is blamed where it opened.
-    fn unclosed(&self, mut fault: Fault, line: usize) -> Fault {
-        if matches!(self.ahead(0), Token::End) && fault.0.line == 0 {
-            fault.0.line = line;
-        }
-        fault
+    fn unclosed(&self, fault: Fault, line: usize) -> Fault {
+        if matches!(self.ahead(0), Token::End) { fault.on_line(line) } else { fault }
     }
 
     fn tag(&mut self, ends: &[&str]) -> Result<Tag> {

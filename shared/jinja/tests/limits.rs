@@ -1,0 +1,105 @@
+//! Runaway templates are refused, on a test thread's small stack and without optimisation.
+
+mod fixture;
+
+use fixture::Device;
+use pinch_jinja::limits::{
+    CHAIN_LINKS, FORMAT_DIGITS, JSON_INDENT, RANGE_ITEMS, SYNTAX_DEPTH, TEXT_BYTES, VALUE_DEPTH,
+};
+
+#[track_caller]
+fn refused(source: &str, reason: &str) {
+    let files = &[
+        ("include", "{% include 'include' %}"),
+        ("import", "{% import 'import' as again %}"),
+        ("extends", "{% extends 'extends' %}"),
+    ];
+    let text = Device { files, ..Device::default() }.text(source);
+    assert!(text.contains(reason), "{source:.200}: {text:.200}");
+}
+
+#[track_caller]
+fn holds_at(limit: usize, source: impl Fn(usize) -> String, reason: &str) {
+    Device::default().render(&source(limit)).unwrap();
+    refused(&source(limit + 1), reason);
+}
+
+fn nested(levels: usize) -> String {
+    format!(
+        "{{% set ns = namespace(l=1) %}}{{% for _ in range({levels}) %}}{{% set ns.l = [ns.l] %}}{{% endfor %}}"
+    )
+}
+
+#[test]
+fn each_size_is_allowed_up_to_its_limit() {
+    holds_at(RANGE_ITEMS, |count| format!("{{% do range({count}) %}}"), "items");
+    holds_at(TEXT_BYTES, |count| format!("{{% do 'a' * {count} %}}"), "MiB");
+    holds_at(FORMAT_DIGITS, |count| format!("{{{{ '%.{count}f' % 1 }}}}"), "digits");
+    holds_at(JSON_INDENT, |count| format!("{{{{ [1] | json(indent={count}) }}}}"), "indent");
+    holds_at(CHAIN_LINKS, |count| format!("{{{{ 1{} }}}}", " + 1".repeat(count)), "in a row");
+    holds_at(VALUE_DEPTH, |levels| nested(levels) + "{{ ns.l | json }}", "nested");
+    let brackets =
+        |depth: usize| format!("{{{{ {}1{} }}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
+    holds_at(SYNTAX_DEPTH, brackets, "nested");
+}
+
+#[test]
+fn deep_syntax_is_refused() {
+    for opener in ["(", "-", "not ", "1 if 1 else ", "f(", "1 | f(", "a[", "{1: ", "1 is f "] {
+        let text = Device::default().text(&format!("{{{{ {} }}}}", opener.repeat(10_000)));
+        assert!(text.starts_with("app/init.sls:1: "), "{opener}: {text}");
+    }
+    refused(&format!("{{{{ {}1{} }}}}", "f(".repeat(10_000), ")".repeat(10_000)), "nested");
+    refused(&"{% if 1 %}".repeat(10_000), "nested");
+}
+
+#[test]
+fn endless_recursion_is_refused() {
+    refused("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "recursion");
+    refused("{% for x in [1] recursive %}{{ loop([1]) }}{% endfor %}", "recursion");
+    refused("{% block a %}{{ self.a() }}{% endblock %}", "recursion");
+    refused("{% include 'include' %}", "recursion");
+    refused("{% include 'import' %}", "recursion");
+    refused("{% include 'extends' %}", "too much work");
+}
+
+#[test]
+fn a_list_that_contains_itself_is_refused() {
+    for usage in
+        ["l", "l | json", "l | flatten", "l == m", "l < m", "salt['test.arg'](l)", "[l] | unique"]
+    {
+        let cycles = "{% set l, m = [], [] %}{% do l.append(l), m.append(m) %}";
+        refused(&format!("{cycles}{{{{ {usage} }}}}"), "contains itself");
+    }
+}
+
+#[test]
+fn a_very_deep_list_is_freed_without_recursion() {
+    assert_eq!(Device::default().text(&(nested(RANGE_ITEMS) + "done")), "done");
+}
+
+#[test]
+fn too_much_work_is_refused() {
+    for source in [
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "{% set l = [1] %}{% for _ in range(64) %}{% do l.extend(l) %}{% endfor %}",
+        "{% set ns = namespace(l=[]) %}{% for _ in range(64) %}{% set ns.l = [ns.l, ns.l] %}{% endfor %}{{ ns.l }}",
+        "{{ [1] * 999999999999 }}",
+        "{{ range(30) | permutations }}",
+        "{{ '10.0.0.0/8' | network_hosts }}",
+    ] {
+        refused(source, "too much work");
+    }
+    assert_eq!(Device::default().text("{{ 1 }}"), "1", "the next render has its own allowance");
+}
+
+#[test]
+fn huge_texts_and_numbers_are_refused() {
+    refused(
+        "{% set ns = namespace(s='a') %}{% for _ in range(64) %}{% set ns.s = ns.s ~ ns.s %}{% endfor %}",
+        "MiB",
+    );
+    refused("{{ '%999999999999d' % 1 }}", "MiB");
+    refused("{{ ('a' * 99999).replace('a', 'b' * 99999) }}", "MiB");
+    refused("{{ 9 ** 9999 }}", "64 bits");
+}
