@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinch_jinja::Session;
 use pinch_roots::Roots;
 use pinch_runtime::{Cx, files, functions};
 use pinch_sls::render::Host;
@@ -45,6 +46,14 @@ impl Host for PillarHost {
 
     fn has_function(&self, function: &str) -> bool {
         self.device.has_function(function)
+    }
+
+    fn unavailable(&self, function: &str) -> String {
+        self.device.unavailable(function)
+    }
+
+    fn session(&self) -> Option<&Session> {
+        self.device.session()
     }
 
     fn grains(&self) -> Arc<Map> {

@@ -2,8 +2,8 @@
 
 /// Work for one render, with all that it imports and renders in turn. A unit is one expression
 /// evaluated, one item made or visited, or [`BYTES_PER_UNIT`] of text made, so this bounds time and
-/// memory alike. The heaviest files of popular formulas take under 1% of it.
-pub const FUEL: usize = 5_000_000;
+/// memory alike.
+pub const FUEL: usize = 10_000_000;
 
 /// Text that costs one unit of [`FUEL`].
 pub const BYTES_PER_UNIT: usize = 16;

@@ -22,8 +22,11 @@ pub struct Session {
     pub(crate) lookups: Shared,
     opts: OnceCell<Object>,
     /// By environment and path.
-    files: RefCell<HashMap<String, (Options, Option<Rc<File>>)>>,
+    files: RefCell<HashMap<String, Parsed>>,
 }
+
+/// A file, or that there is none, and the settings that it was parsed with.
+type Parsed = (Options, Option<Rc<File>>);
 
 /// The templates' copy of a map, made again when the host has a new one.
 #[derive(Default)]

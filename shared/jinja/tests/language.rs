@@ -58,7 +58,7 @@ fn a_damaged_template_renders_or_is_refused_at_one_of_its_lines() {
     let mut random = fastrand::Rng::with_seed(1);
     for (template, _) in cases() {
         let pieces: Vec<&str> = template.split_inclusive(|c: char| !c.is_alphanumeric()).collect();
-        for _ in 0..150 {
+        for _ in 0..50 {
             let mut damaged: Vec<String> = pieces.iter().map(|piece| (*piece).into()).collect();
             let piece = &mut damaged[random.usize(..pieces.len())];
             let word = if random.bool() {

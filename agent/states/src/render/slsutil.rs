@@ -83,7 +83,7 @@ functions! {
         indent: Option<u32> = None,
         width: Option<u32> = None,
         sort_keys: Option<bool> = None,
-        allow_unicode: bool = true,
+        allow_unicode: bool = false,
     ) -> String {
         let indent = indent.map(|indent| (indent as usize).min(pinch_jinja::limits::JSON_INDENT));
         if Format::named(&serializer)? == Format::Json {

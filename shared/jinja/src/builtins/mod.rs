@@ -22,13 +22,8 @@ pub type Builtin = fn(&Object, &mut Args) -> Result<Object>;
 type Table = &'static [(&'static str, Builtin)];
 
 /// Filters that are an execution function under another name.
-const DEVICE_FILTERS: [(&str, &str); 5] = [
-    ("which", "cmd.which"),
-    ("file_hashsum", "file.get_hash"),
-    ("get_uid", "file.user_to_uid"),
-    ("hmac", "hashutil.hmac_signature"),
-    ("hmac_compute", "hashutil.hmac_compute"),
-];
+const DEVICE_FILTERS: [(&str, &str); 3] =
+    [("which", "cmd.which"), ("file_hashsum", "file.get_hash"), ("get_uid", "file.user_to_uid")];
 
 fn rows(tables: &'static [Table]) -> impl Iterator<Item = &'static (&'static str, Builtin)> {
     tables.iter().copied().flatten()

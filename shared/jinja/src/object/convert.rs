@@ -6,6 +6,9 @@ use super::{Dict, Object};
 use crate::budget;
 use crate::error::Result;
 
+/// Levels of nesting whose indentation costs no fuel.
+const FREE_DEPTH: usize = 8;
+
 /// Every dict keeps the order of its keys, but the `yaml` filter sorts those of a plain one and not
 /// those of Python's `OrderedDict`, which is what pillar is made of. Config files show it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +75,8 @@ impl Object {
 
     fn export(&self, sort_plain: bool, depth: usize) -> Result<Value> {
         let depth = budget::visit(depth)?;
+        // Serialized, a value is indented by its depth.
+        budget::charge(depth.saturating_sub(FREE_DEPTH));
         Ok(match self {
             Self::None => Value::Null,
             Self::Blank => "".into(),
