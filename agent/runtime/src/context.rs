@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pinch_config::Config;
 use pinch_value::{Map, Value, did_you_mean};
@@ -19,6 +19,8 @@ pub struct Cx(Arc<Inner>);
 
 struct Inner {
     config: Config,
+    /// Stands in for `config` once a master's settings have been laid over it.
+    overlaid: OnceLock<Config>,
     registry: Registry,
     host: Arc<dyn Host>,
     jid: Option<String>,
@@ -68,11 +70,28 @@ impl Cx {
         jid: Option<String>,
     ) -> Self {
         let (grains, shared) = (Mutex::new(grains), Mutex::default());
-        Self(Arc::new(Inner { config, registry, host, jid, grains, shared }))
+        Self(Arc::new(Inner {
+            config,
+            overlaid: OnceLock::new(),
+            registry,
+            host,
+            jid,
+            grains,
+            shared,
+        }))
     }
 
     pub fn config(&self) -> &Config {
-        &self.0.config
+        self.0.overlaid.get().unwrap_or(&self.0.config)
+    }
+
+    /// Only the first call in a job counts.
+    pub(crate) fn overlay_config(&self, settings: &Map) {
+        self.0.overlaid.get_or_init(|| {
+            let mut config = self.0.config.map().clone();
+            config.extend(settings);
+            config.into()
+        });
     }
 
     pub fn id(&self) -> &str {

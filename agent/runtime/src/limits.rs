@@ -47,6 +47,9 @@ pub const MEMORY_FILES_BYTES: usize = 8 * 1024 * 1024;
 /// The files last handed to a job, which no other job may evict. An earlier one's path may go.
 pub const HELD_FILES: usize = 32;
 
+/// A job waits for another's download of the same file while that grows, and then this long.
+pub const STALLED_DOWNLOAD: std::time::Duration = std::time::Duration::from_secs(600);
+
 /// A manifest or a pillar read back from the cache. A larger one is fetched afresh.
 pub const CACHED_VALUE_BYTES: usize = 64 * 1024 * 1024;
 

@@ -1,13 +1,13 @@
 //! A description of every file in the roots, and the changes from one description to another.
 //!
-//! Changes travel and are stored as `[format, version, {environment: {path: entry}}]`. An entry is
-//! `[is_folder, link]` or, for a file, `[is_folder, link, size, mode, sha256]`; null removes one. A
+//! Changes travel and are stored as `[format, version, {environment: {path: entry}}, settings]`.
+//! An entry is `[is_folder, link]` or, for a file, `[is_folder, link, size, mode, sha256]`; null removes one. A
 //! whole manifest is the changes from an empty one.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, json};
 
 use crate::roots::ANY_ENVIRONMENT;
 use crate::{Digest, Hasher};
@@ -95,12 +95,14 @@ impl Listing {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     environments: Vec<(String, Entries)>,
+    settings: Map,
     digest: Digest,
 }
 
 impl Manifest {
-    pub(crate) fn new(environments: Vec<(String, Entries)>) -> Self {
+    pub(crate) fn new(environments: Vec<(String, Entries)>, settings: Map) -> Self {
         let mut hasher = Hasher::default();
+        hash_text(&json::to_string(&settings.clone().into(), &json::Style::default()), &mut hasher);
         for (name, entries) in &environments {
             hash_text(name, &mut hasher);
             hasher.update(&(entries.len() as u64).to_le_bytes());
@@ -109,12 +111,17 @@ impl Manifest {
                 entry.hash(&mut hasher);
             }
         }
-        Self { environments, digest: hasher.finish() }
+        Self { environments, settings, digest: hasher.finish() }
     }
 
     /// Differs whenever anything in the manifest does.
     pub fn version(&self) -> Value {
         self.digest.version()
+    }
+
+    /// The master's settings that say how its tree is to be read.
+    pub fn settings(&self) -> &Map {
+        &self.settings
     }
 
     pub fn environments(&self) -> Vec<String> {
@@ -167,12 +174,19 @@ impl Manifest {
             }
             environments.insert(name, changes);
         }
-        Value::List(vec![FORMAT.into(), self.version(), environments.into()])
+        Value::List(vec![
+            FORMAT.into(),
+            self.version(),
+            environments.into(),
+            self.settings.clone().into(),
+        ])
     }
 
     /// This manifest after `changes`; `None` if they are damaged or were made for another.
     pub fn with_changes(&self, changes: &Value) -> Option<Self> {
-        let [Value::Int(FORMAT), version, Value::Map(changed), ..] = changes.as_list()? else {
+        let [Value::Int(FORMAT), version, Value::Map(changed), Value::Map(settings), ..] =
+            changes.as_list()?
+        else {
             return None;
         };
         let mut environments = Vec::new();
@@ -188,6 +202,6 @@ impl Manifest {
             }
             environments.push((name.to_string(), entries));
         }
-        Some(Self::new(environments)).filter(|new| new.version() == *version)
+        Some(Self::new(environments, settings.clone())).filter(|new| new.version() == *version)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use pinch_config::Config;
 use pinch_pattern::{glob, has_wildcards};
-use pinch_value::Value;
+use pinch_value::{Map, Value};
 
 use crate::Info;
 use crate::hashes::Hashes;
@@ -16,12 +16,28 @@ use crate::serve::History;
 /// The environment that stands in for every one that is not named.
 pub(crate) const ANY_ENVIRONMENT: &str = "__env__";
 
+/// Settings that belong to the tree, so that a master's hold for its agents' state runs too.
+const TREE_SETTINGS: [&str; 11] = [
+    "default_top",
+    "env_order",
+    "failhard",
+    "jinja_env",
+    "jinja_sls_env",
+    "nodegroups",
+    "renderer",
+    "state_auto_order",
+    "state_top",
+    "state_top_saltenv",
+    "top_file_merging_strategy",
+];
+
 /// The folders of each environment. Where several have a file, the first wins. Nothing about the
 /// folders is remembered but hashes, so an edit shows at once.
 #[derive(Default)]
 pub struct Roots {
     environments: Vec<(String, Vec<PathBuf>)>,
     ignored: Vec<String>,
+    pub(crate) settings: Map,
     pub(crate) links: Links,
     pub(crate) hashes: Hashes,
     pub(crate) history: Mutex<History>,
@@ -81,6 +97,13 @@ impl Roots {
     pub fn files(config: &Config) -> Self {
         let mut roots = Self::new(config.get("file_roots"));
         roots.ignored = config.strings("file_ignore_glob").map(Into::into).collect();
+        for key in TREE_SETTINGS {
+            // One that is off or empty, as by default, leaves an agent its own.
+            let value = config.get(key);
+            if value.truthy() || (key == "state_auto_order" && !value.is_null()) {
+                roots.settings.insert(key, value);
+            }
+        }
         if config.flag("fileserver_ignoresymlinks") {
             roots.links = Links::Ignored;
         } else if config.get("fileserver_followsymlinks") == &Value::Bool(false) {

@@ -35,7 +35,7 @@ impl Roots {
             room -= entries.len();
             environments.push((name, entries));
         }
-        Ok(Manifest::new(environments))
+        Ok(Manifest::new(environments, self.settings.clone()))
     }
 
     fn walk(

@@ -67,6 +67,17 @@ impl Files<'_> {
         self.with(|state| state.remote.as_mut().map_or(Ok(()), |it| it.refresh(&state.store)))
     }
 
+    /// As [`refresh`](Self::refresh), and for the rest of the job the master's settings for its
+    /// tree, such as `nodegroups` and `state_top`, take the place of the device's own.
+    pub fn begin_state_run(self) -> Result<()> {
+        self.refresh()?;
+        let manifest = self.with(|state| Some(state.remote.as_mut()?.manifest(&state.store)));
+        if let Some(manifest) = manifest.transpose()? {
+            self.0.overlay_config(manifest.settings());
+        }
+        Ok(())
+    }
+
     pub fn environments(self) -> Result<Vec<String>> {
         self.with(|state| match &mut state.remote {
             Some(remote) => Ok(remote.manifest(&state.store)?.environments()),

@@ -1,14 +1,16 @@
 //! A download that goes on where an earlier one stopped, and takes its name only when whole.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use pinch_os::durable::sync_folder;
 use pinch_roots::{Digest, Hasher};
 use rustix::fs::OFlags;
 
+use crate::limits::STALLED_DOWNLOAD;
 use crate::{Doing, Result};
 
 /// The part of a file fetched so far, locked against other jobs.
@@ -52,6 +54,7 @@ impl Partial {
         let mut options = File::options();
         options.read(true).append(true).create(true).mode(0o600);
         options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
+        let mut progress = (0, Instant::now());
         loop {
             let file = options.open(path)?;
             let opened = file.metadata()?;
@@ -60,7 +63,20 @@ impl Partial {
             if !opened.is_file() || !is_ours || opened.nlink() > 1 {
                 return Err(io::Error::other("another user's file is in the way"));
             }
-            file.lock()?;
+            // A blocking wait would outlast the download: the part becomes the cached file, on
+            // which the jobs that use it hold a shared lock.
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    if progress.0 != opened.len() {
+                        progress = (opened.len(), Instant::now());
+                    } else if progress.1.elapsed() > STALLED_DOWNLOAD {
+                        return Err(io::Error::other("another job's download of it has stalled"));
+                    }
+                    std::thread::sleep(Duration::from_millis(50));
+                    continue;
+                }
+                locked => locked?,
+            }
             // The job that held the lock may have finished with this file.
             if fs::symlink_metadata(path).is_ok_and(|named| named.ino() == opened.ino()) {
                 return Ok(Self { file, path: path.into() });

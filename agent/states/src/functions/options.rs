@@ -25,7 +25,7 @@ pub(crate) struct Options {
     /// As they were given, which is how a paused run keeps them.
     pub given: Map,
     pub test: bool,
-    pub failhard: bool,
+    pub failhard: Option<bool>,
     /// `None` leaves a highstate all environments, and anything else `base`.
     pub saltenv: Option<String>,
     pub pillarenv: Option<String>,
@@ -61,7 +61,7 @@ impl Options {
         Ok(Self {
             given,
             test: bound.optional()?.unwrap_or(config.flag("test")),
-            failhard: bound.optional()?.unwrap_or(config.flag("failhard")),
+            failhard: bound.optional()?,
             saltenv: bound.optional()?.or(configured).filter(|name: &String| !name.is_empty()),
             pillarenv: bound.optional()?,
             pillar: bound.optional()?,

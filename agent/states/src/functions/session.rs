@@ -113,7 +113,7 @@ impl<'a> Session<'a> {
         let is_outermost = outer.opts.is_none();
         let mut session = Self { cx, options, outer, outer_pillar: None, _lock: lock };
         if is_outermost {
-            cx.files().refresh()?;
+            cx.files().begin_state_run()?;
         } else if options.pillar.is_none() && options.pillarenv.is_none() {
             return Ok(session);
         } else {
