@@ -16,8 +16,7 @@ use tempfile::TempDir;
 const PILLAR: &str = "
 {% if grains.task == 'hang' %}{% do salt['test.sleep'](3600) %}{% endif %}
 {% if grains.task == 'crash' %}{% do salt['cmd.shell']('kill -9 $PPID') %}{% endif %}
-{% if grains.task == 'grow' %}{% set kept = [] %}
-{% for n in range(200) %}{% do kept.append('x' * 1000000 ~ n) %}{% endfor %}{% endif %}
+{% if grains.task == 'grow' %}{% do salt['cp.get_file_str'](opts.cachedir ~ '/large') %}{% endif %}
 {% if grains.task == 'flood' %}flood: {{ 'x' * 100000 }}{% endif %}
 {% if grains.task == 'fail' %}{{ secret_of_another }}{% endif %}
 owner: {{ grains.id }}
@@ -75,8 +74,9 @@ async fn an_idle_worker_ends() {
 }
 
 async fn a_worker_past_a_limit_fails_its_own_task_alone() {
-    let limits = Limits { memory_bytes: 64 << 20, output_bytes: 50_000, ..Limits::default() };
-    let (pool, _folder) = pool(limits);
+    let limits = Limits { memory_bytes: 48 << 20, output_bytes: 50_000, ..Limits::default() };
+    let (pool, folder) = pool(limits);
+    fs::File::create(folder.path().join("large")).unwrap().set_len(60 << 20).unwrap();
     for (task, reason) in [("crash", "ended"), ("grow", "bytes of memory"), ("flood", "refused")] {
         let (bad, good) = zip(render(&pool, task), render(&pool, "none")).await;
         assert!(bad.as_ref().is_err_and(|error| error.contains(reason)), "{task}: {bad:?}");
