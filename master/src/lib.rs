@@ -1,1 +1,14 @@
-//! The pinch master and the operator's commands.
+//! The pinch master.
+//!
+//! One thread serves every connection: [`agents`] on TCP and the operator's commands on a Unix
+//! socket ([`control`]). [`jobs`] decides what happens to each job, [`dispatch`] carries that out,
+//! and [`store`] keeps it, on a thread of its own.
+
+pub mod agents;
+pub mod control;
+pub mod daemon;
+pub mod dispatch;
+pub mod jobs;
+pub mod limits;
+pub mod runners;
+pub mod store;

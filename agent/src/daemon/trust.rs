@@ -73,7 +73,12 @@ impl Trust {
                 keys.push(*key);
             }
         }
-        keys.retain(|key| *key == proved || welcome.is_none_or(|it| !it.retired.contains(key)));
+        // A welcome that names no key of its own retires none, or any master would then do.
+        if let Some(welcome) =
+            welcome.filter(|it| it.keys.first().is_some_and(|key| !it.retired.contains(key)))
+        {
+            keys.retain(|key| !welcome.retired.contains(key));
+        }
         keys.drain(..keys.len().saturating_sub(2 * MASTER_KEYS));
         if keys == self.keys {
             return;

@@ -224,6 +224,9 @@ impl Peer for Session<'_> {
         };
         match (message, self.reached.get() == Reached::Welcomed) {
             (ToAgent::Welcome(welcome), false) => self.welcome(&welcome),
+            (ToAgent::Welcome(welcome), true) => {
+                device.trust.borrow_mut().learn(self.key, Some(&welcome))
+            }
             (ToAgent::Wait, false) => {
                 let (id, key) = (&device.id, device.key.public().fingerprint());
                 log::warn!(

@@ -22,6 +22,8 @@ use crate::{Signal, now};
 /// Eight frames a system call keeps its cost small beside the cipher's.
 const WIRE_BYTES: usize = 8 * (FRAME_BYTES + 2);
 
+const SILENT: &str = "the peer has gone silent";
+
 struct Buffers {
     plain: Box<Frame>,
     /// Fresh from the kernel, so its pages cost no memory until a large transfer reaches them.
@@ -108,6 +110,11 @@ impl Connection {
         self.closing.get().is_none()
     }
 
+    /// Whether it was closed for want of an answer.
+    pub fn went_silent(&self) -> bool {
+        self.closing.get() == Some(SILENT)
+    }
+
     pub fn last_heard(&self) -> Duration {
         self.pulse.get().last_heard()
     }
@@ -129,7 +136,7 @@ impl Connection {
                     return Some(until);
                 }
                 Beat::Dead => {
-                    self.close("the peer has gone silent");
+                    self.close(SILENT);
                     return None;
                 }
             }

@@ -56,6 +56,7 @@ pub struct Start {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToAgent {
+    /// Sent again on a working link when the master's keys change.
     Welcome(Welcome),
     /// The key waits for an operator. `Welcome` or `Refuse` follows on this connection.
     Wait,

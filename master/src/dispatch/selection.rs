@@ -1,0 +1,108 @@
+//! Resolves a target expression against the accepted agents.
+
+use pinch_config::Config;
+use pinch_proto::{AgentId, Payload};
+use pinch_target::{Known, Target};
+use pinch_value::limits::WHOLE_BYTES;
+use pinch_value::pack::unpack;
+use pinch_value::{Map, Value};
+
+use crate::agents::{Agent, pillar_of};
+use crate::daemon::Master;
+use crate::store::KeyState;
+
+/// Up to this many ids are matched on the master's own thread.
+const MATCHED_IN_PLACE: usize = 256;
+
+#[derive(Clone)]
+pub struct Selection(Target);
+
+impl Selection {
+    /// Takes `tgt`, `tgt_type` and `delimiter` out of a request.
+    pub fn take(request: &mut Map, config: &Config) -> Result<Self, String> {
+        let [expression, kind, delimiter] =
+            ["tgt", "tgt_type", "delimiter"].map(|key| request.remove(key).unwrap_or_default());
+        Self::new(
+            &expression,
+            kind.as_str().unwrap_or("glob"),
+            delimiter.as_str().unwrap_or(":"),
+            config,
+        )
+    }
+
+    pub fn new(
+        expression: &Value,
+        kind: &str,
+        delimiter: &str,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let none = Map::new();
+        Target::parse(
+            expression,
+            kind,
+            config.get("nodegroups").as_map().unwrap_or(&none),
+            delimiter,
+        )
+        .map(Self)
+    }
+
+    pub fn needs_pillar(&self) -> bool {
+        self.0.needs_pillar()
+    }
+
+    /// Ids that the expression names outright and that no accepted agent has.
+    pub fn unknown_ids(&self, master: &Master) -> Vec<String> {
+        let roster = master.roster.borrow();
+        let named = self.0.exact_ids().unwrap_or_default().into_iter();
+        named.filter(|id| roster.key(id, KeyState::Accepted).is_none()).map(Into::into).collect()
+    }
+
+    fn matches(&self, id: &AgentId, grains: &[u8], pillar: &Map) -> Result<bool, String> {
+        let grains = self.0.needs_grains().then(|| unpack(grains, WHOLE_BYTES).ok()?.into_map());
+        self.0.matches(&Known {
+            id: id.as_str(),
+            grains: &grains.flatten().unwrap_or_default(),
+            pillar,
+        })
+    }
+
+    fn candidates(&self, master: &Master) -> Vec<(AgentId, Payload)> {
+        let roster = master.roster.borrow();
+        let candidate = |(id, agent): (&AgentId, &Agent)| {
+            (agent.record.state == KeyState::Accepted)
+                .then(|| (id.clone(), agent.record.grains.clone()))
+        };
+        match self.0.exact_ids() {
+            Some(ids) => {
+                ids.iter().filter_map(|id| candidate(roster.agents.get_key_value(*id)?)).collect()
+            }
+            None => roster.agents.iter().filter_map(candidate).collect(),
+        }
+    }
+
+    fn filter(&self, candidates: Vec<(AgentId, Payload)>) -> Result<Vec<AgentId>, String> {
+        let (mut matched, no_pillar) = (Vec::new(), Map::new());
+        for (id, grains) in candidates {
+            matched.extend(self.matches(&id, &grains, &no_pillar)?.then_some(id));
+        }
+        Ok(matched)
+    }
+
+    /// The matching ids, in order. Offline agents match by the grains they last sent.
+    pub async fn resolve(&self, master: &Master) -> Result<Vec<AgentId>, String> {
+        let candidates = self.candidates(master);
+        if self.needs_pillar() {
+            let mut matched = Vec::new();
+            for (id, grains) in candidates {
+                let pillar = pillar_of(master, &id, Value::Null).await?;
+                matched.extend(self.matches(&id, &grains, &pillar)?.then_some(id));
+            }
+            Ok(matched)
+        } else if candidates.len() <= MATCHED_IN_PLACE && !self.0.needs_grains() {
+            self.filter(candidates)
+        } else {
+            let selection = self.clone();
+            smol::unblock(move || selection.filter(candidates)).await
+        }
+    }
+}

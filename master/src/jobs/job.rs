@@ -1,0 +1,142 @@
+//! One open job and its targets.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use pinch_proto::{AgentId, Jid, Outcome, Seat};
+
+use super::{Phase, Spec};
+
+/// A target's place in its job.
+pub(super) type Index = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It waits for its turn.
+    Ready,
+    /// It waits for its agent, which is away or busy.
+    Parked,
+    Sent(Sent),
+    Ended(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sent {
+    /// The job may only ever be started there.
+    pub seat: Seat,
+    /// False while the sending waits for the store.
+    pub left: bool,
+    pub accepted: bool,
+    /// It is being stopped, and will then have this outcome.
+    pub stop: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Alarm {
+    /// Stop waiting for the target's agent.
+    GiveUp,
+    Deadline,
+    /// A place in the window has rested.
+    Rested,
+    PauseOver,
+}
+
+pub struct Target {
+    pub agent: AgentId,
+    pub state: State,
+    /// When its `GiveUp` and its `Deadline` are due.
+    pub(super) alarms: [Option<Duration>; 2],
+}
+
+pub struct Job {
+    pub spec: Spec,
+    pub phase: Phase,
+    /// In the order of their ids, which is the order they start in.
+    pub targets: Vec<Target>,
+    pub(super) ready: VecDeque<Index>,
+    /// Places of the window that are taken, or resting.
+    pub(super) occupied: u32,
+    pub(super) started: u32,
+    pub(super) succeeded: u32,
+    pub(super) failures: u32,
+    pub(super) open: usize,
+    pub(super) expires: Option<Duration>,
+    pub(super) pause_ends: Option<Duration>,
+    /// If it was read from the store: until when its agents may still be finding the master.
+    pub(super) recovered: Option<Duration>,
+}
+
+impl Job {
+    pub(super) fn new(spec: Spec, mut agents: Vec<AgentId>, expires: Option<Duration>) -> Self {
+        agents.sort_unstable();
+        agents.dedup();
+        let target = |agent| Target { agent, state: State::Ready, alarms: [None; 2] };
+        Self {
+            spec,
+            phase: Phase::Running,
+            open: agents.len(),
+            targets: agents.into_iter().map(target).collect(),
+            ready: VecDeque::new(),
+            occupied: 0,
+            started: 0,
+            succeeded: 0,
+            failures: 0,
+            expires,
+            pause_ends: None,
+            recovered: None,
+        }
+    }
+
+    pub(super) fn index_of(&self, agent: &AgentId) -> Option<Index> {
+        self.targets.binary_search_by(|target| target.agent.cmp(agent)).ok().map(|at| at as Index)
+    }
+
+    pub fn state_of(&self, agent: &AgentId) -> Option<State> {
+        Some(self.targets[self.index_of(agent)? as usize].state)
+    }
+
+    pub(super) fn may_start_another(&self) -> bool {
+        self.phase == Phase::Running
+            && self.spec.window.is_none_or(|window| self.occupied < window)
+            && (self.started < self.spec.canary || self.succeeded >= self.spec.canary)
+    }
+
+    pub(super) fn count(&mut self, outcome: Outcome) {
+        self.open -= 1;
+        self.succeeded += u32::from(outcome == Outcome::Succeeded);
+        self.failures += u32::from(outcome.is_failure());
+    }
+
+    pub(super) fn must_halt(&self) -> bool {
+        matches!(self.phase, Phase::Running | Phase::Paused)
+            && (self.spec.max_failures.is_some_and(|most| self.failures >= most)
+                || self.failures > 0 && self.succeeded < self.spec.canary)
+    }
+
+    /// When to stop waiting for an agent that has been away or silent `since`.
+    pub(super) fn gives_up_at(&self, state: State, since: Duration) -> Duration {
+        let patience = (since + self.spec.patience).max(self.recovered.unwrap_or_default());
+        match (self.expires, state) {
+            // A rollout has to know of a lost target while it can still act on that.
+            (Some(expires), State::Sent(sent))
+                if !self.spec.is_rollout() && sent.stop.is_none() =>
+            {
+                patience.max(expires)
+            }
+            (Some(expires), State::Parked) => expires,
+            _ => patience,
+        }
+    }
+}
+
+/// What the machine knows of one agent.
+#[derive(Default)]
+pub(super) struct Presence {
+    /// Set while it is connected.
+    pub seat: Option<Seat>,
+    pub sent: BTreeMap<Jid, Index>,
+    /// Its parked targets of jobs that are not queued.
+    pub parked: BTreeMap<Jid, Index>,
+    /// Its open targets of queued jobs. Only the first may start.
+    pub queued: BTreeMap<Jid, Index>,
+}

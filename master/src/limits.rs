@@ -1,0 +1,104 @@
+//! Bounds on the master.
+
+use std::time::Duration;
+
+/// Jobs that have not finished. One more is refused.
+pub const OPEN_JOBS: usize = 100_000;
+
+/// Their targets, together. A job that would pass it is refused.
+pub const OPEN_TARGETS: usize = 2_000_000;
+
+/// Their arguments, together. A job that would pass it is refused.
+pub const OPEN_ARGUMENT_BYTES: usize = 256 * 1024 * 1024;
+
+/// Jobs that one agent has been sent and has not answered. Further durable ones wait on the
+/// master, in order; volatile ones wait at eight times as many.
+pub const JOBS_PER_AGENT: usize = 64;
+
+/// What a job that the master read from its store adds to its patience, since agents may be a
+/// minute into their wait between tries.
+pub const RESTART_GRACE: Duration = Duration::from_secs(90);
+
+/// How long a rollout may stay paused. Then its waiting targets expire.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// The longest `--queue`, `--deadline`, `--batch-wait` or `--timeout`. A longer one is refused.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// A function's name. A longer one is refused.
+pub const FUNCTION_NAME_BYTES: usize = 200;
+
+/// Connections that have not finished their handshake. At this many the oldest is dropped, once it
+/// has had `HANDSHAKE_GRACE`; until then no more are accepted.
+pub const HANDSHAKES: usize = 1024;
+pub const HANDSHAKE_GRACE: Duration = Duration::from_secs(3);
+
+/// For the whole handshake. Then the connection is dropped.
+pub const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(20);
+
+/// Keys that wait for an operator, and denied keys, each. A further new id is refused.
+pub const UNACCEPTED_KEYS: usize = 20_000;
+
+/// Connections kept open for keys that wait. Further ones are closed, and their agents ask again.
+pub const WAITING_CONNECTIONS: usize = 1024;
+
+/// How long an agent's connection has to show that it is alive when another comes with its key
+/// from a different seat. If it does, the newcomer is a clone.
+pub const CLONE_PROBE: Duration = Duration::from_secs(5);
+
+/// `pinch-call`s that one device has connected with no daemon. One more closes the oldest.
+pub const VISITORS: usize = 4;
+
+/// Results from one connection that wait for the store. One more closes it.
+pub const UNSTORED_RESULTS: usize = 1024;
+
+/// Buffers of all incoming streams, and of all outgoing ones. Each stream gets its share, but no
+/// less than `LEAST_STREAM_BUFFER_BYTES`.
+pub const STREAM_BUFFER_BYTES: u64 = 16 * 1024 * 1024;
+pub const LEAST_STREAM_BUFFER_BYTES: u64 = 32 * 1024;
+
+/// Pillars being rendered or waiting for a renderer, each with its grains unpacked. Further
+/// requests wait their turn.
+pub const PILLARS: usize = 16;
+
+/// One read of a file that is being sent.
+pub const READ_BYTES: usize = 256 * 1024;
+
+/// Between syncs of a return that is arriving.
+pub const SYNC_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How long a part of a return, or of a pushed file, is kept for its agent to come back.
+pub const PARTIAL_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Threads for file reads, writes and syncs. Further work waits its turn.
+pub const FILE_THREADS: usize = 16;
+
+/// Writes that wait for the store's thread. Past it, records of volatile jobs are dropped and
+/// durable jobs are refused.
+pub const STORE_BACKLOG_BYTES: usize = 64 * 1024 * 1024;
+
+/// How long a write that nothing waits for may wait for company.
+pub const LAZY_COMMIT: Duration = Duration::from_millis(250);
+
+/// Between tries at a commit that failed, as on a full disk.
+pub const COMMIT_AGAIN: Duration = Duration::from_secs(1);
+
+/// Between checks of the job cache's age and size.
+pub const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Commands connected at once. Further ones wait to be accepted.
+pub const COMMANDS: usize = 512;
+
+/// Returns held in memory for one command that reads slowly. Further ones are read from the store
+/// when it gets to them.
+pub const WATCH_BYTES: usize = 1024 * 1024;
+
+/// Jobs in one listing. Past it, the newest are listed and the operator is told.
+pub const LISTED_JOBS: usize = 50_000;
+
+/// One agent's mine: functions, and packed bytes for each. More is refused.
+pub const MINE_FUNCTIONS: usize = 256;
+pub const MINE_VALUE_BYTES: usize = 1024 * 1024;
+
+/// Open files kept back from agents' connections, for the store, returns and commands.
+pub const RESERVED_FILES: u64 = 256;

@@ -1,0 +1,235 @@
+//! The job cache.
+
+use pinch_pattern::glob;
+use pinch_proto::{Ending, Jid, Outcome};
+use pinch_runtime::OneOrMany;
+use pinch_value::{Map, Value, map};
+
+use super::{Answer, Tree, runners};
+use crate::daemon::Master;
+use crate::jobs::State;
+use crate::limits::LISTED_JOBS;
+use crate::store::{JobRecord, TargetRecord};
+
+pub(super) async fn find(
+    master: &Master,
+    jid: &str,
+) -> Result<(JobRecord, Vec<TargetRecord>), String> {
+    let jid: Jid = jid.parse()?;
+    let (job, targets) =
+        master.store.call(move |database| Ok((database.job(jid)?, database.targets(jid)?))).await?;
+    Ok((job.ok_or(format!("job {jid} is not in the job cache"))?, targets))
+}
+
+/// Salt's description of a job.
+pub(super) fn describe(job: &JobRecord) -> Map {
+    let mut request = job.request();
+    let mut take =
+        |key, default: Value| request.remove(key).filter(|it| !it.is_null()).unwrap_or(default);
+    let mut described = map! {
+        "Function" => &job.function,
+        "Arguments" => take("arg", Value::List(Vec::new())),
+        "Target" => take("tgt", Value::Null),
+        "Target-type" => take("tgt_type", "glob".into()),
+        "User" => take("user", "unknown".into()),
+        "StartTime" => job.jid.time().strftime("%Y, %b %d %H:%M:%S.%6f").to_string(),
+    };
+    for (key, name) in
+        [("metadata", "Metadata"), ("schedule", "Schedule"), ("first_jid", "First-jid")]
+    {
+        described.extend(request.remove(key).map(|value| (name, value)));
+    }
+    described
+}
+
+/// What a target gave. Where it gave nothing and never will, that is said in words.
+fn returned(jid: Jid, target: &TargetRecord) -> Option<Tree> {
+    let why = match (target.state, &target.status) {
+        _ if target.length > 0 => return Some(Tree::Return(jid, target.agent.clone())),
+        (State::Ended(outcome), Some(status)) => format!("{outcome}: {}", status.note),
+        (
+            State::Ended(outcome @ (Outcome::Expired | Outcome::Cancelled | Outcome::Skipped)),
+            None,
+        ) => {
+            format!("{outcome}: the job was not run")
+        }
+        _ => return None,
+    };
+    Some(Tree::Value(format!("Minion did not return. [{why}]").into()))
+}
+
+pub(super) fn state_name(state: State) -> &'static str {
+    match state {
+        State::Ready | State::Parked => "waiting",
+        State::Sent(_) => "running",
+        State::Ended(outcome) => outcome.name(),
+    }
+}
+
+/// Whether the function ran to its end with code 0, in time or not.
+pub(super) fn succeeded(target: &TargetRecord) -> bool {
+    target.status.as_ref().is_some_and(|it| it.ending == Ending::Returned && it.retcode == 0)
+}
+
+fn entries(map: Map) -> Vec<(String, Tree)> {
+    map.into_iter().map(|(key, value)| (key.to_string(), Tree::Value(value))).collect()
+}
+
+fn in_full(job: &JobRecord, targets: &[TargetRecord]) -> Vec<(String, Tree)> {
+    let result = |target: &TargetRecord| {
+        let status = target.status.as_ref();
+        let mut result = map! {
+            "retcode" => status.map_or(1, |status| status.retcode),
+            "success" => succeeded(target),
+            "outcome" => state_name(target.state),
+        };
+        result.extend(status.filter(|it| !it.note.is_empty()).map(|it| ("note", &it.note)));
+        let mut result = entries(result);
+        result.insert(0, ("return".into(), returned(job.jid, target)?));
+        Some((target.agent.to_string(), Tree::Map(result)))
+    };
+    let mut described = describe(job);
+    described.insert("Minions", targets.iter().map(|it| it.agent.as_str()).collect::<Value>());
+    let mut described = entries(described);
+    described.push(("Result".into(), Tree::Map(targets.iter().filter_map(result).collect())));
+    described
+}
+
+/// The newest jobs that pass a test, oldest first, and whether there were more than `most`.
+pub(super) async fn newest(
+    master: &Master,
+    span: std::ops::Range<Jid>,
+    only_rollouts: bool,
+    most: usize,
+    wanted: impl Fn(&JobRecord) -> Option<Map>,
+) -> Result<(Vec<(Jid, Map)>, bool), String> {
+    let (mut found, mut before) = (Vec::new(), span.end);
+    while found.len() <= most && before > span.start {
+        let page =
+            master.store.call(move |database| database.jobs_before(before, only_rollouts)).await?;
+        before = page.last().map_or(span.start, |job| job.jid);
+        let page = page.iter().filter(|job| span.contains(&job.jid));
+        found.extend(page.filter_map(|job| Some((job.jid, wanted(job)?))));
+    }
+    let is_cut = found.len() > most;
+    found.truncate(most);
+    found.reverse();
+    Ok((found, is_cut))
+}
+
+pub(super) fn listing((jobs, is_cut): (Vec<(Jid, Map)>, bool)) -> Answer {
+    let entries = jobs.into_iter().map(|(jid, job)| (jid.to_string(), Tree::Value(job.into())));
+    let notice =
+        is_cut.then(|| format!("Only the newest {LISTED_JOBS} jobs are listed; narrow the search"));
+    Answer { notice, ..Tree::Map(entries.collect()).into() }
+}
+
+/// A time in UTC, as `2026-12-25 13:00` or as a job's `StartTime`.
+fn jid_at(text: &str) -> Result<Jid, String> {
+    let civil = text.parse::<jiff::civil::DateTime>();
+    let civil = civil.or_else(|_| jiff::civil::DateTime::strptime("%Y, %b %d %H:%M:%S%.f", text));
+    let time = civil.and_then(|civil| jiff::tz::Offset::UTC.to_timestamp(civil));
+    let time = time.map_err(|_| format!("{text:?} is not a time such as \"2026-12-25 13:00\""))?;
+    Ok(Jid(time.as_microsecond().max(0) as u64))
+}
+
+fn matches(patterns: &OneOrMany<String>, text: &str) -> bool {
+    let mut each = patterns.0.iter().flat_map(|list| list.split(','));
+    patterns.0.is_empty() || each.any(|pattern| glob(pattern.trim(), text))
+}
+
+runners! {
+    /// Returns what each target of a job gave. With `missing`, the others are listed too.
+    "jobs.lookup_jid" fn lookup_jid(master, jid: String, returned: bool = true, missing: bool = false) -> Answer {
+        let (job, targets) = find(master, &jid).await?;
+        let entry = |target: &TargetRecord| {
+            let tree = match self::returned(job.jid, target) {
+                Some(tree) => returned.then_some(tree)?,
+                None => missing.then(|| Tree::Value("Minion did not return".into()))?,
+            };
+            Some((target.agent.to_string(), tree))
+        };
+        let outputters = targets.iter().filter_map(|target| Some(&target.status.as_ref()?.outputter));
+        let outputter = outputters.max().filter(|name| !name.is_empty()).cloned();
+        Ok(Answer { outputter, ..Tree::Map(targets.iter().filter_map(entry).collect()).into() })
+    }
+
+    /// Describes a job, with each target's return, code and outcome.
+    "jobs.list_job" fn list_job(master, jid: String) -> Tree {
+        let (job, targets) = find(master, &jid).await?;
+        let mut described = in_full(&job, &targets);
+        described.insert(0, ("jid".into(), Tree::Value(jid.into())));
+        Ok(Tree::Map(described))
+    }
+
+    /// As `jobs.list_job`, under the jid.
+    "jobs.print_job" fn print_job(master, jid: String) -> Tree {
+        let (job, targets) = find(master, &jid).await?;
+        Ok(Tree::Map(vec![(jid, Tree::Map(in_full(&job, &targets)))]))
+    }
+
+    /// Lists the jobs in the cache. The searches are globs; the times are UTC, as `2026-12-25 13:00`.
+    "jobs.list_jobs" fn list_jobs(
+        master,
+        search_function: OneOrMany<String> = OneOrMany::default(),
+        search_target: OneOrMany<String> = OneOrMany::default(),
+        search_metadata: Map = Map::new(),
+        start_time: Option<String> = None,
+        end_time: Option<String> = None,
+    ) -> Answer {
+        let start = start_time.as_deref().map_or(Ok(Jid(0)), jid_at)?;
+        let end = end_time.as_deref().map_or(Ok(Jid(u64::MAX)), jid_at)?;
+        let has_target = |job: &Map| {
+            let target = job.get("Target").unwrap_or(&Value::Null);
+            let listed = target.as_list().unwrap_or(std::slice::from_ref(target));
+            listed.iter().any(|target| matches(&search_target, &target.to_string()))
+        };
+        let has_metadata = |job: &Map| {
+            let has = |(key, value)| job.get("Metadata").and_then(|it| it.as_map()?.get_key(key)) == Some(value);
+            search_metadata.is_empty() || search_metadata.iter().any(has)
+        };
+        let wanted = |job: &JobRecord| {
+            matches(&search_function, &job.function).then(|| describe(job)).filter(has_target).filter(has_metadata)
+        };
+        newest(master, start..end, false, LISTED_JOBS, wanted).await.map(listing)
+    }
+
+    /// Lists the newest `count` jobs.
+    "jobs.list_jobs_filter" fn list_jobs_filter(master, count: u32) -> Value {
+        let most = LISTED_JOBS.min(count as usize);
+        let (jobs, _) = newest(master, Jid(0)..Jid(u64::MAX), false, most, |job| Some(describe(job))).await?;
+        let with_jid = |(jid, mut job): (Jid, Map)| {
+            job.insert("JID", jid.to_string());
+            job
+        };
+        Ok(jobs.into_iter().map(with_jid).collect())
+    }
+
+    /// Lists the jobs that have not finished, with the targets that run, wait and have returned.
+    "jobs.active" fn active(master) -> Tree {
+        let mut entries = Vec::new();
+        for record in master.store.call(|database| database.open_jobs()).await? {
+            let jobs = master.jobs.borrow();
+            let Some(job) = jobs.job(record.jid) else { continue };
+            let those = |wanted: fn(State) -> bool| {
+                job.targets.iter().filter(move |it| wanted(it.state)).map(|it| it.agent.as_str())
+            };
+            // Salt gives each running target's pid, which the master here does not know.
+            let running = those(|state| matches!(state, State::Sent(_))).map(|id| map! { id => () });
+            let returned = those(|state| matches!(state, State::Ended(Outcome::Succeeded | Outcome::Failed)));
+            let waiting = those(|state| matches!(state, State::Ready | State::Parked));
+            let mut described = describe(&record);
+            described.insert("Running", running.collect::<Value>());
+            described.insert("Returned", returned.collect::<Value>());
+            described.insert("Waiting", waiting.collect::<Value>());
+            entries.push((record.jid.to_string(), Tree::Value(described.into())));
+        }
+        Ok(Tree::Map(entries))
+    }
+
+    /// Says for each target whether the job has succeeded there.
+    "jobs.exit_success" fn exit_success(master, jid: String) -> Map {
+        let (_, targets) = find(master, &jid).await?;
+        Ok(targets.iter().map(|target| (target.agent.as_str(), succeeded(target))).collect())
+    }
+}

@@ -1,0 +1,115 @@
+//! Which agents are there. Presence is a live connection, so none of this asks them.
+
+use pinch_proto::AgentId;
+use pinch_value::{Map, Value, map};
+
+use super::runners;
+use crate::agents::Agent;
+use crate::daemon::Master;
+use crate::dispatch::Selection;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The matching agents that are up, and those that are down.
+async fn split(
+    master: &Master,
+    tgt: &Value,
+    tgt_type: &str,
+) -> Result<(Vec<AgentId>, Vec<AgentId>), String> {
+    let ids = Selection::new(tgt, tgt_type, ":", &master.config)?.resolve(master).await?;
+    let jobs = master.jobs.borrow();
+    Ok(ids.into_iter().partition(|id| jobs.is_online(id)))
+}
+
+fn list(ids: &[AgentId]) -> Value {
+    ids.iter().map(AgentId::as_str).collect()
+}
+
+fn time(seconds: i64) -> Option<String> {
+    jiff::Timestamp::from_second(seconds).ok().map(|time| time.to_string())
+}
+
+fn details(master: &Master, id: &AgentId, agent: &Agent) -> Map {
+    let queued: Value = master.jobs.borrow().queued_for(id).map(|jid| jid.to_string()).collect();
+    let mut details = map! {
+        "last_seen" => agent.last_seen().and_then(time),
+        "version" => Some(&agent.record.version).filter(|version| !version.is_empty()),
+        "clock_skew" => agent.record.clock_skew,
+        "address" => agent.session.as_ref().map(|session| session.address.to_string()),
+        "queued" => queued,
+    };
+    if let Some((seconds, address)) = agent.clone_seen {
+        details.insert(
+            "clone",
+            map! { "last_seen" => time(seconds), "address" => address.to_string() },
+        );
+    }
+    details
+}
+
+fn numbers(version: &str) -> Vec<u64> {
+    version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
+}
+
+runners! {
+    /// Lists the agents that are connected.
+    "manage.up" fn up(master, tgt: Value = "*".into(), tgt_type: String = "glob".into()) -> Value {
+        Ok(list(&split(master, &tgt, &tgt_type).await?.0))
+    }
+
+    /// Lists the accepted agents that are not connected.
+    "manage.down" fn down(master, tgt: Value = "*".into(), tgt_type: String = "glob".into()) -> Value {
+        Ok(list(&split(master, &tgt, &tgt_type).await?.1))
+    }
+
+    /// The same as `manage.up`.
+    "manage.present" fn present(master) -> Value {
+        Ok(list(&split(master, &"*".into(), "glob").await?.0))
+    }
+
+    /// The same as `manage.down`.
+    "manage.not_present" fn not_present(master) -> Value {
+        Ok(list(&split(master, &"*".into(), "glob").await?.1))
+    }
+
+    /// Lists the agents that are up and down. With `detail`, each has when it was last seen, its
+    /// version and address, the seconds by which its clock is ahead, the queued jobs that wait for
+    /// it, and any clone of it that has tried to connect.
+    "manage.status" fn status(
+        master,
+        tgt: Value = "*".into(),
+        tgt_type: String = "glob".into(),
+        detail: bool = false,
+    ) -> super::Answer {
+        let (up, down) = split(master, &tgt, &tgt_type).await?;
+        let roster = master.roster.borrow();
+        let describe = |ids: &[AgentId]| match detail {
+            false => list(ids),
+            true => {
+                let each = |id: &AgentId| Some((id.to_string(), details(master, id, roster.agents.get(id)?)));
+                ids.iter().filter_map(each).collect::<Map>().into()
+            }
+        };
+        let cloned = roster.accepted().filter(|(_, agent)| agent.clone_seen.is_some());
+        let cloned: Vec<_> = cloned.map(|(id, _)| id.as_str()).take(20).collect();
+        let notice = (!cloned.is_empty()).then(|| format!("Clone conflict: a second device has the key of {}", cloned.join(", ")));
+        Ok(super::Answer { notice, ..map! { "up" => describe(&up), "down" => describe(&down) }.into() })
+    }
+
+    /// Sorts the agents by how their version stands to the master's.
+    "manage.versions" fn versions(master) -> Map {
+        let mut groups = Map::new();
+        for (id, agent) in master.roster.borrow().accepted() {
+            let version = &agent.record.version;
+            let (group, value): (_, Value) = match numbers(version).cmp(&numbers(VERSION)) {
+                _ if !master.jobs.borrow().is_online(id) => ("Minion offline", false.into()),
+                std::cmp::Ordering::Less => ("Minion requires update", version.into()),
+                std::cmp::Ordering::Equal => ("Up to date", version.into()),
+                std::cmp::Ordering::Greater => ("Minion newer than master", version.into()),
+            };
+            pinch_value::merge(&mut groups, map! { group => map! { id.as_str() => value } }, false);
+        }
+        groups.insert("Master", VERSION);
+        Ok(groups)
+    }
+}

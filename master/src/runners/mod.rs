@@ -1,0 +1,102 @@
+//! Functions that run in the master: what `pinch-run` and `pinch-key` call.
+//!
+//! A runner is one declaration in [`runners!`]. It runs on the master's own thread, so it awaits
+//! and never blocks.
+
+mod jobs;
+mod keys;
+mod manage;
+mod master;
+mod rollout;
+
+use std::pin::Pin;
+use std::rc::Rc;
+
+use pinch_proto::{AgentId, Jid};
+use pinch_runtime::{Args, Bound, Declaration, Error};
+use pinch_value::{Map, Value, did_you_mean};
+
+use crate::daemon::Master;
+
+const TABLES: &[&[Runner]] =
+    &[jobs::RUNNERS, keys::RUNNERS, manage::RUNNERS, master::RUNNERS, rollout::RUNNERS];
+
+/// A runner's value, in which returns stay in the store until they are sent.
+pub enum Tree {
+    Value(Value),
+    Map(Vec<(String, Tree)>),
+    Return(Jid, AgentId),
+    /// A job for the caller to watch; as a value, its jid.
+    Job(Jid),
+}
+
+pub struct Answer {
+    pub tree: Tree,
+    pub retcode: i32,
+    pub outputter: Option<String>,
+    /// For the operator, beside the value.
+    pub notice: Option<String>,
+}
+
+impl From<Tree> for Answer {
+    fn from(tree: Tree) -> Self {
+        Self { tree, retcode: 0, outputter: None, notice: None }
+    }
+}
+
+impl From<Value> for Answer {
+    fn from(value: Value) -> Self {
+        Tree::Value(value).into()
+    }
+}
+
+impl From<Map> for Answer {
+    fn from(map: Map) -> Self {
+        Value::from(map).into()
+    }
+}
+
+type Running = Pin<Box<dyn Future<Output = Result<Answer, String>>>>;
+
+pub struct Runner {
+    pub declaration: Declaration,
+    /// Takes its arguments, and gives the work to do.
+    pub body: fn(Rc<Master>, &mut Bound) -> Result<Running, Error>,
+}
+
+/// Declares a file's runners as `RUNNERS`, in the form of `pinch_runtime::functions!`. A body may
+/// await, and gives `Result<T, String>` for any `T` that an [`Answer`] can be made from.
+macro_rules! runners {
+    ($(
+        $(#[doc = $doc:literal])+
+        $name:literal fn $id:ident(
+            $master:ident $(, $param:ident: $type:ty $(= $default:expr)?)* $(,)?
+        ) -> $returns:ty $body:block
+    )*) => {
+        pub(super) const RUNNERS: &[$crate::runners::Runner] = &[$($crate::runners::Runner {
+            declaration: ::pinch_runtime::declaration!(
+                $name, [$($doc)+] $($param: $type $(= $default)?),*
+            ),
+            body: |master, _bound| {
+                $(let $param: $type = ::pinch_runtime::take!(_bound $(, $default)?);)*
+                let $id = async move |$master: &::std::rc::Rc<$crate::daemon::Master>| -> Result<$returns, String> { $body };
+                Ok(Box::pin(async move { $id(&master).await.map(Into::into) }))
+            },
+        }),*];
+    };
+}
+use runners;
+
+pub fn all() -> impl Iterator<Item = &'static Runner> {
+    TABLES.iter().copied().flatten()
+}
+
+pub async fn call(master: &Rc<Master>, name: &str, args: Args) -> Result<Answer, String> {
+    let Some(runner) = all().find(|runner| runner.declaration.name == name) else {
+        let hint = did_you_mean(name, all().map(|runner| runner.declaration.name));
+        return Err(format!("'{name}' is not available.{hint}"));
+    };
+    let bound = Bound::new(runner.declaration.params, args);
+    let running = bound.and_then(|mut bound| (runner.body)(master.clone(), &mut bound));
+    running.map_err(|error| format!("{error}; usage: {}", runner.declaration.signature()))?.await
+}

@@ -1,0 +1,120 @@
+//! Looks at and steers a job by its jid. These work on any job, queued and plain ones too.
+
+use std::rc::Rc;
+
+use pinch_proto::{Jid, Outcome};
+use pinch_value::{Map, Value, map};
+
+use super::jobs::{describe, find, listing, newest, state_name, succeeded};
+use super::{Answer, Tree, runners};
+use crate::daemon::Master;
+use crate::dispatch;
+use crate::jobs::{Phase, State};
+use crate::limits::LISTED_JOBS;
+use crate::store::{JobRecord, TargetRecord};
+
+fn state(job: &JobRecord) -> &'static str {
+    match job.phase {
+        Phase::Running | Phase::Paused if job.finished.is_some() => "finished",
+        phase => phase.name(),
+    }
+}
+
+fn counts(job: &JobRecord, targets: &[TargetRecord]) -> Map {
+    let count =
+        |wanted: &dyn Fn(State) -> bool| targets.iter().filter(|it| wanted(it.state)).count();
+    let outcomes =
+        Outcome::ALL.map(|outcome| (outcome.name(), count(&|it| it == State::Ended(outcome))));
+    map! {
+        "jid" => job.jid.to_string(),
+        "state" => state(job),
+        "done" => count(&|state| matches!(state, State::Ended(_))),
+        "running" => count(&|state| matches!(state, State::Sent(_))),
+        "not_started" => count(&|state| state == State::Ready),
+        "outcomes" => outcomes.into_iter().filter(|(_, count)| *count > 0).collect::<Map>(),
+    }
+}
+
+/// Answers once the change is stored.
+async fn steer(master: &Rc<Master>, jid: &str, phase: Phase) -> Result<Map, String> {
+    let parsed: Jid = jid.parse()?;
+    let steered = master.change_jobs(|jobs, now| jobs.steer(parsed, phase, now));
+    master.store_changes(None);
+    let (job, targets) = find(master, jid).await?;
+    if let Some(trouble) = master.store.trouble() {
+        return Err(format!("job {jid} is {} until the master restarts: {trouble}", phase.name()));
+    }
+    // A job that has just finished needs no more pausing or cancelling.
+    steered.or_else(|reason| {
+        job.finished.filter(|_| phase != Phase::Running).map(drop).ok_or(reason)
+    })?;
+    Ok(counts(&job, &targets))
+}
+
+runners! {
+    /// Lists the batches and rollouts in the job cache. With `active`, only unfinished ones.
+    "rollout.list" fn list(master, active: bool = false) -> Answer {
+        let wanted = |job: &JobRecord| {
+            let mut described = (!active || job.finished.is_none()).then(|| describe(job))?;
+            described.insert("State", state(job));
+            Some(described)
+        };
+        newest(master, Jid(0)..Jid(u64::MAX), true, LISTED_JOBS, wanted).await.map(listing)
+    }
+
+    /// Shows a job's state, its counts, and its targets by what has become of them.
+    "rollout.show" fn show(master, jid: String) -> Map {
+        let (job, targets) = find(master, &jid).await?;
+        let mut groups = Map::new();
+        for target in &targets {
+            let late = target.state == State::Ended(Outcome::Lost) && succeeded(target);
+            match groups.slot(if late { "lost_then_succeeded" } else { state_name(target.state) }) {
+                Value::List(ids) => ids.push(target.agent.as_str().into()),
+                empty => *empty = vec![target.agent.as_str()].into(),
+            }
+        }
+        let mut shown = counts(&job, &targets);
+        shown.extend(map! { "job" => describe(&job), "targets" => groups });
+        Ok(shown)
+    }
+
+    /// Watches a job from its start, as the command that started it did.
+    "rollout.attach" fn attach(_master, jid: String) -> Tree {
+        jid.parse().map(Tree::Job)
+    }
+
+    /// Starts no more targets until the job is resumed. Those that are running go on.
+    "rollout.pause" fn pause(master, jid: String) -> Map {
+        steer(master, &jid, Phase::Paused).await
+    }
+
+    /// Goes on with a paused job.
+    "rollout.resume" fn resume(master, jid: String) -> Map {
+        steer(master, &jid, Phase::Running).await
+    }
+
+    /// Cancels a job: targets that wait never run it, and those that run it are stopped.
+    "rollout.cancel" fn cancel(master, jid: String) -> Map {
+        steer(master, &jid, Phase::Cancelled).await
+    }
+
+    /// Runs a finished job again, under a new jid and the same rules, where it failed, timed out,
+    /// or was lost or interrupted. With `not_started`, also where it never ran.
+    "rollout.retry" fn retry(master, jid: String, not_started: bool = false) -> Tree {
+        let (job, targets) = find(master, &jid).await?;
+        if job.finished.is_none() || job.adopted {
+            return Err(format!("job {jid} is still open, or was begun by an agent"));
+        }
+        let again = targets.iter().filter(|target| !succeeded(target)).filter(|target| {
+            not_started || matches!(target.state, State::Ended(outcome) if outcome.is_failure())
+        });
+        let ids: Value = again.map(|target| target.agent.as_str()).collect();
+        if !ids.truthy() {
+            return Err(format!("job {jid} has no failed target; not_started=True takes those that never ran"));
+        }
+        let mut request = job.request();
+        request.remove("subset");
+        request.extend(map! { "tgt" => ids, "tgt_type" => "list" });
+        dispatch::prepare(master, request).await.map_err(|it| it.message)?.submit(master).map(Tree::Job)
+    }
+}

@@ -1,0 +1,18 @@
+//! All that the master must not lose: keys, jobs, returns and the mine.
+//!
+//! [`Database`] is the whole operations, in SQLite; no SQL is written outside this folder.
+//! [`Store`] runs them on a thread of their own, many to a commit.
+
+mod agents;
+mod database;
+mod jobs;
+mod listing;
+mod mine;
+mod prune;
+pub mod returns;
+mod thread;
+
+pub use agents::{AgentRecord, KeyState};
+pub use database::{DATABASE_NAME, Database, Result};
+pub use listing::{JobRecord, TargetRecord};
+pub use thread::{Receipt, Store, Write};
