@@ -56,15 +56,22 @@ states! {
         }
         if clean && clean_parent || skip_verify && skip_files_list_verify {
             return Err(Error::invalid(
-                "clean and clean_parent exclude each other, as do skip_verify and skip_files_list_verify",
+                "clean and clean_parent exclude each other, as do skip_verify and \
+                 skip_files_list_verify",
             ));
         }
         let owned = enforce_ownership_on.map(|path| normalize(&path));
         if owned.as_ref().is_some_and(|path| !path.starts_with(normalize(name))) {
-            return Err(Error::invalid(format!("enforce_ownership_on must be within {}", name.display())));
+            return Err(Error::invalid(format!(
+                "enforce_ownership_on must be within {}",
+                name.display()
+            )));
         }
         let mut record = Record::load(step, name, &source.0);
-        if let Some(path) = if_missing && path.absolute()?.exists() && !record.is_unfinished() {
+        if let Some(path) = if_missing
+            && path.absolute()?.exists()
+            && !record.is_unfinished()
+        {
             return Ok(Report::unchanged(format!("Path {} exists", path.display())));
         }
         let owner = Perms::new(user, group, step.test)?;
@@ -74,25 +81,41 @@ states! {
         let options = Options::parse(&options, format)?;
         let (shown, hash) = (source.shown(), source.checksum.as_ref().map(|it| it.hex.as_str()));
         if skip_files_list_verify && hash.is_some() && hash == record.hash() {
-            return Ok(Report::unchanged(format!("{shown} has the hash that it was extracted with")));
+            return Ok(Report::unchanged(format!(
+                "{shown} has the hash that it was extracted with"
+            )));
         }
         if step.test && !source.is_local() {
-            return Ok(Report::pending(format!("Archive {shown} would be fetched, and extracted if need be"), Map::new()));
+            let comment = format!("Archive {shown} would be fetched, and extracted if need be");
+            return Ok(Report::pending(comment, Map::new()));
         }
         let path = source.fetch()?;
         let archive = Archive { path: &path, format, options: &options };
         let survey = Survey::new(&archive, name).doing("use", &shown)?;
         if enforce_toplevel && !survey.has_one_top_folder() {
-            fail!("Archive does not have a single top-level directory; set enforce_toplevel: False to allow that");
+            fail!(
+                "Archive does not have a single top-level directory; set enforce_toplevel: \
+                 False to allow that"
+            );
         }
-        if let Some(path) = survey.obstructed.first().filter(|_| !force && !clean && !clean_parent) {
-            fail!("{} has another type than in the archive; set force: True to replace it", name.join(path).display());
+        if let Some(path) = survey.obstructed.first().filter(|_| !force && !clean && !clean_parent)
+        {
+            fail!(
+                "{} has another type than in the archive; set force: True to replace it",
+                name.join(path).display()
+            );
         }
-        let is_stale = source_hash_update && hash.zip(record.hash()).is_some_and(|(new, old)| new != old);
-        let is_needed = overwrite || is_stale || record.is_unfinished() || survey.is_incomplete || !survey.obstructed.is_empty();
+        let is_stale =
+            source_hash_update && hash.zip(record.hash()).is_some_and(|(new, old)| new != old);
+        let is_needed = overwrite
+            || is_stale
+            || record.is_unfinished()
+            || survey.is_incomplete
+            || !survey.obstructed.is_empty();
         let mut report = Report::unchanged("All files in archive are already present");
         if is_needed && step.test {
-            return Ok(Report::pending(format!("Archive {shown} would be extracted to {}", name.display()), Map::new()));
+            let comment = format!("Archive {shown} would be extracted to {}", name.display());
+            return Ok(Report::pending(comment, Map::new()));
         } else if is_needed {
             let doomed: Vec<&Path> = match (clean_parent, clean) {
                 (true, _) => vec![Path::new("")],
@@ -100,7 +123,12 @@ states! {
                 _ => survey.obstructed.iter().map(PathBuf::as_path).collect(),
             };
             let keeps_modes = extract_perms || format == Format::Tar;
-            let extraction = Extraction { folder: name, owner: &owner, keeps_modes, listed: listed(&trim_output) };
+            let extraction = Extraction {
+                folder: name,
+                owner: &owner,
+                keeps_modes,
+                listed: listed(&trim_output),
+            };
             record.begin();
             let changes = extraction.run(&archive, &doomed)?;
             report = Report::changed(format!("{shown} extracted to {}", name.display()), changes);

@@ -70,7 +70,8 @@ impl Header {
                 )
             }
         };
-        // Members belong to whoever extracts them, so only root's may be set-user-ID or set-group-ID.
+        // Members belong to whoever extracts them, so only root's may be set-user-ID or
+        // set-group-ID.
         let is_roots = number(&self.0[108..116]) == Some(0) && number(&self.0[116..124]) == Some(0);
         let allowed = if is_roots || kind == Kind::Folder { 0o7777 } else { 0o1777 };
         let mode = number(&self.0[100..108]).map(|mode| (mode & allowed) as u32);

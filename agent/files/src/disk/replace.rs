@@ -10,7 +10,7 @@ use pinch_os::durable::Replacement;
 use pinch_runtime::{Doing, Result};
 use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, llistxattr};
 use rustix::io::Errno;
-use rustix::process::{getegid, geteuid};
+use rustix::process::geteuid;
 
 /// The most that Linux allows for an attribute's value, and for a file's list of names.
 const XATTR_BYTES: usize = 64 * 1024;
@@ -40,7 +40,11 @@ impl Access {
     /// The owner of the files that this process creates.
     #[cfg(feature = "states")]
     pub fn of_process() -> Self {
-        Self { uid: Some(geteuid().as_raw()), gid: Some(getegid().as_raw()), mode: None }
+        Self {
+            uid: Some(geteuid().as_raw()),
+            gid: Some(rustix::process::getegid().as_raw()),
+            mode: None,
+        }
     }
 
     /// What a copy of a file can have: only root can give a file away.

@@ -66,7 +66,9 @@ functions! {
             return rename_only(from, to).map(Value::from);
         }
         match from.file_name().filter(|_| to.is_dir()).map(|name| to.join(name)) {
-            Some(inside) if lstat(&inside)?.is_some() => fail!("{} already exists", inside.display()),
+            Some(inside) if lstat(&inside)?.is_some() => {
+                fail!("{} already exists", inside.display())
+            }
             inside => tree::relocate(from, inside.as_deref().unwrap_or(to))?,
         }
         let comment = format!("'{}' moved to '{}'", src.display(), dst.display());
@@ -93,8 +95,8 @@ functions! {
         tree::copy_tree(&src, &dst, &Access::for_copy).map(|()| true)
     }
 
-    /// Makes `path` a symbolic link to `src`. With `force` or `atomic`, a file or link that is there
-    /// is replaced, in one step.
+    /// Makes `path` a symbolic link to `src`. With `force` or `atomic`, a file or link that is
+    /// there is replaced, in one step.
     Durable "file.symlink" fn symlink(
         _cx, src: std::path::PathBuf, path: UserPath, force: bool = false, atomic: bool = false,
     ) -> bool {

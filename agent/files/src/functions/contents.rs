@@ -35,7 +35,8 @@ functions! {
         Ok(text.finish()?)
     }
 
-    /// Replaces a file's contents with these lines. It also writes to devices and to /proc and /sys.
+    /// Replaces a file's contents with these lines. It also writes to devices and to /proc and
+    /// /sys.
     Durable "file.write" fn write(
         _cx, path: UserPath, lines: Rest, args: OneOrMany<Value> = OneOrMany::default(),
     ) -> String {
@@ -82,7 +83,8 @@ functions! {
     /// Returns whether a file exists and has this text in it.
     Volatile "file.contains" fn contains(_cx, path: UserPath, text: String) -> bool {
         let file = found(open_regular(&path)).doing("read", path.display())?;
-        file.map_or(Ok(false), |file| has_bytes(file, text.trim().as_bytes())).doing("read", path.display())
+        file.map_or(Ok(false), |file| has_bytes(file, text.trim().as_bytes()))
+            .doing("read", path.display())
     }
 
     /// Returns whether a file exists and has a line that matches a regular expression, after any

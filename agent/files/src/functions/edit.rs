@@ -36,8 +36,14 @@ functions! {
             return search(&file, &pattern, flags).map(Value::from);
         }
         let edit = Replace {
-            pattern, flags, repl, count, backslash_literal, append_if_not_found,
-            prepend_if_not_found, not_found_content,
+            pattern,
+            flags,
+            repl,
+            count,
+            backslash_literal,
+            append_if_not_found,
+            prepend_if_not_found,
+            not_found_content,
         };
         Ok(shown(edit.apply(&file, &backup.saving(dry_run))?, show_changes))
     }
@@ -53,8 +59,10 @@ functions! {
         if quiet && !path.is_file() {
             return Ok(false.into());
         }
-        let edit = LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
-        let diff = edit.apply(&TextFile::existing(&path)?, &Suffix::timestamp(backup).saving(false))?;
+        let edit =
+            LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
+        let diff =
+            edit.apply(&TextFile::existing(&path)?, &Suffix::timestamp(backup).saving(false))?;
         Ok(diff.map_or(false.into(), |diff| shown(Some(diff), show_changes)))
     }
 
@@ -69,22 +77,30 @@ functions! {
         insert_after_match: Option<String> = None,
     ) -> Value {
         let edit = Block {
-            marker_start, marker_end, content, append_newline, append_if_not_found,
-            prepend_if_not_found, insert_before_match, insert_after_match,
+            marker_start,
+            marker_end,
+            content,
+            append_newline,
+            append_if_not_found,
+            prepend_if_not_found,
+            insert_before_match,
+            insert_after_match,
         };
         Ok(shown(edit.apply(&TextFile::existing(&path)?, &backup.saving(dry_run))?, show_changes))
     }
 
     /// Comments out the lines that start with a match of `regex`. Returns the diff, or False.
     Durable "file.comment" fn comment(
-        _cx, path: UserPath, regex: String, char: String = "#".into(), backup: Suffix = ".bak".into(),
+        _cx, path: UserPath, regex: String, char: String = "#".into(),
+        backup: Suffix = ".bak".into(),
     ) -> Value {
         toggle(&path, Comment::new(&regex, char)?, true, backup)
     }
 
     /// Uncomments the lines whose text starts with a match of `regex`. Returns the diff, or False.
     Durable "file.uncomment" fn uncomment(
-        _cx, path: UserPath, regex: String, char: String = "#".into(), backup: Suffix = ".bak".into(),
+        _cx, path: UserPath, regex: String, char: String = "#".into(),
+        backup: Suffix = ".bak".into(),
     ) -> Value {
         toggle(&path, Comment::new(&regex, char)?, false, backup)
     }

@@ -34,7 +34,8 @@ functions! {
         mtime: Option<String> = None, grep: Option<String> = None, mindepth: u32 = 0,
         maxdepth: Option<u32> = None, print: String = "path".into(), delete: Option<String> = None,
     ) -> Vec<Value> {
-        let compile = |pattern: Option<String>, flags| pattern.map(|it| Pattern::new(&it, flags)).transpose();
+        let compile =
+            |pattern: Option<String>, flags| pattern.map(|it| Pattern::new(&it, flags)).transpose();
         let search = Search {
             name,
             lower_case_name: iname.map(|pattern| pattern.to_lowercase()),

@@ -75,24 +75,31 @@ functions! {
         if let Some(name) = hash_type {
             stats.insert("sum", Algorithm::named(&name)?.of_file(&path)?);
         }
-        let target = if follow_symlinks { real(&path)? } else { normalize(&std::path::absolute(&*path)?) };
+        let target =
+            if follow_symlinks { real(&path)? } else { normalize(&std::path::absolute(&*path)?) };
         stats.insert("type", kind(&metadata).0);
         stats.insert("target", target.as_path());
         Ok(stats)
     }
 
     /// Returns a path's mode, such as `0644`.
-    Volatile "file.get_mode" fn get_mode(_cx, path: UserPath, follow_symlinks: bool = true) -> Mode {
+    Volatile "file.get_mode" fn get_mode(
+        _cx, path: UserPath, follow_symlinks: bool = true,
+    ) -> Mode {
         Ok(Mode(mode_of(&stat(&path, follow_symlinks)?)))
     }
 
     /// Returns the name of a path's owner.
-    Volatile "file.get_user" fn get_user(_cx, path: UserPath, follow_symlinks: bool = true) -> Value {
+    Volatile "file.get_user" fn get_user(
+        _cx, path: UserPath, follow_symlinks: bool = true,
+    ) -> Value {
         Ok(user_name(stat(&path, follow_symlinks)?.uid()))
     }
 
     /// Returns the name of a path's group.
-    Volatile "file.get_group" fn get_group(_cx, path: UserPath, follow_symlinks: bool = true) -> Value {
+    Volatile "file.get_group" fn get_group(
+        _cx, path: UserPath, follow_symlinks: bool = true,
+    ) -> Value {
         Ok(group_name(stat(&path, follow_symlinks)?.gid()))
     }
 
@@ -127,12 +134,16 @@ functions! {
     }
 
     /// Returns a file's hash: md5, sha1, sha224, sha256, sha384 or sha512.
-    Volatile "file.get_hash" fn get_hash(_cx, path: UserPath, form: String = "sha256".into()) -> String {
+    Volatile "file.get_hash" fn get_hash(
+        _cx, path: UserPath, form: String = "sha256".into(),
+    ) -> String {
         Algorithm::named(&form)?.of_file(&path)
     }
 
     /// Another name for `file.get_hash`.
-    Volatile "file.get_sum" fn get_sum(_cx, path: UserPath, form: String = "sha256".into()) -> String {
+    Volatile "file.get_sum" fn get_sum(
+        _cx, path: UserPath, form: String = "sha256".into(),
+    ) -> String {
         Algorithm::named(&form)?.of_file(&path)
     }
 
@@ -157,7 +168,8 @@ functions! {
         }
         let (mut total, mut linked) = (0, HashSet::new());
         walk(&path, &mut |path, metadata, _| {
-            let mut is_first = || metadata.nlink() == 1 || linked.insert((metadata.dev(), metadata.ino()));
+            let mut is_first =
+                || metadata.nlink() == 1 || linked.insert((metadata.dev(), metadata.ino()));
             if metadata.is_file() && is_first() {
                 total += metadata.len();
             }

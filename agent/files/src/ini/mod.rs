@@ -100,7 +100,8 @@ states! {
                     continue;
                 }
             };
-            let remove = |key: &Value| Some((key.clone(), ini.document.remove(&section, &key.to_string())?));
+            let remove =
+                |key: &Value| Some((key.clone(), ini.document.remove(&section, &key.to_string())?));
             let removed: Map = keys.into_iter().filter_map(remove).collect();
             if !removed.is_empty() {
                 changes.insert(section, removed);

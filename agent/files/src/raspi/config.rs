@@ -151,7 +151,7 @@ impl Config {
     ) -> Result<bool> {
         if line_for(key, value).len() > LINE_CHARS {
             return Err(Error::invalid(format!(
-                "the line for {key} is longer than the {LINE_CHARS} characters that the firmware reads"
+                "the line for {key} is too long: the firmware reads {LINE_CHARS} characters"
             )));
         }
         let mut changed = false;

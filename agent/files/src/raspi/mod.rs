@@ -46,7 +46,9 @@ functions! {
         _cx, name: String, value: Value = Value::Null,
         section: OneOrMany<String> = OneOrMany::default(), path: Option<UserPath> = None,
     ) -> bool {
-        Ok(Request::new(&name, value, Goal::Absent, path)?.edit_config(&section.0, false)?.is_some())
+        Ok(Request::new(&name, value, Goal::Absent, path)?
+            .edit_config(&section.0, false)?
+            .is_some())
     }
 
     /// Returns the kernel parameters in cmdline.txt, as a list.

@@ -20,15 +20,18 @@ struct Accumulator {
 struct Accumulators(BTreeMap<PathBuf, Vec<Accumulator>>);
 
 states! {
-    /// Adds text to an accumulator of the file `filename`. It needs a `require_in` or `watch_in` for
-    /// the state that writes the file. `file.blockreplace` adds the text to its block; a template
-    /// finds it in `accumulator[name]`, a list.
-    "file.accumulated" fn accumulated(step, name: String, filename: UserPath, text: OneOrMany<Value>) {
+    /// Adds text to an accumulator of the file `filename`. It needs a `require_in` or `watch_in`
+    /// for the state that writes the file. `file.blockreplace` adds the text to its block; a
+    /// template finds it in `accumulator[name]`, a list.
+    "file.accumulated" fn accumulated(
+        step, name: String, filename: UserPath, text: OneOrMany<Value>,
+    ) {
         let readers = readers(step.low);
         if readers.is_empty() {
             fail!("Orphaned accumulator {name}: give it a require_in for the state of its file");
         }
-        let comment = format!("Accumulator {name} for file {} was charged by text", filename.display());
+        let comment =
+            format!("Accumulator {name} for file {} was charged by text", filename.display());
         step.with(|all: &mut Accumulators| {
             let of_file = all.0.entry(filename.into()).or_default();
             let at = of_file.iter().position(|it| it.name == name).unwrap_or_else(|| {

@@ -25,7 +25,8 @@ states! {
         source_hashes: Vec<String> = Vec::new(), defaults: Map = Map::new(),
         context: Map = Map::new(), ignore_whitespace: bool = true, show_changes: bool = true,
     ) {
-        let sources = Sources { source, source_hash, sources, source_hashes, template, defaults, context };
+        let sources =
+            Sources { source, source_hash, sources, source_hashes, template, defaults, context };
         let presence = if ignore_whitespace { Presence::Loosely } else { Presence::Exactly };
         let addition = Addition { at_start: false, presence, makedirs, show_changes };
         addition.apply(step, name.absolute()?, text.0, sources)
@@ -40,7 +41,8 @@ states! {
         source_hashes: Vec<String> = Vec::new(), defaults: Map = Map::new(),
         context: Map = Map::new(), header: bool = false, show_changes: bool = true,
     ) {
-        let sources = Sources { source, source_hash, sources, source_hashes, template, defaults, context };
+        let sources =
+            Sources { source, source_hash, sources, source_hashes, template, defaults, context };
         let presence = if header { Presence::AsHeader } else { Presence::Loosely };
         let addition = Addition { at_start: true, presence, makedirs, show_changes };
         addition.apply(step, name.absolute()?, text.0, sources)

@@ -63,7 +63,9 @@ states! {
         }
         if clean {
             let removed = Keep::required(step, name)?.clean(name, &excluded, step.test)?;
-            changes.extend(removed.iter().map(|path| (path, map! { "removed" => "Removed due to clean" })));
+            changes.extend(
+                removed.iter().map(|path| (path, map! { "removed" => "Removed due to clean" })),
+            );
             if !step.test && !removed.is_empty() {
                 changes.insert("removed", removed);
             }

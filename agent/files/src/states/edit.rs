@@ -28,8 +28,8 @@ states! {
     /// nothing matches, `repl` or `not_found_content` can be appended or prepended. The old file is
     /// kept under its name plus `backup`. `bufsize` is accepted; the file is always read whole.
     "file.replace" fn replace(
-        step, name: UserPath, pattern: String, repl: String, count: u32 = 0, flags: Flags = Flags(8),
-        bufsize: Value = 1.into(), append_if_not_found: bool = false,
+        step, name: UserPath, pattern: String, repl: String, count: u32 = 0,
+        flags: Flags = Flags(8), bufsize: Value = 1.into(), append_if_not_found: bool = false,
         prepend_if_not_found: bool = false, not_found_content: Option<String> = None,
         backup: Suffix = ".bak".into(), show_changes: bool = true, ignore_if_missing: bool = false,
         backslash_literal: bool = false,
@@ -40,17 +40,27 @@ states! {
             return Ok(Report::unchanged(UNCHANGED));
         }
         let edit = Replace {
-            pattern, flags, repl, count, backslash_literal, append_if_not_found,
-            prepend_if_not_found, not_found_content,
+            pattern,
+            flags,
+            repl,
+            count,
+            backslash_literal,
+            append_if_not_found,
+            prepend_if_not_found,
+            not_found_content,
         };
-        Ok(report(step, edit.apply(&TextFile::existing(name)?, &backup.saving(step.test))?, show_changes))
+        Ok(report(
+            step,
+            edit.apply(&TextFile::existing(name)?, &backup.saving(step.test))?,
+            show_changes,
+        ))
     }
 
     /// Makes sure of one line. `match`, `before` and `after` are regular expressions or plain text.
     ///
     /// `mode: ensure` and `insert` put `content` before or after the one line that matches, and
-    /// `insert` also at a `location`, start or end; given both, `ensure` sets the line between them.
-    /// `replace` and `delete` act on the first line that matches `match`, or else `content`.
+    /// `insert` also at a `location`, start or end; given both, `ensure` sets the line between
+    /// them. `replace` and `delete` act on the first line that matches `match`, or else `content`.
     "file.line" fn line(
         step, name: UserPath, content: Option<String> = None, r#match: Option<String> = None,
         mode: Option<Action> = None, location: Option<Location> = None,
@@ -60,16 +70,25 @@ states! {
     ) {
         let target = Target::new(name.absolute()?, true)?;
         if !target.exists() && !create {
-            return if quiet { Ok(Report::unchanged(UNCHANGED)) } else { fail!("File not found: {}", name.display()) };
+            if quiet {
+                return Ok(Report::unchanged(UNCHANGED));
+            }
+            fail!("File not found: {}", name.display());
         }
         let perms = Perms::new(user, group, step.test)?.with_mode(file_mode);
         let prepared = Install { perms, ..Install::default() }.run(step, &target, &Content::Any)?;
         if !target.exists() && step.test {
             return Ok(prepared);
         }
-        let edit = LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
-        let diff = edit.apply(&TextFile::existing(&name)?, &Suffix::timestamp(backup).saving(step.test))?;
-        Ok(if diff.is_none() && !prepared.changes.is_empty() { prepared } else { report(step, diff, show_changes) })
+        let edit =
+            LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
+        let diff =
+            edit.apply(&TextFile::existing(&name)?, &Suffix::timestamp(backup).saving(step.test))?;
+        Ok(if diff.is_none() && !prepared.changes.is_empty() {
+            prepared
+        } else {
+            report(step, diff, show_changes)
+        })
     }
 
     /// Makes sure of the lines between two markers: `content`, then the text of the file's
@@ -92,11 +111,18 @@ states! {
         for text in accumulated::for_block(step, name) {
             content.extend([if content.is_empty() { "" } else { "\n" }, &text]);
         }
-        let sources = Sources { source, source_hash, sources, source_hashes, template, defaults, context };
+        let sources =
+            Sources { source, source_hash, sources, source_hashes, template, defaults, context };
         content.extend(sources.texts(step, name)?);
         let edit = Block {
-            marker_start, marker_end, content, append_newline, append_if_not_found,
-            prepend_if_not_found, insert_before_match, insert_after_match,
+            marker_start,
+            marker_end,
+            content,
+            append_newline,
+            append_if_not_found,
+            prepend_if_not_found,
+            insert_before_match,
+            insert_after_match,
         };
         Ok(report(step, edit.apply(&file, &backup.saving(step.test))?, show_changes))
     }
@@ -121,7 +147,9 @@ states! {
             }
             _ => return Err(Error::invalid("give either key and value, or key_values")),
         };
-        if let Some((key, _)) = pairs.iter().find(|(key, value)| key.contains('\n') || value.trim_end().contains('\n')) {
+        if let Some((key, _)) =
+            pairs.iter().find(|(key, value)| key.contains('\n') || value.trim_end().contains('\n'))
+        {
             return Err(Error::invalid(format!("{key:?} and its value are not one line")));
         }
         let file = TextFile::open(&name)?;
@@ -131,7 +159,13 @@ states! {
             (false, false) => fail!("File not found: {}", name.display()),
         }
         let edit = KeyValues {
-            pairs, separator, uncomment, key_ignore_case, value_ignore_case, prepend_if_not_found, prune,
+            pairs,
+            separator,
+            uncomment,
+            key_ignore_case,
+            value_ignore_case,
+            prepend_if_not_found,
+            prune,
             count: count.try_into().ok(),
             append_if_not_found: append_if_not_found || !file.exists(),
         };
@@ -162,7 +196,8 @@ states! {
     /// Makes sure that the lines that start with a match of `regex` are not commented out with
     /// `char`. Fails if there is no such line, commented or not.
     "file.uncomment" fn uncomment(
-        step, name: UserPath, regex: String, char: String = "#".into(), backup: Suffix = ".bak".into(),
+        step, name: UserPath, regex: String, char: String = "#".into(),
+        backup: Suffix = ".bak".into(),
     ) {
         let (file, comment) = (TextFile::existing(name.absolute()?)?, Comment::new(&regex, char)?);
         match comment.apply(&file, false, &backup.saving(step.test))? {

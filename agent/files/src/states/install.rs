@@ -80,6 +80,12 @@ impl<'a> Target<'a> {
         self.metadata.is_some()
     }
 
+    /// The report for `create: False`.
+    pub fn not_created(&self) -> Report {
+        let name = self.name.display();
+        Report::unchanged(format!("File {name} is not present and is not set for creation"))
+    }
+
     fn has(&self, content: &Content<'_>, metadata: &Metadata) -> Result<bool> {
         let open = || File::open(&self.path).doing("read", self.path.display());
         match content {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
+use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Result, Step, fail, states};
 use pinch_value::{Map, Value, did_you_mean, traverse};
 
 use super::install::{Check, Content, Install, Target};
@@ -85,7 +85,9 @@ states! {
     ) {
         let (None | Some(Utf8)) = encoding;
         if !verify_ssl {
-            return Err(Error::invalid("verify_ssl: False is not supported; trust the server's CA"));
+            return Err(Error::invalid(
+                "verify_ssl: False is not supported; trust the server's CA",
+            ));
         }
         let name = name.absolute()?;
         let warnings = check_extra(&kwargs.0, template.is_some(), "file.managed", step)?;
@@ -103,29 +105,36 @@ states! {
         }
         let target = Target::new(name, follow_symlinks)?;
         if !create && !target.exists() {
-            let name = name.display();
-            return Ok(Report::unchanged(format!("File {name} is not present and is not set for creation")));
+            return Ok(target.not_created());
         }
         let sets_content = replace || !target.exists();
         let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
-        let source = (sets_content && !source.0.is_empty()).then(|| choose(step, source.0, &verify, &target));
+        let source = (sets_content && !source.0.is_empty())
+            .then(|| choose(step, source.0, &verify, &target));
         let source = source.transpose()?;
         let mode = mode.map_or(Ok(None), |mode| mode.resolve(source.as_ref()))?;
         let perms = Perms::new(user, group, step.test)?.with_mode(mode);
         let content = match (source, given.filter(|_| sets_content), &template) {
-            (Some(source), _, template) => from_source(step, source, template.as_ref(), &target, &perms)?,
+            (Some(source), _, template) => {
+                from_source(step, source, template.as_ref(), &target, &perms)?
+            }
             (None, Some(value), template) => {
                 let bytes = file_text(value, contents_newline)?;
                 Content::Given(match (template, str::from_utf8(&bytes)) {
-                    (Some(template), Ok(text)) => template.render(step, text, "contents", name, &perms)?,
-                    (Some(_), Err(_)) => fail!("The contents are binary data, and cannot be a template"),
+                    (Some(template), Ok(text)) => {
+                        template.render(step, text, "contents", name, &perms)?
+                    }
+                    (Some(_), Err(_)) => fail!("Binary contents cannot be a template"),
                     (None, _) => bytes,
                 })
             }
             (None, None, _) => Content::Any,
         };
         let install = Install {
-            perms, makedirs, dir_mode, new_file_diff,
+            perms,
+            makedirs,
+            dir_mode,
+            new_file_diff,
             backup: Install::wants_backup(step, &backup)?,
             hide_diff: !show_changes,
             discard_source: !keep_source,
@@ -229,7 +238,8 @@ fn only_one(given: [Option<Value>; 3], needs_source: bool) -> Result<Option<Valu
     Ok(first)
 }
 
-/// Each line of the value, or of its items, with a line end. Bytes that are not text stay as they are.
+/// Each line of the value, or of its items, with a line end. Bytes that are not text stay as they
+/// are.
 fn file_text(value: Value, final_newline: bool) -> Result<Vec<u8>> {
     let parts = match value {
         Value::Bytes(bytes) => match String::from_utf8(bytes) {

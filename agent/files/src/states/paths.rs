@@ -33,7 +33,8 @@ states! {
         }
         let perms = owner_with_group(step, user, group)?.with_mode(mode);
         let force = force || atomic && old.is_some_and(|old| !old.is_dir());
-        Link { target: &target, perms: &perms, makedirs, force, backup: backupname.as_deref() }.apply(step, name)
+        Link { target: &target, perms: &perms, makedirs, force, backup: backupname.as_deref() }
+            .apply(step, name)
     }
 
     /// Makes sure that there is no file, link or folder at a path.
@@ -78,9 +79,13 @@ states! {
     ) {
         let name = name.absolute()?;
         let (shown, old) = (name.display(), name.metadata().ok());
-        let has = |wanted: Option<f64>, time| wanted.is_none_or(|it| (it - tree::seconds(time)).abs() < 1e-3);
+        let has = |wanted: Option<f64>, time| {
+            wanted.is_none_or(|it| (it - tree::seconds(time)).abs() < 1e-3)
+        };
         if (atime.is_some() || mtime.is_some())
-            && old.as_ref().is_some_and(|old| has(atime, old.accessed()) && has(mtime, old.modified()))
+            && old
+                .as_ref()
+                .is_some_and(|old| has(atime, old.accessed()) && has(mtime, old.modified()))
         {
             return Ok(Report::unchanged(format!("File {shown} exists and has the correct times")));
         }
@@ -149,7 +154,9 @@ states! {
     ) {
         let (name, from) = (name.absolute()?, source.display());
         let Some(moved) = lstat(&source)? else {
-            return Ok(Report::unchanged(format!("Source file \"{from}\" has already been moved out of place")));
+            return Ok(Report::unchanged(format!(
+                "Source file \"{from}\" has already been moved out of place"
+            )));
         };
         let old = lstat(name)?;
         if old.is_some() && !force {

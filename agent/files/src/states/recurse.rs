@@ -48,12 +48,19 @@ states! {
         let selection = Selection {
             included: Patterns::new(include_pat.0)?,
             excluded: Patterns::new(exclude_pat.0)?,
-            maxdepth, include_empty, keep_symlinks, merge,
+            maxdepth,
+            include_empty,
+            keep_symlinks,
+            merge,
         };
         let tree = Tree::list(step, step.saltenv, &source.0, &selection)?;
         let owner = Perms::new(user, group, step.test)?;
         let mut copier = Copier {
-            step, clean, replace, follow_symlinks, file_mode,
+            step,
+            clean,
+            replace,
+            follow_symlinks,
+            file_mode,
             template: Template::new(template.as_deref(), [kwargs.0, defaults, context])?,
             folder_perms: owner.with_mode(dir_mode),
             install: Install {
@@ -80,8 +87,11 @@ states! {
             outcome.add(&file, copier.file(&file, url));
         }
         let perms = owner.with_mode(sym_mode);
-        for (path, target) in tree.links.iter().map(|(path, target)| (name.join(path), Path::new(target))) {
-            let link = Link { target, perms: &perms, makedirs: true, force: force_symlinks, backup: None };
+        for (path, target) in
+            tree.links.iter().map(|(path, target)| (name.join(path), Path::new(target)))
+        {
+            let link =
+                Link { target, perms: &perms, makedirs: true, force: force_symlinks, backup: None };
             outcome.add(&path, link.apply(step, &path).map(|report| report.changes));
         }
         if clean {

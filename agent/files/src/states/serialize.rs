@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pinch_runtime::{Doing, Error, FromArg, OneOrMany, Report, Result, states};
+use pinch_runtime::{Doing, Error, FromArg, OneOrMany, Result, states};
 use pinch_value::{Map, Value, json, merge, traverse};
 use pinch_yaml::Flow;
 
@@ -35,7 +35,7 @@ states! {
         let mut format = Format::new(serializer.or(formatter).as_deref(), encoding.is_some())?;
         for (key, value) in serializer_opts.0.into_iter().flatten() {
             format.set(&key.to_string(), value).ok_or_else(|| {
-                Error::invalid(format!("'{key}' in serializer_opts is not supported, or has a wrong value"))
+                Error::invalid(format!("serializer_opts: '{key}' is unknown or has a wrong value"))
             })?;
         }
         let mut data = match (dataset, dataset_pillar) {
@@ -47,12 +47,12 @@ states! {
         };
         let target = Target::new(name.absolute()?, true)?;
         if !create && !target.exists() {
-            let name = name.display();
-            return Ok(Report::unchanged(format!("File {name} is not present and is not set for creation")));
+            return Ok(target.not_created());
         }
         let mut is_in_file = false;
         if merge_if_exists && target.exists() {
-            let old = format.load(&TextFile::open(&name)?.text()?).doing("merge into", name.display())?;
+            let old =
+                format.load(&TextFile::open(&name)?.text()?).doing("merge into", name.display())?;
             if let (Value::Map(old), Value::Map(new)) = (&old, &mut data) {
                 let update = std::mem::replace(new, old.clone());
                 merge(new, update, false);
@@ -67,7 +67,8 @@ states! {
             check: Check { commands: check_cmd.0, folder: tmp_dir, extension: tmp_ext },
             ..Install::default()
         };
-        let content = if is_in_file { Content::Any } else { Content::Given(format.dump(&data).into()) };
+        let content =
+            if is_in_file { Content::Any } else { Content::Given(format.dump(&data).into()) };
         install.run(step, &target, &content)
     }
 }

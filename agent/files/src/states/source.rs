@@ -124,9 +124,7 @@ impl<'a> Source<'a> {
         let (kind, actual) = (wanted.algorithm.name, wanted.algorithm.of_file(&path)?);
         if actual != wanted.hex {
             let (url, wanted) = (self.shown(), &wanted.hex);
-            fail!(
-                "the {kind} checksum of {url} is {actual}, which does not match source_hash ({wanted})"
-            );
+            fail!("the {kind} checksum of {url} is {actual}, but source_hash says {wanted}");
         }
         Ok(path)
     }

@@ -18,7 +18,9 @@ functions! {
         defaults: Map = Map::new(), saltenv: String = "base".into(),
     ) -> String {
         match Template::new(Some(&template), [Map::new(), defaults, context])? {
-            Some(Template { variables }) => render::template(cx, &contents, "contents", &saltenv, variables),
+            Some(Template { variables }) => {
+                render::template(cx, &contents, "contents", &saltenv, variables)
+            }
             None => Ok(contents),
         }
     }

@@ -155,7 +155,9 @@ fn a_new_hash_extracts_again_if_asked_to() {
         let mut args =
             extract(&device, "a.tar", &tar(&[(FILE, "v/a", version), (FILE, "v/doc/b", "")]));
         let hash = Algorithm::named("sha512").unwrap().of_file(&device.path("a.tar")).unwrap();
-        args.named.extend(args![; source_hash = hash, source_hash_update = true, options = "--strip 1 --exclude=doc"].named);
+        args.named.insert("source_hash", hash);
+        args.named.insert("source_hash_update", true);
+        args.named.insert("options", "--strip 1 --exclude=doc");
         device.converge("archive.extracted", args);
         assert_eq!((device.text("out/a"), device.names_in("out").len()), (version.into(), 1));
     }
