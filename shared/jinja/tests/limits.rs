@@ -83,7 +83,7 @@ fn too_much_work_is_refused() {
     for source in [
         "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
         "{% set l = [1] %}{% for _ in range(64) %}{% do l.extend(l) %}{% endfor %}",
-        "{% set ns = namespace(l=[]) %}{% for _ in range(64) %}{% set ns.l = [ns.l, ns.l] %}{% endfor %}{{ ns.l }}",
+        "{% set ns = namespace(l=[]) %}{% for _ in range(64) %}{% set ns.l = [ns.l, ns.l] %}{% endfor %}{{ ns.l | json }}",
         "{{ [1] * 999999999999 }}",
         "{{ range(30) | permutations }}",
         "{{ '10.0.0.0/8' | network_hosts }}",
