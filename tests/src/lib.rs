@@ -1,1 +1,41 @@
 //! End-to-end tests, the simulator, the swarm and the benchmark.
+//!
+//! [`Fleet`] is a master and its agents as real processes in a temporary folder, driven only
+//! through their command lines.
+
+mod binaries;
+mod fleet;
+mod process;
+mod relay;
+mod work;
+
+use std::time::{Duration, Instant};
+
+pub use binaries::binary;
+pub use fleet::{Fleet, Plan};
+pub use process::{Process, Ran};
+pub use relay::Relay;
+pub use serde_json::{Value as Json, json};
+pub use work::Work;
+
+/// The longest that a test waits for anything. It is only ever reached by a test that fails.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits until `probe` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let (began, mut pause) = (Instant::now(), Duration::from_millis(2));
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(pause);
+        pause = Duration::from_millis(100).min(pause * 3 / 2);
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}

@@ -68,10 +68,6 @@ impl Host for PillarHost {
         self.device.opts()
     }
 
-    fn session(&self) -> Option<&pinch_jinja::Session> {
-        self.device.session()
-    }
-
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {
         self.device.python(source, path, context)
     }

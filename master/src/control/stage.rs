@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use pinch_proto::control::ToMaster;
-use pinch_roots::Digest;
+use pinch_roots::{Digest, Hasher};
 use pinch_value::{Value, map};
-use sha2::{Digest as _, Sha256};
+
 use smol::unblock;
 
 use super::Inbox;
@@ -53,7 +53,7 @@ pub(super) async fn receive(reply: &mut Reply<'_>, inbox: &Inbox) -> Result<Leas
     let lease = Lease { master: master.clone(), token };
     let create =
         move || pinch_os::durable::private_folder(&folder).and_then(|()| File::create_new(path));
-    let mut file = unblock(create).await.map(|file| (file, Sha256::new()));
+    let mut file = unblock(create).await.map(|file| (file, Hasher::default()));
     let (mut size, mut buffer, mut more) = (0_u64, Vec::new(), true);
     // After a failure the rest is still read, so that the command gets to hear of it.
     while more {
@@ -63,14 +63,15 @@ pub(super) async fn receive(reply: &mut Reply<'_>, inbox: &Inbox) -> Result<Leas
         buffer.extend(bytes);
         if buffer.len() >= 4 * READ_BYTES || !more {
             let bytes = std::mem::take(&mut buffer);
-            let append = move |(mut file, hash): (File, Sha256)| {
-                file.write_all(&bytes).map(|()| (file, hash.chain_update(bytes)))
+            let append = move |(mut file, mut hash): (File, Hasher)| {
+                hash.update(&bytes);
+                file.write_all(&bytes).map(|()| (file, hash))
             };
             file = unblock(move || file.and_then(append)).await;
         }
     }
     let (_, hash) = file.map_err(|error| format!("the master cannot hold the file: {error}"))?;
-    let sha256: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    let sha256 = hash.finish().to_string();
     let staged = map! { "token" => &lease.token, "size" => size, "sha256" => sha256 };
     reply.answer(Value::from(staged).into()).await.map(|()| lease)
 }

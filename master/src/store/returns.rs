@@ -11,7 +11,7 @@ use std::path::Path;
 
 use pinch_os::durable::{private_folder, sync_folder};
 use pinch_proto::{AgentId, Ticket};
-use sha2::{Digest, Sha256};
+use pinch_roots::Digest;
 
 pub const FOLDER_NAME: &str = "returns";
 const MAGIC: &[u8; 16] = b"pinch-return\0\0\0\x01";
@@ -20,9 +20,8 @@ pub const HEAD_BYTES: u64 = 32;
 
 /// Each attempt has a file of its own. No text of a peer's is part of the name.
 pub fn name(agent: &AgentId, ticket: Ticket, attempt: u32) -> String {
-    let digest = Sha256::digest(agent.as_str());
-    let agent: String = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{ticket}-{agent}-{attempt:x}")
+    let agent = Digest::of(agent.as_str().as_bytes()).to_string();
+    format!("{ticket}-{agent:.32}-{attempt:x}")
 }
 
 /// A length, and the CRC-32 of the return up to it.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind::{ReadOnlyFilesystem, StorageFull};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -121,10 +122,12 @@ pub fn start_logging(config: &Config) {
 
 fn take_over(config: &Config) -> Result<Option<File>, String> {
     let folder = config.path("state_dir");
-    let is_new = !folder.exists();
-    // On a read-only disk the folder cannot be made, and then there is nothing in it to guard.
-    let lock = match durable::private_folder(&folder).and_then(|()| File::open(&folder)) {
-        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => None,
+    let (is_new, lock_path) = (!folder.exists(), folder.join("daemon-lock"));
+    // A folder as the lock needs no write once it is there. If the disk cannot even take that,
+    // the daemon is more use running than not.
+    let made = [&folder, &lock_path].into_iter().try_for_each(|it| durable::private_folder(it));
+    let lock = match made.and_then(|()| File::open(&lock_path)) {
+        Err(error) if matches!(error.kind(), ReadOnlyFilesystem | StorageFull) => None,
         opened => {
             Some(opened.map_err(|error| format!("cannot use {}: {error}", folder.display()))?)
         }
