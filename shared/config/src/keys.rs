@@ -1,7 +1,7 @@
 //! Every key that pinch acts on.
 //!
 //! To add one, add a row, take its name out of `foreign.rs` if it is there, and run
-//! `UPDATE_DOCS=1 cargo test -p pinch-config` to write it into the manual.
+//! `PINCH_BLESS=1 cargo test -p pinch-config` to write it into the manual.
 
 use Kind::{Any, Flag, Int, List, Mapping, OneOf, Path, Period, Roots, Size, Text, Texts, Time};
 use Roles::{Agent, Both, Master};

@@ -1,4 +1,4 @@
-//! The manual's list of keys is the key table. `UPDATE_DOCS=1` rewrites it.
+//! The manual's list of keys is the key table. `PINCH_BLESS=1` rewrites it.
 
 use std::collections::HashSet;
 use std::fs;
@@ -31,10 +31,10 @@ fn reference() -> String {
 fn the_manual_lists_every_key() {
     let page = fs::read_to_string(PAGE).unwrap();
     let (prose, listed) = page.split_once(MARKER).unwrap();
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    if std::env::var_os("PINCH_BLESS").is_some() {
         fs::write(PAGE, format!("{prose}{MARKER}{}", reference())).unwrap();
     } else {
-        assert!(listed == reference(), "run UPDATE_DOCS=1 cargo test -p pinch-config");
+        assert!(listed == reference(), "run PINCH_BLESS=1 cargo test -p pinch-config");
     }
 }
 
