@@ -3,13 +3,13 @@
 mod repository;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use pinch_runtime::{Doing, OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_runtime::{OneOrMany, Report, Result, Step, fail, functions, states};
 use pinch_value::{Map, Value, map};
 
 use self::repository::{Access, Repository, Revision};
+use crate::tool::Tool;
 use crate::{check, machine, source};
 
 functions! {
@@ -128,7 +128,9 @@ impl Checkout<'_> {
         // The remote must answer before anything is removed.
         let revision = repository.resolve(self.rev)?;
         if occupied {
-            empty(folder).doing("empty", &target)?;
+            // As the user, who may have made the path lead elsewhere.
+            let mut find = Tool::new(self.step, "find");
+            find.user(repository.user).path(&folder.join("")).args(&["-mindepth", "1", "-delete"]).run()?;
         }
         let named = revision.branch.as_deref().or(revision.tag.as_deref());
         let mut clone = repository.outside(&["clone", "--quiet", "--origin", self.remote]);
@@ -271,12 +273,4 @@ impl Checkout<'_> {
         }
         Ok(())
     }
-}
-
-/// Puts an empty folder with the same owner in a folder's place. A link is removed, not followed.
-fn empty(folder: &Path) -> std::io::Result<()> {
-    let old = folder.symlink_metadata()?;
-    fs::remove_dir_all(folder)?;
-    fs::create_dir(folder)?;
-    std::os::unix::fs::lchown(folder, Some(old.uid()), Some(old.gid()))
 }

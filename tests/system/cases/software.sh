@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# pip and git, against wheels and a repository that are made here.
+
+build_wheel() (
+    cd "$(mktemp -d)" || exit
+    info=$1-$2.dist-info
+    mkdir "$info"
+    touch "$1.py"
+    printf 'Metadata-Version: 2.1\nName: %s\nVersion: %s\n' "$1" "$2" >"$info/METADATA"
+    printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >"$info/WHEEL"
+    printf '%s,,\n' "$1.py" "$info"/{METADATA,WHEEL,RECORD} >"$info/RECORD"
+    python3 -m zipfile --create "/var/wheels/$1-$2-py3-none-any.whl" "$1.py" "$info"
+)
+
+mkdir /var/wheels
+build_wheel my_tool 1.0
+build_wheel my_tool 2.0
+build_wheel helper 0.3
+python3 -m venv /opt/venv
+from=(bin_env=/opt/venv no_index=True find_links=/var/wheels)
+converges pip.installed name='My.Tool < 2' "${from[@]}"
+reported '==1.0": "Installed"'
+converges pip.installed name=my-tool upgrade=True "${from[@]}"
+echo helper >/srv/salt/requirements.txt
+converges pip.installed name=all requirements=salt://requirements.txt "${from[@]}"
+holds /opt/venv/bin/python -c 'import helper, my_tool'
+converges pip.removed name=my_tool bin_env=/opt/venv
+
+useradd --create-home dev
+origin=/home/dev/origin clone=/home/dev/clone
+as_dev() {
+    runuser -u dev -- git -c user.name=t -c user.email=t@example "$@"
+}
+commit() {
+    echo "$1" | runuser -u dev -- tee $origin/file >/dev/null
+    as_dev -C $origin add file
+    as_dev -C $origin commit --quiet --message "$1" "${@:2}"
+}
+as_dev init --quiet --initial-branch main $origin
+commit first
+as_dev -C $origin tag --annotate --message v1 v1
+commit second
+
+latest=(git.latest "name=file://$origin" "target=$clone" user=dev)
+converges "${latest[@]}"
+prints dev stat -c %U $clone/file
+commit third
+converges "${latest[@]}" rev=main
+prints third cat $clone/file
+echo local >$clone/file
+settled "${latest[@]}"
+commit fourth
+refuses 'uncommitted changes' "${latest[@]}"
+converges "${latest[@]}" force_reset=True
+refuses 'not a fast-forward' "${latest[@]}" rev=v1
+converges "${latest[@]}" rev=v1 force_reset=True
+prints first cat $clone/file
+converges "${latest[@]}" rev="$(as_dev -C $origin rev-parse main~1)" branch=deployed
+prints deployed as_dev -C $clone branch --show-current
+refuses 'No revision' "${latest[@]}" rev=nowhere
+
+rm -r $clone/.git
+refuses force_clone "${latest[@]}"
+converges "${latest[@]}" force_clone=True depth=1
+commit fifth
+converges "${latest[@]}" depth=1
+commit rewritten --amend
+converges "${latest[@]}" depth=1 force_reset=True
+prints rewritten cat $clone/file
+
+converges git.config_set name=user.name value='Dev Eloper' user=dev global=True
+prints 'Dev Eloper' git config --file /home/dev/.gitconfig user.name
