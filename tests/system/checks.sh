@@ -5,11 +5,11 @@
 [[ -f /etc/systemd/system/tests.service ]] || { echo "this changes the system: start it through run" >&2; exit 2; }
 
 verdict() {
-    local status=$1 what=$2
+    local status=$1 what=${2//$'\n'/ }
     if ((status == 0)); then
         echo "ok $what"
     else
-        echo "FAIL ${case##*/}: ${what//$'\n'/ }"
+        echo "FAIL ${case##*/}: $what"
         head -c 1500 /run/output | sed 's/^/    /'
         echo
     fi

@@ -29,12 +29,16 @@ functions! {
     }
 
     /// Returns whether a group's link leads to a path.
-    Volatile "alternatives.check_installed" fn check_installed(cx, name: String, path: String) -> bool {
+    Volatile "alternatives.check_installed" fn check_installed(
+        cx, name: String, path: String,
+    ) -> bool {
         Ok(Group::query(cx, &name)?.field("Value") == path)
     }
 
     /// Adds an alternative.
-    Durable "alternatives.install" fn install(cx, name: String, link: String, path: String, priority: i64) -> String {
+    Durable "alternatives.install" fn install(
+        cx, name: String, link: String, path: String, priority: i64,
+    ) -> String {
         add(cx, &name, &link, &path, priority)
     }
 
@@ -56,27 +60,40 @@ functions! {
 
 states! {
     /// Makes `path` an alternative for `link`, in the group `name`.
-    "alternatives.install" fn install(step, name: String, link: String, path: String, priority: i64) {
+    "alternatives.install" fn install(
+        step, name: String, link: String, path: String, priority: i64,
+    ) {
         let group = Group::query(step, &name)?;
         if group.priority(&path) == Some(priority) && group.field("Link") == link {
-            return Ok(Report::unchanged(format!("Alternative {path} for {name} is already registered")));
+            return Ok(Report::unchanged(format!(
+                "Alternative {path} for {name} is already registered"
+            )));
         }
         let what = format!("to path {path} with priority {priority}");
         if step.test {
-            return Ok(Report::pending(format!("Alternative will be set for {name} {what}"), Map::new()));
+            return Ok(Report::pending(
+                format!("Alternative will be set for {name} {what}"),
+                Map::new(),
+            ));
         }
         add(step, &name, &link, &path, priority)?;
-        let changes = map! { "name" => &name, "link" => link, "path" => path, "priority" => priority };
+        let changes =
+            map! { "name" => &name, "link" => link, "path" => path, "priority" => priority };
         Ok(Report::changed(format!("Alternative for {name} set {what}"), changes))
     }
 
     /// Removes an alternative.
     "alternatives.remove" fn remove(step, name: String, path: String) {
         if Group::query(step, &name)?.priority(&path).is_none() {
-            return Ok(Report::unchanged(format!("Alternative {path} for {name} is already absent")));
+            return Ok(Report::unchanged(format!(
+                "Alternative {path} for {name} is already absent"
+            )));
         }
         if step.test {
-            return Ok(Report::pending(format!("Alternative for {name} will be removed"), Map::new()));
+            return Ok(Report::pending(
+                format!("Alternative for {name} will be removed"),
+                Map::new(),
+            ));
         }
         update(step, "--remove", &name, Some(&path))?;
         Ok(Report::changed(format!("Alternative for {name} removed"), map! { "path" => path }))
@@ -101,13 +118,19 @@ states! {
             return Ok(Report::unchanged(format!("Alternative for {name} already set to {path}")));
         }
         if step.test {
-            return Ok(Report::pending(format!("Alternative for {name} will be set to path {path}"), Map::new()));
+            return Ok(Report::pending(
+                format!("Alternative for {name} will be set to path {path}"),
+                Map::new(),
+            ));
         }
         if group.priority(&path).is_none() {
             fail!("Alternative {path} for {name} doesn't exist");
         }
         update(step, "--set", &name, Some(&path))?;
-        Ok(Report::changed(format!("Alternative for {name} set to path {path}"), map! { "path" => path }))
+        Ok(Report::changed(
+            format!("Alternative for {name} set to path {path}"),
+            map! { "path" => path },
+        ))
     }
 }
 

@@ -27,7 +27,9 @@ functions! {
     }
 
     /// Sets the answers in a file of the form that `debconf-set-selections` reads.
-    Durable "debconf.set_file" fn set_file(cx, path: String, saltenv: String = "base".into()) -> bool {
+    Durable "debconf.set_file" fn set_file(
+        cx, path: String, saltenv: String = "base".into(),
+    ) -> bool {
         store(cx, &parse(&source::text(cx, &path, &saltenv)?)?).map(|()| true)
     }
 }
@@ -35,10 +37,13 @@ functions! {
 states! {
     /// Answers a package's questions: `data` is `{question: {type: TYPE, value: VALUE}}`.
     "debconf.set" fn set(step, name: String, data: Map) {
-        let answer = |(question, about): (&Value, &Value)| match (about.get("type"), about.get("value")) {
-            (Some(kind), Some(value)) => Answer::new(&name, &question.to_string(), &kind.to_string(), &spelled(value)),
-            _ => Err(Error::invalid(format!("{question} needs a 'type' and a 'value'"))),
-        };
+        let answer =
+            |(question, about): (&Value, &Value)| match (about.get("type"), about.get("value")) {
+                (Some(kind), Some(value)) => {
+                    Answer::new(&name, &question.to_string(), &kind.to_string(), &spelled(value))
+                }
+                _ => Err(Error::invalid(format!("{question} needs a 'type' and a 'value'"))),
+            };
         converge(step, data.iter().map(answer).collect::<Result<_>>()?)
     }
 
@@ -131,10 +136,7 @@ fn selections(cx: &Cx, with_empty: bool) -> Result<Map> {
         let value = value.or(defaults.str(template)).unwrap_or_default();
         for owner in machine::items(owners).iter().filter(|_| with_empty || !value.is_empty()) {
             let row = vec![name, kinds.str(template).unwrap_or_default(), value].into();
-            match packages.slot(owner) {
-                Value::List(rows) => rows.push(row),
-                slot => *slot = Value::List(vec![row]),
-            }
+            machine::append(&mut packages, owner, row);
         }
     }
     Ok(packages)

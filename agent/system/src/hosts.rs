@@ -11,9 +11,16 @@ use crate::{check, machine};
 functions! {
     /// Returns each address in the hosts file, with its names.
     Volatile "hosts.list_hosts" fn list_hosts(cx) -> Map {
-        let hosts = Hosts::read(cx)?;
-        let describe = |it: Entry| (it.address.clone(), map! { "aliases" => hosts.names_of(&it.address) });
-        Ok(hosts.entries().map(describe).collect())
+        let mut names = Map::new();
+        for entry in Hosts::read(cx)?.entries() {
+            for name in entry.names {
+                machine::append(&mut names, &entry.address, name.into());
+            }
+        }
+        Ok(names
+            .into_iter()
+            .map(|(address, names)| (address, map! { "aliases" => names }))
+            .collect())
     }
 
     /// Returns the first address of a name, or "".
@@ -50,7 +57,8 @@ functions! {
 states! {
     /// Gives a name one or more addresses. With `clean`, it loses any other.
     "host.present" fn present(
-        step, name: String, ip: OneOrMany<String>, comment: String = String::new(), clean: bool = false,
+        step, name: String, ip: OneOrMany<String>, comment: String = String::new(),
+        clean: bool = false,
     ) {
         let mut hosts = Hosts::read(step)?;
         let (mut lines, mut changes) = (Vec::new(), Map::new());
@@ -70,7 +78,9 @@ states! {
             if hosts.add(address, &name)? {
                 note("added", "Added", address, &name);
             }
-            if !comment.trim().is_empty() && hosts.comment(address, check::line("comment", comment.trim())?) {
+            if !comment.trim().is_empty()
+                && hosts.comment(address, check::line("comment", comment.trim())?)
+            {
                 note("comment_added", "Commented", address, &comment);
             }
         }
@@ -168,7 +178,8 @@ impl Hosts {
             .collect()
     }
 
-    /// Edits each entry of an address, telling `edit` which is the first. Returns whether any changed.
+    /// Edits each entry of an address, telling `edit` which is the first. Returns whether any
+    /// changed.
     fn update(&mut self, address: &str, edit: &dyn Fn(&mut Entry, bool)) -> bool {
         let (mut first, mut changed) = (true, false);
         for line in std::mem::take(&mut self.lines) {

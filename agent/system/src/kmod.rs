@@ -16,7 +16,10 @@ functions! {
             let users = machine::items(users.trim_matches('-'));
             Some(map! { "module" => module, "size" => size, "depcount" => count, "deps" => users })
         };
-        Ok(machine::read_lines(&machine::path(cx, "/proc/modules"))?.iter().filter_map(describe).collect())
+        Ok(machine::read_lines(&machine::path(cx, "/proc/modules"))?
+            .iter()
+            .filter_map(describe)
+            .collect())
     }
 
     /// Returns the names of the loaded modules, or of those that are loaded at boot.
@@ -42,7 +45,9 @@ functions! {
     }
 
     /// Unloads a module, and returns those that went with it.
-    Durable "kmod.remove" fn remove(cx, r#mod: String, persist: bool = false, comment: bool = true) -> Vec<String> {
+    Durable "kmod.remove" fn remove(
+        cx, r#mod: String, persist: bool = false, comment: bool = true,
+    ) -> Vec<String> {
         let before = loaded(cx)?;
         Goal { load: false, persist, comment }.reach(cx, &r#mod)?;
         let after = loaded(cx)?;
@@ -52,14 +57,18 @@ functions! {
 
 states! {
     /// Loads `name` or `mods`; with `persist`, at each boot too.
-    "kmod.present" fn present(step, name: String, persist: bool = false, mods: Option<Vec<String>> = None) {
-        Goal { load: true, persist, comment: false }.converge(step, mods.unwrap_or_else(|| vec![name]))
+    "kmod.present" fn present(
+        step, name: String, persist: bool = false, mods: Option<Vec<String>> = None,
+    ) {
+        Goal { load: true, persist, comment: false }
+            .converge(step, mods.unwrap_or_else(|| vec![name]))
     }
 
     /// Unloads `name` or `mods`; with `persist`, comments them out of the boot list, or without
     /// `comment` removes them from it.
     "kmod.absent" fn absent(
-        step, name: String, persist: bool = false, comment: bool = true, mods: Option<Vec<String>> = None,
+        step, name: String, persist: bool = false, comment: bool = true,
+        mods: Option<Vec<String>> = None,
     ) {
         Goal { load: false, persist, comment }.converge(step, mods.unwrap_or_else(|| vec![name]))
     }

@@ -43,6 +43,7 @@ pub const MODULES: &[Module] = &[
     States(debconf::STATES),
     Functions(git::FUNCTIONS),
     States(git::STATES),
+    States(git::config::STATES),
     Functions(hosts::FUNCTIONS),
     States(hosts::STATES),
     Functions(kmod::FUNCTIONS),

@@ -81,7 +81,8 @@ fn generate(cx: &Cx, locale: &str) -> Result<()> {
     let supported = machine::read_lines(&machine::path(cx, SUPPORTED))?;
     let Some(entry) = supported.iter().find(|it| normal(it) == normal(locale)) else {
         fail!(
-            "{locale:?} is not in {SUPPORTED}; check its spelling, and that the package locales is installed"
+            "{locale:?} is not in {SUPPORTED}; check its spelling, and that the package locales \
+             is installed"
         );
     };
     let path = machine::path(cx, TO_GENERATE);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pinch_files::text::{Save, TextFile};
 use pinch_runtime::{Cx, Doing, Result};
+use pinch_value::{Map, Value};
 
 #[derive(Default)]
 struct Root(Option<PathBuf>);
@@ -91,6 +92,14 @@ pub fn items(text: &str) -> Vec<String> {
 pub fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     sorted(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+}
+
+/// Adds to the list under a key.
+pub fn append(lists: &mut Map, key: &str, item: Value) {
+    match lists.slot(key) {
+        Value::List(list) => list.push(item),
+        slot => *slot = Value::List(vec![item]),
+    }
 }
 
 /// In order, and each once.

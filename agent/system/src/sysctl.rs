@@ -22,7 +22,9 @@ functions! {
     }
 
     /// Sets a kernel setting for good, and returns "Updated" or "Already set".
-    Durable "sysctl.persist" fn persist(cx, name: String, value: Value, config: Option<String> = None) -> &'static str {
+    Durable "sysctl.persist" fn persist(
+        cx, name: String, value: Value, config: Option<String> = None,
+    ) -> &'static str {
         let changed = converge(cx, &name, &spelled(&value)?, config, false)?;
         Ok(if changed { "Updated" } else { "Already set" })
     }
@@ -38,9 +40,17 @@ states! {
     "sysctl.present" fn present(step, name: String, value: Value, config: Option<String> = None) {
         let value = spelled(&value)?;
         Ok(match (converge(step, &name, &value, config, step.test)?, step.test) {
-            (false, _) => Report::unchanged(format!("Sysctl value {name} = {value} is already set")),
-            (true, true) => Report::pending(format!("Sysctl option {name} set to be changed to {value}"), Map::new()),
-            (true, false) => Report::changed(format!("Updated sysctl value {name} = {value}"), map! { name => value }),
+            (false, _) => {
+                Report::unchanged(format!("Sysctl value {name} = {value} is already set"))
+            }
+            (true, true) => Report::pending(
+                format!("Sysctl option {name} set to be changed to {value}"),
+                Map::new(),
+            ),
+            (true, false) => Report::changed(
+                format!("Updated sysctl value {name} = {value}"),
+                map! { name => value },
+            ),
         })
     }
 }
@@ -84,7 +94,8 @@ fn write(cx: &Cx, name: &str, value: &str) -> Result<()> {
     file.and_then(|mut it| it.write_all(format!("{value}\n").as_bytes())).doing("set", name)
 }
 
-/// The kernel comes first, so that a value it refuses is not kept. Returns whether anything differed.
+/// The kernel comes first, so that a value it refuses is not kept. Returns whether anything
+/// differed.
 fn converge(
     cx: &Cx,
     name: &str,

@@ -105,7 +105,8 @@ fn move_to(cx: &Cx, name: &str) -> Result<()> {
         || !fs::read(zone_file(cx, name)?).is_ok_and(|it| it.starts_with(b"TZif"))
     {
         fail!(
-            "there is no time zone {name} in {ZONES}; check its spelling, and that tzdata is installed"
+            "there is no time zone {name} in {ZONES}; check its spelling, and that tzdata is \
+             installed"
         );
     }
     let (link, new) = (machine::path(cx, LOCALTIME), machine::path(cx, "/etc/.pinch-localtime"));

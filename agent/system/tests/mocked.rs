@@ -36,7 +36,11 @@ impl System {
     }
 
     fn link(&self, name: &str, mock: &str) {
-        symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/mocks").join(mock), self.path(name)).unwrap();
+        symlink(
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/mocks").join(mock),
+            self.path(name),
+        )
+        .unwrap();
     }
 
     fn write(&self, name: &str, text: &str) {
@@ -48,13 +52,15 @@ impl System {
     }
 
     fn run(&self, state: &str, args: Args, test: bool) -> Report {
-        let step = Step { cx: &self.cx, id: "id", sls: "sls", saltenv: "base", test, low: &Map::new() };
+        let step =
+            Step { cx: &self.cx, id: "id", sls: "sls", saltenv: "base", test, low: &Map::new() };
         step.run_state(state, args).unwrap_or_else(|error| Report::failed(error.message))
     }
 
     /// Foresees a change, makes it, finds nothing more to do, and returns the change.
     fn converge(&self, state: &str, args: Args) -> Map {
-        let [foreseen, applied, again] = [true, false, false].map(|test| self.run(state, args.clone(), test));
+        let [foreseen, applied, again] =
+            [true, false, false].map(|test| self.run(state, args.clone(), test));
         assert_eq!(foreseen.result, None, "{foreseen:?}");
         assert!(applied.result == Some(true) && !applied.changes.is_empty(), "{applied:?}");
         assert!(again.result == Some(true) && again.changes.is_empty(), "{again:?}");
@@ -91,7 +97,10 @@ fn opkg_installs_and_removes_and_refuses_what_only_apt_can_do() {
 #[test]
 fn packages_that_are_there_cost_no_process() {
     let system = System::with(&["apt-get"]);
-    system.write("var/lib/dpkg/status", "Package: vim\nStatus: install ok installed\nVersion: 2:9.0\n");
+    system.write(
+        "var/lib/dpkg/status",
+        "Package: vim\nStatus: install ok installed\nVersion: 2:9.0\n",
+    );
     let report = system.run("pkg.installed", args!["vim"; version = ">=9"], false);
     assert_eq!(report, Report::unchanged("All specified packages are already installed"));
     assert_eq!(system.read("log"), "");
@@ -107,10 +116,12 @@ fn an_installation_that_installs_nothing_fails() {
 fn a_key_from_a_server_is_fetched_once_and_goes_with_its_repository() {
     let system = System::with(&["apt-get", "gpg"]);
     let repository = "deb https://me:hush@example.invalid/apt stable main";
-    let changes = system.converge("pkgrepo.managed", args![repository; keyid = "AB12", keyserver = "keys.invalid"]);
+    let changes = system
+        .converge("pkgrepo.managed", args![repository; keyid = "AB12", keyserver = "keys.invalid"]);
     assert!(!Value::from(changes).to_string().contains("hush"));
     assert_eq!(system.read("log").matches("--recv-keys -- AB12").count(), 1);
-    let key = fs::read_dir(system.path("etc/apt/trusted.gpg.d")).unwrap().next().unwrap().unwrap().path();
+    let key =
+        fs::read_dir(system.path("etc/apt/trusted.gpg.d")).unwrap().next().unwrap().unwrap().path();
     assert_eq!(fs::read(&key).unwrap(), [0x99, 1, 2]);
     system.converge("pkgrepo.absent", args![repository; keyid = "AB12"]);
     assert!(!key.exists() && system.read("etc/apt/sources.list").is_empty());
@@ -121,11 +132,17 @@ fn openrc_starts_stops_and_enables() {
     let system = System::with(&["rc-service", "rc-update"]);
     system.link("etc/init.d/sshd", "apt-get");
     system.converge("service.running", args!["sshd"; enable = true]);
-    assert!(system.path("started-sshd").exists() && system.path("etc/runlevels/default/sshd").is_symlink());
+    assert!(
+        system.path("started-sshd").exists()
+            && system.path("etc/runlevels/default/sshd").is_symlink()
+    );
     system.run("service.mod_watch", args!["sshd"; reload = true], false);
     assert!(system.read("log").ends_with("rc-service sshd reload\n"));
     system.converge("service.dead", args!["sshd"; enable = false]);
-    assert!(!system.path("started-sshd").exists() && !system.path("etc/runlevels/default/sshd").is_symlink());
+    assert!(
+        !system.path("started-sshd").exists()
+            && !system.path("etc/runlevels/default/sshd").is_symlink()
+    );
 }
 
 #[test]
@@ -153,7 +170,10 @@ fn a_module_that_cannot_be_loaded_is_not_kept_for_boot() {
 fn a_module_built_into_the_kernel_is_present() {
     let system = System::with(&["modprobe"]);
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    system.write(&format!("lib/modules/{release}/modules.builtin"), "kernel/drivers/spi/spi-bcm.ko\n");
+    system.write(
+        &format!("lib/modules/{release}/modules.builtin"),
+        "kernel/drivers/spi/spi-bcm.ko\n",
+    );
     let report = system.run("kmod.present", args!["spi_bcm"], false);
     assert_eq!(report, Report::unchanged("Kernel module spi_bcm is already present"));
 }
@@ -172,9 +192,15 @@ fn of_a_hosts_keys_only_the_one_with_the_fingerprint_is_trusted() {
     system.write("scanned", "# banner\nbox ssh-rsa BBBB\nbox ssh-ed25519 AAAA\n");
     let config = system.path("known_hosts");
     let with = |print: &str| args!["box"; config = config.as_path(), fingerprint = print, hash_known_hosts = false];
-    assert_eq!(system.run("ssh_known_hosts.present", with("SHA256:other"), false).result, Some(false));
+    assert_eq!(
+        system.run("ssh_known_hosts.present", with("SHA256:other"), false).result,
+        Some(false)
+    );
     assert!(!config.exists());
     // The SHA-256 of three zero bytes.
-    system.converge("ssh_known_hosts.present", with("SHA256:cJ6AyISHokEeHuTfufIqhhSS0gxHZRUMDHlKvXD4FHw"));
+    system.converge(
+        "ssh_known_hosts.present",
+        with("SHA256:cJ6AyISHokEeHuTfufIqhhSS0gxHZRUMDHlKvXD4FHw"),
+    );
     assert_eq!(system.read("known_hosts"), "box ssh-ed25519 AAAA\n");
 }

@@ -110,6 +110,7 @@ pub static KEYS: &[Key] = &[
     key("state_output_terse", Both, Any, "", "Under `state_output: filter`, the results that get one line."),
     key("state_output_exclude", Both, Any, "", "Under `state_output: filter`, the results that are not printed."),
     key("hash_type", Both, HASH, "sha256", "The hash that file functions use when none is named."),
+    key("hosts.file", Agent, Text, "/etc/hosts", "The file that the `host` states edit."),
     key("state_top", Both, Text, "top.sls", "The name of the top file."),
     key("state_top_saltenv", Both, Text, "", "Take the top file from this environment alone."),
     key("top_file_merging_strategy", Both, OneOf(&["merge", "same", "merge_all"]), "merge", "How the top files of several environments combine."),

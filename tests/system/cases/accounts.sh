@@ -32,7 +32,7 @@ refuses allow_uid_change user.present name=ann uid=4200
 converges user.present name=ann uid=4200 gid=crew allow_uid_change=True allow_gid_change=True
 converges user.present name=ann home=/home/lee persist_home=True
 holds test -f /home/lee/.bashrc
-refuses 'one line' user.present name=bob password=$'x\nroot:y'
+refuses 'one line' user.present name=bob password='"x\nroot:y"'
 refuses 'are not present' user.present name=bob groups='[nowhere]'
 refuses "start with '-'" user.present name=-o
 converges user.present name=bob system=True createhome=False password='*x'
@@ -40,6 +40,7 @@ converges user.present name=bob
 converges group.present name=video addusers='[ann, bob]'
 converges group.present name=video delusers='[ann]'
 converges group.present name=video members='[ann]'
+refuses 'no user nobody-yet' group.present name=video addusers='[nobody-yet]'
 returns '"members": ["ann"]' group.info video
 
 for name in one two; do
@@ -57,7 +58,7 @@ prints 2 sh -c "ssh-keygen -lf $keys | wc -l"
 converges ssh_auth.manage name=only user=ann ssh_keys="['$(cat /run/two.pub)']"
 converges ssh_auth.absent name="$two" user=ann
 prints '' cat $keys
-refuses 'one line' ssh_auth.present name="$one" user=ann comment=$'x\n'"ssh-ed25519 $two"
+refuses 'one line' ssh_auth.present name="$one" user=ann comment="\"x\\nssh-ed25519 $two\""
 converges ssh_auth.present name="$one" user=bob config=/etc/ssh/keys/%u
 prints $'root 755\nbob 600' stat -c '%U %a' /etc/ssh/keys /etc/ssh/keys/bob
 
@@ -88,7 +89,7 @@ converges cron.present name=hello user=ann special=@reboot
 converges cron.env_present name=MAILTO user=ann value=ops
 prints $'# caf\xe9\n0 1 * * * mine\n# Lines below here are managed by Salt, do not edit\nMAILTO=ops
 # why SALT_CRON_IDENTIFIER:stamp\n#DISABLED#5 * * * * date\n# SALT_CRON_IDENTIFIER:hello\n@reboot hello' crontab -u ann -l
-refuses 'one line' cron.present name=$'a\n* * * * * b' user=ann
+refuses 'one line' cron.present name='"a\n* * * * * b"' user=ann
 refuses 'bad minute' cron.present name=late user=ann minute=99
 converges cron.absent name=anything user=ann identifier=stamp
 converges cron.env_absent name=MAILTO user=ann

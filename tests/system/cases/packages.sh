@@ -46,7 +46,7 @@ converges pkgrepo.managed name="$repo" file=$list.list disabled=True
 converges pkgrepo.managed name="$repo" file=$list.sources
 holds grep -qx 'Signed-By: /etc/apt/keyrings/test.gpg' $list.sources
 settled pkgrepo.managed name='deb file:/var/repo ./'
-refuses 'one line' pkgrepo.managed name=$'deb file:/a ./\ndeb file:/b ./'
+refuses 'one line' pkgrepo.managed name='"deb file:/a ./\ndeb file:/b ./"'
 refuses 'not an OpenPGP' pkgrepo.managed name='deb file:/a ./' key_text=nonsense
 
 converges pkg.installed name=alpha version=1.0-1
@@ -93,8 +93,8 @@ rm $list.sources
 
 converges debconf.set name=alpha data='{alpha/on: {type: boolean, value: true}, alpha/pw: {type: password, value: hush}}'
 holds not grep -q hush /run/applied
-prints '0 true' sh -c 'echo GET alpha/on | debconf-communicate'
+prints '0 true' sh -c 'echo GET alpha/on | debconf-communicate -f noninteractive'
 returns '["alpha/on", "boolean", "true"]' debconf.show alpha
 echo 'alpha alpha/host string {{ grains.kernel }} box' >/srv/salt/answers
 converges debconf.set_file name=answers source=salt://answers template=jinja
-prints '0 Linux box' sh -c 'echo GET alpha/host | debconf-communicate'
+prints '0 Linux box' sh -c 'echo GET alpha/host | debconf-communicate -f noninteractive'

@@ -9,7 +9,7 @@ converges host.only name=10.0.0.9 hostnames='[a, b]'
 converges host.absent name=db ip=10.0.0.1
 prints '10.0.0.1        cache' getent hosts 10.0.0.1
 refuses 'Invalid IP' host.present name=db ip=10.0.0
-refuses 'white space' host.present name=$'a\n10.0.0.2 b' ip=10.0.0.1
+refuses 'white space' host.present name='"a\n10.0.0.2 b"' ip=10.0.0.1
 
 converges sysctl.present name=net.ipv4.ip_default_ttl value=77
 converges sysctl.present name=net.ipv4.ip_local_port_range value='20000 30000'

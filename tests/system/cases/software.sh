@@ -70,3 +70,5 @@ prints rewritten cat $clone/file
 
 converges git.config_set name=user.name value='Dev Eloper' user=dev global=True
 prints 'Dev Eloper' git config --file /home/dev/.gitconfig user.name
+converges git.config_set name=remote.Up.push multivar='[a, b]' user=dev repo=$clone
+converges git.config_unset name='remote\.Up\..*' all=True user=dev repo=$clone

@@ -90,7 +90,7 @@ impl Account {
     }
 
     /// The id of the primary group, if one is wanted and it exists.
-    fn primary_id(&self) -> Result<Option<u32>> {
+    pub fn primary_id(&self) -> Result<Option<u32>> {
         let Some(group) = &self.gid else { return Ok(None) };
         group.parse().map_or_else(|_| Ok(group::find(group)?.map(|it| it.gid)), |gid| Ok(Some(gid)))
     }

@@ -1,10 +1,10 @@
 //! The `group` functions and states.
 
 use pinch_os::accounts::{self, Group};
-use pinch_runtime::{Cx, Doing, Report, Result, fail, functions, states};
+use pinch_runtime::{Cx, Doing, Report, Result, Step, fail, functions, states};
 use pinch_value::{Map, map};
 
-use super::{Names, check_name, names_in, no_such, planned};
+use super::{Names, account, check_name, names_in, no_such, planned};
 use crate::machine;
 use crate::tool::Tool;
 
@@ -63,53 +63,23 @@ states! {
     ) {
         let (add, remove) = (addusers.checked()?, delusers.checked()?);
         if members.is_some() && !(add.is_empty() && remove.is_empty()) {
-            fail!(r#"Conflicting options "members" with "addusers" and/or "delusers" can not be used together."#);
+            fail!(
+                r#"Conflicting options "members" with "addusers" and/or "delusers" can not be used together."#
+            );
         }
         if add.iter().any(|user| remove.contains(user)) {
             fail!("Same user(s) can not be added and deleted simultaneously");
         }
         let existing = find(check_name(&name)?)?;
-        let had = machine::sorted(existing.as_ref().map(|it| it.members.clone()).unwrap_or_default());
+        let had =
+            machine::sorted(existing.as_ref().map(|it| it.members.clone()).unwrap_or_default());
         let mut wanted = match members {
             Some(members) => members.checked()?,
             None => machine::sorted([had.clone(), add].concat()),
         };
         wanted.retain(|user| !remove.contains(user));
-        let mut plan = Map::new();
-        let gid = gid.filter(|gid| existing.as_ref().is_none_or(|it| it.gid != *gid));
-        plan.extend(gid.map(|gid| ("gid", gid)));
-        plan.extend((wanted != had).then(|| ("members", wanted.clone())));
-        match &existing {
-            Some(_) if plan.is_empty() => {
-                return Ok(Report::unchanged(format!("Group {name} is present and up to date")));
-            }
-            Some(_) if step.test => return Ok(Report::pending(planned("group", &plan), Map::new())),
-            None if step.test => {
-                return Ok(Report::pending(format!("Group {name} set to be added"), Map::new()));
-            }
-            Some(_) if gid.is_none() => {}
-            Some(_) => drop(change(step, "groupmod", &name, gid, false, non_unique)?),
-            None => drop(change(step, "groupadd", &name, gid, system, non_unique)?),
-        }
-        let joined = match wanted != had {
-            true => gpasswd(step, "--members", &wanted.join(","), &name),
-            false => Ok(true),
-        };
-        let mut report = match existing {
-            Some(_) => {
-                let changes = map! { "Final" => "All changes applied successfully" };
-                Report::changed(planned("group", &plan), changes)
-            }
-            None => Report::changed(format!("New group {name} created"), describe(&name)?),
-        };
-        if let Err(error) = joined {
-            report.result = Some(false);
-            report.comment = format!("Some changes could not be applied: {error}");
-            if report.changes.remove("Final").is_some() {
-                report.changes.insert("Failed", map! { "members" => wanted });
-            }
-        }
-        Ok(report)
+        let how = Wanted { gid, members: wanted, system, non_unique };
+        how.converge(step, &name, existing.map(|group| (group.gid, had)))
     }
 
     /// Makes sure that a group does not exist.
@@ -122,6 +92,72 @@ states! {
         }
         change(step, "groupdel", &name, None, false, false)?;
         Ok(Report::changed(format!("Removed group {name}"), map! { name => "" }))
+    }
+}
+
+struct Wanted {
+    gid: Option<u32>,
+    members: Vec<String>,
+    system: bool,
+    non_unique: bool,
+}
+
+impl Wanted {
+    /// `found` is the group's id and members, if it exists.
+    fn converge(
+        &self,
+        step: &Step,
+        name: &str,
+        found: Option<(u32, Vec<String>)>,
+    ) -> Result<Report> {
+        let (old_gid, had) = found.unzip();
+        let had = had.unwrap_or_default();
+        // One unknown user must not keep the others out.
+        let (mut members, mut unknown) = (Vec::new(), Vec::new());
+        for user in &self.members {
+            let is_known = step.test || had.contains(user) || account::find(user)?.is_some();
+            if is_known { &mut members } else { &mut unknown }.push(user.clone());
+        }
+        let gid = self.gid.filter(|gid| old_gid != Some(*gid));
+        let mut plan = Map::new();
+        plan.extend(gid.map(|gid| ("gid", gid)));
+        plan.extend((members != had).then(|| ("members", members.clone())));
+        let mut report = match old_gid {
+            Some(_) if plan.is_empty() => {
+                Report::unchanged(format!("Group {name} is present and up to date"))
+            }
+            Some(_) if step.test => {
+                return Ok(Report::pending(planned("group", &plan), Map::new()));
+            }
+            None if step.test => {
+                return Ok(Report::pending(format!("Group {name} set to be added"), Map::new()));
+            }
+            Some(_) => Report::changed(
+                planned("group", &plan),
+                map! { "Final" => "All changes applied successfully" },
+            ),
+            None => Report::unchanged(format!("New group {name} created")),
+        };
+        if old_gid.is_none() {
+            change(step, "groupadd", name, gid, self.system, self.non_unique)?;
+        } else if gid.is_some() {
+            change(step, "groupmod", name, gid, false, self.non_unique)?;
+        }
+        if members != had {
+            gpasswd(step, "--members", &members.join(","), name)?;
+        }
+        if old_gid.is_none() {
+            report.changes = describe(name)?;
+        }
+        if !unknown.is_empty() {
+            report.result = Some(false);
+            report.comment =
+                format!("Some changes could not be applied: no user {}", unknown.join(", "));
+            if report.changes.remove("Final").is_some() {
+                report.changes = plan;
+            }
+        }
+        Ok(report)
     }
 }
 

@@ -27,7 +27,11 @@ functions! {
     /// Returns a user's password hash and its ageing; every value is "" for an unknown user.
     Volatile "shadow.info" fn info(_cx, name: String) -> Map {
         let Some(entry) = Shadow::find(&name)? else {
-            return Ok(["name", "passwd"].into_iter().chain(AGES.map(|it| it[0])).map(|key| (key, "")).collect());
+            return Ok(["name", "passwd"]
+                .into_iter()
+                .chain(AGES.map(|it| it[0]))
+                .map(|key| (key, ""))
+                .collect());
         };
         let mut info = pinch_value::map! { "name" => name, "passwd" => entry.hash };
         info.extend(AGES.iter().map(|it| it[0]).zip(entry.ages));
@@ -46,7 +50,8 @@ functions! {
 
     /// Hashes a password with SHA-512 crypt, with a random salt unless one is given.
     Volatile "shadow.gen_password" fn gen_password(
-        _cx, password: String, crypt_salt: Option<String> = None, algorithm: String = "sha512".into(),
+        _cx, password: String, crypt_salt: Option<String> = None,
+        algorithm: String = "sha512".into(),
     ) -> String {
         if algorithm != "sha512" {
             return Err(Error::invalid("the only algorithm is sha512"));

@@ -52,7 +52,9 @@ functions! {
     }
 
     /// Removes a user; with `remove`, the home too; with `force`, even if logged in.
-    Durable "user.delete" fn delete(cx, name: String, remove: bool = false, force: bool = false) -> bool {
+    Durable "user.delete" fn delete(
+        cx, name: String, remove: bool = false, force: bool = false,
+    ) -> bool {
         account::delete(cx, &name, remove, force).map(|()| true)
     }
 
@@ -83,14 +85,20 @@ functions! {
     }
 
     /// Sets a user's groups, or with `append` adds to them.
-    Durable "user.chgroups" fn chgroups(cx, name: String, groups: Names, append: bool = false) -> bool {
+    Durable "user.chgroups" fn chgroups(
+        cx, name: String, groups: Names, append: bool = false,
+    ) -> bool {
         let groups = Some(groups.checked()?);
         modify(cx, &name, Account { groups, keep_groups: append, ..Account::default() })
     }
 
     /// Changes a user's full name.
     Durable "user.chfullname" fn chfullname(cx, name: String, fullname: String) -> bool {
-        modify(cx, &name, Account { gecos: [Some(fullname), None, None, None, None], ..Account::default() })
+        modify(
+            cx,
+            &name,
+            Account { gecos: [Some(fullname), None, None, None, None], ..Account::default() },
+        )
     }
 }
 

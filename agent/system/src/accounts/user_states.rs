@@ -38,18 +38,32 @@ states! {
         let wanted = Wanted {
             name: check_name(&name)?,
             account: Account {
-                uid, gid: given(gid), groups: all_groups(step, groups, optional_groups)?,
-                keep_groups: !remove_groups, home: given(home), move_home: persist_home,
-                shell: given(shell), gecos: [fullname, roomnumber, workphone, homephone, other],
+                uid,
+                gid: given(gid),
+                groups: all_groups(step, groups, optional_groups)?,
+                keep_groups: !remove_groups,
+                home: given(home),
+                move_home: persist_home,
+                shell: given(shell),
+                gecos: [fullname, roomnumber, workphone, homephone, other],
                 non_unique: !unique,
             },
-            creation: Creation { create_home: createhome, system, usergroup, no_log_init: nologinit },
+            creation: Creation {
+                create_home: createhome,
+                system,
+                usergroup,
+                no_log_init: nologinit,
+            },
             password: Password {
-                text: given(password), is_plain: hash_password, enforce: enforce_password,
-                empty: empty_password, lock: password_lock,
+                text: given(password),
+                is_plain: hash_password,
+                enforce: enforce_password,
+                empty: empty_password,
+                lock: password_lock,
                 ages: [date, mindays, maxdays, warndays, inactdays, expire.filter(|day| *day != 0)],
             },
-            may_change: [("uid", allow_uid_change), ("gid", allow_gid_change)],
+            may_change_uid: allow_uid_change,
+            may_change_gid: allow_gid_change,
         };
         wanted.account.check()?;
         if let Some(hash) = wanted.password.text.as_ref().filter(|_| !hash_password) {
@@ -112,7 +126,8 @@ struct Wanted<'a> {
     account: Account,
     creation: Creation,
     password: Password,
-    may_change: [(&'static str, bool); 2],
+    may_change_uid: bool,
+    may_change_gid: bool,
 }
 
 impl Wanted<'_> {
@@ -138,22 +153,29 @@ impl Wanted<'_> {
         })
     }
 
-    fn update(&self, step: &Step, user: &User) -> Result<Report> {
-        let name = self.name;
-        let mut plan = self.account.plan(user)?;
-        for (id, _) in self.may_change.iter().filter(|(id, may)| !may && plan.contains(id)) {
-            let old = if *id == "uid" { user.uid } else { user.gid };
-            let new = plan.get(id).cloned().unwrap_or_default();
-            if !step.test
-                || *id == "uid"
-                || group::find(&new.to_string())?.is_some()
-                || new.to_string().parse::<u32>().is_ok()
-            {
+    /// A new id leaves the user's files with the old one, so it must be asked for.
+    fn check_ids(&self, step: &Step, user: &User, plan: &Map) -> Result<()> {
+        // In a test run, a group that is yet to come may turn out to have the same id.
+        let is_gid_open = step.test && self.account.primary_id()?.is_none();
+        let ids = [
+            ("uid", user.uid, self.may_change_uid),
+            ("gid", user.gid, self.may_change_gid || is_gid_open),
+        ];
+        for (id, old, allowed) in ids {
+            if let Some(new) = plan.get(id).filter(|_| !allowed) {
                 fail!(
-                    "Changing {id} ({old} -> {new}) not permitted, set allow_{id}_change to True to force this change."
+                    "Changing {id} ({old} -> {new}) not permitted, set allow_{id}_change to True \
+                     to force this change."
                 );
             }
         }
+        Ok(())
+    }
+
+    fn update(&self, step: &Step, user: &User) -> Result<Report> {
+        let name = self.name;
+        let mut plan = self.account.plan(user)?;
+        self.check_ids(step, user, &plan)?;
         let home = self.account.home.as_ref().map_or(user.home.as_path(), Path::new);
         // Debian gives this home to accounts that must have none.
         if self.creation.create_home

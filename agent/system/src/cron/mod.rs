@@ -28,7 +28,9 @@ functions! {
         let (mut env, mut crons, mut special) = (Vec::new(), Vec::new(), Vec::new());
         for entry in tab.managed {
             match entry {
-                Entry::Variable { name, value } => env.push(map! { "name" => name, "value" => value }),
+                Entry::Variable { name, value } => {
+                    env.push(map! { "name" => name, "value" => value })
+                }
                 Entry::Job(job) if job.schedule.len() == 1 => special.push(describe(job)),
                 Entry::Job(job) => crons.push(describe(job)),
                 Entry::Other(_) => {}
@@ -58,12 +60,16 @@ functions! {
     }
 
     /// Removes a job, and returns "removed" or "absent".
-    Durable "cron.rm_job" fn rm_job(cx, user: String, cmd: String, identifier: Option<String> = None) -> &'static str {
+    Durable "cron.rm_job" fn rm_job(
+        cx, user: String, cmd: String, identifier: Option<String> = None,
+    ) -> &'static str {
         Ok(edit(cx, &user, false, &|tab| remove(tab, &cmd, identifier.as_deref()))?.word("absent"))
     }
 
     /// Sets a variable, and returns "new", "updated" or "present".
-    Durable "cron.set_env" fn set_env(cx, user: String, name: String, value: String = String::new()) -> &'static str {
+    Durable "cron.set_env" fn set_env(
+        cx, user: String, name: String, value: String = String::new(),
+    ) -> &'static str {
         Ok(edit(cx, &user, false, &|tab| put_variable(tab, &name, Some(&value)))?.word("present"))
     }
 
@@ -83,7 +89,8 @@ states! {
         dayweek: String = "*".into(), comment: Option<String> = None, commented: bool = false,
         identifier: Value = false.into(), special: Option<String> = None,
     ) {
-        let schedule = special.map_or_else(|| vec![minute, hour, daymonth, month, dayweek], |it| vec![it]);
+        let schedule =
+            special.map_or_else(|| vec![minute, hour, daymonth, month, dayweek], |it| vec![it]);
         let identifier = identifier_for(&name, &identifier);
         let job = Job { schedule, command: name.clone(), comment, identifier, commented };
         converge(step, "Cron", name.trim(), &user, "present", &|tab| put(tab, &job))
@@ -99,14 +106,18 @@ states! {
     ) {
         let _ = (special, minute, hour, daymonth, month, dayweek, comment, commented);
         let identifier = identifier_for(&name, &identifier);
-        converge(step, "Cron", name.trim(), &user, "absent", &|tab| remove(tab, &name, identifier.as_deref()))
+        converge(step, "Cron", name.trim(), &user, "absent", &|tab| {
+            remove(tab, &name, identifier.as_deref())
+        })
     }
 
     /// Keeps a variable in a user's crontab.
     "cron.env_present" fn env_present(
         step, name: String, value: String = String::new(), user: String = "root".into(),
     ) {
-        converge(step, "Cron env", &name, &user, "present", &|tab| put_variable(tab, &name, Some(&value)))
+        converge(step, "Cron env", &name, &user, "present", &|tab| {
+            put_variable(tab, &name, Some(&value))
+        })
     }
 
     /// Removes a variable from a user's crontab.
@@ -114,7 +125,8 @@ states! {
         converge(step, "Cron env", &name, &user, "absent", &|tab| put_variable(tab, &name, None))
     }
 
-    /// Makes the file `name` a user's whole crontab. It is fetched and rendered as by `file.managed`.
+    /// Makes the file `name` a user's whole crontab. It is fetched and rendered as by
+    /// `file.managed`.
     "cron.file" fn file(
         step, name: String, source_hash: Value = Value::Null, source_hash_name: Value = Value::Null,
         user: String = "root".into(), template: Value = Value::Null, context: Value = Value::Null,
@@ -122,7 +134,9 @@ states! {
     ) {
         let old = if is_to_come(step, &user)? { String::new() } else { read(step, &user)? };
         if !replace && !old.is_empty() {
-            return Ok(Report::unchanged(format!("User {user} already has a crontab. No changes made")));
+            return Ok(Report::unchanged(format!(
+                "User {user} already has a crontab. No changes made"
+            )));
         }
         let how = map! {
             "source" => name, "source_hash" => source_hash, "source_hash_name" => source_hash_name,
@@ -131,11 +145,16 @@ states! {
         // cron wants a final newline, and would take a carriage return as part of a command.
         let new = crate::machine::join_lines(&crate::machine::lines(&source::rendered(step, how)?));
         if new == old {
-            return Ok(Report::unchanged(format!("Crontab for user {user} is in the correct state")));
+            return Ok(Report::unchanged(format!(
+                "Crontab for user {user} is in the correct state"
+            )));
         }
         let changes = map! { "diff" => pinch_files::diff::unified(&old, &new) };
         if step.test {
-            return Ok(Report::pending(format!("Crontab for user {user} is set to be updated"), changes));
+            return Ok(Report::pending(
+                format!("Crontab for user {user} is set to be updated"),
+                changes,
+            ));
         }
         write(step, &user, &new)?;
         Ok(Report::changed(format!("Crontab for user {user} was updated"), changes))

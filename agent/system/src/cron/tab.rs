@@ -162,8 +162,8 @@ mod tests {
     #[test]
     fn a_crontab_that_salt_wrote_is_understood_and_kept() {
         let text = format!(
-            "0 1 * * * mine\n{MARKER}\nMAILTO=\"\"\n# two\n# lines {IDENTIFIER}:backup\n\
-             */5 * * * * tar  c /\n# {IDENTIFIER}:up\n{DISABLED}@reboot A=1 run\n# last\n"
+            "0 1 * * * mine\n{MARKER}\nMAILTO=\"\"\n# two\n# lines {IDENTIFIER}:backup\n*/5 * * * \
+             * tar  c /\n# {IDENTIFIER}:up\n{DISABLED}@reboot A=1 run\n# last\n"
         );
         let mut tab = Tab::parse(&text);
         assert_eq!(tab.to_string(), text);

@@ -1,5 +1,6 @@
-//! The `git` states.
+//! `git.latest`, which keeps a clone at a revision.
 
+pub mod config;
 mod repository;
 
 use std::fs;
@@ -10,15 +11,25 @@ use pinch_value::{Map, Value, map};
 
 use self::repository::{Access, Repository, Revision};
 use crate::tool::Tool;
-use crate::{check, machine, source};
+use crate::{check, source};
 
 functions! {
     /// Returns the commit that `rev` names in the repository at `cwd`.
     Volatile "git.revision" fn revision(
-        cx, cwd: String, rev: String = "HEAD".into(), short: bool = false, user: Option<String> = None,
+        cx, cwd: String, rev: String = "HEAD".into(), short: bool = false,
+        user: Option<String> = None,
     ) -> String {
-        let repository = Repository { cx, folder: Path::new(&cwd), user: user.as_deref(), access: Access::default() };
-        repository.run(&["rev-parse", if short { "--short" } else { "--verify" }, check::word("rev", &rev)?])
+        let repository = Repository {
+            cx,
+            folder: Path::new(&cwd),
+            user: user.as_deref(),
+            access: Access::default(),
+        };
+        repository.run(&[
+            "rev-parse",
+            if short { "--short" } else { "--verify" },
+            check::word("rev", &rev)?,
+        ])
     }
 }
 
@@ -27,15 +38,15 @@ states! {
     ///
     /// Local work is never lost unless that is asked for: `force_reset` discards changes and
     /// commits (as `remote-changes`, only when the remote has moved), `force_checkout` changes that
-    /// block a change of `branch`, `force_fetch` tags that moved, and `force_clone` a folder that is
-    /// no repository. `identity` is one or more SSH keys.
+    /// block a change of `branch`, `force_fetch` tags that moved, and `force_clone` a folder that
+    /// is no repository. `identity` is one or more SSH keys.
     "git.latest" fn latest(
-        step, name: String, target: String, rev: String = "HEAD".into(), branch: Option<String> = None,
-        user: Option<String> = None, force_checkout: bool = false, force_clone: bool = false,
-        force_fetch: bool = false, force_reset: Value = false.into(), submodules: bool = false,
-        remote: String = "origin".into(), fetch_tags: bool = true, depth: Option<u32> = None,
-        identity: OneOrMany<String> = OneOrMany::default(), https_user: Option<String> = None,
-        https_pass: String = String::new(),
+        step, name: String, target: String, rev: String = "HEAD".into(),
+        branch: Option<String> = None, user: Option<String> = None, force_checkout: bool = false,
+        force_clone: bool = false, force_fetch: bool = false, force_reset: Value = false.into(),
+        submodules: bool = false, remote: String = "origin".into(), fetch_tags: bool = true,
+        depth: Option<u32> = None, identity: OneOrMany<String> = OneOrMany::default(),
+        https_user: Option<String> = None, https_pass: String = String::new(),
     ) {
         let key = |it: &String| Ok(source::fetch(step, it, step.saltenv)?.display().to_string());
         let identities = identity.0.iter().map(key).collect::<Result<_>>()?;
@@ -49,45 +60,18 @@ states! {
             depth: depth.map(|it| it.to_string()),
             reset_always: force_reset == true.into(),
             reset: force_reset.truthy(),
-            force_checkout, force_fetch, fetch_tags, submodules,
+            force_checkout,
+            force_fetch,
+            fetch_tags,
+            submodules,
             rev: check::word("rev", &rev)?,
             repository,
         };
-        if folder.join(".git").exists() { checkout.update() } else { checkout.clone_anew(force_clone) }
-    }
-
-    /// Sets a git option in `repo`, or with `global` for a user. `multivar` is a list of values.
-    "git.config_set" fn config_set(
-        step, name: String, value: Value = Value::Null, multivar: OneOrMany<String> = OneOrMany::default(),
-        repo: Option<String> = None, user: Option<String> = None, global: bool = false,
-    ) {
-        let wanted = match (value, multivar.0.is_empty()) {
-            (Value::Null, false) => multivar.0,
-            (Value::Bool(flag), true) => vec![flag.to_string()],
-            (value, true) if !value.is_null() => vec![value.to_string()],
-            _ => fail!("Only one of 'value' and 'multivar' is permitted, and one is needed"),
-        };
-        if repo.is_none() && !global {
-            fail!("give 'repo', or 'global: True'");
+        if folder.join(".git").exists() {
+            checkout.update()
+        } else {
+            checkout.clone_anew(force_clone)
         }
-        let folder = Path::new(repo.as_deref().unwrap_or("/"));
-        let repository = Repository { cx: step.cx, folder, user: user.as_deref(), access: Access::default() };
-        let scope = if global { "--global" } else { "--local" };
-        let config = |action| repository.git(&["config", scope, action, "--", &name]);
-        // In a test run, the user or the repository may be yet to come.
-        let old = config("--get-all").answer().or_else(|it| if step.test { Ok(None) } else { Err(it) })?;
-        let old = old.as_deref().map(machine::lines);
-        if old.as_ref() == Some(&machine::lines(wanted.join("\n").trim())) {
-            return Ok(Report::unchanged(format!("'{name}' is already set")));
-        }
-        let change = map! { "old" => old, "new" => wanted.clone() };
-        if step.test {
-            return Ok(Report::pending(format!("'{name}' would be set"), change));
-        }
-        for (at, value) in wanted.iter().enumerate() {
-            config(if at == 0 { "--replace-all" } else { "--add" }).arg(value).run()?;
-        }
-        Ok(Report::changed(format!("'{name}' was set"), map! { name => change }))
     }
 }
 
@@ -115,7 +99,8 @@ impl Checkout<'_> {
         let occupied = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
         if occupied && !force {
             fail!(
-                "Target '{target}' exists, is non-empty and is not a git repository. Set 'force_clone' to True to remove it."
+                "Target '{target}' exists, is non-empty and is not a git repository. Set \
+                 'force_clone' to True to remove it."
             );
         }
         changes.extend(occupied.then_some(("forced clone", true)));
@@ -130,7 +115,10 @@ impl Checkout<'_> {
         if occupied {
             // As the user, who may have made the path lead elsewhere.
             let mut find = Tool::new(self.step, "find");
-            find.user(repository.user).path(&folder.join("")).args(&["-mindepth", "1", "-delete"]).run()?;
+            find.user(repository.user)
+                .path(&folder.join(""))
+                .args(&["-mindepth", "1", "-delete"])
+                .run()?;
         }
         let named = revision.branch.as_deref().or(revision.tag.as_deref());
         let mut clone = repository.outside(&["clone", "--quiet", "--origin", self.remote]);
@@ -184,7 +172,8 @@ impl Checkout<'_> {
         }
         if is_dirty && moves && !self.reset && !(switch.is_some() && self.force_checkout) {
             fail!(
-                "Repository would be updated, but there are uncommitted changes. Set 'force_reset' to True to force this update and discard these changes."
+                "Repository would be updated, but there are uncommitted changes. Set \
+                 'force_reset' to True to force this update and discard these changes."
             );
         }
         if self.step.test {
@@ -245,7 +234,8 @@ impl Checkout<'_> {
         };
         if !is_forward && !self.reset {
             fail!(
-                "Repository would be updated to {commit}, but this is not a fast-forward merge. Set 'force_reset' to True to force this update."
+                "Repository would be updated to {commit}, but this is not a fast-forward merge. \
+                 Set 'force_reset' to True to force this update."
             );
         }
         if let Some(branch) = switch {

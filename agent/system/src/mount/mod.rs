@@ -15,7 +15,9 @@ use crate::{check, machine};
 functions! {
     /// Returns what is mounted, by place.
     Volatile "mount.active" fn active(cx) -> Map {
-        let describe = |it: Mount| (it.point, map! { "device" => it.device, "fstype" => it.kind, "opts" => it.options });
+        let describe = |it: Mount| {
+            (it.point, map! { "device" => it.device, "fstype" => it.kind, "opts" => it.options })
+        };
         Ok(table::active(cx)?.into_iter().map(describe).collect())
     }
 
@@ -38,10 +40,15 @@ functions! {
 
     /// Puts an entry in `fstab`, and returns "present", "new" or "change".
     Durable "mount.set_fstab" fn set_fstab(
-        _cx, name: String, device: String, fstype: String, opts: OneOrMany<String> = OneOrMany::default(),
-        dump: u32 = 0, pass_num: u32 = 0, config: PathBuf = "/etc/fstab".into(),
+        _cx, name: String, device: String, fstype: String,
+        opts: OneOrMany<String> = OneOrMany::default(), dump: u32 = 0, pass_num: u32 = 0,
+        config: PathBuf = "/etc/fstab".into(),
     ) -> &'static str {
-        table::keep(&config, &Mount { dump, pass: pass_num, ..entry(&name, device, fstype, &opts)? }, false)
+        table::keep(
+            &config,
+            &Mount { dump, pass: pass_num, ..entry(&name, device, fstype, &opts)? },
+            false,
+        )
     }
 
     /// Takes an entry out of `fstab`.
@@ -67,7 +74,9 @@ functions! {
     }
 
     /// Unmounts; with `lazy`, as soon as nothing uses the place.
-    Durable "mount.umount" fn umount(cx, name: String, user: Option<String> = None, lazy: bool = false) -> bool {
+    Durable "mount.umount" fn umount(
+        cx, name: String, user: Option<String> = None, lazy: bool = false,
+    ) -> bool {
         detach(cx, &name, user.as_deref(), lazy).map(|()| true)
     }
 }
@@ -84,7 +93,8 @@ states! {
         extra_mount_invisible_keys: Vec<String> = Vec::new(), hidden_opts: Vec<String> = Vec::new(),
     ) {
         let wanted = Mount { dump, pass: pass_num, ..entry(&name, device, fstype, &opts)? };
-        let ignored = [extra_mount_invisible_options, extra_mount_invisible_keys, hidden_opts].concat();
+        let ignored =
+            [extra_mount_invisible_options, extra_mount_invisible_keys, hidden_opts].concat();
         let mut report = match table::active_at(step, &name)? {
             Some(active) => adjust(step, &wanted, &active, &ignored, user.as_deref())?,
             None if !mount => Report::unchanged(format!("{name} not mounted")),
@@ -111,13 +121,16 @@ states! {
         persist: bool = false, user: Option<String> = None,
     ) {
         let is_meant = |active: &Mount| {
-            device.clone().is_none_or(|device| Mount { device, ..active.clone() }.is_source_of(step, active))
+            device
+                .clone()
+                .is_none_or(|device| Mount { device, ..active.clone() }.is_source_of(step, active))
         };
         let mut report = match table::active_at(step, &name)?.filter(is_meant) {
             None => Report::unchanged("Target was already unmounted"),
-            Some(_) if step.test => {
-                Report::pending(format!("Mount point {name} is mounted but should not be"), Map::new())
-            }
+            Some(_) if step.test => Report::pending(
+                format!("Mount point {name} is mounted but should not be"),
+                Map::new(),
+            ),
             Some(_) => {
                 detach(step, &name, user.as_deref(), false)?;
                 Report::changed("Target was successfully unmounted", map! { "umount" => true })
@@ -130,7 +143,9 @@ states! {
     }
 
     /// Swaps on a device or a file, and with `persist` keeps it in `fstab`.
-    "mount.swap" fn swap(step, name: String, persist: bool = true, config: PathBuf = "/etc/fstab".into()) {
+    "mount.swap" fn swap(
+        step, name: String, persist: bool = true, config: PathBuf = "/etc/fstab".into(),
+    ) {
         let wanted = entry("none", name.clone(), "swap".into(), &OneOrMany::default())?;
         let mut report = if table::is_swapping_on(step, &name)? {
             Report::unchanged(format!("Swap {name} already active"))
@@ -153,7 +168,9 @@ states! {
         opts: OneOrMany<String> = OneOrMany::default(), user: Option<String> = None,
     ) {
         if sfun != "mounted" || table::active_at(step, &name)?.is_none() {
-            return Ok(Report::unchanged(format!("{name} is not mounted, so there is nothing to remount")));
+            return Ok(Report::unchanged(format!(
+                "{name} is not mounted, so there is nothing to remount"
+            )));
         }
         if step.test {
             return Ok(Report::pending(format!("{name} would be remounted"), Map::new()));
@@ -199,7 +216,7 @@ fn mount_tool(cx: &Cx, mount: &Mount, first: Option<&str>, user: Option<&str>) -
     for option in &mount.options {
         match option.split_once('=') {
             Some(("password" | "pass", password)) if mount.device.starts_with("//") => {
-                drop(tool.env("PASSWD", password))
+                tool.env("PASSWD", password);
             }
             _ => options.push(option),
         }

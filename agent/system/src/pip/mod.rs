@@ -16,7 +16,8 @@ functions! {
     /// Returns the installed Python packages whose names start with `prefix`, and their versions.
     /// `bin_env` is a virtual environment or a `pip` program.
     Volatile "pip.list" fn list(
-        cx, prefix: String = String::new(), bin_env: Option<String> = None, user: Option<String> = None,
+        cx, prefix: String = String::new(), bin_env: Option<String> = None,
+        user: Option<String> = None,
     ) -> Map {
         let mut all = Pip { bin_env, user, ..Pip::new(cx) }.list()?;
         all.retain(|name, _| normal(&name.to_string()).starts_with(&normal(&prefix)));
@@ -24,13 +25,22 @@ functions! {
     }
 
     /// Returns the installed Python packages as requirements.
-    Volatile "pip.freeze" fn freeze(cx, bin_env: Option<String> = None, user: Option<String> = None) -> Vec<String> {
-        Ok(machine::lines(&Pip { bin_env, user, ..Pip::new(cx) }.tool("freeze").arg("--all").run()?))
+    Volatile "pip.freeze" fn freeze(
+        cx, bin_env: Option<String> = None, user: Option<String> = None,
+    ) -> Vec<String> {
+        Ok(machine::lines(
+            &Pip { bin_env, user, ..Pip::new(cx) }.tool("freeze").arg("--all").run()?,
+        ))
     }
 
     /// Returns pip's own version.
     Volatile "pip.version" fn version(cx, bin_env: Option<String> = None) -> Option<String> {
-        Ok(Pip { bin_env, ..Pip::new(cx) }.tool("--version").run()?.split(' ').nth(1).map(Into::into))
+        Ok(Pip { bin_env, ..Pip::new(cx) }
+            .tool("--version")
+            .run()?
+            .split(' ')
+            .nth(1)
+            .map(Into::into))
     }
 
     /// Installs `pkgs` or the file `requirements`, and returns pip's output.
@@ -61,15 +71,16 @@ functions! {
 
 states! {
     /// Installs the requirement `name`, or `pkgs`, or the file `requirements`, or `editable`.
-    /// `bin_env` is a virtual environment or a `pip` program. The other arguments are pip's options.
+    /// `bin_env` is a virtual environment or a `pip` program. The other arguments are pip's
+    /// options.
     "pip.installed" fn installed(
         step, name: String, pkgs: Option<Vec<Value>> = None, requirements: Option<String> = None,
         editable: Option<String> = None, bin_env: Option<String> = None,
         pip_bin: Option<String> = None, user: Option<String> = None, cwd: Option<PathBuf> = None,
         env_vars: Map = Map::new(), upgrade: bool = false, force_reinstall: bool = false,
         ignore_installed: bool = false, no_deps: bool = false, no_index: bool = false,
-        pre_releases: bool = false, no_cache_dir: bool = false,
-        index_url: Option<String> = None, extra_index_url: OneOrMany<String> = OneOrMany::default(),
+        pre_releases: bool = false, no_cache_dir: bool = false, index_url: Option<String> = None,
+        extra_index_url: OneOrMany<String> = OneOrMany::default(),
         find_links: OneOrMany<String> = OneOrMany::default(),
         trusted_host: OneOrMany<String> = OneOrMany::default(),
         no_binary: OneOrMany<String> = OneOrMany::default(), proxy: Option<String> = None,
@@ -77,13 +88,25 @@ states! {
         cache_dir: Option<String> = None, exists_action: Option<String> = None,
         log: Option<String> = None, extra_args: OneOrMany<Value> = OneOrMany::default(),
     ) {
-        let mut pip = Pip { cx: step.cx, bin_env: bin_env.or(pip_bin), user, cwd, variables: env_vars, target };
+        let mut pip = Pip {
+            cx: step.cx,
+            bin_env: bin_env.or(pip_bin),
+            user,
+            cwd,
+            variables: env_vars,
+            target,
+        };
         for (option, values) in [
-            ("INDEX_URL", index_url.as_slice()), ("EXTRA_INDEX_URL", &extra_index_url.0),
-            ("FIND_LINKS", &find_links.0), ("TRUSTED_HOST", &trusted_host.0),
-            ("NO_BINARY", &[no_binary.0.join(",")]), ("PROXY", proxy.as_slice()),
-            ("TIMEOUT", timeout.as_slice()), ("CERT", cert.as_slice()),
-            ("CACHE_DIR", cache_dir.as_slice()), ("EXISTS_ACTION", exists_action.as_slice()),
+            ("INDEX_URL", index_url.as_slice()),
+            ("EXTRA_INDEX_URL", &extra_index_url.0),
+            ("FIND_LINKS", &find_links.0),
+            ("TRUSTED_HOST", &trusted_host.0),
+            ("NO_BINARY", &[no_binary.0.join(",")]),
+            ("PROXY", proxy.as_slice()),
+            ("TIMEOUT", timeout.as_slice()),
+            ("CERT", cert.as_slice()),
+            ("CACHE_DIR", cache_dir.as_slice()),
+            ("EXISTS_ACTION", exists_action.as_slice()),
             ("LOG", log.as_slice()),
         ] {
             pip.set(option, values);
@@ -96,11 +119,22 @@ states! {
         tool.option("--editable", editable.as_deref()).strings(&flatten(&extra_args.0));
         let has_file = requirements.is_some();
         let wanted = match pkgs {
-            Some(pkgs) => parse(&pkgs.iter().map(|it| flatten(std::slice::from_ref(it)).concat()).collect::<Vec<_>>())?,
+            Some(pkgs) => parse(
+                &pkgs
+                    .iter()
+                    .map(|it| flatten(std::slice::from_ref(it)).concat())
+                    .collect::<Vec<_>>(),
+            )?,
             None if has_file || editable.is_some() => Vec::new(),
             None => parse(&[name])?,
         };
-        let plan = Plan { wanted, file: requirements, editable: editable.is_some(), upgrade, force_reinstall };
+        let plan = Plan {
+            wanted,
+            file: requirements,
+            editable: editable.is_some(),
+            upgrade,
+            force_reinstall,
+        };
         pip.converge(step, tool, &plan)
     }
 
@@ -117,7 +151,11 @@ states! {
         if step.test {
             return Ok(Report::pending(format!("Package {name} is set to be removed"), Map::new()));
         }
-        pip.tool("uninstall").arg("--yes").strings(&flatten(&extra_args.0)).args(&["--", &unwanted.name]).run()?;
+        pip.tool("uninstall")
+            .arg("--yes")
+            .strings(&flatten(&extra_args.0))
+            .args(&["--", &unwanted.name])
+            .run()?;
         if is_met(&unwanted, &pip.list()?) {
             fail!("Could not remove package: pip leaves alone what it did not install");
         }

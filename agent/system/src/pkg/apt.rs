@@ -18,9 +18,10 @@ pub fn get(cx: &Cx, options: &[String], command: &str, operands: &[String]) -> R
     tool.env("DEBIAN_FRONTEND", "noninteractive")
         .env("APT_LISTBUGS_FRONTEND", "none")
         .env("APT_LISTCHANGES_FRONTEND", "none")
-        .args(&["-q", "-y", LITERAL_NAMES, "-oDPkg::Options::=--force-confdef"]);
+        .args(&["-q", "-y", LITERAL_NAMES]);
     if !options.iter().any(|it| it.ends_with("confnew")) {
-        tool.env("UCF_FORCE_CONFFOLD", "1").arg("-oDPkg::Options::=--force-confold");
+        tool.env("UCF_FORCE_CONFFOLD", "1");
+        tool.args(&["-oDPkg::Options::=--force-confdef", "-oDPkg::Options::=--force-confold"]);
     }
     tool.strings(options).arg(command).arg("--").strings(operands);
     when_unlocked(APT_LOCK_WAIT, APT_LOCK_PAUSE, &|| tool.run())
@@ -162,7 +163,8 @@ mod tests {
     #[test]
     fn policy_gives_the_candidate_and_every_version() {
         let text = "a:\n  Installed: 1\n  Candidate: 1:2\n  Version table:\n     1:2 500\n        \
-                    500 file:/r ./ Packages\n *** 1 100\n       1001 /status\nb:\n  Candidate: (none)\n";
+                    500 file:/r ./ Packages\n *** 1 100\n       1001 /status\nb:\n  Candidate: \
+                    (none)\n";
         let versions = vec!["1:2".into(), "1".into()];
         let a = Offer { name: "a".into(), candidate: "1:2".into(), versions };
         assert_eq!(parse_policy(text), [a, Offer { name: "b".into(), ..Offer::default() }]);

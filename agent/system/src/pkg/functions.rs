@@ -63,7 +63,8 @@ functions! {
         let indexes = Packages::new(cx)?.refresh(cache_valid_time)?;
         // A flat or unsigned repository lacks some optional indexes without being unreachable.
         let site = |index: &Value| index.to_string().split(' ').take(2).collect::<String>();
-        let reached = |index| indexes.iter().any(|(it, got)| site(it) == site(index) && *got != false.into());
+        let reached =
+            |index| indexes.iter().any(|(it, got)| site(it) == site(index) && *got != false.into());
         match indexes.keys().find(|index| failhard && !reached(index)) {
             Some(index) => Err(Error::failed(format_args!("cannot fetch the index {index}"))),
             None => Ok(indexes),
@@ -79,7 +80,8 @@ functions! {
         let packages = Packages::apt(cx, "pkg.latest_version")?;
         let names = checked(&names)?;
         packages.refresh_if(refresh, cache_valid_time)?;
-        let (newer, database) = (packages.newer(&names, fromrepo.as_deref())?, packages.database()?);
+        let (newer, database) =
+            (packages.newer(&names, fromrepo.as_deref())?, packages.database()?);
         let version = |name| newer.str(database.normal(name)).unwrap_or_default();
         Ok(one_or_map(names.iter().map(|name| (name.as_str(), version(name))).collect()))
     }
@@ -130,12 +132,16 @@ functions! {
     }
 
     /// Removes `name` or `pkgs`, and returns what changed.
-    Durable "pkg.remove" fn remove(cx, name: String = String::new(), pkgs: Option<Value> = None) -> Map {
+    Durable "pkg.remove" fn remove(
+        cx, name: String = String::new(), pkgs: Option<Value> = None,
+    ) -> Map {
         uninstall(cx, &name, pkgs, false)
     }
 
     /// Removes `name` or `pkgs` with their configuration files, and returns what changed.
-    Durable "pkg.purge" fn purge(cx, name: String = String::new(), pkgs: Option<Value> = None) -> Map {
+    Durable "pkg.purge" fn purge(
+        cx, name: String = String::new(), pkgs: Option<Value> = None,
+    ) -> Map {
         uninstall(cx, &name, pkgs, true)
     }
 
@@ -155,7 +161,9 @@ functions! {
     }
 
     /// Removes the packages that nothing needs any more, or with `list_only` names them.
-    Durable "pkg.autoremove" fn autoremove(cx, list_only: bool = false, purge: bool = false) -> Value {
+    Durable "pkg.autoremove" fn autoremove(
+        cx, list_only: bool = false, purge: bool = false,
+    ) -> Value {
         let packages = Packages::apt(cx, "pkg.autoremove")?;
         if list_only {
             return Ok(apt::simulate(cx, Vec::new(), "autoremove")?.1.into());
@@ -165,12 +173,16 @@ functions! {
     }
 
     /// Keeps `name` or `pkgs` from being upgraded or removed.
-    Durable "pkg.hold" fn hold(cx, name: String = String::new(), pkgs: Option<Value> = None) -> Map {
+    Durable "pkg.hold" fn hold(
+        cx, name: String = String::new(), pkgs: Option<Value> = None,
+    ) -> Map {
         mark(cx, &name, pkgs, true)
     }
 
     /// Releases held packages.
-    Durable "pkg.unhold" fn unhold(cx, name: String = String::new(), pkgs: Option<Value> = None) -> Map {
+    Durable "pkg.unhold" fn unhold(
+        cx, name: String = String::new(), pkgs: Option<Value> = None,
+    ) -> Map {
         mark(cx, &name, pkgs, false)
     }
 }

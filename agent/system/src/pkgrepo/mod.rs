@@ -22,10 +22,7 @@ functions! {
     Volatile "pkg.list_repos" fn list_repos(cx) -> Map {
         let mut repositories = Map::new();
         for (file, entry) in Sources::read(cx, None)?.singles() {
-            match repositories.slot(&entry.axes[1][0]) {
-                Value::List(list) => list.push(entry.describe(file).into()),
-                slot => *slot = vec![entry.describe(file)].into(),
-            }
+            machine::append(&mut repositories, &entry.axes[1][0], entry.describe(file).into());
         }
         Ok(repositories)
     }
@@ -33,7 +30,10 @@ functions! {
     /// Returns the source that a `deb` line names, or an empty map.
     Volatile "pkg.get_repo" fn get_repo(cx, repo: String) -> Map {
         let sources = Sources::read(cx, None)?;
-        Ok(sources.find(&Entry::named(&repo)?, None).map(|(file, it)| it.describe(file)).unwrap_or_default())
+        Ok(sources
+            .find(&Entry::named(&repo)?, None)
+            .map(|(file, it)| it.describe(file))
+            .unwrap_or_default())
     }
 
     /// Adds or changes the source that a `deb` line names, and returns it.
@@ -108,7 +108,9 @@ states! {
     }
 
     /// Removes an apt source, and with `keyid` the key that `pkgrepo.managed` fetched for it.
-    "pkgrepo.absent" fn absent(step, name: String, keyid: OneOrMany<String> = OneOrMany::default()) {
+    "pkgrepo.absent" fn absent(
+        step, name: String, keyid: OneOrMany<String> = OneOrMany::default(),
+    ) {
         let packages = Packages::apt(step, "pkgrepo")?;
         let mut sources = Sources::read(step, None)?;
         sources.remove(&Entry::named(&name)?);
@@ -118,7 +120,10 @@ states! {
             return Ok(Report::unchanged(format!("Package repo {name} is absent")));
         }
         if step.test {
-            return Ok(Report::pending(format!("Package repo '{name}' will be removed."), Map::new()));
+            return Ok(Report::pending(
+                format!("Package repo '{name}' will be removed."),
+                Map::new(),
+            ));
         }
         sources.save(step)?;
         packages.repositories_changed(false)?;

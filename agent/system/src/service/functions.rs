@@ -89,7 +89,9 @@ functions! {
     }
 
     /// Reloads a service, or restarts one that cannot reload.
-    Durable "service.force_reload" fn force_reload(cx, name: String, no_block: bool = true) -> bool {
+    Durable "service.force_reload" fn force_reload(
+        cx, name: String, no_block: bool = true,
+    ) -> bool {
         control(cx, &name, Action::ForceReload, no_block)
     }
 

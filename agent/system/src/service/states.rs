@@ -27,7 +27,9 @@ states! {
         // These are for the watch handler.
         let _ = (reload, full_restart, force);
         let mut unmasked = Map::new();
-        for runtime in [false, true].into_iter().filter(|it| if *it { unmask_runtime } else { unmask }) {
+        for runtime in
+            [false, true].into_iter().filter(|it| if *it { unmask_runtime } else { unmask })
+        {
             unmasked.extend(set_masked(step, &name, false, runtime)?.changes);
         }
         let service = Service::find(step, &name, sig.as_deref())?;
@@ -125,7 +127,8 @@ impl<'a> Service<'a> {
         Ok(Self { step, init, name, sig, status })
     }
 
-    /// The report for a service that does not exist, which in a test run an earlier state may bring.
+    /// The report for a service that does not exist, which in a test run an earlier state may
+    /// bring.
     fn missing(&self, done: &str, result: bool) -> Report {
         let name = self.name;
         if !self.step.test {

@@ -2,12 +2,12 @@
 
 use pinch_os::accounts;
 use pinch_runtime::process::user_named;
-use pinch_runtime::{Cx, OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_runtime::{Cx, OneOrMany, Report, Result, fail, functions, states};
 use pinch_value::{Map, map};
 
 use super::key::{Key, kind_named, split_options};
 use super::user_file::UserFile;
-use crate::{machine, source};
+use crate::{check, source};
 
 functions! {
     /// Returns a user's authorized keys, each with its type, comment, options and fingerprint.
@@ -23,7 +23,8 @@ functions! {
             };
             (key.blob, about)
         };
-        Ok(Keys::open(&user, &config)?.all().into_iter().map(describe).collect())
+        let lines = open(&user, &config)?.read()?;
+        Ok(lines.iter().filter_map(|line| Key::parse(line)).map(describe).collect())
     }
 
     /// Authorizes a key, and returns "new", "replace" or "no change".
@@ -32,9 +33,7 @@ functions! {
         options: OneOrMany<String> = OneOrMany::default(),
         config: String = ".ssh/authorized_keys".into(),
     ) -> &'static str {
-        let mut keys = Keys::open(&user, &config)?;
-        let done = keys.set(&Given { enc, comment, options }.key(&key)?)?;
-        keys.save()?;
+        let done = add(&user, &config, &[Given { enc, comment, options }.key(&key)?], false)?;
         Ok(done.map_or("no change", |done| if done == NEW { "new" } else { "replace" }))
     }
 
@@ -42,9 +41,7 @@ functions! {
     Durable "ssh.rm_auth_key" fn rm_auth_key(
         _cx, user: String, key: String, config: String = ".ssh/authorized_keys".into(),
     ) -> &'static str {
-        let mut keys = Keys::open(&user, &config)?;
-        let removed = keys.remove(&Given::default().key(&key)?.blob);
-        keys.save()?;
+        let removed = remove(&user, &config, &[Given::default().key(&key)?], false)?;
         Ok(if removed { "Key removed" } else { "Key not present" })
     }
 }
@@ -57,26 +54,23 @@ states! {
         step, name: String, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
         options: OneOrMany<String> = OneOrMany::default(),
-        config: String = ".ssh/authorized_keys".into(), fingerprint_hash_type: Option<String> = None,
+        config: String = ".ssh/authorized_keys".into(),
+        fingerprint_hash_type: Option<String> = None,
     ) {
         let _ = fingerprint_hash_type;
         let wanted = Given { enc, comment, options }.keys(step, &name, &source, step.saltenv)?;
         let name = if source.is_empty() { &wanted[0].blob } else { &name };
-        let mut done = (step.test && accounts::user_by_name(&user)?.is_none()).then_some(NEW);
-        if done.is_none() {
-            let mut keys = Keys::open(&user, &config)?;
-            for key in &wanted {
-                done = done.or(keys.set(key)?);
-            }
-            keys.save_unless(step)?;
-        }
+        let done = add(&user, &config, &wanted, step.test)?;
         let key = format!("The authorized host key {name}");
         let Some(done) = done else {
             return Ok(Report::unchanged(format!("{key} is already present for user {user}")));
         };
         let verb = if done == NEW { "added" } else { "updated" };
         if step.test {
-            return Ok(Report::pending(format!("Key {name} for user {user} is set to be {verb}"), Map::new()));
+            return Ok(Report::pending(
+                format!("Key {name} for user {user} is set to be {verb}"),
+                Map::new(),
+            ));
         }
         Ok(Report::changed(format!("{key} for user {user} was {verb}"), map! { name => done }))
     }
@@ -87,22 +81,19 @@ states! {
         step, name: String, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
         options: OneOrMany<String> = OneOrMany::default(),
-        config: String = ".ssh/authorized_keys".into(), fingerprint_hash_type: Option<String> = None,
+        config: String = ".ssh/authorized_keys".into(),
+        fingerprint_hash_type: Option<String> = None,
     ) {
         let _ = fingerprint_hash_type;
         let unwanted = Given { enc, comment, options }.keys(step, &name, &source, step.saltenv)?;
         let name = if source.is_empty() { &unwanted[0].blob } else { &name };
-        let mut removed = false;
-        if accounts::user_by_name(&user)?.is_some() {
-            let mut keys = Keys::open(&user, &config)?;
-            for key in &unwanted {
-                removed |= keys.remove(&key.blob);
-            }
-            keys.save_unless(step)?;
-        }
+        let removed = remove(&user, &config, &unwanted, step.test)?;
         Ok(match (removed, step.test) {
             (false, _) => Report::unchanged("Key not present"),
-            (true, true) => Report::pending(format!("Key {name} for user {user} is set for removal"), Map::new()),
+            (true, true) => Report::pending(
+                format!("Key {name} for user {user} is set for removal"),
+                Map::new(),
+            ),
             (true, false) => Report::changed("Key removed", map! { name => "Removed" }),
         })
     }
@@ -119,18 +110,7 @@ states! {
         if !source.is_empty() {
             wanted.extend(given.keys(step, &name, &source, step.saltenv)?);
         }
-        if step.test && accounts::user_by_name(&user)?.is_none() {
-            return Ok(Report::pending(format!("Keys for user {user} are set to be added"), Map::new()));
-        }
-        let (mut keys, mut changes) = (Keys::open(&user, &config)?, Map::new());
-        for old in keys.all().iter().filter(|old| !wanted.iter().any(|it| it.blob == old.blob)) {
-            keys.remove(&old.blob);
-            changes.insert(&old.blob, "Removed");
-        }
-        for key in &wanted {
-            changes.extend(keys.set(key)?.map(|done| (&key.blob, done)));
-        }
-        keys.save_unless(step)?;
+        let changes = Edit { wanted: &wanted, drops: &|_| true }.apply(&user, &config, step.test)?;
         let (result, verb) = match (changes.is_empty(), step.test) {
             (true, _) => (Some(true), "are already present"),
             (false, true) => (None, "are set to be updated"),
@@ -156,7 +136,7 @@ impl Given {
     }
 
     fn key(&self, text: &str) -> Result<Key> {
-        let text = crate::check::line("an ssh key", text.trim())?;
+        let text = check::line("an ssh key", text.trim())?;
         let mut key = Key::parse(text).unwrap_or_else(|| {
             let (blob, comment) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
             Key { blob: blob.into(), comment: comment.trim().into(), ..Key::default() }
@@ -195,54 +175,65 @@ impl Given {
     }
 }
 
-/// One `authorized_keys` file. Lines that are not touched stay as they are.
-struct Keys {
-    file: UserFile,
-    lines: Vec<String>,
-    changed: bool,
+fn open(user: &str, config: &str) -> Result<UserFile> {
+    Ok(UserFile::new(user_named(user)?, config))
 }
 
-impl Keys {
-    fn open(user: &str, config: &str) -> Result<Self> {
-        let file = UserFile::new(user_named(user)?, config);
-        Ok(Self { lines: file.read()?, file, changed: false })
-    }
+/// One change to an `authorized_keys` file. Lines that it does not touch stay as they are.
+struct Edit<'a> {
+    wanted: &'a [Key],
+    /// Of the keys that are not wanted, those to remove.
+    drops: &'a dyn Fn(&Key) -> bool,
+}
 
-    fn all(&self) -> Vec<Key> {
-        self.lines.iter().filter_map(|line| Key::parse(line)).collect()
-    }
-
-    /// Returns "New" or "Updated", unless the key was there just so.
-    fn set(&mut self, key: &Key) -> Result<Option<&'static str>> {
-        key.check()?;
-        let found: Vec<_> = self.lines.iter().filter_map(|line| holding(line, &key.blob)).collect();
-        if !found.is_empty() && found.iter().all(|it| it == key) {
-            return Ok(None);
+impl Edit<'_> {
+    /// Returns "New", "Updated" or "Removed" for each key that changes.
+    fn apply(&self, user: &str, config: &str, dry_run: bool) -> Result<Map> {
+        let mut wanted = Map::new();
+        for key in self.wanted {
+            key.check()?;
+            wanted.insert(&key.blob, key.to_string());
         }
-        self.replace(&key.blob, Some(key.to_string()));
-        Ok(Some(if found.is_empty() { NEW } else { "Updated" }))
-    }
-
-    fn remove(&mut self, blob: &str) -> bool {
-        self.replace(blob, None)
-    }
-
-    fn replace(&mut self, blob: &str, line: Option<String>) -> bool {
-        let changed = machine::set_line(&mut self.lines, &|it| holding(it, blob).is_some(), line);
-        self.changed |= changed;
-        changed
-    }
-
-    fn save(&self) -> Result<()> {
-        if self.changed { self.file.write(&self.lines, 0o600) } else { Ok(()) }
-    }
-
-    fn save_unless(&self, step: &Step) -> Result<()> {
-        if step.test { Ok(()) } else { self.save() }
+        // In a test run the user may be yet to come, and one who is gone has no keys.
+        if (dry_run || wanted.is_empty()) && accounts::user_by_name(user)?.is_none() {
+            return Ok(wanted.keys().map(|blob| (blob, NEW)).collect());
+        }
+        let file = open(user, config)?;
+        let (mut lines, mut seen, mut changes) = (Vec::new(), Map::new(), Map::new());
+        for line in file.read()? {
+            let Some(old) = Key::parse(&line) else {
+                lines.push(line);
+                continue;
+            };
+            let is_first = seen.insert(&old.blob, ()).is_none();
+            match wanted.str(&old.blob) {
+                Some(new) if new != old.to_string() => {
+                    lines.extend(is_first.then(|| new.into()));
+                    changes.insert(old.blob, "Updated");
+                }
+                None if (self.drops)(&old) => drop(changes.insert(old.blob, "Removed")),
+                _ => lines.push(line),
+            }
+        }
+        for (blob, line) in wanted.iter().filter(|(blob, _)| seen.get_key(blob).is_none()) {
+            lines.push(line.to_string());
+            changes.insert(blob, NEW);
+        }
+        if !changes.is_empty() && !dry_run {
+            file.write(&lines, 0o600)?;
+        }
+        Ok(changes)
     }
 }
 
-/// The key on a line, if it is this one.
-fn holding(line: &str, blob: &str) -> Option<Key> {
-    line.contains(blob).then(|| Key::parse(line)).flatten().filter(|key| key.blob == blob)
+/// Returns "New" or "Updated", unless every key was there just so.
+fn add(user: &str, config: &str, wanted: &[Key], dry_run: bool) -> Result<Option<String>> {
+    let changes = Edit { wanted, drops: &|_| false }.apply(user, config, dry_run)?;
+    Ok(changes.values().next().map(ToString::to_string))
+}
+
+fn remove(user: &str, config: &str, unwanted: &[Key], dry_run: bool) -> Result<bool> {
+    let blobs: Map = unwanted.iter().map(|key| (&key.blob, ())).collect();
+    let edit = Edit { wanted: &[], drops: &|key| blobs.contains(&key.blob) };
+    Ok(!edit.apply(user, config, dry_run)?.is_empty())
 }

@@ -65,26 +65,41 @@ states! {
         }
         if step.test {
             let verb = if old.is_empty() { "added to" } else { "updated in" };
-            return Ok(Report::pending(format!("Key for {name} is set to be {verb} {path}"), Map::new()));
+            return Ok(Report::pending(
+                format!("Key for {name} is set to be {verb} {path}"),
+                Map::new(),
+            ));
         }
-        let mut new = given.clone().map_or_else(|| host.scan(step, kind, timeout), |it| Ok(vec![it]))?;
+        let mut new =
+            given.clone().map_or_else(|| host.scan(step, kind, timeout), |it| Ok(vec![it]))?;
         new.retain(will_do);
         if new.is_empty() {
-            fail!("Remote host public keys found but none of their fingerprints match the one you have provided");
+            fail!(
+                "Remote host public keys found but none of their fingerprints match the one you \
+                 have provided"
+            );
         }
         host.remove(&mut lines, &|old| new.iter().any(|key| key.kind == old.kind));
         for key in &new {
-            let label = if hash_known_hosts { host.hashed(&source::random::<20>()?)? } else { host.label.clone() };
+            let label = if hash_known_hosts {
+                host.hashed(&source::random::<20>()?)?
+            } else {
+                host.label.clone()
+            };
             lines.push(format!("{label} {} {}", key.kind, key.blob));
         }
         file.write(&lines, 0o644)?;
         let [old, new] = [old, new].map(|keys| host.describe(&keys, &fingerprint_hash_type));
-        Ok(Report::changed(format!("{name}'s key saved to {path}"), map! { "old" => old, "new" => new }))
+        Ok(Report::changed(
+            format!("{name}'s key saved to {path}"),
+            map! { "old" => old, "new" => new },
+        ))
     }
 
     /// Makes a user, or with none the system, forget a host.
     "ssh_known_hosts.absent" fn absent(
-        step, name: String, user: Option<String> = None, config: Option<String> = None, port: u32 = 22,
+        step, name: String, user: Option<String> = None, config: Option<String> = None,
+        port: u32 = 22,
     ) {
         let host = Host::new(&name, port)?;
         if is_missing(user.as_deref())? {
@@ -97,7 +112,10 @@ states! {
             return Ok(Report::unchanged("Host is already absent"));
         }
         if step.test {
-            return Ok(Report::pending(format!("Key for {name} is set to be removed from {path}"), Map::new()));
+            return Ok(Report::pending(
+                format!("Key for {name} is set to be removed from {path}"),
+                Map::new(),
+            ));
         }
         host.remove(&mut lines, &|_| true);
         file.write(&lines, 0o644)?;
