@@ -53,7 +53,10 @@ states! {
         context: Value = Value::Null, defaults: Value = Value::Null,
     ) {
         let _ = name;
-        let how = map! { "source" => source, "template" => template, "context" => context, "defaults" => defaults };
+        let how = map! {
+            "source" => source, "template" => template, "context" => context,
+            "defaults" => defaults,
+        };
         converge(step, parse(&source::rendered(step, how)?)?)
     }
 }

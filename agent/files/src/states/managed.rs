@@ -81,8 +81,11 @@ states! {
         contents_delimiter: Option<String> = None, encoding: Option<Utf8> = None,
         allow_empty: bool = true, follow_symlinks: bool = true,
         check_cmd: OneOrMany<String> = OneOrMany::default(), skip_verify: bool = false,
-        verify_ssl: bool = true, new_file_diff: bool = false, kwargs: Extra,
+        verify_ssl: bool = true, new_file_diff: bool = false, show_diff: bool = true,
+        kwargs: Extra,
     ) {
+        // Its old name, with which formulas still hide private keys.
+        let show_changes = show_changes && show_diff;
         let (None | Some(Utf8)) = encoding;
         if !verify_ssl {
             return Err(Error::invalid(

@@ -63,9 +63,7 @@ states! {
     ) {
         let (add, remove) = (addusers.checked()?, delusers.checked()?);
         if members.is_some() && !(add.is_empty() && remove.is_empty()) {
-            fail!(
-                r#"Conflicting options "members" with "addusers" and/or "delusers" can not be used together."#
-            );
+            fail!("'members' can not be used together with 'addusers' or 'delusers'");
         }
         if add.iter().any(|user| remove.contains(user)) {
             fail!("Same user(s) can not be added and deleted simultaneously");

@@ -191,7 +191,8 @@ mod tests {
     #[test]
     fn a_hash_is_the_one_that_crypt_gives() {
         // From `openssl passwd -6 -salt saltsalt secret`.
-        let known = "$6$saltsalt$TVLlQcbpFVof5W3Yz4DTP6gRstiNuHwwTt6GLc1E5n0U0aDehy0S5knV8wiOQSpT0Y77vwPZN.Pq.H91p5hVO1";
+        let known = "$6$saltsalt$TVLlQcbpFVof5W3Yz4DTP6gRstiNuHwwTt6GLc1E5n0\
+                     U0aDehy0S5knV8wiOQSpT0Y77vwPZN.Pq.H91p5hVO1";
         assert_eq!(hash("secret", Some("saltsalt")).unwrap(), known);
         assert!(verify("secret", known).unwrap() && !verify("Secret", known).unwrap());
     }

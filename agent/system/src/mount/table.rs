@@ -89,10 +89,12 @@ impl Mount {
             .map(|it| format!("/sys/block/{it}/loop/backing_file"));
         let number =
             |path: &Path, of: fn(&fs::Metadata) -> u64| fs::metadata(path).ok().map(|it| of(&it));
+        let backing = loop_file.and_then(|it| fs::read_to_string(it).ok()).unwrap_or_default();
+        // The kernel may call the device `/dev/root`, but its number is the same.
+        let mounted = number(Path::new(&active.point), MetadataExt::dev);
         wanted == real_device(cx, &active.device)
-            || loop_file.and_then(|it| fs::read_to_string(it).ok()).is_some_and(|it| Path::new(it.trim_end()) == wanted)
-            // The kernel may call it `/dev/root`.
-            || number(&wanted, MetadataExt::rdev) == number(Path::new(&active.point), MetadataExt::dev)
+            || wanted == Path::new(backing.trim_end())
+            || number(&wanted, MetadataExt::rdev) == mounted
     }
 
     /// The wanted options that are not in force. Only those that the kernel always shows, and

@@ -169,7 +169,8 @@ impl Entry {
         let [kind, address, suite] = self.axes.each_ref().map(|axis| Value::from(axis.first()));
         map! {
             "file" => file, "type" => kind, "uri" => address, "dist" => suite,
-            "comps" => self.components.clone(), "disabled" => !self.enabled, "enabled" => self.enabled,
+            "comps" => self.components.clone(), "disabled" => !self.enabled,
+            "enabled" => self.enabled,
             "architectures" => items(self.options.str("arch").unwrap_or_default()),
             "signedby" => self.options.str("signed-by").unwrap_or_default(),
             "line" => self.to_line().trim_end(),
