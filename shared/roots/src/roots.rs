@@ -124,14 +124,13 @@ impl Roots {
         self.environments.iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// The real paths of those folders of an environment that exist.
+    /// An environment's folders as configured, with globs expanded.
     pub(crate) fn folders(&self, saltenv: &str) -> Vec<PathBuf> {
         let named = |wanted| self.environments.iter().find(|(name, _)| name == wanted);
         let Some((_, patterns)) = named(saltenv).or_else(|| named(ANY_ENVIRONMENT)) else {
             return Vec::new();
         };
-        let folders = patterns.iter().flat_map(|pattern| expand(pattern));
-        folders.filter_map(|folder| folder.canonicalize().ok()).collect()
+        patterns.iter().flat_map(|pattern| expand(pattern)).collect()
     }
 
     /// Version control's own folder is never served: it is large, and may hold credentials.
@@ -140,7 +139,8 @@ impl Roots {
             || self.ignored.iter().any(|pattern| glob(pattern, path))
     }
 
-    /// Whether a link that ends at the real path `end` may be read through.
+    /// Whether a link that ends at the real path `end` may be read through, given the real paths of
+    /// its environment's folders.
     pub(crate) fn may_follow(&self, end: &Path, folders: &[PathBuf]) -> bool {
         match self.links {
             Links::Ignored | Links::Listed => false,
@@ -149,7 +149,7 @@ impl Roots {
         }
     }
 
-    /// The real path of a regular file.
+    /// The path of a regular file.
     pub fn find(&self, saltenv: &str, path: &str) -> Option<PathBuf> {
         self.find_among(&self.folders(saltenv), path)
     }
@@ -160,9 +160,12 @@ impl Roots {
         if itself_and_parents.any(|path| !path.is_empty() && self.ignores(path)) {
             return None;
         }
+        let depth = path.split('/').count();
         folders.iter().map(|folder| folder.join(&path)).filter(|it| it.is_file()).find_map(|file| {
-            let real = file.canonicalize().ok()?;
-            (real == file || self.may_follow(&real, folders)).then_some(real)
+            if !file.ancestors().take(depth).any(Path::is_symlink) {
+                return Some(file);
+            }
+            file.canonicalize().ok().filter(|end| self.may_follow(end, &real_paths(folders)))
         })
     }
 
@@ -170,6 +173,11 @@ impl Roots {
     pub fn info(&self, file: &Path) -> io::Result<Info> {
         self.hashes.info(file, &fs::metadata(file)?)
     }
+}
+
+/// Of those that exist.
+pub(crate) fn real_paths(folders: &[PathBuf]) -> Vec<PathBuf> {
+    folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect()
 }
 
 /// The paths that a glob names, in order.

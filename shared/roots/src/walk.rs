@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use crate::limits::{ENTRIES, FOLDER_DEPTH};
-use crate::roots::Links;
+use crate::roots::{Links, real_paths};
 use crate::{Entry, Info, Listing, Manifest, Roots};
 
 struct Walk<'a> {
@@ -45,7 +45,7 @@ impl Roots {
         hashing: bool,
         room: usize,
     ) -> Result<BTreeMap<String, Entry>, String> {
-        let folders = &self.folders(saltenv);
+        let folders = &real_paths(&self.folders(saltenv));
         let (open, entries) = (Vec::new(), BTreeMap::new());
         let mut walk = Walk { roots: self, folders, prefix, hashing, open, room, entries };
         folders.iter().try_for_each(|folder| walk.folder(folder, ""))?;
