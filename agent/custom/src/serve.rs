@@ -44,13 +44,12 @@ impl<'a> Caller<'a> {
         } else if let Some(text) = question.str("from_yaml") {
             pinch_yaml::load(text).map_err(Error::invalid)?
         } else if let Some(value) = question.get("to_yaml") {
-            let mut style = pinch_yaml::Style::default();
-            style.flow = match question.get("flow").and_then(Value::as_bool) {
+            let flow = match question.get("flow").and_then(Value::as_bool) {
                 Some(true) => pinch_yaml::Flow::Always,
                 Some(false) => pinch_yaml::Flow::Never,
                 None => pinch_yaml::Flow::Leaves,
             };
-            pinch_yaml::dump(value, &style).into()
+            pinch_yaml::dump(value, &pinch_yaml::Style { flow, ..Default::default() }).into()
         } else {
             return Err(Error::invalid("a message has return, error, call, has, get or log"));
         };

@@ -6,6 +6,7 @@ use pinch_runtime::{Cx, Rest, Result, fail, functions};
 use pinch_value::{Map, Value, map, traverse};
 
 use crate::grains::filter_by;
+use crate::test::python_type;
 
 const MASK: &str = "**********";
 
@@ -110,7 +111,7 @@ functions! {
     ) -> Value {
         let all = Arc::unwrap_or_clone(chosen(cx, saltenv, pillarenv)?);
         let mut picked = if keys.0.is_empty() { all } else { pick(&all, keys, &"".into(), ":") }.into();
-        replace_scalars(&mut picked, |scalar| Some(python_type(scalar)));
+        replace_scalars(&mut picked, |scalar| Some(format!("<{}>", python_type(scalar))));
         Ok(picked)
     }
 
@@ -154,7 +155,7 @@ fn shown(cx: &Cx, mut value: Value, unmask: Option<bool>) -> Value {
     if !unmask.unwrap_or(cx.is_nested()) {
         // What went wrong is no secret, and the operator needs it.
         let errors = value.get("_errors").cloned();
-        replace_scalars(&mut value, |scalar| scalar.truthy().then_some(MASK));
+        replace_scalars(&mut value, |scalar| scalar.truthy().then(|| MASK.into()));
         if let Some((pillar, errors)) = value.as_map_mut().zip(errors) {
             pillar.insert("_errors", errors);
         }
@@ -162,7 +163,7 @@ fn shown(cx: &Cx, mut value: Value, unmask: Option<bool>) -> Value {
     value
 }
 
-fn replace_scalars(value: &mut Value, by: fn(&Value) -> Option<&'static str>) {
+fn replace_scalars(value: &mut Value, by: fn(&Value) -> Option<String>) {
     match value {
         Value::List(items) => items.iter_mut().for_each(|item| replace_scalars(item, by)),
         Value::Map(map) => map.iter_mut().for_each(|(_, item)| replace_scalars(item, by)),
@@ -171,16 +172,5 @@ fn replace_scalars(value: &mut Value, by: fn(&Value) -> Option<&'static str>) {
                 *scalar = text.into();
             }
         }
-    }
-}
-
-fn python_type(scalar: &Value) -> &'static str {
-    match scalar {
-        Value::Null => "<NoneType>",
-        Value::Bool(_) => "<bool>",
-        Value::Int(_) => "<int>",
-        Value::Float(_) => "<float>",
-        Value::Bytes(_) => "<bytes>",
-        _ => "<str>",
     }
 }

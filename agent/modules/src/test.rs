@@ -61,8 +61,8 @@ functions! {
 
     /// Returns the types of its arguments, by Python's names.
     Instant "test.arg_type" fn arg_type(_cx, args: Rest, kwargs: Extra) -> Map {
-        let named: Map = kwargs.0.iter().map(|(name, value)| (name, python_type(value))).collect();
-        Ok(map! { "args" => args.0.iter().map(python_type).collect::<Value>(), "kwargs" => named })
+        let named: Map = kwargs.0.iter().map(|(name, value)| (name, class(value))).collect();
+        Ok(map! { "args" => args.0.iter().map(class).collect::<Value>(), "kwargs" => named })
     }
 
     /// Returns its arguments as Python would print them.
@@ -102,8 +102,12 @@ functions! {
     }
 }
 
-fn python_type(value: &Value) -> String {
-    let name = match value {
+fn class(value: &Value) -> String {
+    format!("<class '{}'>", python_type(value))
+}
+
+pub(crate) fn python_type(value: &Value) -> &'static str {
+    match value {
         Value::Null => "NoneType",
         Value::Bool(_) => "bool",
         Value::Int(_) => "int",
@@ -112,6 +116,5 @@ fn python_type(value: &Value) -> String {
         Value::Bytes(_) => "bytes",
         Value::List(_) => "list",
         Value::Map(_) => "dict",
-    };
-    format!("<class '{name}'>")
+    }
 }

@@ -1,7 +1,7 @@
 //! The spawner, against children that behave as real ones do.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -137,4 +137,25 @@ fn only_a_detached_child_leaves_the_session() {
     let detached = pid(&detached.to_string());
     assert_eq!(getsid(Some(detached)), Ok(detached));
     kill_process(detached, Signal::KILL).unwrap();
+}
+
+/// Runs a copy of this test as the parent that is interrupted.
+#[test]
+fn ctrl_c_reaches_a_child_in_a_group_of_its_own() {
+    const NAME: &str = "ctrl_c_reaches_a_child_in_a_group_of_its_own";
+    if std::env::var_os("INTERRUPTED_FIFO").is_some() {
+        let line = r#"exec > "$INTERRUPTED_FIFO"; trap 'echo caught; exit' INT
+            read -r _; echo $PPID; while :; do sleep 1; done"#;
+        // The input comes only once the parent is ready to pass the signal on.
+        shell(line).stdin("\n").timeout(Duration::from_secs(60)).output().unwrap();
+        return;
+    }
+    let (_folder, path) = fifo();
+    let mut parent = Command::new(&cx(), std::env::current_exe().unwrap());
+    let running = parent.args(["--exact", NAME]).env("INTERRUPTED_FIFO", &path).start().unwrap();
+    let mut lines = io::BufReader::new(fs::File::open(&path).unwrap()).lines().map(Result::unwrap);
+    kill_process(pid(&lines.next().unwrap()), Signal::INT).unwrap();
+    assert_eq!(lines.next().as_deref(), Some("caught"));
+    let exit = parent.finish(running, &mut io::sink(), &mut io::sink()).unwrap();
+    assert_eq!(exit.code, -Signal::INT.as_raw());
 }
