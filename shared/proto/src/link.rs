@@ -332,10 +332,10 @@ impl Link {
     /// Decrypts the next whole frame into `plain` and gives its length, which is never zero.
     fn open_frame(&mut self, wire: &mut &[u8], plain: &mut Frame) -> Result<Option<usize>, Fault> {
         let gathered;
-        let frame = match frame_size(wire)? {
-            Some(size) if self.partial.is_empty() && size <= wire.len() => {
-                wire.split_off(..size).unwrap_or_default()
-            }
+        // In the middle of a frame, the first bytes of `wire` are no length.
+        let next_size = if self.partial.is_empty() { frame_size(wire)? } else { None };
+        let frame = match next_size {
+            Some(size) if size <= wire.len() => wire.split_off(..size).unwrap_or_default(),
             _ => loop {
                 let size = frame_size(&self.partial)?;
                 let missing = size.unwrap_or(2) - self.partial.len();
