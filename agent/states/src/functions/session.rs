@@ -106,17 +106,20 @@ impl<'a> Session<'a> {
     }
 
     fn open(cx: &'a Cx, options: &'a Options, lock: Option<Lock>) -> Result<Self, Refusal> {
+        let is_outermost = cx.with(|open: &mut Open| open.opts.is_none());
+        if is_outermost {
+            // First, since it brings the master's settings into the config that `opts` copies.
+            cx.files().begin_state_run()?;
+        }
         let outer = cx.with(|open: &mut Open| {
             let is_locked = open.is_locked || lock.is_some();
             std::mem::replace(open, Open { opts: Some(options.as_opts(cx)), is_locked })
         });
-        let is_outermost = outer.opts.is_none();
         let mut session = Self { cx, options, outer, outer_pillar: None, _lock: lock };
-        if is_outermost {
-            cx.files().begin_state_run()?;
-        } else if options.pillar.is_none() && options.pillarenv.is_none() {
-            return Ok(session);
-        } else {
+        if !is_outermost {
+            if options.pillar.is_none() && options.pillarenv.is_none() {
+                return Ok(session);
+            }
             session.outer_pillar = Some(cx.pillar()?);
         }
         options.load_pillar(cx).map_err(|error| Refusal {

@@ -1,0 +1,122 @@
+//! Files, pillar and the mine, through a real master.
+
+use std::fs;
+
+use pinch_tests::{Fleet, json};
+
+const LARGE_BYTES: u64 = 20_000_000;
+
+/// Writes a file that does not compress.
+fn write_large(fleet: &Fleet, name: &str) -> Vec<u8> {
+    let mut bytes = vec![0; LARGE_BYTES as usize];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    fs::write(fleet.path(name), &bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn an_agent_gets_its_own_pillar_whatever_its_grains_claim() {
+    let fleet = Fleet::plan()
+        .agent("honest", json!({}))
+        .agent("liar", json!({"grains": {"id": "honest"}}))
+        .file("pillar/top.sls", "base: {'*': ['hosts.{{ grains.id }}'], honest: [extra]}")
+        .file("pillar/hosts/honest.sls", "secret: one")
+        .file("pillar/hosts/liar.sls", "secret: two")
+        .file("pillar/extra.sls", "extra: true")
+        .start();
+    let pillars = fleet.job(&["*", "pillar.items", "unmask=True"]).expect(0, &[]).json();
+    assert_eq!(
+        pillars,
+        json!({"honest": {"secret": "one", "extra": true}, "liar": {"secret": "two"}})
+    );
+    assert_eq!(fleet.job(&["-I", "secret:two", "test.ping"]).json(), json!({"liar": true}));
+    fleet.job(&["liar", "mine.get", "secret:o*", "x", "tgt_type=pillar"]).expect(1, &["by pillar"]);
+}
+
+#[test]
+fn a_broken_pillar_stops_states_and_only_the_master_learns_why() {
+    let fleet = Fleet::plan()
+        .agents(&["a"])
+        .file("pillar/top.sls", "base: {'*': [wifi]}")
+        .file("pillar/wifi.sls", "psk: {{ telltale }}")
+        .file("srv/main.sls", "@ROOT@/made: file.touch")
+        .start();
+    let ran = fleet.job(&["a", "state.apply", "main"]).expect(1, &["Rendering SLS 'wifi' failed"]);
+    assert!(!ran.out.contains("telltale") && !fleet.path("made").exists());
+    fleet.wait_log("master", "telltale");
+}
+
+#[test]
+fn a_highstate_follows_the_masters_tree_and_goes_on_without_it() {
+    let state = "@ROOT@/motd: {file.managed: [source: 'salt://motd', template: jinja]}";
+    let fleet = Fleet::plan()
+        .master(json!({"nodegroups": {"kiosks": "L@a"}}))
+        .agent("a", json!({"minion_pillar_cache": true}))
+        .file("pillar/top.sls", "base: {'*': [site]}")
+        .file("pillar/site.sls", "site: lobby")
+        .file("srv/top.sls", "base: {N@kiosks: [main]}")
+        .file("srv/main.sls", state)
+        .file("srv/motd", "old {{ pillar.site }}")
+        .relayed()
+        .start();
+    fleet.job(&["a", "state.apply"]).expect(0, &[]);
+    assert_eq!(fleet.lines("motd"), ["old lobby"]);
+
+    fleet.write("srv/motd", "new {{ pillar.site }}");
+    fleet.job(&["a", "state.apply"]).expect(0, &[]);
+    assert_eq!(fleet.lines("motd"), ["new lobby"]);
+
+    let before = fleet.relay().down();
+    fleet.job(&["a", "state.apply"]).expect(0, &[]);
+    assert!(fleet.relay().down() - before < 1000, "an unchanged tree was sent again");
+
+    fleet.relay().block(true);
+    fleet.wait_down("a");
+    fs::remove_file(fleet.path("motd")).unwrap();
+    fleet.call("a", &["state.apply"]).expect(0, &[]);
+    assert_eq!(fleet.lines("motd"), ["new lobby"]);
+}
+
+#[test]
+fn a_transfer_cut_near_its_end_goes_on_from_there() {
+    let fleet = Fleet::plan().master(json!({"file_recv": true})).agents(&["a"]).relayed().start();
+    let (contents, relay) = (write_large(&fleet, "srv/image"), fleet.relay());
+    let check = |copy: &str, sent: u64, cuts: u64| {
+        assert!(fs::read(fleet.path(copy)).unwrap() == contents, "{copy} differs");
+        assert!(sent < LARGE_BYTES / 100 * 105, "{sent} bytes were sent for {copy}");
+        assert_eq!(relay.cuts(), cuts);
+    };
+
+    relay.cut_after_down(LARGE_BYTES / 10 * 9);
+    fleet.job(&["a", "cp.get_file", "salt://image", "@ROOT@/fetched"]).expect(0, &[]);
+    check("fetched", relay.down(), 1);
+
+    let before = relay.down();
+    relay.cut_after_down(LARGE_BYTES / 10 * 9);
+    fleet.run("pinch-cp", &["a", "@ROOT@/srv/image", "@ROOT@/copied"]).expect(0, &[]);
+    check("copied", relay.down() - before, 2);
+
+    let before = relay.up();
+    relay.cut_after_up(LARGE_BYTES / 10 * 9);
+    fleet.job(&["a", "cp.push", "@ROOT@/copied", "upload_path=/image"]).expect(0, &[]);
+    check("master/state/cache/minions/a/files/image", relay.up() - before, 3);
+}
+
+#[test]
+fn the_master_serves_nothing_outside_its_roots_and_takes_no_file_unasked() {
+    let fleet = Fleet::plan().agents(&["a"]).file("pillar/secret", "hunter2").start();
+    std::os::unix::fs::symlink("../pillar/secret", fleet.path("srv/link")).unwrap();
+    fleet.job(&["a", "cp.get_file_str", "salt://../pillar/secret"]).expect(1, &["outside"]);
+    assert_eq!(fleet.job(&["a", "cp.get_file_str", "salt://link"]).json(), json!({"a": false}));
+    fleet.job(&["a", "cp.push", "@ROOT@/pillar/secret"]).expect(1, &["file_recv"]);
+}
+
+#[test]
+fn one_agent_reads_what_another_left_in_the_mine() {
+    let fleet = Fleet::of(&["a", "b"]);
+    fleet.job(&["a", "mine.send", "word", "hello", "mine_function=test.echo"]).expect(0, &[]);
+    let read = || fleet.job(&["b", "mine.get", "*", "word"]).expect(0, &[]).json();
+    assert_eq!(read(), json!({"b": {"a": "hello"}}));
+    fleet.job(&["a", "mine.flush"]).expect(0, &[]);
+    assert_eq!(read(), json!({"b": {}}));
+}
