@@ -5,6 +5,7 @@
 //! so it outlives one. All the memory that a job takes goes back when it ends.
 
 pub mod channel;
+pub mod durability;
 mod output;
 pub mod protocol;
 pub mod task;
@@ -28,8 +29,8 @@ use self::output::{JobOutput, Outlet};
 use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
 use self::task::Task;
 use crate::limits::{PROCEED_WAIT, SYNC_DELAY};
+use crate::outbox::Folder;
 use crate::outbox::spool::{self, Writer};
-use crate::outbox::{Blob, Disk, Folder, JOURNAL_NAME};
 
 pub const FLAG: &str = "--worker";
 
@@ -89,11 +90,7 @@ pub fn main() -> io::Result<()> {
 /// Makes sure that a durable job cannot be started a second time: by the journal, or failing that
 /// by the master's record.
 fn may_run(keeping: &Keeping, outbox: &Folder, channel: &mut Channel) -> bool {
-    let journalled = match keeping {
-        Keeping::Volatile => return true,
-        Keeping::InMemory { recorded: false, .. } => false,
-        _ => outbox.open(JOURNAL_NAME).and_then(|journal| journal.sync()).is_ok(),
-    };
+    let Some(journalled) = durability::secure_start(keeping, outbox) else { return true };
     let _ = channel.tell(&ToDaemon::Started { journalled });
     let is_leave = |message, _: &[u8]| matches!(message, ToWorker::Proceed);
     journalled || channel.receive(Some(PROCEED_WAIT), is_leave).unwrap_or(false)
@@ -143,6 +140,5 @@ fn hand_over(
         return Ok(());
     }
     sealed?;
-    writer.file().sync()?;
-    outbox.sync()
+    durability::secure_result(writer.file(), outbox)
 }
