@@ -60,7 +60,7 @@ pub async fn serve(
     device.workers.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, &connection));
     device.relay.borrow_mut().abandon(&connection, &device);
     if let (None, Some(attached)) = (ticket, caller.ticket) {
-        device.desk.borrow_mut().worker_attached(attached, false);
+        device.desk.borrow_mut().worker_detached(attached);
     }
     device.changed.raise();
 }
@@ -103,9 +103,9 @@ impl Peer for Caller {
         device.changed.raise();
         let (mut desk, mut relay) = (device.desk.borrow_mut(), device.relay.borrow_mut());
         match (message, self.ticket) {
-            (ToDaemon::Attach(ticket), None) => {
+            (ToDaemon::Attach { ticket, pid }, None) => {
                 // Its spool was in the memory of a daemon that has gone.
-                if !desk.worker_attached(ticket, true) {
+                if !desk.worker_attached(ticket, pid) {
                     return Err(Fault::Unexpected("a job that is not running here"));
                 }
                 self.ticket = Some(ticket);

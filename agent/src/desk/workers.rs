@@ -115,9 +115,19 @@ impl<D: Disk> Desk<D> {
         }
     }
 
-    /// A worker of an earlier daemon has connected, or hung up. False if its job is not running.
-    pub fn worker_attached(&mut self, ticket: Ticket, attached: bool) -> bool {
-        self.running(ticket).map(|(_, worker)| worker.attached = attached).is_some()
+    /// A worker of an earlier daemon has connected. False if its job is not running, or has been
+    /// started afresh in another worker, as one that was kept in memory may be.
+    pub fn worker_attached(&mut self, ticket: Ticket, pid: u32) -> bool {
+        let Some((_, worker)) = self.running(ticket) else { return false };
+        let is_its_own = *worker.pid.get_or_insert(pid) == pid;
+        worker.attached |= is_its_own;
+        is_its_own
+    }
+
+    pub fn worker_detached(&mut self, ticket: Ticket) {
+        if let Some((_, worker)) = self.running(ticket) {
+            worker.attached = false;
+        }
     }
 
     /// The worker has tried to sync the journal. If it could not, it waits for `Proceed`.

@@ -47,7 +47,8 @@ impl Channel {
             None => {
                 let mut client = Client::connect(&self.folder, SOCKET_NAME)?;
                 if let Some(ticket) = self.ticket {
-                    client.send(Message::new(&ToDaemon::Attach(ticket)))?;
+                    let pid = std::process::id();
+                    client.send(Message::new(&ToDaemon::Attach { ticket, pid }))?;
                 }
                 client
             }

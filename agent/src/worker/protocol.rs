@@ -70,7 +70,10 @@ pub enum ToWorker {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToDaemon {
     /// The first words of a worker whose own daemon has gone.
-    Attach(Ticket),
+    Attach {
+        ticket: Ticket,
+        pid: u32,
+    },
     Started {
         journalled: bool,
     },
