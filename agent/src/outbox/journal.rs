@@ -1,7 +1,7 @@
 //! Which durable jobs this device has started, and which of those the master has stored.
 //!
 //! The journal is appended to and now and then rewritten. It does not sync what it appends: the
-//! job's worker does, before it runs the job, so the daemon never waits for the disk. What is in
+//! job's worker does, before it runs the job, so the daemon seldom waits for the disk. What is in
 //! memory stays right even when the disk takes nothing.
 
 use std::io::{self, ErrorKind};
@@ -47,6 +47,8 @@ enum Record {
 pub struct Journal<D: Disk> {
     disk: D,
     file: Option<D::File>,
+    /// An earlier daemon may have been killed between naming the file and syncing that.
+    name_is_synced: bool,
     /// Why the file must be left alone, if it must.
     foreign: Option<String>,
     length: u64,
@@ -62,6 +64,7 @@ impl<D: Disk> Journal<D> {
         Self {
             disk,
             file: None,
+            name_is_synced: false,
             foreign: None,
             length: 0,
             rewrite_at: JOURNAL_SLACK_BYTES,
@@ -163,7 +166,16 @@ impl<D: Disk> Journal<D> {
 
     /// An error means that only memory knows.
     pub fn start(&mut self, entry: Entry) -> io::Result<()> {
-        self.append(Record::Started(entry))
+        self.append(Record::Started(entry))?;
+        self.sync_name()
+    }
+
+    fn sync_name(&mut self) -> io::Result<()> {
+        if !self.name_is_synced {
+            self.disk.sync()?;
+            self.name_is_synced = true;
+        }
+        Ok(())
     }
 
     /// If this record is lost, the job is reported once more and the master ignores that.
@@ -212,8 +224,14 @@ impl<D: Disk> Journal<D> {
         let file = self.disk.create(REWRITE_NAME)?;
         file.write(0, &bytes)?;
         file.sync()?;
+        // A worker syncs whichever file has the name. Until the new name lasts, a power cut brings
+        // the old file back, so that must hold the worker's record too.
+        if let Ok(old) = self.disk.open(JOURNAL_NAME) {
+            old.sync()?;
+        }
+        self.name_is_synced = false;
         self.disk.rename(REWRITE_NAME, JOURNAL_NAME)?;
-        self.disk.sync()?;
+        self.sync_name()?;
         self.file = Some(file);
         self.length = bytes.len() as u64;
         self.rewrite_at = self.length + JOURNAL_SLACK_BYTES;
