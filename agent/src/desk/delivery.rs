@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use pinch_proto::fleet::{Setback, ToMaster};
-use pinch_proto::limits::{UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
+use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
 use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
 
 use super::job::{Delivery, Stage};
@@ -23,6 +23,8 @@ impl<D: Disk> Desk<D> {
         let backlogged = |job: &&Job<_>| job.is_finished() && job.delivery.stream().is_some();
         let mut wholes = self.jobs().filter(sent_whole).count();
         let mut streams = self.jobs().filter(backlogged).count();
+        // A job that finishes keeps its stream, while the next one takes its worker's place.
+        let mut open = self.jobs().filter(|job| job.delivery.stream().is_some()).count();
         let mut next = None::<Duration>;
         for at in 0..self.jobs.len() {
             let job = &self.jobs[at];
@@ -35,13 +37,15 @@ impl<D: Disk> Desk<D> {
                         self.send_whole(at);
                     }
                 }
+                (Delivery::Idle(_), _) if open >= RETURN_STREAMS => {}
                 (Delivery::Idle(_), Stage::Finished(_)) if streams < BACKLOG_STREAMS => {
-                    streams += 1;
+                    (streams, open) = (streams + 1, open + 1);
                     self.offer(at);
                 }
                 (Delivery::Idle(_), Stage::Running(_))
                     if job.progress.written > 0 && !job.damaged =>
                 {
+                    open += 1;
                     self.offer(at);
                 }
                 (&Delivery::Streaming { stream, sent, .. }, Stage::Finished(status))
