@@ -211,7 +211,8 @@ impl<D: Disk> Desk<D> {
             ToAgent::Ask { jid } => {
                 let ticket = self.ticket(jid)?;
                 if !self.answer_if_known(ticket) {
-                    let why = "the agent has no record of it: its disk was lost, full or replaced";
+                    let why =
+                        "the agent has no record of it: it never arrived, or the disk lost it";
                     self.decline(ticket, Ending::Interrupted, why);
                 }
             }

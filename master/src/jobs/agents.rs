@@ -52,7 +52,7 @@ impl Jobs {
         presence.seat = Some(seat);
         for (jid, index) in presence.waited_for() {
             self.set_alarm(jid, index, Alarm::GiveUp, None);
-            self.remind(jid, index);
+            self.remind(jid, index, self.job(jid).is_some_and(|job| job.is_stale(now)));
         }
         self.unpark(agent, now);
     }

@@ -113,6 +113,11 @@ impl Job {
                 || self.failures > 0 && self.succeeded < self.spec.canary)
     }
 
+    /// Whether its time in the queue is over. A rollout gets to its targets when it does.
+    pub(super) fn is_stale(&self, now: Duration) -> bool {
+        !self.spec.is_rollout() && self.expires.is_some_and(|expires| now >= expires)
+    }
+
     /// When to stop waiting for an agent that has been away or silent `since`.
     pub(super) fn gives_up_at(&self, state: State, since: Duration) -> Duration {
         let patience = (since + self.spec.patience).max(self.recovered.unwrap_or_default());

@@ -130,11 +130,12 @@ impl Jobs {
         }
         self.busy.entry(agent).or_insert(now);
         self.set_alarm(jid, index, Alarm::Deadline, deadline.map(|deadline| now + deadline));
-        self.remind(jid, index);
+        self.remind(jid, index, false);
     }
 
-    /// Tells a connected agent what is wanted of it for a target that has been sent.
-    pub(super) fn remind(&mut self, jid: Jid, index: Index) {
+    /// Tells a connected agent what is wanted of it for a target that has been sent. A job that
+    /// `is_stale` is only asked after, since it may never have arrived.
+    pub(super) fn remind(&mut self, jid: Jid, index: Index, is_stale: bool) {
         let Some(job) = self.jobs.get(&jid) else { return };
         let agent = &job.targets[index as usize].agent;
         let seat = self.agents.get(agent).and_then(|presence| presence.seat);
@@ -147,7 +148,7 @@ impl Jobs {
             self.effects.push_back(Effect::Send { agent: agent.clone(), seat, message, payload });
         };
         let may_start = job.spec.volatile || (seat == sent.seat && !sent.accepted);
-        if may_start && sent.stop.is_none() {
+        if may_start && !is_stale && sent.stop.is_none() {
             let (function, recovered) = (job.spec.function.clone(), job.recovered.is_some());
             let start = Start { jid, age: self.clock - jid.0, recovered, function };
             return send(ToAgent::Start(start), Some(job.spec.payload.clone()));
