@@ -69,17 +69,17 @@ impl Jobs {
 
     /// The agent's key is gone, and whoever takes its id next must not get its jobs.
     pub fn forget_agent(&mut self, agent: &AgentId, now: Duration) {
-        let Some(presence) = self.agents.remove(agent) else { return };
+        self.agents.remove(agent);
         self.busy.remove(agent);
-        for (&jid, &index) in presence.sent.iter().chain(&presence.parked).chain(&presence.queued) {
-            let was_sent = presence.sent.contains_key(&jid);
-            self.end(
-                jid,
-                index,
-                if was_sent { Outcome::Lost } else { Outcome::Cancelled },
-                None,
-                now,
-            );
+        // A target that waits for its turn in a rollout is known to its job alone.
+        let targets = self.jobs.iter().filter_map(|(jid, job)| {
+            let index = job.index_of(agent)?;
+            Some((*jid, index, job.targets[index as usize].state))
+        });
+        for (jid, index, state) in targets.collect::<Vec<_>>() {
+            let was_sent = matches!(state, State::Sent(_));
+            let outcome = if was_sent { Outcome::Lost } else { Outcome::Cancelled };
+            self.end(jid, index, outcome, None, now);
             self.advance(jid, now);
         }
     }
