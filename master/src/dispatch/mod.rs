@@ -10,7 +10,7 @@ use std::time::Duration;
 use pinch_config::Config;
 use pinch_link::{now, unix_time};
 use pinch_proto::fleet::ToAgent;
-use pinch_proto::{Lane, Message};
+use pinch_proto::{Jid, Lane, Message};
 
 pub use self::request::{Prepared, Refusal, prepare};
 pub use self::selection::Selection;
@@ -58,7 +58,10 @@ impl Master {
 
 /// The job machine as the store left it.
 pub fn recover(database: &Database, config: &Config) -> store::Result<Jobs> {
-    let mut jobs = Jobs::new(database.epoch()?, database.last_jid()?);
+    // Agents may hold volatile jobs that the store never got. With a clock that is behind, jids
+    // count up from the last stored one, and would name those jobs again.
+    let skipped = u64::from(u16::from_le_bytes(pinch_link::random())) << 4;
+    let mut jobs = Jobs::new(database.epoch()?, Jid(database.last_jid()?.0 + skipped));
     jobs.set_wall_clock(unix_time());
     for job in database.open_jobs()? {
         let targets = database.targets(job.jid)?.into_iter();
