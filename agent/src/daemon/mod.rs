@@ -22,8 +22,6 @@ use self::device::Device;
 use crate::outbox::Folder;
 
 const PROGRAM: &str = "pinch-agent";
-const ABOUT: &str =
-    "The pinch agent: connects this device to its master and runs the jobs it is sent.";
 
 pub fn outbox_folder(config: &Config) -> Folder {
     Folder(config.path("state_dir").join("outbox"))
@@ -39,7 +37,7 @@ fn check(config: &Config) -> Result<(), String> {
 }
 
 pub fn main() -> ExitCode {
-    let started = match daemon::start(PROGRAM, ABOUT, Role::Agent, check) {
+    let started = match daemon::start(PROGRAM, Role::Agent, check) {
         Ok(started) => started,
         Err(code) => return code,
     };

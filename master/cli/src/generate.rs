@@ -6,33 +6,39 @@ use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
 use clap_complete::Shell;
+use pinch_config::{Role, daemon};
 
 use crate::exit::{Result, Stop};
 use crate::{copy, job, key, runner};
 
 /// The programs that read their flags by hand, to stay small, and the help of each.
-const WITHOUT_CLAP: &[(&str, &str)] =
-    &[("pinch-call", include_str!("../../../agent/src/call/help.txt"))];
+fn without_clap() -> [(&'static str, String); 3] {
+    [
+        ("pinch-call", include_str!("../../../agent/src/call/help.txt").into()),
+        ("pinch-agent", daemon::help("pinch-agent", Role::Agent)),
+        ("pinch-master", daemon::help("pinch-master", Role::Master)),
+    ]
+}
 
 fn commands() -> impl Iterator<Item = Command> {
     let own =
         [job::Flags::command, key::Flags::command, runner::Flags::command, copy::Flags::command];
-    let others = WITHOUT_CLAP.iter().map(|(name, help)| from_help(name, help));
+    let others = without_clap().map(|(name, help)| from_help(name, &help));
     own.into_iter().map(|command| command()).chain(others)
 }
 
 /// Reads a help text: what the program does, then `Usage:`, `Options:` and any closing paragraphs.
-fn from_help(name: &'static str, help: &'static str) -> Command {
+fn from_help(name: &'static str, help: &str) -> Command {
     let mut paragraphs = help.split("\n\n");
     let mut command = Command::new(name)
         .version(env!("CARGO_PKG_VERSION"))
-        .about(paragraphs.next().unwrap_or_default())
+        .about(paragraphs.next().unwrap_or_default().to_owned())
         .disable_help_flag(true)
         .disable_version_flag(true);
     let mut closing = Vec::new();
     for paragraph in paragraphs {
         if let Some(usage) = paragraph.strip_prefix("Usage: ") {
-            command = command.override_usage(usage);
+            command = command.override_usage(usage.to_owned());
         } else if let Some(options) = paragraph.strip_prefix("Options:\n") {
             command = command.args(options.lines().filter_map(option));
         } else {
@@ -43,13 +49,16 @@ fn from_help(name: &'static str, help: &'static str) -> Command {
 }
 
 /// Reads a line such as `  -c, --config-dir DIR   What it means`.
-fn option(line: &'static str) -> Option<Arg> {
+fn option(line: &str) -> Option<Arg> {
     let (spelling, meaning) = line.trim().split_once("  ")?;
     let (short, long) = spelling.split_once("--")?;
     let (long, value) = long.split_once(' ').map_or((long, None), |(long, it)| (long, Some(it)));
-    let option = Arg::new(long).long(long).short(short.chars().nth(1)).help(meaning.trim());
+    let option = Arg::new(long.to_owned())
+        .long(long.to_owned())
+        .short(short.chars().nth(1))
+        .help(meaning.trim().to_owned());
     Some(match value {
-        Some(value) => option.value_name(value),
+        Some(value) => option.value_name(value.to_owned()),
         None => option.action(ArgAction::SetTrue),
     })
 }
@@ -106,9 +115,9 @@ mod tests {
 
     #[test]
     fn every_option_of_a_help_text_is_read() {
-        for (name, help) in WITHOUT_CLAP {
+        for (name, help) in without_clap() {
             let listed = help.lines().filter(|line| line.trim_start().starts_with('-')).count();
-            assert_eq!(from_help(name, help).get_arguments().count(), listed, "{name}");
+            assert_eq!(from_help(name, &help).get_arguments().count(), listed, "{name}");
         }
     }
 }

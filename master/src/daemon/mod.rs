@@ -28,8 +28,6 @@ use crate::limits::FILE_THREADS;
 use crate::store::{DATABASE_NAME, Database, Store, returns};
 
 const PROGRAM: &str = "pinch-master";
-const ABOUT: &str =
-    "The pinch master: accepts agents, and runs the operator's commands across them.";
 
 /// How long stopping waits for the store's last writes. Nothing that was promised depends on them.
 const STOP_WAIT: Duration = Duration::from_secs(3);
@@ -67,7 +65,7 @@ pub fn unix_seconds() -> i64 {
 
 pub fn main() -> ExitCode {
     let check = |config: &Config| agents::address(config).map(drop);
-    let started = match daemon::start(PROGRAM, ABOUT, Role::Master, check) {
+    let started = match daemon::start(PROGRAM, Role::Master, check) {
         Ok(started) => started,
         Err(code) => return code,
     };

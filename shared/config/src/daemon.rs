@@ -39,6 +39,15 @@ impl Drop for Started {
     }
 }
 
+/// What `--help` prints, and the man page is made from.
+pub fn help(program: &str, role: Role) -> String {
+    let about = match role {
+        Role::Agent => "agent: connects this device to its master and runs the jobs it is sent",
+        Role::Master => "master: accepts agents, and runs the operator's commands across them",
+    };
+    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}")
+}
+
 /// Says why a daemon cannot go on, in one line.
 pub fn fail(program: &str, reason: impl Display) -> ExitCode {
     let _ = writeln!(io::stderr(), "{program}: {reason}");
@@ -59,7 +68,6 @@ fn say(text: impl Display) -> ExitCode {
 /// all having been said.
 pub fn start(
     program: &str,
-    about: &str,
     role: Role,
     check: fn(&Config) -> Result<(), String>,
 ) -> Result<Started, ExitCode> {
@@ -84,11 +92,7 @@ pub fn start(
             "-V" | "--version" => {
                 return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
             }
-            "-h" | "--help" => {
-                return Err(say(format_args!(
-                    "{about}\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}"
-                )));
-            }
+            "-h" | "--help" => return Err(say(help(program, role))),
             _ => return Err(usage(program, format_args!("unknown option {word:?}"))),
         }
     }
