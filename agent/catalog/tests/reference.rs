@@ -47,7 +47,8 @@ fn section(title: &str, declarations: &[&Declaration]) -> String {
 
 #[test]
 fn the_manual_lists_every_function_and_state() {
-    let page = [OPENING, &section("Functions", &functions()), &section("States", &states())].concat();
+    let page =
+        [OPENING, &section("Functions", &functions()), &section("States", &states())].concat();
     if std::env::var_os("PINCH_BLESS").is_some() {
         fs::write(PAGE, &page).unwrap();
     }

@@ -1,7 +1,7 @@
 //! How full the mounted file systems are, as `df` would say.
 
 use pinch_runtime::{Doing, Error, Rest, Result, functions};
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Sort, Value, map};
 use rustix::fs::{StatVfs, statvfs};
 
 functions! {
@@ -110,7 +110,7 @@ fn measured(flags: &str) -> Result<Vec<(Mount, StatVfs)>> {
     };
     let mut mounts = mounts()?;
     if !all {
-        mounts.sort_by(|a, b| (&a.device, a.point.len()).cmp(&(&b.device, b.point.len())));
+        mounts.order_by(|a, b| (&a.device, a.point.len()).cmp(&(&b.device, b.point.len())));
         mounts.dedup_by(|longer, first| longer.device == first.device);
     }
     let sized =

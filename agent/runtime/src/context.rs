@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pinch_config::Config;
-use pinch_value::{Map, Value, did_you_mean};
+use pinch_value::{Map, Sort, Value, did_you_mean};
 
 use crate::limits::CALL_DEPTH;
 use crate::{
@@ -194,7 +194,7 @@ impl Cx {
             }
             Callable::State => all.extend(registry.states().map(|it| (&it.declaration).into())),
         }
-        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all.order_by(|a, b| a.name.cmp(&b.name));
         all.dedup_by(|later, first| later.name == first.name);
         all
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pinch_files::text::{Save, TextFile};
 use pinch_runtime::{Cx, Doing, Result};
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 #[derive(Default)]
 struct Root(Option<PathBuf>);
@@ -104,7 +104,7 @@ pub fn append(lists: &mut Map, key: &str, item: Value) {
 
 /// In order, and each once.
 pub fn sorted(mut names: Vec<String>) -> Vec<String> {
-    names.sort_unstable();
+    names.order();
     names.dedup();
     names
 }

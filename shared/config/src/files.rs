@@ -9,7 +9,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use pinch_pattern::has_wildcards;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 use pinch_yaml::Lines;
 
 use crate::foreign::{self, Verdict};
@@ -216,6 +216,6 @@ fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> {
         let name = name.to_string_lossy();
         (pattern.starts_with('.') || !name.starts_with('.')) && pinch_pattern::glob(pattern, &name)
     });
-    names.sort_unstable();
+    names.order();
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }

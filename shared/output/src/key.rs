@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 use crate::{Color, Palette, harmless};
 
@@ -32,7 +32,7 @@ pub(crate) fn print(out: &mut dyn Write, palette: Palette, sections: &Map) -> io
             }
             _ => continue,
         };
-        rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        rows.order_by(|a, b| a.0.cmp(&b.0));
         writeln!(out, "{}", palette.paint(title_color, title))?;
         for (id, detail) in rows {
             let row = detail.map_or_else(|| id.clone(), |detail| format!("{id}:  {detail}"));

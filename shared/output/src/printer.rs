@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use pinch_value::json::{self, Style};
-use pinch_value::{Grammar, Sink, Token, Value, map};
+use pinch_value::{Grammar, Sink, Sort, Token, Value, map};
 
 use crate::limits::{BUFFER_BYTES, COLLECTED_BYTES};
 use crate::nested::Nested;
@@ -140,7 +140,7 @@ impl Printer {
 
     fn print_waiting(&mut self) -> io::Result<()> {
         self.waiting_bytes = 0;
-        self.waiting.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        self.waiting.order_by(|a, b| a.id.cmp(&b.id));
         self.waiting.drain(..).try_for_each(|held| self.page.print(held))
     }
 

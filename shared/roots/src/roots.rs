@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use pinch_config::Config;
 use pinch_pattern::{glob, has_wildcards};
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 use crate::Info;
 use crate::hashes::Hashes;
@@ -78,7 +78,7 @@ pub fn sls_names(paths: &[String]) -> Vec<String> {
     let stems =
         paths.iter().filter_map(|it| it.strip_suffix("/init.sls").or(it.strip_suffix(".sls")));
     let mut names: Vec<String> = stems.map(|stem| stem.replace('/', ".")).collect();
-    names.sort_unstable();
+    names.order();
     names.dedup();
     names
 }
@@ -198,6 +198,6 @@ fn children(folder: &Path, wanted: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
     names.retain(|name| name == wanted || (glob(wanted, name) && !name.starts_with('.')));
-    names.sort_unstable();
+    names.order();
     names.iter().map(|name| folder.join(name)).collect()
 }

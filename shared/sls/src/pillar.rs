@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pinch_value::{Map, Value, merge};
+use pinch_value::{Map, Sort, Value, merge};
 
 use crate::limits::{PILLAR_ERRORS, PILLAR_FILES, PILLAR_INCLUDE_DEPTH, PILLAR_KEY_PARTS};
 use crate::render::{Host, Template, render_source};
@@ -54,7 +54,7 @@ fn by_environment(mut listed: Vec<Listed>, opts: &Map) -> Vec<Listed> {
             ranks.insert(name, ranks.len());
         }
     }
-    listed.sort_by_cached_key(|it| ranks.get(&it.saltenv).and_then(Value::as_int).unwrap_or(0));
+    listed.order_by_key(|it| ranks.get(&it.saltenv).and_then(Value::as_int).unwrap_or(0));
     listed
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pinch_pattern::{glob, has_wildcards};
 use pinch_roots::sls_names;
 use pinch_target::{Known, Target};
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 use crate::limits::TOP_FILES;
 use crate::render::{Error, Host, Place, Rendered, Template, render_source};
@@ -60,7 +60,7 @@ impl Tree<'_> {
         let rank = |name: &String| order.iter().position(|it| it.as_str() == Some(name));
         let mut names = self.environments.to_vec();
         names.retain(|name| name != "__env__");
-        names.sort_by_key(|name| (rank(name), name != "base"));
+        names.order_by_key(|name| (rank(name), name != "base"));
         names
     }
 }
@@ -209,7 +209,7 @@ pub(crate) fn pillar_top(
     rules.retain(|rule| pillarenv.is_none_or(|only| rule.saltenv == only));
     let mut top = Top::of(rules, false);
     let order = |rule: &Rule| option(&rule.items, "order")?.to_string().parse::<i64>().ok();
-    top.rules.sort_by_cached_key(|rule| order(rule).unwrap_or(0));
+    top.rules.order_by_key(|rule| order(rule).unwrap_or(0));
     Ok(top)
 }
 

@@ -138,7 +138,10 @@ impl Node {
             "pillar" | "pillar_pcre" => Self::Pillar(data()?),
             "ipcidr" => Self::Network(Network::parse(text)?),
             _ => {
-                return Err(format!("unknown kind of target {kind:?}{}", did_you_mean(kind, KINDS)));
+                return Err(format!(
+                    "unknown kind of target {kind:?}{}",
+                    did_you_mean(kind, KINDS)
+                ));
             }
         })
     }

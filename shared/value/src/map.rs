@@ -12,11 +12,14 @@ pub struct Map(Box<IndexMap<Value, Value>>);
 /// Builds a [`Map`]: `map! { "name" => name, "size" => 3 }`.
 #[macro_export]
 macro_rules! map {
-    ($($key:expr => $value:expr),* $(,)?) => {
-        $crate::Map::from_iter::<[($crate::Value, $crate::Value); _]>(
-            [$(($crate::Value::from($key), $crate::Value::from($value))),*]
-        )
+    () => {
+        $crate::Map::new()
     };
+    ($($key:expr => $value:expr),+ $(,)?) => {{
+        let mut map = $crate::Map::with_capacity([$(stringify!($key)),+].len());
+        $(map.set($key, $value);)+
+        map
+    }};
 }
 
 impl Equivalent<Value> for str {
@@ -28,6 +31,10 @@ impl Equivalent<Value> for str {
 impl Map {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub fn with_capacity(entries: usize) -> Self {
+        Self(Box::new(IndexMap::with_capacity(entries)))
     }
 
     pub fn len(&self) -> usize {
@@ -66,6 +73,13 @@ impl Map {
     /// Sets an entry and returns the old value. A key already there keeps its place.
     pub fn insert(&mut self, key: impl Into<Value>, value: impl Into<Value>) -> Option<Value> {
         self.put(key.into(), value.into())
+    }
+
+    /// For [`map!`]: a call of this is a fraction of the code of an inlined `insert`.
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn set(&mut self, key: impl Into<Value>, value: impl Into<Value>) {
+        self.insert(key, value);
     }
 
     #[inline(never)]

@@ -2,7 +2,7 @@
 //! ends up in managed files: a different layout would show as a change on every device.
 
 use base64ct::{Base64, Encoding};
-use pinch_value::{Map, Value, float_repr};
+use pinch_value::{Map, Sort, Value, float_repr};
 
 use crate::quote::{self, Quotes, is_break};
 
@@ -172,7 +172,7 @@ impl Writer {
         let texts = map.keys().all(|key| key.as_str().is_some());
         if self.style.sort_keys && (texts || map.keys().all(|key| key.as_float().is_some())) {
             let size = |key: &Value| key.as_float().unwrap_or_default();
-            entries.sort_unstable_by(|(a, _), (b, _)| {
+            entries.order_by(|(a, _), (b, _)| {
                 a.as_str().cmp(&b.as_str()).then(size(a).total_cmp(&size(b)))
             });
         }

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use pinch_os::accounts;
 use pinch_pattern::{glob, has_wildcards};
 use pinch_runtime::{Doing, Error, FromArg, Result, fail};
-use pinch_value::Value;
+use pinch_value::{Sort, Value};
 
 use crate::limits::LINK_HOPS;
 
@@ -132,6 +132,6 @@ pub fn expand(pattern: &Path) -> Vec<PathBuf> {
         }
     }
     paths.retain(|path| path.symlink_metadata().is_ok());
-    paths.sort();
+    paths.order();
     paths
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use pinch_os::durable::sync_folder;
 use pinch_runtime::{Doing, Error, Result, fail};
+use pinch_value::Sort;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 use super::path::{follow, found, lstat, parent, real};
@@ -31,7 +32,7 @@ fn walk_from(folder: &Path, depth: usize, visit: Visit<'_>) -> Result<()> {
     let list = |entries: fs::ReadDir| entries.map(|entry| Ok(entry?.file_name())).collect();
     let names: io::Result<Vec<_>> = fs::read_dir(folder).and_then(list);
     let mut names = found(names).doing("list", folder.display())?.unwrap_or_default();
-    names.sort_unstable();
+    names.order();
     for path in names.into_iter().map(|name| folder.join(name)) {
         if let Some(metadata) = lstat(&path)?
             && visit(&path, &metadata, depth)?

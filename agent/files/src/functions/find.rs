@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use pinch_pattern::glob;
 use pinch_runtime::{Error, Result, fail, functions};
-use pinch_value::Value;
+use pinch_value::{Sort, Value};
 
 use super::inspect::{is_listable, kind};
 use crate::disk::path::{UserPath, expand};
@@ -95,7 +95,7 @@ impl Search {
                 walk(&root, &mut visit)?;
             }
         }
-        paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        paths.order_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         Ok(paths)
     }
 

@@ -4,6 +4,7 @@
 //! and adds to those of other kinds; `[all]` clears them. Of two lines that apply, the later wins.
 
 use pinch_runtime::{Error, Result};
+use pinch_value::Sort;
 
 /// The firmware ignores the rest of a longer line.
 const LINE_CHARS: usize = 98;
@@ -35,7 +36,7 @@ impl Section {
         self.0.retain(|old| !clears && kind(old) != kind(filter));
         if !clears {
             self.0.push(filter.into());
-            self.0.sort_by_key(|filter| filter.to_ascii_lowercase());
+            self.0.order_by_key(|filter| filter.to_ascii_lowercase());
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use pinch_value::Sort;
+
 /// A root folder: `/`, or a picture of some board in a test.
 pub struct Machine<'a>(pub &'a Path);
 
@@ -27,7 +29,7 @@ impl Machine<'_> {
         let entries = self.path(relative).read_dir().into_iter().flatten().flatten();
         let mut names: Vec<String> =
             entries.map(|it| it.file_name().to_string_lossy().into()).collect();
-        names.sort();
+        names.order();
         names
     }
 }

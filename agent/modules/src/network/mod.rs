@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pinch_runtime::process::Command;
 use pinch_runtime::{Args, Doing, Error, Extra, OneOrMany, Rest, Result, fail, functions};
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Sort, Value, map};
 
 use netlink::{Address, Interface};
 use subnet::{Subnet, parse_ip};
@@ -221,14 +221,14 @@ fn within(addresses: Vec<Address>, cidr: Option<String>) -> Result<Value> {
 
 /// Addresses as text, in numeric order and each once.
 pub(crate) fn sorted(mut ips: Vec<IpAddr>) -> Value {
-    ips.sort_unstable();
+    ips.order();
     ips.dedup();
     ips.iter().map(IpAddr::to_string).collect()
 }
 
 fn networks(addresses: &[Address]) -> Value {
     let mut all: Vec<_> = addresses.iter().map(|it| Subnet::around(it.ip, it.prefix)).collect();
-    all.sort_unstable();
+    all.order();
     all.dedup();
     all.iter().map(Subnet::to_string).collect()
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::IpAddr;
 
+use pinch_value::Sort;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 const NLMSG_ERROR: u16 = 2;
@@ -56,7 +57,7 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
     let mut socket = File::from(socket);
     let mut all = Vec::new();
     dump(&mut socket, RTM_GETLINK, &mut |body| all.extend(link(body)))?;
-    all.sort_unstable_by_key(|interface| interface.index);
+    all.order_by_key(|interface| interface.index);
     dump(&mut socket, RTM_GETADDR, &mut |body| {
         if let Some((index, address)) = address(body)
             && let Ok(at) = all.binary_search_by_key(&index, |interface| interface.index)

@@ -11,7 +11,7 @@ use pinch_roots::sls_names;
 use pinch_runtime::{Cx, Extra, Output, Result, functions};
 use pinch_sls::compile::{Chunk, Document, Faults, Gatherer, Tree, is_engine_argument, sls_paths};
 use pinch_sls::render::Host;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 use super::options::Options;
 use super::session::{Goal, Session};
@@ -50,7 +50,7 @@ fn lint_tree(cx: &Cx, mods: Value, options: Map, out: &mut dyn Output) -> Result
         linter.together(Goal::Top(None));
     }
     let mut found = Vec::from_iter(linter.found);
-    found.sort_by_cached_key(|finding| {
+    found.order_by_key(|finding| {
         let mut parts = finding.split(':');
         (parts.next().map(str::to_owned), parts.next().and_then(|line| line.parse::<u32>().ok()))
     });

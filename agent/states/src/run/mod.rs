@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use pinch_runtime::{Cx, Output, Report, Result, args};
 use pinch_sls::compile::Chunk;
 use pinch_sls::engine::{Outcome, Plan, Run, Skip, Task};
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Sort, Value, map};
 
 use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
@@ -158,7 +158,7 @@ fn skipped(why: &Skip<'_>) -> Report {
         Skip::Failed(requisites) => {
             let name = |it: &&Chunk| format!("{}.{}", it.sls().unwrap_or_default(), it.id);
             let mut names: Vec<String> = requisites.iter().map(name).collect();
-            names.sort_unstable();
+            names.order();
             names.dedup();
             format!("One or more requisite failed: {}", names.join(", "))
         }

@@ -6,7 +6,7 @@ mod summary;
 
 use std::io::{self, Write};
 
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Sort, Value, map};
 pub(crate) use stream::Steps;
 
 use self::step::Step;
@@ -54,7 +54,7 @@ fn print_run(
 fn steps(run: &Value) -> Option<Vec<Step<'_>>> {
     let steps: Option<Vec<_>> = run.as_map()?.iter().map(|(key, it)| Step::new(key, it)).collect();
     let mut steps = steps?;
-    steps.sort_by_key(Step::run_number);
+    steps.order_by_key(Step::run_number);
     Some(steps)
 }
 

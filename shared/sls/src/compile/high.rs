@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Sort, Value};
 
 use super::fault::{Faults, Locate, Site};
 use super::requisite::{Kind, Target};
@@ -153,7 +153,7 @@ impl Reader<'_> {
             }
         }
         // Salt numbers `pkg: [installed]` before `service.running`, wherever they stand.
-        entry.states.sort_by_key(|state| state.site.key.contains('.'));
+        entry.states.order_by_key(|state| state.site.key.contains('.'));
         Some(entry)
     }
 

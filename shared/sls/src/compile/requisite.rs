@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 
 use pinch_pattern::has_wildcards;
-use pinch_value::{Value, did_you_mean};
+use pinch_value::{Sort, Value, did_you_mean};
 
 /// How one state depends on another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,7 +130,7 @@ impl<'a> Names<'a> {
             let matching = |known: &str| known == name || pinch_pattern::glob(name, known);
             let found = self.exact.iter().filter(|(known, _)| matching(known));
             let mut states: Vec<usize> = found.flat_map(|(_, states)| states).copied().collect();
-            states.sort_unstable();
+            states.order();
             states.dedup();
             states
         })
@@ -176,7 +176,7 @@ impl<'a> Index<'a> {
         }
         // Sorted, so that of two equally near names the same one is always offered.
         let mut known: Vec<&str> = names.keys().copied().collect();
-        known.sort_unstable();
+        known.order();
         did_you_mean(target.name, known)
     }
 }

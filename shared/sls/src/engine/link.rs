@@ -1,6 +1,6 @@
 //! Resolves the requisites of chunks to other chunks.
 
-use pinch_value::Value;
+use pinch_value::{Sort, Value};
 
 use crate::compile::{Chunk, Faults, Index, Kind, Target};
 use crate::limits::LINKS;
@@ -67,7 +67,7 @@ pub(super) fn resolve(chunks: &[Chunk], files: &[String], faults: &mut Faults) -
         }
     }
     for requisites in &mut links.requisites {
-        requisites.sort_unstable();
+        requisites.order();
         requisites.dedup();
     }
     links

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use pinch_value::Value;
+use pinch_value::{Sort, Value};
 
 use super::link::Link;
 use super::plan::Step;
@@ -120,7 +120,7 @@ fn by_preference(graph: &Graph<'_>, chunks: &mut [Chunk]) -> Vec<usize> {
         }
     }
     let mut nodes: Vec<usize> = graph.nodes().collect();
-    nodes.sort_by(|&a, &b| {
+    nodes.order_by(|&a, &b| {
         (drawn[a].1.total_cmp(&drawn[b].1))
             .then(own(a).total_cmp(&own(b)))
             .then_with(|| label(&chunks[graph.chunk(a)]).cmp(label(&chunks[graph.chunk(b)])))

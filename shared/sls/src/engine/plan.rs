@@ -1,6 +1,6 @@
 //! Chunks, linked and in order.
 
-use pinch_value::Value;
+use pinch_value::{Sort, Value};
 
 use super::link::{self, Link};
 use super::order::{self, Graph};
@@ -114,5 +114,5 @@ fn watch_to_require(chunk: &mut Chunk, links: &mut [Link]) {
         }
         links.iter_mut().filter(|link| link.kind == watch).for_each(|link| link.kind = require);
     }
-    links.sort_unstable();
+    links.order();
 }
