@@ -102,3 +102,24 @@ pub const MINE_VALUE_BYTES: usize = 1024 * 1024;
 
 /// Open files kept back from agents' connections, for the store, returns and commands.
 pub const RESERVED_FILES: u64 = 256;
+
+/// Workers at once, for each of three kinds of runner: orchestrations, users' own, and the other
+/// ones that may block. Further calls of that kind wait their turn.
+pub const RUNNER_WORKERS: usize = 32;
+
+/// The heap of such a worker. Past it the worker ends and its call fails.
+pub const RUNNER_MEMORY_BYTES: u64 = 2 * 1024 * 1024 * 1024;
+
+/// Such a runner's return. A larger one fails its call.
+pub const RUNNER_RETURN_BYTES: usize = 128 * 1024 * 1024;
+
+/// One call of an orchestration or of a user's runner, and one of any other runner in a worker.
+/// Past it the worker is killed and the call fails.
+pub const ORCHESTRATION_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const RUNNER_TIME: Duration = Duration::from_secs(24 * 3600);
+
+/// A runner's return that is kept in the store itself. A larger one is a file.
+pub const INLINE_RUNNER_RETURN_BYTES: usize = 16 * 1024;
+
+/// Recorded calls of runners that run or wait for a worker. One more is refused.
+pub const OPEN_RUNNER_CALLS: usize = 10_000;

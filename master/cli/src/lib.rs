@@ -3,6 +3,7 @@
 //! They only ask and watch. Targeting, rollouts, keys and runners all run in the master, so ending
 //! a command never harms a job. Returns go to stdout and everything else to stderr.
 
+pub mod client;
 pub mod copy;
 mod exit;
 mod flags;

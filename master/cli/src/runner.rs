@@ -19,6 +19,7 @@ Examples:
   pinch-run jobs.list_jobs
   pinch-run jobs.lookup_jid 20261225130755000123 --out=json
   pinch-run rollout.attach 20261225130755000123
+  pinch-run state.orchestrate deploy --async
   pinch-run -d jobs";
 
 /// Calls a runner on the master
@@ -35,6 +36,9 @@ pub(crate) struct Flags {
     /// Print the help of RUNNER, of a module, or of every runner
     #[arg(short, long, alias = "documentation")]
     doc: bool,
+    /// Print the call's jid and do not wait; jobs.lookup_jid gives its return
+    #[arg(long = "async", conflicts_with = "doc")]
+    detach: bool,
     /// quiet, error, warning, info or debug
     #[arg(short, long, value_name = "LEVEL")]
     log_level: Option<String>,
@@ -67,7 +71,9 @@ fn run(flags: Flags) -> Result<u8> {
         options.one_document = flags.one_document;
         flags.states.apply(options, &call)
     })?;
-    master.request("run", call.request())?;
+    let mut request = call.request();
+    request.extend(flags.detach.then_some(("async", true)));
+    master.request("run", request)?;
     let view = View { to_file: flags.output.out_file.is_some(), ..View::default() };
     print_answer(&mut master, printer, view)
 }

@@ -3,6 +3,8 @@
 //! Data from devices flows into these templates, so they never run in the master's daemon. A
 //! [`Pool`] starts the daemon's own program with [`WORKER_FLAG`], which must then call
 //! [`worker_main`]. A worker that crashes or passes a limit fails its one task and is replaced.
+//!
+//! A pool made by [`Pool::of`] has other workers, which [`serve`] tasks of their own.
 
 pub mod limits;
 mod message;
@@ -13,6 +15,6 @@ mod worker;
 
 pub use pool::Pool;
 pub use tasks::has_pillar;
-pub use worker::worker_main;
+pub use worker::{Tasks, serve, worker_main};
 
 pub const WORKER_FLAG: &str = "--render-worker";

@@ -12,14 +12,15 @@ use smol::future::FutureExt;
 use smol::lock::Semaphore;
 
 use crate::limits::{Limits, TASK_OVERHEAD_BYTES};
-use crate::message;
 use crate::process::Worker;
+use crate::{WORKER_FLAG, message};
 
 /// Clones share the workers, which end with the last of them.
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
+    flag: &'static str,
     config: Config,
     limits: Limits,
     turns: Semaphore,
@@ -61,8 +62,8 @@ impl Shared {
                 return Ok(worker);
             }
         }
-        let started = Worker::start(&self.config, &self.limits).await;
-        started.map_err(|error| format!("cannot start a render worker: {error}"))
+        let started = Worker::start(self.flag, &self.config, &self.limits).await;
+        started.map_err(|error| format!("cannot start a worker: {error}"))
     }
 
     /// Ends the workers that have been idle too long, and says when the next will have been.
@@ -87,7 +88,13 @@ impl Pool {
     }
 
     pub fn with_limits(config: &Config, limits: Limits) -> Self {
+        Self::of(WORKER_FLAG, config, limits)
+    }
+
+    /// A pool whose workers are this program with `flag` as its one argument.
+    pub fn of(flag: &'static str, config: &Config, limits: Limits) -> Self {
         Self(Arc::new(Shared {
+            flag,
             config: config.clone(),
             limits,
             turns: Semaphore::new(limits.workers),
@@ -102,15 +109,15 @@ impl Pool {
     pub async fn run(&self, task: &str, args: Map) -> Result<Value, String> {
         // Packed, the grains of thousands of waiting agents take a small part of the memory.
         let request = message::encode(&Value::List(vec![task.into(), args.into()]))
-            .map_err(|error| format!("cannot render {task}: {error}"))?;
+            .map_err(|error| format!("cannot hand {task} to a worker: {error}"))?;
         let Some(_room) = self.0.reserve(request.len() + TASK_OVERHEAD_BYTES) else {
-            return Err(format!("the master has too much waiting to render {task}; try again"));
+            return Err(format!("the master has too much waiting to take on {task}; try again"));
         };
         let _turn = self.0.turns.acquire().await;
         let time = self.0.limits.time;
         let overdue = async {
             Timer::after(time).await;
-            Err(format!("rendering {task} took more than {} seconds", time.as_secs_f64()))
+            Err(format!("{task} took more than {} seconds", time.as_secs_f64()))
         };
         self.ask(task, &request).or(overdue).await
     }
@@ -120,17 +127,17 @@ impl Pool {
         let mut worker = self.0.worker().await?;
         let answer =
             worker.ask(request, output_bytes).await.map_err(|error| match error.kind() {
-                ErrorKind::InvalidData => format!("the rendered {task} is refused: {error}"),
+                ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
                 _ => format!(
-                    "the worker that rendered {task} ended; it may have needed more than \
-                 {memory_bytes} bytes of memory"
+                    "the worker for {task} ended; it may have needed more than \
+                     {memory_bytes} bytes of memory"
                 ),
             })?;
         self.rest(worker);
         match message::pair(answer) {
             Some([Value::Bool(true), result]) => Ok(result),
             Some([_, Value::Str(reason)]) => Err(reason),
-            _ => Err(format!("the worker that rendered {task} gave a malformed answer")),
+            _ => Err(format!("the worker for {task} gave a malformed answer")),
         }
     }
 

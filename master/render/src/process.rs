@@ -13,27 +13,29 @@ use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::limits::Limits;
-use crate::{WORKER_FLAG, message};
+use crate::message;
 
 /// Dropping it kills the worker.
 pub(crate) struct Worker {
     child: Child,
     requests: ChildStdin,
     answers: ChildStdout,
+    /// Whether it has a task that it has not answered.
+    is_busy: bool,
 }
 
 impl Worker {
-    pub(crate) async fn start(config: &Config, limits: &Limits) -> io::Result<Self> {
+    pub(crate) async fn start(flag: &str, config: &Config, limits: &Limits) -> io::Result<Self> {
         // Unlike its path, this is still the running program after an upgrade has replaced it.
         let mut command = std::process::Command::new("/proc/self/exe");
-        command.arg0("pinch-master").arg(WORKER_FLAG);
+        command.arg0("pinch-master").arg(flag);
         Setup { placement: Placement::Session, ..Setup::default() }.apply(&mut command);
         let mut command = Command::from(command);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit());
         let mut child = command.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (requests, answers) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut worker = Self { child, requests, answers };
+        let mut worker = Self { child, requests, answers, is_busy: false };
         let setup = map! {
             "config" => config.map().clone(),
             "log_level" => log::max_level().to_level().map(|level| level.as_str()),
@@ -49,6 +51,7 @@ impl Worker {
 
     /// Sends a task and reads its answer. After an error the worker is of no more use.
     pub(crate) async fn ask(&mut self, request: &[u8], output_bytes: usize) -> io::Result<Value> {
+        self.is_busy = true;
         self.requests.write_all(request).await?;
         let mut header = message::Header::default();
         self.answers.read_exact(&mut header).await?;
@@ -58,6 +61,7 @@ impl Worker {
         }
         let mut packed = vec![0; message::length(header)];
         self.answers.read_exact(&mut packed).await?;
+        self.is_busy = false;
         unpack(&packed, output_bytes)
     }
 }
@@ -65,9 +69,11 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         // Once it has been reaped, its number may be another's.
-        if self.is_alive()
-            && let Some(group) = Pid::from_raw(self.child.id().cast_signed())
-        {
+        let is_alive = self.is_alive();
+        if self.is_busy {
+            // The programs that its task started have process groups of their own.
+            pinch_os::session::signal(self.child.id(), is_alive, Signal::KILL);
+        } else if is_alive && let Some(group) = Pid::from_raw(self.child.id().cast_signed()) {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }

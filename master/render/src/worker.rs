@@ -5,30 +5,39 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use pinch_config::Config;
-use pinch_value::Value;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::unpack;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use pinch_value::{Map, Value};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::{message, tasks};
 
-/// Serves a pool until it closes the pipe.
+/// Does a task, given the master's configuration, the task's name and its arguments.
+pub type Tasks<'a> = &'a mut dyn FnMut(&Config, &str, Map) -> Result<Value, String>;
+
+/// Renders for a pool until it closes the pipe.
 pub fn worker_main() -> ExitCode {
-    match serve() {
+    serve(&mut tasks::run)
+}
+
+/// Serves a pool until it closes the pipe.
+pub fn serve(tasks: Tasks<'_>) -> ExitCode {
+    match answer_requests(tasks) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log::error!("a render worker stops: {error}");
+            log::error!("a worker stops: {error}");
             ExitCode::FAILURE
         }
     }
 }
 
-fn serve() -> io::Result<()> {
+fn answer_requests(run: Tasks<'_>) -> io::Result<()> {
     let config = set_up(receive()?)?;
     let (sender, requests) = mpsc::sync_channel(0);
     std::thread::Builder::new().spawn(move || {
         while receive().is_ok_and(|request| sender.send(request).is_ok()) {}
         // The master is gone, and nobody is left to stop a task that runs away.
+        pinch_os::session::signal(std::process::id(), false, Signal::KILL);
         std::process::exit(0);
     })?;
     for request in requests {
@@ -36,7 +45,7 @@ fn serve() -> io::Result<()> {
             return Err(io::Error::other("a request is malformed"));
         };
         let encode = |ok: bool, value| message::encode(&Value::List(vec![ok.into(), value]));
-        let result = tasks::run(&config, &task, args);
+        let result = run(&config, &task, args);
         let answer = result.and_then(|value| encode(true, value).map_err(|it| it.to_string()));
         let mut stdout = io::stdout().lock();
         stdout.write_all(&answer.or_else(|reason| encode(false, reason.into()))?)?;

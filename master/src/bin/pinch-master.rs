@@ -3,6 +3,9 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(flag) if flag == pinch_render::WORKER_FLAG => pinch_render::worker_main(),
+        Some(flag) if flag == pinch_orchestrate::WORKER_FLAG => {
+            pinch_master::runners::hosted::worker_main()
+        }
         _ => pinch_master::daemon::main(),
     }
 }

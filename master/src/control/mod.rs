@@ -29,7 +29,7 @@ pub use self::stage::Staged;
 use crate::daemon::Master;
 use crate::dispatch::{Refusal, Selection};
 use crate::limits::COMMANDS;
-use crate::runners::{self, Answer, Tree};
+use crate::runners::{self, Answer, Tree, recorded};
 
 pub fn bind(config: &Config) -> Result<Async<UnixListener>, String> {
     let folder = config.path("sock_dir");
@@ -150,15 +150,21 @@ async fn targets(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal>
 }
 
 async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
-    let [function, args, user] =
-        ["fun", "arg", "user"].map(|key| request.remove(key).unwrap_or_default());
+    let [function, args, user, is_async] =
+        ["fun", "arg", "user", "async"].map(|key| request.remove(key).unwrap_or_default());
     refuse_the_rest(&request)?;
     log::info!("{user} runs {function}");
     let args = Args::from_list(if let Value::List(items) = args { items } else { Vec::new() });
+    let (function, user) = (function.to_string(), user.as_str().unwrap_or("unknown"));
+    if is_async.truthy() || runners::is_hosted(&function) {
+        let started = recorded::start(reply.master, &function, args, user).await?;
+        let answer = if is_async.truthy() { started.receipt() } else { started.answer().await? };
+        return reply.answer(answer).await;
+    }
     // On a task of its own, so that a command which goes away cannot leave it half done.
     let (master, (sender, receiver)) = (reply.master.clone(), async_channel::bounded(1));
     reply.master.spawn(async move {
-        let _ = sender.try_send(runners::call(&master, &function.to_string(), args).await);
+        let _ = sender.try_send(runners::call(&master, &function, args).await);
     });
     let answer = receiver.recv().await.map_err(|error| error.to_string())??;
     match answer.tree {

@@ -25,6 +25,8 @@ use crate::control::{self, Staged};
 use crate::dispatch::{self, Watchers};
 use crate::jobs::Jobs;
 use crate::limits::FILE_THREADS;
+use crate::runners::hosted::Hosted;
+use crate::runners::recorded;
 use crate::store::{DATABASE_NAME, Database, Store, returns};
 
 const PROGRAM: &str = "pinch-master";
@@ -46,6 +48,7 @@ pub struct Master {
     pub staged: Staged,
     pub files: Arc<Roots>,
     pub render: Pool,
+    pub hosted: Hosted,
     executor: Rc<LocalExecutor<'static>>,
 }
 
@@ -109,6 +112,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
     let database = Database::open(&path, Epoch(u64::from_le_bytes(pinch_link::random())))?;
     let unreadable = |error| format!("cannot read the store {}: {error}", path.display());
     let roster = Roster::load(&database).map_err(unreadable)?;
+    recorded::mark_interrupted(&database).map_err(unreadable)?;
     let jobs = dispatch::recover(&database, &config).map_err(unreadable)?;
     Ok(Rc::new(Master {
         keyring: RefCell::new(Rc::new(keyring)),
@@ -121,6 +125,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
         staged: Staged::default(),
         files: Arc::new(Roots::files(&config)),
         render: Pool::new(&config),
+        hosted: Hosted::new(&config),
         config,
         executor,
     }))

@@ -63,7 +63,7 @@ impl Watchers {
         }
     }
 
-    pub(super) fn tell(&self, jid: Jid, update: &Update) {
+    pub fn tell(&self, jid: Jid, update: &Update) {
         self.each(jid, |inbox| {
             let news = match update.clone() {
                 Update::Recorded => News::Recorded,

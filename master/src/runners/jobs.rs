@@ -209,6 +209,11 @@ runners! {
     "jobs.active" fn active(master) -> Tree {
         let mut entries = Vec::new();
         for record in master.store.call(|database| database.open_jobs()).await? {
+            if super::recorded::is_call(&record) {
+                let mut described = describe(&record);
+                described.insert("Running", vec![map! { master.hosted.id.as_str() => () }]);
+                entries.push((record.jid.to_string(), Tree::Value(described.into())));
+            }
             let jobs = master.jobs.borrow();
             let Some(job) = jobs.job(record.jid) else { continue };
             let those = |wanted: fn(State) -> bool| {

@@ -58,9 +58,9 @@ runners! {
     }
 
     /// Gives the help of the runners whose names begin with a prefix, or match a glob.
-    "doc.runner" fn doc(_master, name: String = String::new()) -> Map {
-        let declared = super::all().map(|runner| &runner.declaration);
-        let wanted = declared.filter(|it| it.name.starts_with(&name) || glob(&name, it.name));
-        Ok(wanted.map(|it| (it.name, format!("{}\n\n{}", it.signature(), it.help()))).collect())
+    "doc.runner" fn doc(master, name: String = String::new()) -> Map {
+        let mut help = super::hosted::help(master).await?;
+        help.retain(|key, _| key.as_str().is_some_and(|it| it.starts_with(&name) || glob(&name, it)));
+        Ok(help)
     }
 }

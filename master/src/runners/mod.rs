@@ -1,12 +1,14 @@
 //! Functions that run in the master: what `pinch-run` and `pinch-key` call.
 //!
 //! A runner is one declaration in [`runners!`]. It runs on the master's own thread, so it awaits
-//! and never blocks.
+//! and never blocks. What must block is [`hosted`] by a worker process.
 
+pub mod hosted;
 mod jobs;
 mod keys;
 mod manage;
 mod master;
+pub mod recorded;
 mod rollout;
 
 use std::pin::Pin;
@@ -14,7 +16,7 @@ use std::rc::Rc;
 
 use pinch_proto::{AgentId, Jid};
 use pinch_runtime::{Args, Bound, Declaration, Error};
-use pinch_value::{Map, Value, did_you_mean};
+use pinch_value::{Map, Value};
 
 use crate::daemon::Master;
 
@@ -91,10 +93,33 @@ pub fn all() -> impl Iterator<Item = &'static Runner> {
     TABLES.iter().copied().flatten()
 }
 
+fn find(name: &str) -> Option<&'static Runner> {
+    all().find(|runner| runner.declaration.name == name)
+}
+
+/// Calls any runner. Only an orchestration is [`recorded`].
 pub async fn call(master: &Rc<Master>, name: &str, args: Args) -> Result<Answer, String> {
-    let Some(runner) = all().find(|runner| runner.declaration.name == name) else {
-        let hint = did_you_mean(name, all().map(|runner| runner.declaration.name));
-        return Err(format!("'{name}' is not available.{hint}"));
+    const USER: &str = "Reactor";
+    if pinch_orchestrate::is_orchestration(name) {
+        return recorded::start(master, name, args, USER).await?.answer().await;
+    }
+    run(master, name, args, USER, None).await
+}
+
+/// Whether a runner runs in a worker process, if there is such a runner.
+pub fn is_hosted(name: &str) -> bool {
+    find(name).is_none()
+}
+
+pub async fn run(
+    master: &Rc<Master>,
+    name: &str,
+    args: Args,
+    user: &str,
+    jid: Option<Jid>,
+) -> Result<Answer, String> {
+    let Some(runner) = find(name) else {
+        return hosted::run(master, name, args, user, jid).await;
     };
     let bound = Bound::new(runner.declaration.params, args);
     let running = bound.and_then(|mut bound| (runner.body)(master.clone(), &mut bound));

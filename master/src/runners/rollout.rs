@@ -38,6 +38,9 @@ fn counts(job: &JobRecord, targets: &[TargetRecord]) -> Map {
 /// Answers once the change is stored.
 async fn steer(master: &Rc<Master>, jid: &str, phase: Phase) -> Result<Map, String> {
     let parsed: Jid = jid.parse()?;
+    if phase == Phase::Cancelled {
+        super::recorded::cancel(master, parsed).await;
+    }
     let steered = master.change_jobs(|jobs, now| jobs.steer(parsed, phase, now));
     master.store_changes(None);
     let (job, targets) = find(master, jid).await?;

@@ -29,7 +29,8 @@
 //!
 //! **`targets`** takes the target keys and answers with the list of matching ids.
 //!
-//! **`run`** takes `fun`, `arg` and `user`, and calls a runner. Most answer with one *value* and
+//! **`run`** takes `fun`, `arg` and `user`, and calls a runner. With `async` it answers
+//! `{jid, tag}` once the call is stored. Otherwise most runners answer with one *value* and
 //! `Done`. `rollout.attach` and `rollout.retry` answer as `job` does, from the job's start.
 //! `rollout.pause JID` gives `{jid, state, done, running, not_started, outcomes}`. Keys are
 //! runners too. A match is a glob or a comma-separated list of them, and the states are `minions`,

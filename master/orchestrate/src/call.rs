@@ -1,0 +1,122 @@
+//! Calls a runner by name, wherever it is: in the daemon, among users' own, or in this crate.
+
+use std::sync::Arc;
+
+use pinch_cli::client::Client;
+use pinch_config::Config;
+use pinch_custom::Kind;
+use pinch_runtime::{
+    Args, Bound, Cx, Detached, Error, ErrorKind, Extra, Output, Rest, Result, Returned, args,
+    functions,
+};
+use pinch_value::{Map, Value, did_you_mean, map};
+
+use crate::worker::in_daemon;
+use crate::{REGISTRY, RUNNERS};
+
+/// The outermost call of a runner. All that it calls in turn is done in its name.
+#[derive(Clone, Default)]
+pub struct Call {
+    pub user: String,
+    /// Set if it is in the job cache.
+    pub jid: Option<String>,
+}
+
+impl Call {
+    /// What a worker is sent.
+    pub fn into_task(self, args: Args) -> Map {
+        map! { "user" => self.user, "jid" => self.jid, "arg" => args.into_list() }
+    }
+
+    pub(crate) fn from_task(mut task: Map) -> (Self, Args) {
+        let call = Self {
+            user: task.str("user").unwrap_or_default().into(),
+            jid: task.str("jid").map(Into::into),
+        };
+        let args =
+            if let Some(Value::List(items)) = task.remove("arg") { items } else { Vec::new() };
+        (call, Args::from_list(args))
+    }
+
+    pub(crate) fn of(cx: &Cx) -> Self {
+        cx.with(|call: &mut Self| call.clone())
+    }
+
+    pub(crate) fn context(self, config: Config, grains: Arc<Map>) -> Cx {
+        let cx = Cx::new(config, grains, REGISTRY, Arc::new(Detached), self.jid.clone());
+        cx.with(|call: &mut Self| *call = self);
+        cx
+    }
+}
+
+/// A context for the same call, with no pillar, files or modules loaded yet.
+pub(crate) fn afresh(cx: &Cx) -> Cx {
+    Call::of(cx).context(cx.config().clone(), cx.grains())
+}
+
+pub(crate) fn connect(cx: &Cx) -> Result<Client> {
+    Client::connect(cx.config()).map_err(Error::failed)
+}
+
+/// By way of a function, so that runners which call one another meet the limit on depth.
+pub(crate) fn runner(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    cx.call_with_code("saltutil.runner", args![name; arg = args.positional, kwarg = args.named])
+}
+
+functions! {
+    /// Calls a runner with the list `arg`, and with `kwarg` and any other named arguments.
+    Durable "saltutil.runner" fn call_runner(
+        [cx, out], name: String, arg: Vec<Value> = Vec::new(), kwarg: Map = Map::new(), kwargs: Extra,
+    ) {
+        dispatch(cx, &name, gather(arg, kwarg, kwargs), out)
+    }
+
+    /// As `saltutil.runner`, with the positional arguments after the name: the wheel's functions
+    /// are runners.
+    Durable "saltutil.wheel" fn call_wheel([cx, out], name: String, args: Rest, kwargs: Extra) {
+        dispatch(cx, &name, Args { positional: args.0, named: kwargs.0 }, out)
+    }
+}
+
+/// Salt's two ways to give named arguments, as one.
+pub(crate) fn gather(arg: Vec<Value>, kwarg: Map, others: Extra) -> Args {
+    let mut args = Args::from_list(arg);
+    args.named.extend(kwarg);
+    args.named.extend(others.0);
+    args
+}
+
+pub(crate) fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
+    out.set_retcode(returned.retcode);
+    Ok(out.value(returned.value)?)
+}
+
+fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
+    if in_daemon().any(|runner| runner.name == name) {
+        let request =
+            map! { "fun" => name, "arg" => args.into_list(), "user" => Call::of(cx).user };
+        let (value, retcode) = connect(cx)?.ask("run", request).map_err(Error::failed)?;
+        return write(Returned { value, retcode }, out);
+    }
+    match (pinch_custom::defines(cx, Kind::Runners, name), RUNNERS.function(name)) {
+        (Ok(true), _) => {
+            let others = |name: &str, args| runner(cx, name, args);
+            write(pinch_custom::run_runner(cx, name, args, &others)?, out)
+        }
+        (_, Some(built_in)) => {
+            let usage = |error| {
+                Error::invalid(format!("{error}; usage: {}", built_in.declaration.signature()))
+            };
+            let mut bound = Bound::new(built_in.declaration.params, args).map_err(usage)?;
+            (built_in.body)(cx, &mut bound, out)
+        }
+        (own, None) => {
+            let names = in_daemon().chain(RUNNERS.functions().map(|runner| &runner.declaration));
+            let why = match own {
+                Ok(_) => did_you_mean(name, names.map(|runner| runner.name)),
+                Err(error) => format!(" {error}"),
+            };
+            Err(Error::new(ErrorKind::Unavailable, format!("'{name}' is not available.{why}")))
+        }
+    }
+}
