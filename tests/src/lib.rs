@@ -39,3 +39,13 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
+
+/// For a test that needs something which a developer's machine may lack. It says that the test is
+/// skipped; under `CI`, which installs everything, it fails instead.
+pub fn can(has: bool, what: &str) -> bool {
+    assert!(has || std::env::var_os("CI").is_none(), "CI lacks {what}");
+    if !has {
+        eprintln!("skipped: this test needs {what}");
+    }
+    has
+}

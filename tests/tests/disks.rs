@@ -1,0 +1,99 @@
+//! Full and read-only disks. Each daemon under test has a small tmpfs in a mount namespace of its own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use pinch_tests::{Fleet, Work, can, json, wait_until};
+
+fn has_namespaces() -> bool {
+    let made = Command::new("unshare").args(["-Urm", "true"]).status();
+    can(made.is_ok_and(|status| status.success()), "user namespaces")
+}
+
+/// The daemon's command, run after `setup`, in which `$0` is the node's state folder.
+fn in_namespace(fleet: &Fleet, program: &str, node: &str, setup: &str) -> Command {
+    let (daemon, state) = (fleet.command(program, node, &[]), fleet.path(node).join("state"));
+    let mut command = Command::new("unshare");
+    command.args(["-Urm", "sh", "-c", &format!("{setup} && exec \"$@\"")]).arg(state);
+    command.arg(daemon.get_program()).args(daemon.get_args()).env("AGENT", node);
+    command
+}
+
+/// Moves the state folder's contents onto a tmpfs.
+const SMALL_DISK: &str =
+    "cp -a $0 $0.kept && mount -t tmpfs -o size=4m none $0 && cp -a $0.kept/. $0";
+
+/// Fills the disk that this process has at `folder`, and gives the filler's path.
+fn fill(pid: u32, folder: PathBuf) -> PathBuf {
+    let filler = PathBuf::from(format!("/proc/{pid}/root{}/filler", folder.display()));
+    assert!(fs::write(&filler, vec![1; 5 << 20]).is_err());
+    filler
+}
+
+#[test]
+fn with_a_full_disk_an_agent_answers_and_runs_the_command_that_frees_space() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = Fleet::of(&["pi"]);
+    fleet.kill_agent("pi");
+    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", SMALL_DISK));
+    fleet.wait_up("pi");
+    let filler = fill(fleet.agent("pi").pid(), fleet.path("pi/state"));
+
+    assert_eq!(fleet.job(&["pi", "test.ping"]).json(), json!({"pi": true}));
+    let large = fleet.job(&["pi", "cmd.run", "head -c 6000000 /dev/urandom | base64 -w0"]);
+    assert_eq!(large.expect(0, &["not persisted"]).json()["pi"].as_str().unwrap().len(), 8_000_000);
+    fleet.pinch(&["pi", "cmd.run", "rm @ROOT@/pi/state/filler"]).expect(0, &["not persisted"]);
+    assert!(!filler.exists());
+
+    // The disk is smaller than this return, and fills up while it is written.
+    let large = fleet.job(&["pi", "cmd.run", "head -c 6000000 /dev/urandom | base64 -w0"]);
+    assert_eq!((large.json()["pi"].as_str().unwrap().len(), large.err.as_str()), (8_000_000, ""));
+}
+
+#[test]
+fn an_enrolled_agent_starts_and_runs_commands_on_a_read_only_disk() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = Fleet::of(&["pi"]);
+    fleet.job(&["pi", "cmd.run", "echo"]).expect(0, &[]);
+    fleet.kill_agent("pi");
+    let read_only = "mount --bind $0 $0 && mount -o remount,bind,ro $0";
+    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", read_only));
+    fleet.wait_up("pi");
+    let ran = fleet.job(&["pi", "cmd.run", "echo repaired"]).expect(0, &["degraded", "Read-only"]);
+    assert_eq!(ran.json(), json!({"pi": "repaired"}));
+}
+
+#[test]
+fn a_master_with_a_full_disk_acks_nothing_says_so_and_catches_up() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = Fleet::of(&["pi"]);
+    fleet.master().end_with(rustix::process::Signal::TERM);
+    fleet.start_master_as(in_namespace(&fleet, "pinch-master", "master", SMALL_DISK));
+    fleet.wait_up("pi");
+    let work = Work::gated(&fleet);
+    let large = format!("{}; head -c 300000 /dev/urandom | base64 -w0", work.command);
+    let jids = [&work.command, &large].map(|command| fleet.submit(&["pi", "cmd.run", command]));
+    work.wait_started(2);
+    let filler = fill(fleet.master().pid(), fleet.path("master/state"));
+    work.release();
+    fleet.wait_log("master", "cannot store the return of pi yet");
+    fleet.wait_log("master", "agents keep their results");
+
+    fleet.pinch(&["pi", "cmd.run", "touch @ROOT@/ran"]).expect(1, &["not started", "full"]);
+    assert_eq!(fleet.job(&["pi", "test.ping"]).json(), json!({"pi": true}));
+    let outbox = fleet.path("pi/state/outbox");
+    assert_eq!(fs::read_dir(&outbox).unwrap().count(), 3, "the journal and two spools");
+
+    fs::remove_file(filler).unwrap();
+    assert_eq!(fleet.wait_return(&jids[0], "pi"), "done");
+    assert_eq!(fleet.wait_return(&jids[1], "pi").as_str().unwrap().len(), 400_005);
+    wait_until("the outbox to drain", || fs::read_dir(&outbox).unwrap().count() == 1);
+    assert!(!fleet.path("ran").exists());
+}
