@@ -11,7 +11,8 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         return std::path::absolute(folder).expect("PINCH_BIN is a folder");
     }
     let program = std::env::current_exe().expect("this program has a path");
-    let folder = program.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+    let folder =
+        program.ancestors().skip(1).find(|it| !it.ends_with("deps") && !it.ends_with("examples"));
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     cargo.args(["build", "--quiet", "-p", "pinch-agent", "-p", "pinch-master"]);

@@ -73,7 +73,7 @@ fn a_master_with_a_full_disk_acks_nothing_says_so_and_catches_up() {
     if !has_namespaces() {
         return;
     }
-    let mut fleet = Fleet::of(&["pi"]);
+    let mut fleet = Fleet::plan().master(json!({"sock_dir": "@ROOT@/run"})).agents(&["pi"]).start();
     fleet.master().end_with(rustix::process::Signal::TERM);
     fleet.start_master_as(in_namespace(&fleet, "pinch-master", "master", SMALL_DISK));
     fleet.wait_up("pi");

@@ -185,10 +185,16 @@ fn a_secret_in_an_argument_or_in_pillar_reaches_no_log() {
 fn pinch_call_reaches_the_master_with_or_without_the_daemon() {
     let plan = Fleet::plan().agents(&["pi"]).file("pillar/top.sls", "base: {'*': [s]}");
     let mut fleet = plan.file("pillar/s.sls", "me: {{ grains.id }}").start();
-    assert_eq!(fleet.call("pi", &["pillar.get", "me"]).json(), json!({"local": "pi"}));
+    assert_eq!(
+        fleet.call("pi", &["pillar.get", "me", "unmask=True"]).json(),
+        json!({"local": "pi"})
+    );
     fleet.kill_agent("pi");
-    assert_eq!(fleet.call("pi", &["pillar.get", "me"]).json(), json!({"local": "pi"}));
+    assert_eq!(
+        fleet.call("pi", &["pillar.get", "me", "unmask=True"]).json(),
+        json!({"local": "pi"})
+    );
     fleet.master().kill_tree();
-    fleet.call("pi", &["pillar.get", "me"]).expect(1, &["no link to 127.0.0.1"]);
+    fleet.call("pi", &["pillar.get", "me", "unmask=True"]).expect(1, &["no link to 127.0.0.1"]);
     assert_eq!(fleet.call("pi", &["test.ping"]).json(), json!({"local": true}));
 }

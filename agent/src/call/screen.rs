@@ -80,8 +80,7 @@ impl Sink for Screen {
 
 impl Output for Screen {
     fn value(&mut self, value: Value) -> io::Result<()> {
-        let denies = |key| value.get(key).is_some_and(|verdict| !verdict.truthy());
-        if !self.begun && self.retcode == 0 && (denies("result") || denies("success")) {
+        if !self.begun && self.retcode == 0 && crate::worker::task::reports_failure(&value) {
             self.retcode = 1;
         }
         value.emit(self)

@@ -194,15 +194,11 @@ impl<D: Disk> Journal<D> {
         let mut bytes = Vec::new();
         records::encode(&record, &mut bytes);
         self.apply(record);
-        let Some(file) = &self.file else { return self.rewrite() };
-        match file.write(self.length, &bytes) {
-            Ok(()) => self.length += bytes.len() as u64,
-            Err(error) => {
-                // The next record that finds room brings this one with it.
-                self.file = None;
-                return Err(error);
-            }
+        if self.file.as_ref().is_none_or(|file| file.write(self.length, &bytes).is_err()) {
+            // If this fails too, the next record that finds room brings this one with it.
+            return self.rewrite();
         }
+        self.length += bytes.len() as u64;
         Ok(())
     }
 

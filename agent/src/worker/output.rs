@@ -12,6 +12,7 @@ use pinch_value::{Sink, Token, Value};
 
 use super::channel::DaemonHost;
 use super::protocol::{ToDaemon, ToWorker};
+use super::task::reports_failure;
 use crate::limits::CLOSING_BYTES;
 use crate::outbox::spool::Writer;
 
@@ -93,6 +94,9 @@ impl Sink for JobOutput {
 
 impl Output for JobOutput {
     fn value(&mut self, value: Value) -> io::Result<()> {
+        if self.packer.grammar().is_empty() && self.status.retcode == 0 && reports_failure(&value) {
+            self.status.retcode = 1;
+        }
         value.emit(&mut self.packer)
     }
 

@@ -38,6 +38,13 @@ impl Task {
     }
 }
 
+/// Salt's rule for a whole return with no code of its own: a false `result` or `success` fails.
+pub fn reports_failure(returned: &Value) -> bool {
+    ["result", "success"]
+        .iter()
+        .any(|key| returned.get(key).is_some_and(|verdict| !verdict.truthy()))
+}
+
 pub fn check_health(cx: &Cx, command: &str) -> Result<()> {
     let ran = Command::shell(cx, command).merge_stderr().output()?;
     match (ran.code, ran.stdout.trim()) {

@@ -31,7 +31,9 @@ fn at<T>(folder: &Path, name: &str, open: impl Fn(&Path) -> io::Result<T>) -> io
 pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
     pinch_os::durable::private_folder(folder)?;
     let path = folder.join(name);
-    let _ = fs::remove_file(&path);
+    if path.exists() {
+        fs::remove_file(&path)?;
+    }
     let listener = at(folder, name, |path| UnixListener::bind(path))?;
     fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
     Ok(listener)

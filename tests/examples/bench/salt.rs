@@ -1,0 +1,66 @@
+//! The rows that Salt can run too, measured from the outside by tests/acceptance/bench.py.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use pinch_tests::{Json, binary};
+
+use crate::report::{Goal, figure, heading, row};
+
+/// How many times better than Salt each row is meant to be.
+const GOALS: [(&str, f64); 15] = [
+    ("idle-agent", 25.0),
+    ("idle-master", 20.0),
+    ("start", 30.0),
+    ("ping-one", 150.0),
+    ("ping-ten", 200.0),
+    ("cmd-ten", 40.0),
+    ("batch-ten", 100.0),
+    ("state-time", 80.0),
+    ("state-cpu", 80.0),
+    ("large-memory", 60.0),
+    ("large-direct", 150.0),
+    ("reactor", 150.0),
+    ("wire-ping", 10.0),
+    ("wire-state", 50.0),
+    ("wire-idle", 2.0),
+];
+
+pub struct Ratio {
+    pub name: &'static str,
+    pub times: f64,
+    pub figures: String,
+}
+
+/// `salt` is the folder of Salt's commands.
+pub fn run(salt: Option<&Path>) -> Vec<Ratio> {
+    heading("Beside Salt");
+    let mut command = Command::new("python3");
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/acceptance/bench.py"));
+    command.arg("--json").arg("--bin").arg(binary("")).args(GOALS.map(|(name, _)| name));
+    command.args(salt.into_iter().flat_map(|folder| [Path::new("--vs"), folder]));
+    let output = command.stderr(Stdio::inherit()).output().expect("python3 runs");
+    let report: Json = serde_json::from_slice(&output.stdout).expect("bench.py prints its rows");
+
+    let mut ratios = Vec::new();
+    for (name, goal) in GOALS {
+        let measured = &report["rows"][name];
+        let unit = measured["unit"].as_str().unwrap_or_default();
+        match ["bin", "vs", "ratio"].map(|side| measured[side].as_f64()) {
+            [Some(ours), Some(theirs), ratio] => {
+                let figures = format!("{} {unit}, Salt {} {unit}", figure(ours), figure(theirs));
+                // A figure of zero has no ratio: an idle link may carry nothing while it is watched.
+                row(
+                    &format!("{name}: {figures}"),
+                    ratio.unwrap_or(f64::INFINITY),
+                    "times",
+                    Goal::AtLeast(goal),
+                );
+                ratios.extend(ratio.map(|times| Ratio { name, times, figures }));
+            }
+            [Some(ours), ..] => row(name, ours, unit, Goal::None),
+            _ => println!("  {name}: FAILED"),
+        }
+    }
+    ratios
+}

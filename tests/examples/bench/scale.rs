@@ -1,0 +1,177 @@
+//! One master under the swarm.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
+
+use pinch_tests::{Fleet, Json, Process, json, wait_until};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::report::{Goal, MIB, heading, median, row, seconds, timed, while_probing};
+use crate::swarm::{self, ECHO_BYTES, LARGE_BYTES};
+
+const SIZES: [u32; 3] = [150, 1500, 15_000];
+const PROCESSES: u32 = 3;
+
+pub fn raise_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .expect("the soft limit can rise");
+}
+
+fn release(fleet: &Fleet, kind: &str, port: u16, numbers: std::ops::Range<u32>) -> Vec<Process> {
+    let edge = |part: u32| (numbers.start + numbers.len() as u32 * part / PROCESSES).to_string();
+    let start = |part| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args([swarm::FLAG, kind, &port.to_string(), &edge(part), &edge(part + 1)]);
+        Process::start(command, &fleet.scratch_path("swarm"))
+    };
+    (0..PROCESSES).map(start).collect()
+}
+
+/// The floor of a ping to all: a write to each of as many plain sockets, and a read of each echo.
+fn echo_seconds(fleet: &Fleet, count: u32) -> f64 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&listener, count as i32).unwrap();
+    let _echoes = release(fleet, "echo", listener.local_addr().unwrap().port(), 0..count);
+    let mut sockets: Vec<_> =
+        listener.incoming().take(count as usize).map(Result::unwrap).collect();
+    sockets.iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+    median(7, || {
+        seconds(|| {
+            sockets.iter_mut().for_each(|socket| socket.write_all(&[1; ECHO_BYTES]).unwrap());
+            sockets.iter_mut().for_each(|socket| socket.read_exact(&mut [0; ECHO_BYTES]).unwrap());
+        })
+    })
+}
+
+fn count(list: &Json) -> usize {
+    list.as_array().map_or(0, Vec::len)
+}
+
+/// Gives the slowest answer to a command meanwhile.
+fn wait_all_up(fleet: &Fleet, agents: u32) -> f64 {
+    let mut slowest = 0.0_f64;
+    wait_until("the swarm", || {
+        sleep(Duration::from_millis(300));
+        let mut up = 0;
+        slowest = slowest.max(seconds(|| up = count(&fleet.runner(&["manage.up", "bee-*"]))));
+        up == agents as usize
+    });
+    slowest
+}
+
+fn pinch(fleet: &Fleet, args: &[&str]) -> f64 {
+    timed(fleet.command("pinch", "master", args))
+}
+
+/// Runs `work` while a real agent is pinged, and reports its time, the pings and the master's growth.
+fn under_load(fleet: &mut Fleet, what: &str, work: impl FnOnce(&Fleet) + Send) {
+    std::fs::write(format!("/proc/{}/clear_refs", fleet.master().pid()), "5")
+        .expect("the peak is reset");
+    let before = fleet.master().memory("VmRSS");
+    let (took, slowest) = while_probing(|| work(fleet), || pinch(fleet, &["pi", "test.ping"]));
+    row(what, took, "s", Goal::None);
+    row("    slowest ping meanwhile", slowest * 1e3, "ms", Goal::None);
+    row(
+        "    the master's peak growth",
+        fleet.master().memory("VmHWM").saturating_sub(before) as f64 / MIB,
+        "MiB",
+        Goal::None,
+    );
+}
+
+fn stored_returns(fleet: &Fleet, agents: u32, mut stored: u32) {
+    let jid = fleet.submit(&["pi", "cmd.run", "echo kept"]);
+    for wanted in [100_000, 1_000_000] {
+        while stored < wanted {
+            pinch(fleet, &["bee-*", "test.ping"]);
+            stored += agents;
+        }
+        assert_eq!(fleet.wait_return(&jid, "pi"), "kept");
+        let lookup =
+            median(9, || timed(fleet.command("pinch-run", "master", &["jobs.lookup_jid", &jid])));
+        row(&format!("{stored} stored returns: jobs.lookup_jid"), lookup * 1e3, "ms", Goal::None);
+        let durable = median(9, || pinch(fleet, &["pi", "cmd.run", "echo"]));
+        row(
+            &format!("{stored} stored returns: cmd.run on one agent"),
+            durable * 1e3,
+            "ms",
+            Goal::None,
+        );
+    }
+}
+
+fn rollout(fleet: &Fleet, agents: u32) {
+    let mut outcomes = Json::Null;
+    let took = seconds(|| {
+        outcomes = fleet.wait_outcomes(&fleet.submit(&["-b", "10%", "bee-*", "swarm.roll"]))
+    });
+    let ids = |doomed| {
+        (0..agents).filter(|n| swarm::is_doomed(*n) == doomed).map(swarm::id).collect::<Vec<_>>()
+    };
+    assert!(outcomes == json!({"succeeded": ids(false), "lost": ids(true)}), "an outcome is wrong");
+    row("-b 10% with a tenth dying, every outcome right", took, "s", Goal::None);
+}
+
+pub fn run() {
+    heading("The swarm");
+    raise_file_limit();
+    let plan = Fleet::plan().master(json!({"log_level": "warning", "gather_job_timeout": 10}));
+    let plan = plan
+        .file("pillar/top.sls", "base: {'bee-*': [me]}")
+        .file("pillar/me.sls", "me: {{ grains.id }}");
+    let mut fleet = plan.agents(&["pi"]).start();
+    let (mut swarms, mut agents, mut stored) = (Vec::new(), 0, 0);
+    let empty = fleet.master().memory("RssAnon");
+    for size in SIZES {
+        let is_full = size == SIZES[SIZES.len() - 1];
+        let goal = |most| if is_full { Goal::AtMost(most) } else { Goal::None };
+        let floor = echo_seconds(&fleet, size);
+        swarms.extend(release(&fleet, "agents", fleet.port, agents..size));
+        agents = size;
+        wait_all_up(&fleet, agents);
+        let each = (fleet.master().memory("RssAnon") - empty) as f64 / 1024.0 / f64::from(agents);
+        row(&format!("{agents} agents: the master's memory for each"), each, "KiB", goal(12.0));
+        let ping = median(5, || {
+            sleep(Duration::from_secs(1));
+            pinch(&fleet, &["--out=json", "bee-*", "test.ping"])
+        });
+        stored += 5 * agents;
+        row(&format!("{agents} agents: a ping to all"), ping * 1e3, "ms", Goal::None);
+        row(
+            &format!("{agents} agents: that over a plain TCP echo"),
+            ping / floor,
+            "times",
+            goal(4.0),
+        );
+    }
+    row(
+        "a ping to the 150 that a grain picks",
+        pinch(&fleet, &["-G", "site:site-7", "test.ping"]) * 1e3,
+        "ms",
+        Goal::None,
+    );
+    stored_returns(&fleet, agents, stored);
+    under_load(&mut fleet, "pillar for all", |fleet| {
+        assert!(pinch(fleet, &["bee-*", "swarm.pillar"]) > 0.0)
+    });
+    under_load(&mut fleet, &format!("100 returns of {} MiB at once", LARGE_BYTES >> 20), |fleet| {
+        assert_eq!(
+            count(&fleet.wait_outcomes(&fleet.submit(&["bee-000*", "swarm.large"]))["succeeded"]),
+            100
+        );
+    });
+
+    fleet.master().kill_tree();
+    let mut slowest = 0.0;
+    let back = seconds(|| {
+        fleet.start_master();
+        slowest = wait_all_up(&fleet, agents);
+    });
+    row("all back after the master is killed", back, "s", Goal::AtMost(60.0));
+    row("    slowest command meanwhile", slowest * 1e3, "ms", Goal::None);
+    rollout(&fleet, agents);
+}

@@ -1,0 +1,232 @@
+//! The load generator: many agents in one process, each with a real socket, handshake and link.
+//!
+//! They run no function. They answer `test.ping`, and act out the `swarm.*` jobs of [`Bee::start`].
+
+use std::net::{Ipv4Addr, TcpStream};
+use std::time::Duration;
+
+use pinch_link::{Connection, Peer, tcp};
+use pinch_proto::fleet::{Hello, Start, ToAgent, ToMaster};
+use pinch_proto::keys::SecretKey;
+use pinch_proto::{
+    Bulk, Epoch, Fault, Incoming, Lane, Message, Payload, Seat, Status, StreamId, Ticket, decode,
+};
+use pinch_value::pack::pack;
+use pinch_value::{Map, Value};
+use smol::io::{AsyncReadExt, AsyncWriteExt};
+use smol::{Async, LocalExecutor, Timer, future};
+
+pub const FLAG: &str = "--swarm";
+pub const LARGE_BYTES: usize = 16 << 20;
+/// About the size of a ping on the wire.
+pub const ECHO_BYTES: usize = 40;
+
+pub fn id(number: u32) -> String {
+    format!("bee-{number:05}")
+}
+
+/// Whether this agent dies when it is sent `swarm.roll`.
+pub fn is_doomed(number: u32) -> bool {
+    number % 10 == 3
+}
+
+/// Takes `agents` or `echo`, a port, and the first and the last but one of its numbers.
+pub fn main(words: &[String]) {
+    crate::scale::raise_file_limit();
+    let [port, first, end] = [1, 2, 3].map(|at| words[at].parse::<u32>().expect("a number"));
+    let mut random = fastrand::Rng::with_seed(1);
+    let large = packed((0..LARGE_BYTES).map(|_| random.alphanumeric()).collect::<String>());
+    let executor = LocalExecutor::new();
+    for number in first..end {
+        match words[0].as_str() {
+            "echo" => executor.spawn(echo(port as u16)).detach(),
+            _ => executor.spawn(live(port as u16, number, large.clone())).detach(),
+        }
+    }
+    // The benchmark kills this process. Should it fail to, the swarm still ends.
+    smol::block_on(executor.run(Timer::after(Duration::from_secs(3600))));
+}
+
+fn packed(value: impl Into<Value>) -> Payload {
+    pack(&value.into()).expect("it packs").into()
+}
+
+async fn echo(port: u16) {
+    let mut socket =
+        Async::<TcpStream>::connect((Ipv4Addr::LOCALHOST, port)).await.expect("it connects");
+    socket.get_ref().set_nodelay(true).expect("it is TCP");
+    let mut message = [0; ECHO_BYTES];
+    while socket.read_exact(&mut message).await.is_ok() && socket.write_all(&message).await.is_ok()
+    {
+    }
+}
+
+/// About as large, packed, as a real device's.
+fn grains(number: u32) -> Payload {
+    let mut random = fastrand::Rng::with_seed(number.into());
+    let mut grains: Map =
+        (0..70).map(|n| (format!("grain_{n}"), format!("{:x}", random.u128(..)))).collect();
+    grains.insert("site", format!("site-{}", number % 100));
+    packed(grains)
+}
+
+/// Connects again and again, with the real agent's waits and heartbeat.
+async fn live(port: u16, number: u32, large: Payload) {
+    let mut random = fastrand::Rng::with_seed(number.into());
+    let key = SecretKey::from_random(std::array::from_fn(|_| random.u8(..)));
+    let hello = Hello {
+        id: id(number).parse().expect("it is an id"),
+        version: env!("CARGO_PKG_VERSION").into(),
+        capabilities: 0,
+        seat: Some(Seat(number.into())),
+        heartbeat_seconds: 60,
+        clock_seconds: pinch_link::unix_time().as_secs() as i64,
+        grains_checksum: crc32fast::hash(&grains(number)),
+        token: String::new(),
+    };
+    let mut ceiling = 1.0_f64;
+    loop {
+        Timer::after(Duration::from_secs_f64(ceiling * (0.5 + random.f64() / 2.0))).await;
+        ceiling = (ceiling * 2.0).min(60.0);
+        let Ok(socket) = Async::<TcpStream>::connect((Ipv4Addr::LOCALHOST, port)).await else {
+            continue;
+        };
+        let Ok((mut link, _)) = tcp::dial(&socket, &key, &[], &hello).await else { continue };
+        let connection = Connection::default();
+        let mut bee = Bee {
+            number,
+            connection: &connection,
+            large: &large,
+            epoch: None,
+            task: None,
+            stream: 0,
+            is_dead: false,
+        };
+        let heartbeat = async {
+            while let Some(next) =
+                connection.check_pulse(Duration::from_secs(60), Duration::from_secs(30))
+            {
+                Timer::after(next.saturating_sub(pinch_link::now())).await;
+            }
+            future::pending().await
+        };
+        future::or(connection.drive(&socket, &mut link, &mut bee), heartbeat).await;
+        if bee.is_dead {
+            return;
+        } else if bee.epoch.is_some() {
+            ceiling = 1.0;
+        }
+    }
+}
+
+/// The one job that takes more than a message.
+enum Task {
+    Pillar(Ticket),
+    Large { sent: usize, credit: u64 },
+}
+
+struct Bee<'a> {
+    number: u32,
+    connection: &'a Connection,
+    large: &'a [u8],
+    epoch: Option<Epoch>,
+    task: Option<Task>,
+    stream: StreamId,
+    is_dead: bool,
+}
+
+impl Bee<'_> {
+    fn send(&self, message: ToMaster, payload: Payload) {
+        self.connection.send(Lane::Urgent, Message::new(&message).with(payload));
+    }
+
+    fn finish(&self, ticket: Ticket, succeeded: bool) {
+        let status = Status::returned((!succeeded).into());
+        self.send(
+            ToMaster::Result { ticket, durable: true, about: Vec::new(), status },
+            packed(succeeded),
+        );
+    }
+
+    fn start(&mut self, Start { jid, function, .. }: Start) {
+        let ticket = Ticket::Issued(self.epoch.expect("the welcome comes first"), jid);
+        self.stream += 1;
+        let stream = self.stream;
+        match function.as_str() {
+            "test.ping" => return self.send(ToMaster::Answer { jid, retcode: 0 }, packed(true)),
+            "swarm.roll" if is_doomed(self.number) => {
+                self.is_dead = true;
+                return self.connection.close("it has died");
+            }
+            _ => self.send(ToMaster::Accepted { jid, journalled: true }, Payload::default()),
+        }
+        match function.as_str() {
+            "swarm.pillar" => {
+                self.task = Some(Task::Pillar(ticket));
+                self.send(
+                    ToMaster::Request { stream, name: "pillar".into(), offset: 0 },
+                    packed(Map::new()),
+                );
+            }
+            "swarm.large" => {
+                self.task = Some(Task::Large { sent: 0, credit: 0 });
+                let offer = ToMaster::Offer {
+                    stream,
+                    ticket,
+                    attempt: 0,
+                    durable: true,
+                    about: Vec::new(),
+                };
+                self.send(offer, Payload::default());
+            }
+            _ => self.finish(ticket, true),
+        }
+    }
+}
+
+impl Peer for Bee<'_> {
+    fn receive(&mut self, incoming: Incoming<'_>) -> Result<(), Fault> {
+        let Incoming::Message(bytes) = incoming else { return Ok(()) };
+        match (decode(bytes)?, &mut self.task) {
+            ((ToAgent::Welcome(welcome), _), _) => {
+                self.epoch = Some(welcome.epoch);
+                if welcome.wants_grains {
+                    self.send(ToMaster::Grains, grains(self.number));
+                }
+            }
+            ((ToAgent::Start(start), _), _) => self.start(start),
+            ((ToAgent::Credit { offset, .. }, _), Some(Task::Large { credit, .. })) => {
+                *credit = offset
+            }
+            ((ToAgent::Reply { .. }, pillar), &mut Some(Task::Pillar(ticket))) => {
+                let pillar = pinch_value::pack::unpack(pillar, 1 << 20).unwrap_or_default();
+                self.finish(ticket, pillar.get("me") == Some(&id(self.number).into()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Bulk for Bee<'_> {
+    fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
+        let Some(Task::Large { sent, credit }) = &mut self.task else { return None };
+        let length = self.large.len().min(*credit as usize).saturating_sub(*sent).min(room.len());
+        room[..length].copy_from_slice(&self.large[*sent..*sent + length]);
+        *sent += length;
+        if *sent == self.large.len() {
+            let (length, checksum) = (*sent as u64, crc32fast::hash(self.large));
+            self.task = None;
+            self.send(
+                ToMaster::End {
+                    stream: self.stream,
+                    length,
+                    checksum,
+                    status: Status::returned(0),
+                },
+                Payload::default(),
+            );
+        }
+        (length > 0).then_some((self.stream, length))
+    }
+}
