@@ -91,5 +91,16 @@ pub const UPLOAD_BUFFER_BYTES: usize = 128 * 1024;
 /// Workers and `pinch-call`s connected to the daemon. Further ones wait to be accepted.
 pub const LOCAL_CONNECTIONS: usize = 128;
 
+/// Events that wait for the master may take this part of `outbox_size`: an eighth. More are refused.
+pub const EVENT_SHARE: u64 = 8;
+
+/// A file of events, after which the next is begun. It is also about the most sent at once.
+pub const EVENT_FILE_BYTES: u64 = 64 * 1024;
+
+/// Events kept in memory while the disk takes none. More are refused.
+pub const MEMORY_EVENT_BYTES: u64 = 1024 * 1024;
+
+// A record is at least 16 bytes.
+const _: () = assert!(EVENT_FILE_BYTES as usize / 16 <= pinch_proto::limits::BATCH_EVENTS);
 const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);
 const _: () = assert!(CLOSING_BYTES + 2 * PIECE_BYTES as u64 <= LEAST_SPOOL_BYTES);

@@ -8,6 +8,7 @@ pub mod agents;
 pub mod control;
 pub mod daemon;
 pub mod dispatch;
+pub mod events;
 pub mod jobs;
 pub mod limits;
 pub mod runners;

@@ -123,3 +123,15 @@ pub const INLINE_RUNNER_RETURN_BYTES: usize = 16 * 1024;
 
 /// Recorded calls of runners that run or wait for a worker. One more is refused.
 pub const OPEN_RUNNER_CALLS: usize = 10_000;
+
+/// One read of the event log: the rows it looks at, and the events and bytes that it gives. The
+/// rest is left for the next read.
+pub const PAGE_SCANNED: i64 = 4096;
+pub const PAGE_EVENTS: usize = 256;
+pub const PAGE_BYTES: usize = 1024 * 1024;
+
+/// A job's return within an event, in memory. A larger one reads `VALUE_TRIMMED` there.
+pub const EVENT_RETURN_BYTES: usize = 4 * 1024 * 1024;
+
+/// Runs of one agent's daemon whose last event is remembered. The one longest unused is forgotten.
+pub const EVENT_MARKS: i64 = 64;

@@ -5,6 +5,7 @@ mod config;
 mod cp;
 mod disk;
 mod environ;
+mod event;
 pub mod grains;
 mod kernel;
 pub mod limits;
@@ -25,6 +26,7 @@ pub const MODULES: &[Module] = &[
     Module::Functions(cmd::FUNCTIONS),
     Module::Functions(disk::FUNCTIONS),
     Module::Functions(environ::FUNCTIONS),
+    Module::Functions(event::FUNCTIONS),
     Module::Functions(grains::FUNCTIONS),
     Module::Functions(grains::edit::FUNCTIONS),
     Module::Functions(network::FUNCTIONS),

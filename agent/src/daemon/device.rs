@@ -17,6 +17,7 @@ use pinch_value::{Map, Value, map};
 use rustix::process::Signal as Kind;
 use smol::LocalExecutor;
 
+use super::events::Events;
 use super::relay::Relay;
 use super::trust::Trust;
 use super::{identity, local, outbox_folder, spawn, uplink};
@@ -41,6 +42,7 @@ pub struct Device {
     pub grains: RefCell<Grains>,
     pub desk: RefCell<Desk<Folder>>,
     pub relay: RefCell<Relay>,
+    pub events: Events,
     /// Set from the master's welcome until the connection ends.
     pub uplink: RefCell<Option<Rc<Connection>>>,
     pub workers: RefCell<Vec<(Ticket, Rc<Connection>)>>,
@@ -72,6 +74,7 @@ impl Device {
             grains: RefCell::default(),
             desk: RefCell::new(Desk::new(outbox_folder(&config), settings, seed, now())),
             relay: RefCell::default(),
+            events: Events::new(&config),
             uplink: RefCell::default(),
             workers: RefCell::default(),
             changed: Signal::default(),
@@ -88,6 +91,7 @@ impl Device {
     /// Takes up the outbox, and starts listening for workers and for the master.
     pub fn open(self: &Rc<Self>) {
         self.desk.borrow_mut().recover();
+        self.events.log.borrow_mut().recover();
         self.spawn(local::listen(self.clone()));
         if self.config.str("file_client") == "local" {
             log::info!("file_client is local, so no master is dialled");
@@ -129,7 +133,9 @@ impl Device {
 
     /// Whether the master owes this device an answer.
     pub fn is_expecting(&self) -> bool {
-        self.relay.borrow().is_busy() || self.desk.borrow().jobs().any(|job| job.awaits_master())
+        self.relay.borrow().is_busy()
+            || self.events.log.borrow().awaits_master()
+            || self.desk.borrow().jobs().any(|job| job.awaits_master())
     }
 
     /// Takes a job from the master.
@@ -174,6 +180,7 @@ impl Device {
             while let Some(effect) = { self.desk.borrow_mut().next_effect() } {
                 self.carry_out(effect);
             }
+            self.forward_events();
             if let Some(uplink) = &*self.uplink.borrow() {
                 self.relay.borrow_mut().send_waiting(uplink);
                 uplink.wake();

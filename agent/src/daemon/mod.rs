@@ -3,6 +3,7 @@
 //! It runs no job's code but instant functions, and waits for nothing but its sockets.
 
 mod device;
+mod events;
 mod identity;
 mod local;
 mod relay;

@@ -25,6 +25,7 @@ pub async fn answer(
             let others = desk.jobs().filter(|job| job.is_running() && Some(job.ticket) != caller);
             Ok(others.map(|job| describe(device, job)).collect())
         }
+        "event.send" => super::events::serve(device, caller, &args).await,
         "jobs.signal" => signal(device, &args),
         "grains.refresh" => {
             device.set_grains(pinch_modules::grains::collect(&device.config)).map(Value::from)

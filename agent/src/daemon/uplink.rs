@@ -142,6 +142,7 @@ async fn attend(
     if device.uplink.take().is_some() {
         device.desk.borrow_mut().link_down(now());
         device.relay.borrow_mut().link_down();
+        device.events.log.borrow_mut().link_down();
         device.changed.raise();
     }
     (reached.get(), session.refusal.unwrap_or_else(|| reason.to_string()))
@@ -241,6 +242,7 @@ impl Peer for Session<'_> {
                 self.connection.close("refused");
             }
             (_, false) => return Err(Fault::Unexpected("a message before its welcome")),
+            (ToAgent::EventsStored, true) => device.events.log.borrow_mut().stored(),
             (ToAgent::Start(start), true) => return device.start(&start, payload),
             (
                 message @ (ToAgent::Resume { stream, .. }

@@ -5,9 +5,11 @@
 //! it goes through [`Disk`], so that the simulator can cut the power.
 
 mod disk;
+mod events;
 mod journal;
 pub mod records;
 pub mod spool;
 
 pub use disk::{Blob, Disk, Folder};
+pub use events::{Batch, EventLog};
 pub use journal::{Entry, JOURNAL_NAME, Journal};

@@ -22,6 +22,7 @@ pub const MODULES: &[Module] = &[
     Module::Functions(render::slsutil::FUNCTIONS),
     Module::States(builtin::cmd::STATES),
     Module::States(builtin::environ::STATES),
+    Module::States(builtin::event::STATES),
     Module::States(builtin::grains::STATES),
     Module::States(builtin::module::STATES),
     Module::States(builtin::test::STATES),

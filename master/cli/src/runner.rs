@@ -1,5 +1,6 @@
 //! `pinch-run`: calls a runner on the master.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -84,6 +85,7 @@ fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result
         match master.next()? {
             ToCommand::Outputter { name } => outputter = Some(name),
             ToCommand::Done { retcode } => return Ok(exit::from_retcode(retcode).max(lowest_code)),
+            ToCommand::Text => print_text(master.payload())?,
             job @ ToCommand::Job { .. } => {
                 interrupt::catch_once();
                 return watch::attach(master, job.try_into()?, printer, view);
@@ -99,4 +101,9 @@ fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result
             }
         }
     }
+}
+
+fn print_text(text: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    Ok(stdout.write_all(text).and_then(|()| stdout.flush())?)
 }

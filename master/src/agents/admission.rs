@@ -38,6 +38,15 @@ async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String>
     // Nothing waits from here on, so what is read stays true.
     let known =
         master.roster.borrow().agents.get(&session.id).map(|it| (it.record.key, it.record.state));
+    let act = match known {
+        Some((key, _)) if key != session.key => "denied",
+        Some((_, KeyState::Accepted)) => "accept",
+        Some((_, KeyState::Pending)) => "pend",
+        _ => "reject",
+    };
+    if session.connection.is_open() {
+        master.fire_auth(&session.id, session.key, act);
+    }
     match known {
         _ if !session.connection.is_open() => Ok(()),
         Some((key, _)) if key != session.key => {
@@ -183,6 +192,7 @@ pub(super) fn arrive(master: &Master, session: &Session) {
             agent.record.clock_skew = Some(session.clock_skew);
         }
         master.change_jobs(|jobs, now| jobs.agent_up(&session.id, seat, now));
+        master.fire_presence(&session.id, true);
     }
     save_sighting(master, &session.id);
 }
@@ -201,6 +211,7 @@ pub(super) fn depart(master: &Master, session: &Rc<Session>, went_silent: bool) 
     if was_present {
         let since = |now| if went_silent { session.connection.last_heard() } else { now };
         master.change_jobs(|jobs, now| jobs.agent_down(&session.id, since(now)));
+        master.fire_presence(&session.id, false);
     }
 }
 

@@ -68,6 +68,7 @@ async fn serve(
                 .await
                 .map(Value::from)
         }
+        "event.send" => crate::events::take_one(master, agent, args).await,
         "cp.push" => push::receive(master, stream, &args).await.map(|()| true.into()),
         "mine.set" | "mine.get" | "mine.delete" => mine::serve(master, agent, &name, args).await,
         _ if name.starts_with("files.") => {

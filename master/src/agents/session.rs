@@ -55,6 +55,7 @@ pub struct Session {
     pub(super) streams: RefCell<Streams>,
     /// Results that have come and not been answered with `Stored`.
     pub unstored: Cell<usize>,
+    pub has_unstored_events: Cell<bool>,
 }
 
 impl Session {
@@ -73,6 +74,7 @@ impl Session {
             stage: Cell::new(Stage::New),
             streams: RefCell::default(),
             unstored: Cell::new(0),
+            has_unstored_events: Cell::new(false),
         }
     }
 
@@ -193,6 +195,7 @@ impl Gate<'_> {
                     (session.open_stream(stream)?, Offer { ticket, attempt, durable, about });
                 master.spawn(intake::receive(master.clone(), stream, offer));
             }
+            ToMaster::Events { run } => crate::events::take_batch(master, session, run, payload)?,
             _ => return Err(Fault::Unexpected("a message that a visitor may not send")),
         }
         Ok(())

@@ -5,6 +5,7 @@
 
 mod answer;
 mod job;
+mod listen;
 mod stage;
 
 use std::cell::RefCell;
@@ -28,6 +29,7 @@ use self::answer::Reply;
 pub use self::stage::Staged;
 use crate::daemon::Master;
 use crate::dispatch::{Refusal, Selection};
+use crate::events::Run;
 use crate::limits::COMMANDS;
 use crate::runners::{self, Answer, Tree, recorded};
 
@@ -163,12 +165,21 @@ async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
     }
     // On a task of its own, so that a command which goes away cannot leave it half done.
     let (master, (sender, receiver)) = (reply.master.clone(), async_channel::bounded(1));
+    let user = user.to_owned();
     reply.master.spawn(async move {
-        let _ = sender.try_send(runners::call(&master, &function, args).await);
+        // Keys have events of their own, and a listener would only hear of itself.
+        let answer = if function.starts_with("key.") || function == "state.event" {
+            runners::call(&master, &function, args).await
+        } else {
+            let jid = master.change_jobs(|jobs, _| jobs.next_jid());
+            Run { family: "run", jid, user: &user }.call(&master, &function, args).await
+        };
+        let _ = sender.try_send(answer);
     });
     let answer = receiver.recv().await.map_err(|error| error.to_string())??;
     match answer.tree {
         Tree::Job(jid) => job::attach(reply, jid).await,
+        Tree::Events(listening) => listen::stream(reply, listening).await,
         _ => reply.answer(answer).await,
     }
 }

@@ -1,4 +1,4 @@
-//! Removes old jobs, and the files that no job refers to.
+//! Removes old jobs and events, and the files that no job refers to.
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ pub async fn run(master: Rc<Master>) {
     let mut next_sweep = now();
     loop {
         smol::Timer::after(PRUNE_INTERVAL).await;
-        let mut done = prune(&master).await;
+        let mut done = prune(&master).await.and(prune_events(&master).await);
         if now() >= next_sweep {
             next_sweep = now() + SWEEP_INTERVAL;
             done = done.and(sweep(&master).await);
@@ -51,6 +51,12 @@ async fn prune(master: &Master) -> Result<(), String> {
             None => return Ok(()),
         }
     }
+}
+
+async fn prune_events(master: &Master) -> Result<(), String> {
+    let most_bytes = master.config.number("event_log_size");
+    while master.store.call(move |database| database.prune_events(most_bytes)).await? {}
+    Ok(())
 }
 
 /// Parts of returns and of pushed files wait for their agents until they are too old, or until

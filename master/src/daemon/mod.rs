@@ -23,6 +23,7 @@ use self::keyring::Keyring;
 use crate::agents::{self, Roster, Traffic};
 use crate::control::{self, Staged};
 use crate::dispatch::{self, Watchers};
+use crate::events::{Cause, Unlogged, caused_by};
 use crate::jobs::Jobs;
 use crate::limits::FILE_THREADS;
 use crate::runners::hosted::Hosted;
@@ -49,12 +50,16 @@ pub struct Master {
     pub files: Arc<Roots>,
     pub render: Pool,
     pub hosted: Hosted,
+    pub unlogged: Unlogged,
     executor: Rc<LocalExecutor<'static>>,
 }
 
 impl Master {
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.executor.spawn(task).detach();
+        match Cause::current() {
+            Some(cause) => self.executor.spawn(caused_by(cause, task)).detach(),
+            None => self.executor.spawn(task).detach(),
+        }
     }
 
     pub fn returns_folder(&self) -> PathBuf {
@@ -126,6 +131,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
         files: Arc::new(Roots::files(&config)),
         render: Pool::new(&config),
         hosted: Hosted::new(&config),
+        unlogged: Unlogged::default(),
         config,
         executor,
     }))

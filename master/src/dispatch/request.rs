@@ -12,10 +12,11 @@ use pinch_value::{Map, Value, did_you_mean};
 
 use super::Selection;
 use crate::daemon::Master;
+use crate::events::Cause;
 use crate::jobs::Spec;
 use crate::limits::{FUNCTION_NAME_BYTES, LONGEST_WAIT};
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
     "tgt",
     "tgt_type",
     "delimiter",
@@ -34,6 +35,7 @@ const KEYS: [&str; 18] = [
     "follow",
     "user",
     "metadata",
+    "cause",
 ];
 
 /// Why a request was not carried out.
@@ -64,7 +66,7 @@ pub struct Prepared {
     request: Payload,
 }
 
-pub async fn prepare(master: &Master, request: Map) -> Result<Prepared, Refusal> {
+pub async fn prepare(master: &Master, mut request: Map) -> Result<Prepared, Refusal> {
     if let Some(key) = request.keys().find(|key| !KEYS.contains(&key.as_str().unwrap_or_default()))
     {
         return Err(Refusal::usage(format!(
@@ -90,6 +92,7 @@ pub async fn prepare(master: &Master, request: Map) -> Result<Prepared, Refusal>
         let message = "No minions matched the target. No command was sent, no jid was assigned.";
         return Err(Refusal { problem: Problem::NoMatch, message: message.into() });
     }
+    request.extend(Cause::current().map(|cause| ("cause", cause.to_value())));
     let request = pack(&request.into()).map_err(|error| Refusal::usage(error.to_string()))?.into();
     Ok(Prepared { spec, targets, unknown: selection.unknown_ids(master), request })
 }

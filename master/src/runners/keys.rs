@@ -6,7 +6,7 @@ use pinch_pattern::glob;
 use pinch_proto::AgentId;
 use pinch_proto::keys::PublicKey;
 use pinch_runtime::OneOrMany;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, map};
 
 use super::runners;
 use crate::agents::{self, Agent};
@@ -104,6 +104,8 @@ async fn change(
             key.state.name(),
             to.map_or("nowhere", KeyState::name)
         );
+        let act = to.map_or("delete", |to| if to == Accepted { "accept" } else { "reject" });
+        master.fire("salt/key", map! { "result" => true, "act" => act, "id" => key.id.as_str() });
         apply(master, key, to);
         key.state = to.unwrap_or(key.state);
     }

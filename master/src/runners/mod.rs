@@ -3,6 +3,7 @@
 //! A runner is one declaration in [`runners!`]. It runs on the master's own thread, so it awaits
 //! and never blocks. What must block is [`hosted`] by a worker process.
 
+mod events;
 pub mod hosted;
 mod jobs;
 mod keys;
@@ -18,10 +19,17 @@ use pinch_proto::{AgentId, Jid};
 use pinch_runtime::{Args, Bound, Declaration, Error};
 use pinch_value::{Map, Value};
 
+pub use self::events::Listening;
 use crate::daemon::Master;
 
-const TABLES: &[&[Runner]] =
-    &[jobs::RUNNERS, keys::RUNNERS, manage::RUNNERS, master::RUNNERS, rollout::RUNNERS];
+const TABLES: &[&[Runner]] = &[
+    events::RUNNERS,
+    jobs::RUNNERS,
+    keys::RUNNERS,
+    manage::RUNNERS,
+    master::RUNNERS,
+    rollout::RUNNERS,
+];
 
 /// A runner's value, in which returns stay in the store until they are sent.
 pub enum Tree {
@@ -30,6 +38,8 @@ pub enum Tree {
     Return(Jid, AgentId),
     /// A job for the caller to watch; as a value, its jid.
     Job(Jid),
+    /// Events for the caller to print as they come; as a value, null.
+    Events(Listening),
 }
 
 pub struct Answer {

@@ -17,6 +17,7 @@ use smol::unblock;
 
 use super::{Answer, Tree};
 use crate::daemon::{Master, unix_seconds};
+use crate::events::{Cause, weight};
 use crate::jobs::{Body, Change, Phase, Report, Update};
 use crate::limits::{
     FUNCTION_NAME_BYTES, INLINE_RUNNER_RETURN_BYTES, OPEN_RUNNER_CALLS, RUNNER_RETURN_BYTES,
@@ -110,7 +111,7 @@ pub(super) async fn cancel(master: &Master, jid: Jid) {
 impl Call {
     fn creation(&self, args: Args) -> Result<Change, String> {
         let (id, function) = (&self.master.hosted.id, format!("runner.{}", self.name));
-        let request = map! {
+        let mut request = map! {
             "fun" => &function,
             "arg" => args.into_list(),
             "tgt" => id.as_str(),
@@ -118,6 +119,7 @@ impl Call {
             "user" => &self.user,
             MARK => true,
         };
+        request.extend(Cause::current().map(|cause| ("cause", cause.to_value())));
         let request = pack(&request.into()).map_err(|error| error.to_string())?.into();
         let targets = vec![id.clone()];
         Ok(Change::Created { jid: self.jid, function, rollout: false, request, targets })
@@ -208,6 +210,7 @@ async fn value_of(master: &Master, tree: Tree) -> Result<Value, String> {
         match tree {
             Tree::Value(value) => Ok(value),
             Tree::Job(jid) => Ok(jid.to_string().into()),
+            Tree::Events(_) => Err("state.event prints events, and has no value".into()),
             Tree::Return(jid, agent) => stored_return(master, jid, agent, room).await,
             Tree::Map(entries) => {
                 let mut map = Map::new();
@@ -248,21 +251,11 @@ async fn stored_return(
     Ok(value)
 }
 
-/// About how much memory a value holds.
-fn weight(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::List(items) => items.iter().map(weight).sum(),
-            Value::Map(map) => map.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
-            other => other.as_bytes().map_or(0, <[u8]>::len),
-        }
-}
-
 fn end(jid: Jid, agent: AgentId, outcome: Outcome, report: Option<Report>) -> [Change; 2] {
     [Change::Ended { jid, agent, outcome, report }, Change::Finished { jid }]
 }
 
-pub(super) fn is_call(job: &JobRecord) -> bool {
+pub fn is_call(job: &JobRecord) -> bool {
     job.function.starts_with("runner.") && job.request().contains(MARK)
 }
 

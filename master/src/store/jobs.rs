@@ -32,7 +32,8 @@ impl Database {
     pub fn apply(&self, change: &Change, unix_seconds: i64) -> Result<()> {
         match change {
             Change::Created { jid, function, rollout, request, targets } => {
-                self.create(*jid, function, *rollout, request, None, targets)
+                self.create(*jid, function, *rollout, request, None, targets)?;
+                self.put_job_event(*jid, None)
             }
             Change::Sent { jid, agent, seat } => {
                 let sql = "UPDATE targets SET seat = ? WHERE jid = ? AND agent = ?";
@@ -110,7 +111,10 @@ impl Database {
             jid,
             agent.as_str()
         ];
-        self.run(sql, row).map(drop)
+        if self.run(sql, row)? > 0 {
+            self.put_job_event(Jid(jid as u64), Some(agent))?;
+        }
+        Ok(())
     }
 
     fn finish(&self, jid: Jid, unix_seconds: i64) -> Result<()> {

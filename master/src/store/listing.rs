@@ -38,6 +38,8 @@ pub struct TargetRecord {
 }
 
 const JOB_COLUMNS: &str = "jid, function, rollout, phase, finished, origin IS NOT NULL, request";
+const TARGET_COLUMNS: &str =
+    "agent, seat, accepted, outcome, ending, retcode, outputter, note, length";
 
 fn job_record(row: &Row<'_>) -> Result<JobRecord> {
     Ok(JobRecord {
@@ -112,9 +114,14 @@ impl Database {
 
     /// In the order of their ids.
     pub fn targets(&self, jid: Jid) -> Result<Vec<TargetRecord>> {
-        let sql = "SELECT agent, seat, accepted, outcome, ending, retcode, outputter, note, length
-                   FROM targets WHERE jid = ? ORDER BY agent";
-        self.rows(sql, [jid.0 as i64], target_record)
+        let sql = format!("SELECT {TARGET_COLUMNS} FROM targets WHERE jid = ? ORDER BY agent");
+        self.rows(&sql, [jid.0 as i64], target_record)
+    }
+
+    pub(super) fn status(&self, jid: Jid, agent: &AgentId) -> Result<Option<Status>> {
+        let sql = format!("SELECT {TARGET_COLUMNS} FROM targets WHERE jid = ? AND agent = ?");
+        let mut targets = self.rows(&sql, params![jid.0 as i64, agent.as_str()], target_record)?;
+        Ok(targets.pop().and_then(|target| target.status))
     }
 
     pub fn body(&self, jid: Jid, agent: &AgentId) -> Result<Option<Body>> {

@@ -5,6 +5,7 @@
 
 mod agents;
 mod database;
+mod events;
 mod jobs;
 mod listing;
 mod mine;
@@ -14,5 +15,6 @@ mod thread;
 
 pub use agents::{AgentRecord, KeyState};
 pub use database::{DATABASE_NAME, Database, Result};
+pub use events::{EventRow, Kind, StoredEvent, stamp};
 pub use listing::{JobRecord, TargetRecord};
 pub use thread::{Receipt, Store, Write};

@@ -4,7 +4,7 @@
 //! fails, as on a full disk, its writes are kept and tried again until it succeeds, and reads go
 //! on meanwhile. What makes writes asks [`Store::trouble`] first, which bounds the queue.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -37,6 +37,9 @@ enum Order {
 struct Health {
     backlog: AtomicUsize,
     fault: Mutex<Option<String>>,
+    /// The position of the newest event that is durable.
+    last_event: AtomicU64,
+    new_events: event_listener::Event,
 }
 
 /// Says how a write has fared.
@@ -75,6 +78,21 @@ impl Store {
         let fault = self.health.fault.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let is_behind = self.health.backlog.load(Ordering::Relaxed) > STORE_BACKLOG_BYTES;
         fault.or_else(|| is_behind.then(|| "the master's store has fallen behind".into()))
+    }
+
+    pub fn last_event(&self) -> u64 {
+        self.health.last_event.load(Ordering::SeqCst)
+    }
+
+    /// Waits until an event after this position is durable.
+    pub async fn event_after(&self, position: u64) {
+        loop {
+            let grown = self.health.new_events.listen();
+            if self.last_event() > position {
+                return;
+            }
+            grown.await;
+        }
     }
 
     fn enqueue(&self, write: Write, bytes: usize, receipt: Option<async_channel::Sender<Outcome>>) {
@@ -125,6 +143,7 @@ struct Writer {
 impl Writer {
     fn run(mut self, inbox: &mpsc::Receiver<Order>) {
         let (mut due, mut failing) = (None::<Instant>, false);
+        self.announce_events();
         loop {
             let first = match due {
                 Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())),
@@ -160,6 +179,13 @@ impl Writer {
         }
     }
 
+    fn announce_events(&self) {
+        let last = self.database.last_event().unwrap_or_default();
+        if self.health.last_event.fetch_max(last, Ordering::SeqCst) < last {
+            self.health.new_events.notify(usize::MAX);
+        }
+    }
+
     fn commit(&mut self) -> bool {
         let committed = self.database.transaction(|database| {
             self.pending.iter().try_for_each(|pending| match (pending.write)(database) {
@@ -188,6 +214,7 @@ impl Writer {
         if outcome.is_ok() {
             let weight = std::mem::take(&mut self.pending).iter().map(|it| it.weight).sum();
             self.health.backlog.fetch_sub(weight, Ordering::Relaxed);
+            self.announce_events();
         }
         outcome.is_ok()
     }

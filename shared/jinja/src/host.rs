@@ -35,6 +35,12 @@ pub trait Host {
         None
     }
 
+    /// Whether [`Output::computed`](crate::Output::computed) is to say what each value was, and to
+    /// look into macros and `{% set %}` blocks.
+    fn traces_output(&self) -> bool {
+        false
+    }
+
     /// Runs a `#!py` file and returns what its `run()` does. `context` holds `saltenv`, `sls` and
     /// the caller's variables.
     fn python(&self, _source: &str, _path: &str, _context: &Map) -> Result<Value, String> {

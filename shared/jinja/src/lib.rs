@@ -25,11 +25,10 @@ mod syntax;
 mod wrap;
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 pub use error::Error;
 pub use host::Host;
-pub use output::{Output, Place};
+pub use output::{Output, Place, Printed};
 use pinch_value::{Map, Value, json};
 pub use session::Session;
 use syntax::Options;
@@ -86,9 +85,9 @@ fn run(host: &dyn Host, template: Template<'_>) -> error::Result<Output> {
         return Ok(Output::from_line(template.path, first_line, source.into_owned()));
     }
     let _level = budget::Level::enter()?;
-    let file = Rc::new(syntax::parse(&source, template.path, first_line, &options)?);
     let own_session = Session::default();
     let session = host.session().unwrap_or(&own_session);
+    let file = session.outermost(&source, template.path, first_line, &options)?;
     let mut output = eval::Render::new(host, session, &options, template).run(&file)?;
     // Jinja drops a file's last newline. Salt puts back that of the outermost file, and no other.
     if source.ends_with('\n') {

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use pinch_value::Value;
+
 use crate::budget;
 use crate::error::{Error, Result};
 
@@ -13,11 +15,21 @@ pub struct Place {
     pub line: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What an expression's text was. Only a host that `traces_output` is given any but `Text`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Printed {
+    Text,
+    /// YAML or JSON from a filter that writes those.
+    Serialised,
+    /// Not a string.
+    Value(Box<Value>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Origin {
     Template,
     /// All of such a piece comes from one line of the template.
-    Expression,
+    Expression(Printed),
 }
 
 #[derive(Clone, Debug)]
@@ -68,16 +80,17 @@ impl Output {
     pub(crate) fn append(&mut self, other: &Self) -> Result<()> {
         budget::spend(other.pieces.len())?;
         other.ranges().try_for_each(|(range, Piece { place, origin, .. })| {
-            self.write(&other.text[range], &place.file, place.line, *origin)
+            self.write(&other.text[range], &place.file, place.line, origin.clone())
         })
     }
 
     /// The byte ranges of the text that are not a template's own: those written by `{{ }}`,
     /// `{% call %}` and `{% filter %}`.
-    pub fn computed(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ranges()
-            .filter(|(_, piece)| piece.origin == Origin::Expression)
-            .map(|(range, _)| range)
+    pub fn computed(&self) -> impl Iterator<Item = (Range<usize>, &Printed)> {
+        self.ranges().filter_map(|(range, piece)| match &piece.origin {
+            Origin::Expression(printed) => Some((range, printed)),
+            Origin::Template => None,
+        })
     }
 
     /// For each line of the text, the template line that wrote its first visible character.

@@ -23,10 +23,19 @@ pub struct Session {
     opts: OnceCell<Object>,
     /// By environment and path.
     files: RefCell<HashMap<String, Parsed>>,
+    /// The template rendered last, which a reactor renders once for each event.
+    last: RefCell<Option<Outermost>>,
 }
 
 /// A file, or that there is none, and the settings that it was parsed with.
 type Parsed = (Options, Option<Rc<File>>);
+
+struct Outermost {
+    source: String,
+    first_line: usize,
+    options: Options,
+    file: Rc<File>,
+}
 
 /// The templates' copy of a map, made again when the host has a new one.
 #[derive(Default)]
@@ -43,6 +52,25 @@ impl Shared {
 impl Session {
     pub(crate) fn opts(&self, opts: &Map) -> Object {
         self.opts.get_or_init(|| Object::from_map(opts, Order::Plain)).clone()
+    }
+
+    pub(crate) fn outermost(
+        &self,
+        source: &str,
+        path: &str,
+        first_line: usize,
+        options: &Options,
+    ) -> Result<Rc<File>> {
+        if let Some(last) = &*self.last.borrow()
+            && (&*last.file.path, last.first_line, &last.options) == (path, first_line, options)
+            && last.source == source
+        {
+            return Ok(last.file.clone());
+        }
+        let file = Rc::new(syntax::parse(source, path, first_line, options)?);
+        let (source, options) = (source.into(), options.clone());
+        self.last.replace(Some(Outermost { source, first_line, options, file: file.clone() }));
+        Ok(file)
     }
 
     pub(crate) fn file(

@@ -82,7 +82,7 @@ fn a_later_file_sees_what_an_earlier_one_did_to_the_pillar() {
 fn device_data_is_not_rendered_and_is_told_from_the_template() {
     let output = device().render("a: {{ grains.note }}\n{% include 'base.j2' %}").unwrap();
     assert_eq!(output.text, "a: {{ 6 * 7 }}\n<base>");
-    let computed: Vec<_> = output.computed().map(|range| &output.text[range]).collect();
+    let computed: Vec<_> = output.computed().map(|(range, _)| &output.text[range]).collect();
     assert_eq!(computed, ["{{ 6 * 7 }}"]);
 }
 

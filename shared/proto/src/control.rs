@@ -130,6 +130,8 @@ pub enum ToCommand {
     Done {
         retcode: i32,
     },
+    /// The payload is the next part of lines to print as they are: those of `state.event`.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

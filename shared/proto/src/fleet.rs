@@ -104,6 +104,8 @@ pub enum ToAgent {
         stream: StreamId,
         error: Option<String>,
     },
+    /// The last batch of events is on disk.
+    EventsStored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,4 +137,7 @@ pub enum ToMaster {
     Credit { stream: StreamId, offset: u64 },
     /// The agent gives this stream up.
     Reset { stream: StreamId },
+    /// The payload is [`Sent`](crate::events::Sent) events from one run of the daemon, one after
+    /// another. With none, it says that this run has started. The next waits for `EventsStored`.
+    Events { run: u64 },
 }

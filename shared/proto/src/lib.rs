@@ -6,6 +6,7 @@
 //! `Duration` since any fixed moment.
 
 pub mod control;
+pub mod events;
 mod fault;
 pub mod fleet;
 pub mod handshake;

@@ -71,6 +71,15 @@ pub const PACE_QUEUE: Duration = Duration::from_millis(700);
 /// The longest heartbeat interval that an agent may announce.
 pub const LONGEST_HEARTBEAT: Duration = Duration::from_secs(3600);
 
+/// An event's tag. A longer one is refused.
+pub const TAG_TEXT_BYTES: usize = 4096;
+
+/// An event's data, packed and in memory. More is refused where the event is sent.
+pub const EVENT_BYTES: usize = 1024 * 1024;
+
+/// Events in one message from an agent. One more closes the connection.
+pub const BATCH_EVENTS: usize = 4096;
+
 const _: () = assert!(
     WHOLE_RETURN_BYTES + ABOUT_BYTES + NOTE_BYTES + 256 + TAG_BYTES <= FRAME_BYTES,
     "a whole return fits in one frame"

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-pub use pinch_jinja::{Error, Host, Output, Place, Template, render as render_template};
+pub use pinch_jinja::{
+    Error, Host, Output, Place, Printed, Session, Template, render as render_template,
+};
 use pinch_value::{Map, Value, did_you_mean, json};
 use pinch_yaml::Lines;
 

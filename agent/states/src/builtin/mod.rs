@@ -2,6 +2,7 @@
 
 pub mod cmd;
 pub mod environ;
+pub mod event;
 pub mod grains;
 pub mod module;
 pub mod test;

@@ -42,7 +42,7 @@ impl Render<'_> {
                 self.body(&tag.body, &self.bind(tag, frame, args)?, &mut output)?;
             }
         }
-        Ok(output.text.into())
+        Ok(self.trace.body(output))
     }
 
     /// `{% call %}`.

@@ -168,10 +168,12 @@ impl Render<'_> {
         frame: &Frame,
     ) -> Result<Object> {
         let args = self.args(&filter.arguments, frame)?;
-        match builtins::device_filter(&filter.name) {
+        let result = match builtins::device_filter(&filter.name) {
             Some(function) => self.call_function(function, args.after(subject.clone())),
             None => builtins::filter(&filter.name, subject, args),
-        }
+        }?;
+        self.trace.filtered(&filter.name, subject, &result);
+        Ok(result)
     }
 }
 

@@ -7,6 +7,7 @@ mod functions;
 mod loops;
 mod scope;
 mod statement;
+mod trace;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -18,6 +19,7 @@ pub use files::Module;
 pub use loops::Loop;
 use pinch_value::Value;
 use scope::{Frame, Scope};
+use trace::Trace;
 
 use crate::error::Result;
 use crate::object::{Object, Order};
@@ -41,6 +43,7 @@ pub struct Render<'a> {
     last_folder: RefCell<String>,
     /// Scopes that a macro refers to. They hold the macro in turn, so they are emptied by hand.
     captured: RefCell<Vec<Rc<Scope>>>,
+    trace: Trace,
 }
 
 impl<'a> Render<'a> {
@@ -68,6 +71,7 @@ impl<'a> Render<'a> {
             loaded: RefCell::default(),
             last_folder: RefCell::new(paths::folder(template.path).into()),
             captured: RefCell::default(),
+            trace: Trace::new(host.traces_output()),
         }
     }
 

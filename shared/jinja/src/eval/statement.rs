@@ -35,7 +35,7 @@ impl Render<'_> {
         let mut flow = Flow::Done;
         match &statement.kind {
             Tag::Text(text) => out.write(text, &frame.file, line, Origin::Template)?,
-            Tag::Print(value) => print(&self.eval(value, frame)?, line, frame, out)?,
+            Tag::Print(value) => self.trace.print(&self.eval(value, frame)?, line, frame, out)?,
             Tag::Do(value) => drop(self.eval(value, frame)?),
             Tag::Set(target, value) => assign(target, self.eval(value, frame)?, frame)?,
             Tag::Break => flow = Flow::Break,
@@ -54,7 +54,12 @@ impl Render<'_> {
                 assign(target, self.filtered(body, filters, frame, &mut flow)?, frame)?;
             }
             Tag::Filter { filters, body } => {
-                print(&self.filtered(body, filters, frame, &mut flow)?, line, frame, out)?;
+                self.trace.print(
+                    &self.filtered(body, filters, frame, &mut flow)?,
+                    line,
+                    frame,
+                    out,
+                )?;
             }
             Tag::Macro(tag) => {
                 frame
@@ -62,7 +67,12 @@ impl Render<'_> {
                     .set(&tag.name, Callable::Macro(tag.clone(), self.capture(frame)).into());
             }
             Tag::Call { callee, arguments, caller } => {
-                print(&self.call_with_body(callee, arguments, caller, frame)?, line, frame, out)?;
+                self.trace.print(
+                    &self.call_with_body(callee, arguments, caller, frame)?,
+                    line,
+                    frame,
+                    out,
+                )?;
             }
             Tag::Import { path, with_context, binding } => {
                 self.import(path, *with_context, binding, frame)?;
@@ -113,17 +123,13 @@ impl Render<'_> {
                 let (path, exports) = (frame.file.clone(), Dict::new(Order::Plain));
                 Object::Module(Rc::new(Module { path, exports, output }))
             }
-            _ => output.text.into(),
+            _ => self.trace.body(output),
         };
         for filter in filters {
             value = self.filter(&value, filter, frame)?;
         }
         Ok(value)
     }
-}
-
-fn print(value: &Object, line: usize, frame: &Frame, out: &mut Output) -> Result<()> {
-    out.write(&value.printed()?, &frame.file, line, Origin::Expression)
 }
 
 pub fn assign(target: &Target, value: Object, frame: &Frame) -> Result<()> {

@@ -1,0 +1,274 @@
+//! The events that the master does not have yet, in numbered files of checked records.
+//!
+//! They are sent from here a batch at a time, in order. A batch is sent again after a cut, and the
+//! master drops what it has stored already.
+//!
+//! Each run of the daemon has a random name, numbers its events from 1, and writes files of its
+//! own. So no number is used twice whatever a power cut takes, and nothing follows a torn record.
+//! A file is removed once all of it is delivered. Where the disk takes nothing, files are in memory.
+
+use std::collections::VecDeque;
+use std::io;
+
+use pinch_proto::Jid;
+use pinch_proto::events::Sent;
+use pinch_proto::limits::{BATCH_EVENTS, EVENT_BYTES};
+use pinch_value::pack::Append;
+use serde::{Deserialize, Serialize};
+
+use super::{Blob, Disk, records};
+use crate::limits::{EVENT_FILE_BYTES, LOCAL_CONNECTIONS, MEMORY_EVENT_BYTES};
+
+/// A file's name is this and its number. The digit is the version of the format.
+const PREFIX: &str = "events1-";
+
+/// What a small file takes of a disk.
+const BLOCK_BYTES: u64 = 4096;
+
+#[derive(Serialize, Deserialize)]
+struct Record<'a> {
+    run: u64,
+    /// From the sender, which asks again if the daemon dies before it answers.
+    token: Option<u64>,
+    #[serde(borrow)]
+    event: Sent<'a>,
+}
+
+struct Segment<F> {
+    /// `None` in memory.
+    name: Option<String>,
+    /// Kept open in memory, and while it is added to.
+    file: Option<F>,
+    length: u64,
+    is_synced: bool,
+}
+
+impl<F> Segment<F> {
+    fn cost(&self) -> u64 {
+        self.length.max(BLOCK_BYTES)
+    }
+}
+
+/// The body and the payload of `ToMaster::Events`.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub run: u64,
+    pub payload: Vec<u8>,
+}
+
+/// What has been sent and not yet stored.
+#[derive(Clone, Copy)]
+enum Flight {
+    Start,
+    /// The oldest segment, up to this offset.
+    Events(u64),
+}
+
+pub struct EventLog<D: Disk> {
+    disk: D,
+    most_bytes: u64,
+    run: u64,
+    sequence: u64,
+    next_number: u64,
+    segments: VecDeque<Segment<D::File>>,
+    /// Whether the newest segment may be added to.
+    is_open: bool,
+    /// How much of the oldest segment the master has.
+    delivered: u64,
+    flight: Option<Flight>,
+    has_started: bool,
+    tokens: VecDeque<u64>,
+}
+
+impl<D: Disk> EventLog<D> {
+    /// `run` must be random.
+    pub fn new(disk: D, most_bytes: u64, run: u64) -> Self {
+        Self {
+            disk,
+            most_bytes,
+            run,
+            sequence: 0,
+            next_number: 0,
+            segments: VecDeque::new(),
+            is_open: false,
+            delivered: 0,
+            flight: None,
+            has_started: true,
+            tokens: VecDeque::new(),
+        }
+    }
+
+    /// Takes up what earlier runs have left, and has the master told that this one has started.
+    pub fn recover(&mut self) {
+        self.has_started = false;
+        let names = self.disk.names().unwrap_or_default();
+        let number = |name: &String| name.strip_prefix(PREFIX)?.parse::<u32>().ok().map(u64::from);
+        let mut numbers: Vec<u64> = names.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        self.next_number = numbers.last().map_or(0, |last| last + 1);
+        for name in numbers.iter().map(|number| format!("{PREFIX}{number}")) {
+            let length = self.disk.open(&name).and_then(|file| file.size()).unwrap_or_default();
+            // No file of pinch's is longer.
+            let length = length.min(EVENT_FILE_BYTES + 2 * EVENT_BYTES as u64);
+            self.segments.push_back(Segment {
+                name: Some(name),
+                file: None,
+                length,
+                is_synced: false,
+            });
+        }
+        for index in self.segments.len().saturating_sub(2)..self.segments.len() {
+            let bytes = self.read(&self.segments[index], 0).unwrap_or_default();
+            records::scan(&bytes, |record: Record<'_>| self.remember(record.token));
+        }
+    }
+
+    fn remember(&mut self, token: Option<u64>) {
+        self.tokens.extend(token);
+        if self.tokens.len() > LOCAL_CONNECTIONS {
+            self.tokens.pop_front();
+        }
+    }
+
+    fn read(&self, segment: &Segment<D::File>, from: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (segment.length - from) as usize];
+        match (&segment.file, &segment.name) {
+            (Some(file), _) => file.read(from, &mut bytes)?,
+            (None, name) => {
+                self.disk.open(name.as_deref().unwrap_or_default())?.read(from, &mut bytes)?
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Adds an event, unless one with its token has just been added. A full log refuses it.
+    pub fn push(
+        &mut self,
+        token: Option<u64>,
+        jid: Option<Jid>,
+        tag: &str,
+        data: &[u8],
+    ) -> Result<(), String> {
+        if token.is_some_and(|token| self.tokens.contains(&token)) {
+            return Ok(());
+        }
+        self.sequence += 1;
+        let (event, mut bytes) = (Sent { sequence: self.sequence, jid, tag, data }, Vec::new());
+        records::encode(&Record { run: self.run, token, event }, &mut bytes);
+        let used: u64 = self.segments.iter().map(Segment::cost).sum();
+        if used > 0 && used + bytes.len() as u64 > self.most_bytes {
+            return Err(format!("{used} bytes of events wait for the master; raise outbox_size"));
+        }
+        if !self.append(&bytes) {
+            self.begin_segment(&bytes)?;
+        }
+        self.remember(token);
+        Ok(())
+    }
+
+    /// False if a new segment is needed.
+    fn append(&mut self, bytes: &[u8]) -> bool {
+        let Some(last) = self.segments.back_mut().filter(|_| self.is_open) else { return false };
+        let file = last.file.as_ref().filter(|_| last.length < EVENT_FILE_BYTES);
+        self.is_open = file.is_some_and(|file| file.write(last.length, bytes).is_ok());
+        if self.is_open {
+            last.length += bytes.len() as u64;
+            last.is_synced = false;
+        } else if last.name.is_some() {
+            last.file = None;
+        }
+        self.is_open
+    }
+
+    fn begin_segment(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let name = format!("{PREFIX}{}", self.next_number);
+        self.next_number += 1;
+        let filled = |file: D::File| file.write(0, bytes).map(|()| file);
+        let (name, file) = match self.disk.create(&name).and_then(filled) {
+            Ok(file) => (Some(name), file),
+            Err(error) => {
+                let _ = self.disk.remove(&name);
+                let in_memory = self.segments.iter().filter(|segment| segment.name.is_none());
+                match in_memory.map(Segment::cost).sum() {
+                    0 => log::warn!("degraded: events are kept in memory alone: {error}"),
+                    MEMORY_EVENT_BYTES.. => {
+                        return Err(format!("too many events are kept in memory already: {error}"));
+                    }
+                    _ => {}
+                }
+                (None, self.disk.in_memory().and_then(filled).map_err(|it| it.to_string())?)
+            }
+        };
+        let length = bytes.len() as u64;
+        self.segments.push_back(Segment { name, file: Some(file), length, is_synced: false });
+        self.is_open = true;
+        Ok(())
+    }
+
+    /// The files that have changed since the last call, for the caller to sync with their folder.
+    pub fn take_unsynced(&mut self) -> Vec<String> {
+        let changed = self.segments.iter_mut().filter(|segment| !segment.is_synced);
+        let take = |segment: &mut Segment<_>| {
+            segment.is_synced = true;
+            segment.name.clone()
+        };
+        changed.filter_map(take).collect()
+    }
+
+    /// What to send next, unless a batch is on its way.
+    pub fn next_batch(&mut self) -> Option<Batch> {
+        if self.flight.is_none() && !self.has_started {
+            self.flight = Some(Flight::Start);
+            return Some(Batch { run: self.run, payload: Vec::new() });
+        }
+        while self.flight.is_none() {
+            let oldest = self.segments.front()?;
+            let bytes = self.read(oldest, self.delivered).unwrap_or_else(|error| {
+                log::error!("events are lost, since their file cannot be read: {error}");
+                Vec::new()
+            });
+            let (mut batch, mut count) = (Batch::default(), 0);
+            let damaged = records::scan(&bytes, |record: Record<'_>| {
+                (batch.run, count) = (record.run, count + 1);
+                if count <= BATCH_EVENTS {
+                    let _ =
+                        postcard::serialize_with_flavor(&record.event, Append(&mut batch.payload));
+                }
+            });
+            if damaged > 0 {
+                log::warn!("the event log had {damaged} torn or corrupt bytes; the rest is kept");
+            }
+            self.flight = Some(Flight::Events(oldest.length));
+            if count > 0 {
+                return Some(batch);
+            }
+            self.stored();
+        }
+        None
+    }
+
+    /// The master has the last batch on disk.
+    pub fn stored(&mut self) {
+        match self.flight.take() {
+            None => {}
+            Some(Flight::Start) => self.has_started = true,
+            Some(Flight::Events(end)) => {
+                self.delivered = end;
+                if let Some(done) = self.segments.pop_front_if(|oldest| oldest.length == end) {
+                    self.delivered = 0;
+                    self.is_open &= !self.segments.is_empty();
+                    // One that stays is sent again by the next run, and the master drops that.
+                    let _ = done.name.map(|name| self.disk.remove(&name));
+                }
+            }
+        }
+    }
+
+    pub fn link_down(&mut self) {
+        self.flight = None;
+    }
+
+    pub fn awaits_master(&self) -> bool {
+        self.flight.is_some()
+    }
+}

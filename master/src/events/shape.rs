@@ -1,0 +1,151 @@
+//! From a stored event to the data that Salt gives for its tag.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use pinch_proto::events::is_beacon_of;
+use pinch_proto::limits::{EVENT_BYTES, UNPACKED_ARGUMENT_BYTES};
+use pinch_proto::{Ending, Jid, Status};
+use pinch_value::pack::unpack;
+use pinch_value::{Map, Value, map};
+
+use super::Cause;
+use crate::jobs::Body;
+use crate::limits::EVENT_RETURN_BYTES;
+use crate::store::returns::HEAD_BYTES;
+use crate::store::{Kind, StoredEvent};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub position: u64,
+    pub tag: String,
+    /// With `_stamp`. In an event from an agent, `id` is always that agent's.
+    pub data: Map,
+    pub cause: Option<Cause>,
+}
+
+impl Event {
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        self.tag.len() + self.data.values().map(weight).sum::<usize>()
+    }
+}
+
+/// About how much memory a value holds.
+pub fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::List(items) => items.iter().map(weight).sum(),
+            Value::Map(map) => map.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
+            scalar => scalar.as_bytes().map_or(0, <[u8]>::len),
+        }
+}
+
+/// What `event.send` gives a reactor.
+pub(super) fn enveloped(agent: &str, tag: &str, data: Value) -> Map {
+    map! { "id" => agent, "tag" => tag, "data" => data, "pretag" => Value::Null, "cmd" => "_minion_event" }
+}
+
+pub(super) fn fill(stored: StoredEvent, returns: &Path) -> Event {
+    let StoredEvent { position, row, request, targets, report } = stored;
+    let request = request.and_then(|packed| unpack(&packed, UNPACKED_ARGUMENT_BYTES).ok());
+    let request = request.and_then(Value::into_map).unwrap_or_default();
+    let cause = row.cause.as_deref().and_then(Cause::unpack);
+    let cause = cause.or_else(|| Cause::from_value(request.get("cause")?));
+    let own = || {
+        let data = unpack(row.data.as_deref().unwrap_or_default(), EVENT_BYTES);
+        data.unwrap_or_else(|error| map! { "_error" => error.to_string() }.into())
+    };
+    let (agent, jid) = (row.agent.as_deref().unwrap_or_default(), row.jid.unwrap_or(Jid(0)));
+    let mut data = match row.kind {
+        Kind::Master => own().into_map().unwrap_or_default(),
+        Kind::Agent if is_beacon_of(agent, &row.tag) => {
+            let mut data = own().into_map().unwrap_or_default();
+            data.insert("id", agent);
+            data
+        }
+        Kind::Agent => enveloped(agent, &row.tag, own()),
+        Kind::JobNew if row.tag.starts_with("salt/run/") => run_new(jid, request),
+        Kind::JobNew => job_new(jid, request, targets),
+        Kind::JobReturn => job_return(jid, agent, request, report, returns),
+    };
+    let time = jiff::Timestamp::from_microsecond(row.stamp).unwrap_or_default();
+    data.insert("_stamp", time.strftime("%Y-%m-%dT%H:%M:%S.%6f").to_string());
+    Event { position, tag: row.tag, data, cause }
+}
+
+fn take(request: &mut Map, key: &str, default: impl Into<Value>) -> Value {
+    request.remove(key).filter(|value| !value.is_null()).unwrap_or_else(|| default.into())
+}
+
+fn job_new(jid: Jid, mut request: Map, targets: Vec<String>) -> Map {
+    map! {
+        "jid" => jid.to_string(),
+        "tgt_type" => take(&mut request, "tgt_type", "glob"),
+        "tgt" => take(&mut request, "tgt", Value::Null),
+        "user" => take(&mut request, "user", "unknown"),
+        "fun" => take(&mut request, "fun", "unknown"),
+        "arg" => take(&mut request, "arg", Value::List(Vec::new())),
+        "minions" => targets,
+        "missing" => Value::List(Vec::new()),
+    }
+}
+
+fn run_new(jid: Jid, mut request: Map) -> Map {
+    map! {
+        "fun" => take(&mut request, "fun", "unknown"),
+        "jid" => jid.to_string(),
+        "user" => take(&mut request, "user", "unknown"),
+        "fun_args" => take(&mut request, "arg", Value::List(Vec::new())),
+    }
+}
+
+fn job_return(
+    jid: Jid,
+    agent: &str,
+    mut request: Map,
+    report: Option<(Status, Body)>,
+    returns: &Path,
+) -> Map {
+    let status = report.as_ref().map(|(status, _)| status);
+    let value = match &report {
+        Some((status, body)) if body.length() == 0 && !status.note.is_empty() => {
+            Ok(status.note.as_str().into())
+        }
+        Some((_, body)) => read_return(body, returns),
+        None => Err(io::Error::other("it has left the job cache")),
+    };
+    let mut data = map! {
+        "cmd" => "_return",
+        "id" => agent,
+        "success" => status.is_some_and(|it| it.ending == Ending::Returned && it.retcode == 0),
+        "retcode" => status.map_or(1, |status| status.retcode),
+        "jid" => jid.to_string(),
+        "fun" => take(&mut request, "fun", "unknown"),
+        "fun_args" => take(&mut request, "arg", Value::List(Vec::new())),
+    };
+    data.extend(value.as_ref().err().map(|error| ("_trimmed", error.to_string())));
+    data.insert("return", value.unwrap_or_else(|_| "VALUE_TRIMMED".into()));
+    data.extend(status.filter(|it| !it.outputter.is_empty()).map(|it| ("out", &it.outputter)));
+    for key in ["user", "schedule", "metadata"] {
+        data.extend(request.remove(key).map(|value| (key, value)));
+    }
+    data
+}
+
+fn read_return(body: &Body, returns: &Path) -> io::Result<Value> {
+    match body {
+        _ if body.length() == 0 => Ok(Value::Null),
+        _ if body.length() > EVENT_RETURN_BYTES as u64 => {
+            Err(io::Error::other(format!("it is over {EVENT_RETURN_BYTES} bytes")))
+        }
+        Body::Inline(packed) => unpack(packed, EVENT_RETURN_BYTES),
+        Body::File { name, length } => {
+            let mut packed = vec![0; *length as usize];
+            File::open(returns.join(name))?.read_exact_at(&mut packed, HEAD_BYTES)?;
+            unpack(&packed, EVENT_RETURN_BYTES)
+        }
+    }
+}
