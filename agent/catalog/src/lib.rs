@@ -4,6 +4,9 @@ use pinch_runtime::Registry;
 
 pub const REGISTRY: Registry = Registry(&[
     pinch_modules::MODULES,
+    #[cfg(feature = "extras")]
+    pinch_modules::EXTRAS,
+    #[cfg(feature = "extras")]
     pinch_files::MODULES,
     #[cfg(feature = "states")]
     pinch_states::MODULES,

@@ -1,4 +1,4 @@
-//! The execution functions that every agent has.
+//! The everyday execution functions.
 
 mod cmd;
 mod config;
@@ -21,23 +21,29 @@ mod test;
 
 use pinch_runtime::Module;
 
+/// What even the smallest agent has. Nothing here may need time zones or regular expressions, which
+/// would take an eighth of its budget.
 pub const MODULES: &[Module] = &[
     Module::Functions(test::FUNCTIONS),
     Module::Functions(cmd::FUNCTIONS),
-    Module::Functions(disk::FUNCTIONS),
-    Module::Functions(environ::FUNCTIONS),
     Module::Functions(event::FUNCTIONS),
     Module::Functions(grains::FUNCTIONS),
     Module::Functions(grains::edit::FUNCTIONS),
-    Module::Functions(network::FUNCTIONS),
-    Module::Functions(random::FUNCTIONS),
     Module::Functions(running::FUNCTIONS),
-    Module::Functions(status::FUNCTIONS),
     Module::Functions(sys::FUNCTIONS),
     Module::Functions(config::FUNCTIONS),
     Module::Functions(cp::FUNCTIONS),
     Module::Functions(cp::transfer::FUNCTIONS),
+    Module::Functions(pillar::FUNCTIONS),
+];
+
+/// What the agent without states leaves out.
+pub const EXTRAS: &[Module] = &[
+    Module::Functions(disk::FUNCTIONS),
+    Module::Functions(environ::FUNCTIONS),
+    Module::Functions(network::FUNCTIONS),
+    Module::Functions(random::FUNCTIONS),
+    Module::Functions(status::FUNCTIONS),
     Module::Functions(matching::FUNCTIONS),
     Module::Functions(mine::FUNCTIONS),
-    Module::Functions(pillar::FUNCTIONS),
 ];

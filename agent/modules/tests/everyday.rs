@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pinch_config::Config;
 use pinch_modules::limits::{HELD_MEMORY_BYTES, RANDOM_CHARS};
-use pinch_modules::{MODULES, grains};
+use pinch_modules::{EXTRAS, MODULES, grains};
 use pinch_runtime::{Args, Cx, Detached, Module, Registry, Returned, args, functions};
 use pinch_value::{Map, Value, map};
 use tempfile::TempDir;
@@ -37,7 +37,7 @@ impl Device {
     }
 
     fn job(&self) -> Cx {
-        let registry = Registry(&[MODULES, &[Module::Functions(FUNCTIONS)]]);
+        let registry = Registry(&[MODULES, EXTRAS, &[Module::Functions(FUNCTIONS)]]);
         let grains = Arc::new(grains::collect(&self.config));
         Cx::new(self.config.clone(), grains, registry, Arc::new(Detached), None)
     }

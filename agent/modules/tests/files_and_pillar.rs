@@ -33,7 +33,7 @@ impl Device {
             "mine_functions" => yaml("{test.ping: []}"),
         };
         let grains = Arc::new(map! { "os" => "Debian", "wifi" => yaml("{channel: 2, chip: bcm}") });
-        let registry = Registry(&[pinch_modules::MODULES]);
+        let registry = Registry(&[pinch_modules::MODULES, pinch_modules::EXTRAS]);
         let cx = Cx::new(config.into(), grains, registry, Arc::new(Detached), None);
         let pillar = "{wifi: {psk: secret}, dns: [a], mine_functions: {os: [mine_function: grains.get, os]}}";
         cx.set_pillar(yaml(pillar).into_map().unwrap());

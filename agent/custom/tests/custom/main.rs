@@ -19,8 +19,12 @@ states! {
     }
 }
 
-const REGISTRY: Registry =
-    Registry(&[pinch_modules::MODULES, pinch_custom::MODULES, &[Module::States(STATES)]]);
+const REGISTRY: Registry = Registry(&[
+    pinch_modules::MODULES,
+    pinch_modules::EXTRAS,
+    pinch_custom::MODULES,
+    &[Module::States(STATES)],
+]);
 
 /// A device with no master.
 struct Device {
