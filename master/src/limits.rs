@@ -135,3 +135,13 @@ pub const EVENT_RETURN_BYTES: usize = 4 * 1024 * 1024;
 
 /// Runs of one agent's daemon whose last event is remembered. The one longest unused is forgotten.
 pub const EVENT_MARKS: i64 = 64;
+
+/// Enrolment tokens that have not expired. One more is refused.
+pub const TOKENS: u32 = 10_000;
+
+/// How long an expired token is remembered, so that a device can be told why it is refused.
+pub const EXPIRED_TOKEN_AGE: Duration = Duration::from_secs(30 * 86_400);
+
+/// The longest life of a token, and the longest glob of ids. More is refused.
+pub const TOKEN_LIFE: Duration = Duration::from_secs(3650 * 86_400);
+pub const TOKEN_GLOB_BYTES: usize = 256;

@@ -170,6 +170,8 @@ impl Fleet {
             "recon_default": 50,
             "recon_max": 300,
             "acceptance_wait_time": 0.2,
+            // No test may reboot the machine that it runs on.
+            "shutdown_command": "false",
         });
         self.configure(node, "minion", config, additions);
     }

@@ -35,6 +35,11 @@ functions! {
         })
     }
 
+    /// The id of this boot, which is new after each reboot.
+    Volatile "status.boot_id" fn boot_id(cx) -> String {
+        crate::grains::boot_id(cx.config())
+    }
+
     /// The load averages.
     Volatile "status.loadavg" fn loadavg(_cx) -> Map {
         Ok(row("1-min 5-min 15-min", &read("/proc/loadavg")?))

@@ -31,6 +31,9 @@ pub struct Trust {
 impl Trust {
     pub fn load(config: &Config) -> Result<Self, String> {
         let (path, configured) = (config.path("pki_dir").join(FILE_NAME), configured(config)?);
+        if configured.is_empty() && config.flag("enrol_token") {
+            log::warn!("enrol_token is not sent, since master_finger does not say to whom");
+        }
         let mut trust = Self { keys: configured.clone(), path, configured };
         let shown = trust.path.display();
         let text = match std::fs::read(&trust.path) {
@@ -57,6 +60,11 @@ impl Trust {
 
     pub fn keys(&self) -> &[Fingerprint] {
         &self.keys
+    }
+
+    /// The enrolment token, unless it could go to whichever host answers first.
+    pub fn token<'a>(&self, config: &'a Config) -> &'a str {
+        if self.configured.is_empty() { "" } else { config.str("enrol_token") }
     }
 
     /// How to go on when a master shows a key that is not trusted.

@@ -171,7 +171,7 @@ async fn dial(
         heartbeat_seconds: interval.as_secs_f32().ceil() as u32,
         clock_seconds: unix_time().as_secs() as i64,
         grains_checksum: crc32fast::hash(&device.grains.borrow().packed),
-        token: device.config.str("enrol_token").into(),
+        token: device.trust.borrow().token(&device.config).into(),
     };
     let trusted = device.trust.borrow().keys().to_vec();
     let (link, key) = tcp::dial(&socket, &device.key, &trusted, &hello).await?;

@@ -9,7 +9,7 @@ use pinch_proto::limits::MASTER_KEYS;
 use pinch_proto::{AgentId, Lane, Message};
 
 use super::session::Stage;
-use super::{Agent, Session};
+use super::{Agent, Session, tokens};
 use crate::daemon::{Master, unix_seconds};
 use crate::limits::{CLONE_PROBE, UNACCEPTED_KEYS, VISITORS, WAITING_CONNECTIONS};
 use crate::store::KeyState;
@@ -22,9 +22,14 @@ pub(super) async fn consider(master: Rc<Master>, session: Rc<Session>) {
 }
 
 async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String> {
-    if !master.roster.borrow().agents.contains_key(&session.id) {
-        enrol(master, session).await?;
+    let is_new = || !master.roster.borrow().agents.contains_key(&session.id);
+    // Strangers who fill the list of pending keys must not keep out a device with a token.
+    let is_crowded = master.roster.borrow().pending >= UNACCEPTED_KEYS;
+    let is_invited = is_crowded && is_new() && tokens::is_good(master, session).await;
+    if is_new() {
+        enrol(master, session, is_invited).await?;
     }
+    tokens::redeem(master, session).await?;
     if let Some(rival) = rival_of(master, session)
         && is_alive(&rival).await
     {
@@ -60,14 +65,17 @@ async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String>
 }
 
 /// Takes the key of a new id.
-async fn enrol(master: &Master, session: &Session) -> Result<(), String> {
+async fn enrol(master: &Master, session: &Session, is_invited: bool) -> Result<(), String> {
     let (id, key) = (session.id.clone(), session.key);
     let state =
         if master.config.flag("auto_accept") { KeyState::Accepted } else { KeyState::Pending };
     if key.is_weak() {
         return Err("its key is a weak one".into());
     }
-    if state == KeyState::Pending && master.roster.borrow().pending >= UNACCEPTED_KEYS {
+    if state == KeyState::Pending
+        && !is_invited
+        && master.roster.borrow().pending >= UNACCEPTED_KEYS
+    {
         return Err(format!("{UNACCEPTED_KEYS} keys are waiting already"));
     }
     master.store.trouble().map_or(Ok(()), Err)?;

@@ -9,6 +9,7 @@ mod requests;
 mod roster;
 mod session;
 mod streams;
+mod tokens;
 
 pub use admission::{close_sessions, reconsider, save_sightings, welcome_again};
 pub use listener::{address, bind, listen, watch_links};

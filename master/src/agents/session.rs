@@ -18,6 +18,7 @@ use pinch_proto::limits::{
 use pinch_proto::{
     AgentId, Bulk, Fault, Incoming, Lane, Link, Message, Seat, Status, StreamId, decode,
 };
+use pinch_roots::Digest;
 use pinch_value::pack::unpack;
 
 use super::intake::{self, Offer};
@@ -26,6 +27,7 @@ use super::{admission, requests};
 use crate::daemon::{Master, unix_seconds};
 use crate::jobs::{Body, JobResult, Report};
 use crate::limits::UNSTORED_RESULTS;
+use crate::store::Token;
 
 /// For a version, an outputter or a request's name.
 const NAME_BYTES: usize = 64;
@@ -47,6 +49,8 @@ pub struct Session {
     pub connection: Connection,
     pub seat: Option<Seat>,
     pub(super) key: PublicKey,
+    /// The hash of its enrolment token, until that has been looked at.
+    pub(super) token: Cell<Option<Digest>>,
     pub(super) heartbeat: Duration,
     pub(super) version: String,
     pub(super) clock_skew: i64,
@@ -67,6 +71,7 @@ impl Session {
             connection: Connection::default(),
             seat: hello.seat,
             key,
+            token: Cell::new((!hello.token.is_empty()).then(|| Token::hash(&hello.token))),
             heartbeat: heartbeat.min(LONGEST_HEARTBEAT),
             version: hello.version.chars().take(NAME_BYTES).collect(),
             clock_skew: hello.clock_seconds.saturating_sub(unix_seconds()),

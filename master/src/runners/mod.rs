@@ -11,6 +11,7 @@ mod manage;
 mod master;
 pub mod recorded;
 mod rollout;
+mod tokens;
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -29,6 +30,7 @@ const TABLES: &[&[Runner]] = &[
     manage::RUNNERS,
     master::RUNNERS,
     rollout::RUNNERS,
+    tokens::RUNNERS,
 ];
 
 /// A runner's value, in which returns stay in the store until they are sent.

@@ -15,8 +15,11 @@ const APPLICATION_ID: i32 = 0x504e_4348;
 
 /// Each entry takes the schema to the next version, which `user_version` counts. A released entry
 /// is never edited.
-const MIGRATIONS: &[&str] =
-    &[concat!(include_str!("schema/1.sql"), include_str!("schema/1-events.sql"))];
+const MIGRATIONS: &[&str] = &[concat!(
+    include_str!("schema/1.sql"),
+    include_str!("schema/tokens.sql"),
+    include_str!("schema/1-events.sql")
+)];
 
 pub struct Database {
     pub(super) sql: Connection,

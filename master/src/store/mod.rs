@@ -12,9 +12,11 @@ mod mine;
 mod prune;
 pub mod returns;
 mod thread;
+mod tokens;
 
 pub use agents::{AgentRecord, KeyState};
 pub use database::{DATABASE_NAME, Database, Result};
 pub use events::{EventRow, Kind, StoredEvent, stamp};
 pub use listing::{JobRecord, TargetRecord};
 pub use thread::{Receipt, Store, Write};
+pub use tokens::{Token, Unfit};

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pinch_os::{accounts, durable, logging};
+use pinch_value::Map;
 
-use crate::{Config, Role};
+use crate::{Config, Role, join};
 
 const USAGE: u8 = 64;
 
@@ -23,9 +24,17 @@ Options:
       --check-config      Read the config, report what is wrong with it, and exit
   -V, --version           Print the version
   -h, --help              Print this
-
-It stays in the foreground, and stops on SIGTERM or SIGINT.
 ";
+
+const JOIN_HELP: &str = "
+Joining a fleet:
+      --join MASTER       Save the settings for this master, as HOST or HOST:PORT, and exit
+      --finger KEY        The master's fingerprint, which --join needs
+      --token TOKEN       A token from pinch-key --create-token
+      --id ID             This device's id, which may hold {serial}, {mac} or {hostname}
+";
+
+const LAST_HELP: &str = "\nIt stays in the foreground, and stops on SIGTERM or SIGINT.\n";
 
 /// A daemon that has its config and is the only one on its folder, for as long as this lives.
 pub struct Started {
@@ -45,7 +54,8 @@ pub fn help(program: &str, role: Role) -> String {
         Role::Agent => "agent: connects this device to its master and runs the jobs it is sent",
         Role::Master => "master: accepts agents, and runs the operator's commands across them",
     };
-    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}")
+    let join_help = if role == Role::Agent { JOIN_HELP } else { "" };
+    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{join_help}{LAST_HELP}")
 }
 
 /// Says why a daemon cannot go on, in one line.
@@ -72,6 +82,7 @@ pub fn start(
     check: fn(&Config) -> Result<(), String>,
 ) -> Result<Started, ExitCode> {
     let (mut folder, mut only_check, mut overrides) = (None, false, Vec::new());
+    let (is_agent, mut joining) = (role == Role::Agent, Map::new());
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     while let Some(word) = words.next() {
         let (flag, attached) = match word.split_once('=').filter(|_| word.starts_with("--")) {
@@ -88,6 +99,10 @@ pub fn start(
             "--log-file" => overrides.push(("log_file", value()?)),
             "--pid-file" => overrides.push(("pidfile", value()?)),
             "-u" | "--user" => overrides.push(("user", value()?)),
+            "--join" if is_agent => drop(joining.insert("master", value()?)),
+            "--finger" if is_agent => drop(joining.insert("master_finger", value()?)),
+            "--token" if is_agent => drop(joining.insert("enrol_token", value()?)),
+            "--id" if is_agent => drop(joining.insert("id", value()?)),
             "--check-config" => only_check = true,
             "-V" | "--version" => {
                 return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
@@ -97,7 +112,19 @@ pub fn start(
         }
     }
 
-    let loaded = Config::load(role, folder.as_deref()).map_err(|error| fail(program, error))?;
+    let folder = folder.as_deref();
+    if !joining.is_empty() {
+        if only_check || !joining.contains("master") || !joining.contains("master_finger") {
+            return Err(usage(program, "to join, give --join MASTER --finger KEY [--token TOKEN]"));
+        }
+        let joined = join::by_command(folder, &joining, check);
+        return Err(joined.map_or_else(|reason| fail(program, reason), say));
+    }
+    let mut loaded = Config::load(role, folder).map_err(|error| fail(program, error))?;
+    if is_agent {
+        join::by_boot_file(&mut loaded, folder, !only_check, check)
+            .map_err(|reason| fail(program, reason))?;
+    }
     let mut config = loaded.config;
     overrides.into_iter().for_each(|(key, value)| config.set(key, value));
     logging::start(config.str("log_level")).map_err(|problem| usage(program, problem))?;

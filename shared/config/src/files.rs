@@ -81,12 +81,16 @@ impl Reader {
     }
 
     fn read_one(&mut self, file: &Path) -> Result<Map, Error> {
-        let mut settings = Map::new();
         if !self.seen.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
-            return Ok(settings);
+            return Ok(Map::new());
         }
-        let text = read_text(file)?;
-        let (written, lines) = parse(file, &text)?;
+        self.settings(file, &read_text(file)?)
+    }
+
+    /// The checked settings in the text of one file.
+    pub(crate) fn settings(&mut self, file: &Path, text: &str) -> Result<Map, Error> {
+        let mut settings = Map::new();
+        let (written, lines) = parse(file, text)?;
         for (name, value) in written {
             let place = lines.get_key(&name).unwrap_or(&lines);
             let name = name.to_string();
@@ -98,7 +102,7 @@ impl Reader {
             match keys::find(&name, self.role) {
                 Some(_) if value.is_null() => {}
                 Some(key) => {
-                    let value = as_written(key.kind, value, place, &text);
+                    let value = as_written(key.kind, value, place, text);
                     settings.insert(key.name, key.kind.check(value).map_err(at_key)?);
                     self.origins.insert(key.name, (file.into(), place.line()));
                 }
@@ -152,11 +156,25 @@ pub(crate) fn read_text(file: &Path) -> Result<String, Error> {
         }
         _ => {}
     }
+    if let Some(text) = from_utf16(&bytes) {
+        return Ok(text);
+    }
     String::from_utf8(bytes).map_err(|error| {
         let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = Some(good.split(|byte| *byte == b'\n').count());
         Error { file: file.into(), line, message: "is not UTF-8; save the file as UTF-8".into() }
     })
+}
+
+/// What Windows' editors and PowerShell call "Unicode".
+fn from_utf16(bytes: &[u8]) -> Option<String> {
+    let ([mark, pairs @ ..], []) = bytes.as_chunks::<2>() else { return None };
+    let unit = match mark {
+        [0xff, 0xfe] => u16::from_le_bytes,
+        [0xfe, 0xff] => u16::from_be_bytes,
+        _ => return None,
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 pub(crate) fn parse(file: &Path, text: &str) -> Result<(Map, Lines), Error> {

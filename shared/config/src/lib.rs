@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod foreign;
 mod id;
+mod join;
 mod keys;
 mod kind;
 pub mod limits;

@@ -21,10 +21,23 @@ impl Config {
 
     /// [`Config::load`], on a machine that the caller describes.
     pub fn load_on(machine: &Machine, role: Role, dir: Option<&Path>) -> Result<Loaded, Error> {
+        Self::load_with(machine, role, dir, None)
+    }
+
+    /// As if `last`, a file's name and text, were read after all the others.
+    pub(crate) fn load_with(
+        machine: &Machine,
+        role: Role,
+        dir: Option<&Path>,
+        last: Option<(&Path, &str)>,
+    ) -> Result<Loaded, Error> {
         let conf_dir = machine.conf_dir(dir)?;
         let conf_file = conf_dir.join(role.file_name());
         let mut reader = Reader::new(role);
         let mut settings = reader.read_all(&conf_file)?;
+        if let Some((file, text)) = last {
+            settings.extend(reader.settings(file, text)?);
+        }
         let at_key = |(key, problem): Fault| reader.blame(key, &problem, &conf_file);
 
         apply_other_spellings(&mut settings);
@@ -130,7 +143,12 @@ fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, 
     let cached = cached.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default();
     let id = match (config.str("id"), cached.trim_end()) {
         ("", "") => id::from_host_name(machine, config),
-        ("", pattern) | (pattern, _) => id::expand(pattern, machine)?,
+        ("", pattern) | (pattern, _) => {
+            // A system that is kept under `root_dir` may have an identity of its own there.
+            let root = Some(config.path("root_dir")).filter(|root| root != Path::new("/"));
+            let own = root.map(|root| id::expand(pattern, &Machine { root, ..machine.clone() }));
+            own.and_then(Result::ok).map_or_else(|| id::expand(pattern, machine), Ok)?
+        }
     };
     if id.is_empty() {
         return Err("must be set, since this device has no host name".into());

@@ -97,6 +97,7 @@ fn core(config: &Config) -> Map {
         "server_id" => server_id(config.str("id")),
         "master" => config.get("master"),
         "machine_id" => machine.text("etc/machine-id"),
+        "boot_id" => boot_id(config).ok(),
         "kernel" => &*kernel,
         "nodename" => &*nodename,
         "kernelrelease" => &*release,
@@ -113,6 +114,15 @@ fn core(config: &Config) -> Map {
     grains.extend(addresses::interfaces());
     grains.extend(process());
     grains
+}
+
+/// What tells this boot from every other.
+pub fn boot_id(config: &Config) -> Result<String> {
+    let path = config.str("boot_id_file");
+    match crate::kernel::read(path)?.trim() {
+        "" => fail!("{path} holds no boot id"),
+        id => Ok(id.into()),
+    }
 }
 
 /// The low 31 bits of the id's hash, which database formulas use as a replica's number.

@@ -10,7 +10,7 @@ mod machine;
 use pinch_runtime::{Rest, Result, fail, functions};
 use pinch_value::{Map, Value, merge, traverse};
 
-pub use collect::{collect, refresh, run_custom};
+pub use collect::{boot_id, collect, refresh, run_custom};
 
 functions! {
     /// Returns all grains.

@@ -1,5 +1,7 @@
 //! `pinch-key`: lists, accepts, rejects and deletes agents' keys.
 
+mod token;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -24,6 +26,7 @@ Examples:
   pinch-key -a 'pi-*'        accept the pending keys that match
   pinch-key -y -d old-kiosk  delete a key and close its connection
   pinch-key -f master.pub    print the fingerprint for the agents' master_finger
+  pinch-key --create-token --uses 100 --expires 30d --ids 'pi-*'
 
 A MATCH is an id, a glob, or a comma-separated list of them.";
 
@@ -53,6 +56,8 @@ pub(crate) struct Flags {
     general: General,
     #[command(flatten)]
     action: Action,
+    #[command(flatten)]
+    token: token::Terms,
     #[command(flatten)]
     output: OutputFlags,
 }
@@ -97,6 +102,15 @@ struct Action {
     /// Print every public key
     #[arg(short = 'P', long)]
     print_all: bool,
+    /// Make an enrolment token, and print it this once
+    #[arg(long)]
+    create_token: bool,
+    /// List the enrolment tokens
+    #[arg(long)]
+    list_tokens: bool,
+    /// Delete an enrolment token; the keys that it has let in stay
+    #[arg(long, value_name = "NAME")]
+    delete_token: Option<String>,
 }
 
 /// Salt goes by a state's first letters.
@@ -138,6 +152,9 @@ fn run(flags: Flags) -> Result<u8> {
     if let Some(shell) = flags.general.completions {
         return generate::print_completions(shell, Flags::command());
     }
+    if flags.token.are_given() && !flags.action.create_token {
+        return Err(Stop::usage("--expires, --uses and --ids go with --create-token"));
+    }
     let config = flags.general.load(None)?;
     let master = Master::connect(&config)?;
     let printer = flags.output.printer(&config, |options| {
@@ -157,6 +174,12 @@ fn run(flags: Flags) -> Result<u8> {
         keys.show("key.finger", &pattern)?;
     } else if let Some(pattern) = chosen(&action.print, action.print_all) {
         keys.show("key.print", &pattern)?;
+    } else if action.create_token {
+        keys.create_token(&config)?;
+    } else if action.list_tokens {
+        keys.list_tokens()?;
+    } else if let Some(name) = &action.delete_token {
+        keys.delete_token(name)?;
     } else {
         keys.list(action.list)?;
     }
