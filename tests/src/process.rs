@@ -60,6 +60,28 @@ fn send(pid: u32, signal: Signal) {
     }
 }
 
+fn tree_of(root: u32) -> Vec<u32> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let parents: Vec<(u32, u32)> =
+        pids.filter_map(|pid| Some((pid, stat(pid)?.get(1)?.parse().ok()?))).collect();
+    let (mut tree, mut at) = (vec![root], 0);
+    while let Some(&parent) = tree.get(at) {
+        tree.extend(parents.iter().filter(|(_, of)| *of == parent).map(|(pid, _)| pid));
+        at += 1;
+    }
+    tree
+}
+
+/// For a program built in release, where a panic drops nothing: kills all that it has started.
+pub fn kill_children_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        tree_of(std::process::id())[1..].iter().for_each(|pid| send(*pid, Signal::KILL));
+    }));
+}
+
 fn read(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
@@ -92,17 +114,7 @@ impl Process {
 
     /// This process and its descendants, parents first.
     pub fn tree(&mut self) -> Vec<u32> {
-        let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let parents: Vec<(u32, u32)> =
-            pids.filter_map(|pid| Some((pid, stat(pid)?.get(1)?.parse().ok()?))).collect();
-        let mut tree: Vec<u32> = self.is_running().then(|| self.pid()).into_iter().collect();
-        let mut at = 0;
-        while let Some(&parent) = tree.get(at) {
-            tree.extend(parents.iter().filter(|(_, of)| *of == parent).map(|(pid, _)| pid));
-            at += 1;
-        }
-        tree
+        if self.is_running() { tree_of(self.pid()) } else { Vec::new() }
     }
 
     /// A figure in kB from this process's /proc/PID/status, such as `VmRSS` or `VmHWM`, in bytes.

@@ -20,15 +20,22 @@ fn number(expression: &str) -> Option<u64> {
 }
 
 fn in_largest_unit(amount: u64, units: &[(u64, &str)]) -> String {
-    let (size, unit) = units.iter().find(|(size, _)| amount >= *size && amount.is_multiple_of(*size)).unwrap_or(&units[units.len() - 1]);
+    let (size, unit) = units
+        .iter()
+        .find(|(size, _)| amount >= *size && amount.is_multiple_of(*size))
+        .unwrap_or(&units[units.len() - 1]);
     format!("{} {unit}", amount / size)
 }
 
 fn shown(name: &str, expression: &str) -> String {
-    const TIMES: [(u64, &str); 5] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms")];
-    const SIZES: [(u64, &str); 4] = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")];
+    const TIMES: [(u64, &str); 5] =
+        [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms")];
+    const SIZES: [(u64, &str); 4] =
+        [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")];
     let within = |call: &str| number(expression.strip_prefix(call)?.strip_suffix(')')?);
-    let millis = within("Duration::from_secs(").map(|seconds| seconds * 1000).or(within("Duration::from_millis("));
+    let millis = within("Duration::from_secs(")
+        .map(|seconds| seconds * 1000)
+        .or(within("Duration::from_millis("));
     match (millis, number(expression)) {
         (Some(millis), _) => in_largest_unit(millis, &TIMES),
         (_, Some(bytes)) if name.ends_with("BYTES") => in_largest_unit(bytes, &SIZES),
@@ -39,14 +46,19 @@ fn shown(name: &str, expression: &str) -> String {
 
 fn section(folder: &str, source: &str) -> String {
     let about: Vec<_> = source.lines().filter_map(|line| line.strip_prefix("//! ")).collect();
-    let mut text = format!("\n## {folder}\n\n{}\n\n| Limit | Value | Meaning |\n|---|---|---|\n", about.join("\n"));
+    let mut text = format!(
+        "\n## {folder}\n\n{}\n\n| Limit | Value | Meaning |\n|---|---|---|\n",
+        about.join("\n")
+    );
     for paragraph in source.split("\n\n") {
         let mut meaning = Vec::new();
         for line in paragraph.replace("=\n", "=").lines() {
             meaning.extend(line.strip_prefix("/// ").map(|words| words.replace('|', "\\|")));
             let constant = line.split_once("const ").filter(|_| line.starts_with("pub"));
-            if let Some((name, rest)) = constant.and_then(|(_, constant)| constant.split_once(':')) {
-                let expression = rest.split_once('=').map_or("", |(_, it)| it.trim().trim_end_matches(';'));
+            if let Some((name, rest)) = constant.and_then(|(_, constant)| constant.split_once(':'))
+            {
+                let expression =
+                    rest.split_once('=').map_or("", |(_, it)| it.trim().trim_end_matches(';'));
                 let meaning = std::mem::take(&mut meaning).join(" ");
                 let meaning = if meaning.is_empty() { "See the row above." } else { &meaning };
                 writeln!(text, "| `{name}` | {} | {meaning} |", shown(name, expression)).unwrap();
@@ -62,7 +74,8 @@ fn the_page_of_limits_says_what_the_code_does() {
     let mut page = OPENING.to_owned();
     for side in ["master", "agent", "shared"] {
         let inner = fs::read_dir(root.join(side)).unwrap().flatten();
-        let mut folders: Vec<_> = inner.map(|it| format!("{side}/{}", it.file_name().display())).collect();
+        let mut folders: Vec<_> =
+            inner.map(|it| format!("{side}/{}", it.file_name().display())).collect();
         folders.push(side.into());
         folders.sort();
         for folder in folders {
@@ -75,5 +88,8 @@ fn the_page_of_limits_says_what_the_code_does() {
     if std::env::var_os("PINCH_BLESS").is_some() {
         fs::write(&path, &page).unwrap();
     }
-    assert!(fs::read_to_string(path).unwrap() == page, "docs/limits.md is stale: run this test with PINCH_BLESS=1");
+    assert!(
+        fs::read_to_string(path).unwrap() == page,
+        "docs/limits.md is stale: run this test with PINCH_BLESS=1"
+    );
 }

@@ -54,6 +54,10 @@ fn run(config: Config) -> Result<(), String> {
     let executor = Rc::new(LocalExecutor::new());
     let device = Device::new(config, executor.clone())?;
     device.open();
+    device.spawn(async {
+        smol::Timer::after(crate::limits::SETTLING).await;
+        pinch_os::memory::shed();
+    });
     smol::block_on(executor.run(stop));
     log::info!("stopping; jobs that are running go on, and report at the next start");
     Ok(())

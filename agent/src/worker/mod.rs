@@ -64,12 +64,12 @@ pub fn main() -> io::Result<()> {
         host: host.clone(),
         grace: config.seconds("outbox_grace"),
         in_memory: keeping != Keeping::OnDisk,
+        follow: task.as_ref().is_ok_and(|task| task.follow),
         closing: false,
     };
     let mut output = JobOutput {
         packer: Packer::new(outlet),
         status: Status::returned(0),
-        follow: task.as_ref().is_ok_and(|task| task.follow),
         text_allowance: config.number("max_return_size"),
     };
     if may_run(&keeping, &outbox, &mut host.channel()) {

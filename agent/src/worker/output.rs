@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_proto::Status;
+use pinch_proto::limits::WHOLE_RETURN_BYTES;
 use pinch_runtime::Output;
 use pinch_value::pack::Packer;
 use pinch_value::{Sink, Token, Value};
@@ -27,6 +28,8 @@ pub struct Outlet {
     pub grace: Duration,
     /// Whether the spool is lost with the daemon.
     pub in_memory: bool,
+    /// Whether an operator is watching the return as it is written.
+    pub follow: bool,
     /// Set for the last blocks, which `Finished` announces.
     pub closing: bool,
 }
@@ -66,7 +69,9 @@ impl Write for Outlet {
                 std::thread::sleep(PAUSE);
             }
         }
-        if !self.closing {
+        // While it may yet go as one message, a stream would only cost it a round trip.
+        let streams = self.follow || self.writer.progress().written > WHOLE_RETURN_BYTES as u64;
+        if streams && !self.closing {
             // A daemon that is away learns how far the return has got when it is back.
             let _ = self.host.channel().tell(&ToDaemon::Wrote(self.writer.progress()));
         }
@@ -81,7 +86,6 @@ impl Write for Outlet {
 pub struct JobOutput {
     pub packer: Packer<Outlet>,
     pub status: Status,
-    pub follow: bool,
     /// What is left of `max_return_size`.
     pub text_allowance: u64,
 }
@@ -109,7 +113,7 @@ impl Output for JobOutput {
     }
 
     fn show_progress(&mut self) -> io::Result<()> {
-        if self.follow { self.packer.flush() } else { Ok(()) }
+        if self.packer.writer().follow { self.packer.flush() } else { Ok(()) }
     }
 
     fn has_room(&mut self, bytes: usize) -> bool {

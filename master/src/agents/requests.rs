@@ -53,6 +53,7 @@ async fn serve(
     args: Map,
 ) -> Result<Value, String> {
     let agent = &stream.session.id;
+    log::debug!("{agent} asks for {name}");
     let send = async |file: Arc<File>| {
         let sent = stream.send_file(file, offset, &Share::of(&master.traffic)).await;
         sent.map_err(|error| format!("the master cannot read the file: {error}"))

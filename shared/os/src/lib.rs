@@ -6,4 +6,5 @@ pub mod durable;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;
+pub mod memory;
 pub mod session;

@@ -74,7 +74,7 @@ impl Cursor {
     fn text(&mut self, out: &mut dyn Write, text: &str) -> io::Result<()> {
         let (mut written, mut at) = (0, 0);
         loop {
-            at += text.as_bytes()[at..].iter().take_while(|it| matches!(it, b' '..=b'~')).count();
+            at += printable_length(&text.as_bytes()[at..]);
             let Some(character) = text[at..].chars().next() else {
                 return self.write(out, &text[written..]);
             };
@@ -122,6 +122,16 @@ impl Cursor {
         self.in_line = false;
         out.write_all(self.frame.after.as_bytes())
     }
+}
+
+/// How many bytes at the start are printable ASCII. Whole chunks are tested with no branch inside,
+/// which the compiler turns into vector code.
+fn printable_length(bytes: &[u8]) -> usize {
+    let is_printable = |byte: &u8| matches!(byte, b' '..=b'~');
+    let is_clean =
+        |chunk: &&[u8; 16]| chunk.iter().fold(true, |all, byte| all & is_printable(byte));
+    let clean = 16 * bytes.as_chunks().0.iter().take_while(is_clean).count();
+    clean + bytes[clean..].iter().take_while(|byte| is_printable(byte)).count()
 }
 
 fn breaks_line(character: char) -> bool {

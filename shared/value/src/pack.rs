@@ -23,8 +23,8 @@ const HEADER_BYTES: usize = 3;
 const TOKEN_OVERHEAD: usize = 11;
 /// Below this, the compressor's tables cost more than the bytes saved.
 const COMPRESS_FROM_BYTES: usize = 512;
-/// Blocks left plain after compression fails to pay; it doubles up to this.
-const LONGEST_REST: u32 = 256;
+/// Blocks left plain after compression fails to pay; it grows fourfold up to this.
+const LONGEST_REST: u32 = 1024;
 /// Blocks compressed thoroughly. Small returns gain most from it, and bulk needs the speed.
 const THOROUGH_BLOCKS: u32 = 16;
 
@@ -151,7 +151,7 @@ impl Squeezer {
             self.last_rest = 0;
             return Some(&mut self.out[..HEADER_BYTES + length]);
         }
-        self.last_rest = (self.last_rest * 2).clamp(1, LONGEST_REST);
+        self.last_rest = (self.last_rest * 4).clamp(1, LONGEST_REST);
         self.rest = self.last_rest;
         None
     }

@@ -43,6 +43,7 @@ fn main() -> ExitCode {
         }
     }
     let is_wanted = |part: &str| wanted.is_empty() || wanted.iter().any(|name| name == part);
+    pinch_tests::kill_children_on_panic();
     pinch_tests::binary("pinch");
     if is_wanted("salt") {
         let ratios = salt::run(salt.as_deref());

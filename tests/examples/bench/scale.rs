@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinch_tests::{Fleet, Json, Process, json, wait_until};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -14,6 +14,7 @@ use crate::swarm::{self, ECHO_BYTES, LARGE_BYTES};
 
 const SIZES: [u32; 3] = [150, 1500, 15_000];
 const PROCESSES: u32 = 3;
+const REACTIONS: u64 = 60 * 100 * swarm::EVENTS;
 
 pub fn raise_file_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
@@ -104,6 +105,22 @@ fn stored_returns(fleet: &Fleet, agents: u32, mut stored: u32) {
     }
 }
 
+/// Each second for a minute, a hundred agents send their events.
+fn reactions(fleet: &Fleet) {
+    let began = Instant::now();
+    for second in 0..60 {
+        sleep(Duration::from_secs(second).saturating_sub(began.elapsed()));
+        pinch(fleet, &["bee-000*", "swarm.events"]);
+    }
+    let seen = || std::fs::metadata(fleet.path("seen")).unwrap().len() / 2;
+    // However far behind the reactor is, it has to keep moving.
+    while let before @ ..REACTIONS = seen() {
+        wait_until("a reaction", || seen() > before);
+        sleep(Duration::from_millis(50));
+    }
+    assert_eq!(seen(), REACTIONS);
+}
+
 fn rollout(fleet: &Fleet, agents: u32) {
     let mut outcomes = Json::Null;
     let took = seconds(|| {
@@ -119,7 +136,10 @@ fn rollout(fleet: &Fleet, agents: u32) {
 pub fn run() {
     heading("The swarm");
     raise_file_limit();
-    let plan = Fleet::plan().master(json!({"log_level": "warning", "gather_job_timeout": 10}));
+    let reactor = json!([{"swarm/event": ["salt://react.sls"]}]);
+    let config = json!({"log_level": "warning", "gather_job_timeout": 10, "reactor": reactor});
+    let reaction = "note:\n  runner.salt.cmd:\n    - arg: [file.append, @ROOT@/seen, x]\n";
+    let plan = Fleet::plan().master(config).file("srv/react.sls", reaction).file("seen", "");
     let plan = plan
         .file("pillar/top.sls", "base: {'bee-*': [me]}")
         .file("pillar/me.sls", "me: {{ grains.id }}");
@@ -164,6 +184,12 @@ pub fn run() {
             100
         );
     });
+
+    under_load(
+        &mut fleet,
+        &format!("{REACTIONS} reactions, to 2,000 events a second for a minute"),
+        reactions,
+    );
 
     fleet.master().kill_tree();
     let mut slowest = 0.0;

@@ -36,6 +36,12 @@ fn cfengine(fleet: &Fleet, files: usize) -> Option<f64> {
         );
     }
     let policy = fleet.write("policy.cf", &(policy + "}\n"));
+    // Without its checker beside it, cf-agent gives the policy up and falls back to its own.
+    let path = std::env::var_os("PATH")?;
+    let checker =
+        std::env::split_paths(&path).map(|it| it.join("cf-promises")).find(|it| it.exists())?;
+    std::fs::create_dir_all(fleet.path("cf-work/bin")).unwrap();
+    std::os::unix::fs::symlink(checker, fleet.path("cf-work/bin/cf-promises")).unwrap();
     let run = || {
         let mut agent = Command::new("cf-agent");
         agent

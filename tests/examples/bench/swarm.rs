@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
 use pinch_link::{Connection, Peer, tcp};
+use pinch_proto::events::Sent;
 use pinch_proto::fleet::{Hello, Start, ToAgent, ToMaster};
 use pinch_proto::keys::SecretKey;
 use pinch_proto::{
@@ -18,6 +19,8 @@ use smol::{Async, LocalExecutor, Timer, future};
 
 pub const FLAG: &str = "--swarm";
 pub const LARGE_BYTES: usize = 16 << 20;
+/// What each agent sends for `swarm.events`.
+pub const EVENTS: u64 = 20;
 /// About the size of a ping on the wire.
 pub const ECHO_BYTES: usize = 40;
 
@@ -121,6 +124,7 @@ async fn live(port: u16, number: u32, large: Payload) {
 
 /// The one job that takes more than a message.
 enum Task {
+    Events(Ticket),
     Pillar(Ticket),
     Large { sent: usize, credit: u64 },
 }
@@ -179,6 +183,15 @@ impl Bee<'_> {
                 };
                 self.send(offer, Payload::default());
             }
+            "swarm.events" => {
+                let (data, mut batch) = (packed(Map::new()), Vec::new());
+                for sequence in 1..=EVENTS {
+                    let event = Sent { sequence, jid: None, tag: "swarm/event", data: &data };
+                    batch = postcard::to_extend(&event, batch).expect("it serialises");
+                }
+                self.task = Some(Task::Events(ticket));
+                self.send(ToMaster::Events { run: jid.0 }, batch.into());
+            }
             _ => self.finish(ticket, true),
         }
     }
@@ -195,6 +208,9 @@ impl Peer for Bee<'_> {
                 }
             }
             ((ToAgent::Start(start), _), _) => self.start(start),
+            ((ToAgent::EventsStored, _), &mut Some(Task::Events(ticket))) => {
+                self.finish(ticket, true)
+            }
             ((ToAgent::Credit { offset, .. }, _), Some(Task::Large { credit, .. })) => {
                 *credit = offset
             }
