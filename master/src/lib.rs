@@ -12,4 +12,5 @@ pub mod events;
 pub mod jobs;
 pub mod limits;
 pub mod runners;
+pub mod schedule;
 pub mod store;

@@ -29,8 +29,6 @@ pub struct Ended {
 pub struct Job {
     master: Master,
     pub jid: Jid,
-    /// What an operator would have been told, such as that a listed id has no key.
-    pub notices: Vec<String>,
 }
 
 impl Client {
@@ -43,7 +41,7 @@ impl Client {
         self.0.request(name, request).map_err(words)?;
         let mut answer = Value::Null;
         loop {
-            match next(&mut self.0, &mut Vec::new()).map_err(words)? {
+            match next(&mut self.0).map_err(words)? {
                 ToCommand::Outputter { .. } => {}
                 ToCommand::Done { retcode } => return Ok((answer, retcode)),
                 // The job goes on when this connection closes.
@@ -55,9 +53,9 @@ impl Client {
 
     /// Starts a job; `None` if its target matches nothing.
     pub fn start(self, request: Map) -> Result<Option<Job>, String> {
-        let (mut master, mut notices) = (self.0, Vec::new());
-        match master.request("job", request).and_then(|()| next(&mut master, &mut notices)) {
-            Ok(ToCommand::Job { jid, .. }) => Ok(Some(Job { master, jid, notices })),
+        let mut master = self.0;
+        match master.request("job", request).and_then(|()| next(&mut master)) {
+            Ok(ToCommand::Job { jid, .. }) => Ok(Some(Job { master, jid })),
             Ok(other) => Err(words(unexpected(&other))),
             Err(Stop::NoMatch(_)) => Ok(None),
             Err(stop) => Err(words(stop)),
@@ -70,7 +68,7 @@ impl Job {
     pub fn next_ended(&mut self) -> Result<Option<Ended>, String> {
         let master = &mut self.master;
         loop {
-            match next(master, &mut Vec::new()).map_err(words)? {
+            match next(master).map_err(words)? {
                 ToCommand::Started { .. } => {}
                 ToCommand::Finished => return Ok(None),
                 ToCommand::Ended { agent, outcome, retcode, note, has_return, .. } => {
@@ -88,12 +86,12 @@ fn words(stop: Stop) -> String {
     stop.to_string()
 }
 
-fn next(master: &mut Master, notices: &mut Vec<String>) -> Result<ToCommand> {
+/// Passes over notices, which are for an operator who watches.
+fn next(master: &mut Master) -> Result<ToCommand> {
     loop {
         match master.poll()? {
-            Some(ToCommand::Notice { message }) => notices.push(message),
+            None | Some(ToCommand::Notice { .. }) => {}
             Some(message) => return Ok(message),
-            None => {}
         }
     }
 }

@@ -20,18 +20,30 @@ pub struct Call {
     pub user: String,
     /// Set if it is in the job cache.
     pub jid: Option<String>,
+    /// Where the event log ended when it was made, if the master has noted that.
+    pub events_after: Option<u64>,
+    /// The reactions that led to it, which the master wants back with all that it does.
+    pub cause: Option<Value>,
 }
 
 impl Call {
     /// What a worker is sent.
     pub fn into_task(self, args: Args) -> Map {
-        map! { "user" => self.user, "jid" => self.jid, "arg" => args.into_list() }
+        map! {
+            "user" => self.user,
+            "jid" => self.jid,
+            "events_after" => self.events_after,
+            "cause" => self.cause,
+            "arg" => args.into_list(),
+        }
     }
 
     pub(crate) fn from_task(mut task: Map) -> (Self, Args) {
         let call = Self {
             user: task.str("user").unwrap_or_default().into(),
             jid: task.str("jid").map(Into::into),
+            events_after: task.get("events_after").and_then(Value::as_int).map(i64::unsigned_abs),
+            cause: task.remove("cause").filter(|cause| !cause.is_null()),
         };
         let args =
             if let Some(Value::List(items)) = task.remove("arg") { items } else { Vec::new() };
@@ -56,6 +68,20 @@ pub(crate) fn afresh(cx: &Cx) -> Cx {
 
 pub(crate) fn connect(cx: &Cx) -> Result<Client> {
     Client::connect(cx.config()).map_err(Error::failed)
+}
+
+/// Calls one of the daemon's own runners.
+pub(crate) fn ask_daemon(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    let Call { user, cause, .. } = Call::of(cx);
+    let request = map! {
+        "fun" => name,
+        "arg" => args.into_list(),
+        "user" => user,
+        "nested" => true,
+        "cause" => cause,
+    };
+    let (value, retcode) = connect(cx)?.ask("run", request).map_err(Error::failed)?;
+    Ok(Returned { value, retcode })
 }
 
 /// By way of a function, so that runners which call one another meet the limit on depth.
@@ -86,22 +112,23 @@ pub(crate) fn gather(arg: Vec<Value>, kwarg: Map, others: Extra) -> Args {
     args
 }
 
-pub(crate) fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
+fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
     out.set_retcode(returned.retcode);
     Ok(out.value(returned.value)?)
 }
 
 fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
     if in_daemon().any(|runner| runner.name == name) {
-        let request =
-            map! { "fun" => name, "arg" => args.into_list(), "user" => Call::of(cx).user };
-        let (value, retcode) = connect(cx)?.ask("run", request).map_err(Error::failed)?;
-        return write(Returned { value, retcode }, out);
+        return write(ask_daemon(cx, name, args)?, out);
     }
     match (pinch_custom::defines(cx, Kind::Runners, name), RUNNERS.function(name)) {
         (Ok(true), _) => {
             let others = |name: &str, args| runner(cx, name, args);
-            write(pinch_custom::run_runner(cx, name, args, &others)?, out)
+            let mut returned = pinch_custom::run_runner(cx, name, args, &others)?;
+            // Salt's way for a runner to choose its exit code.
+            let stated = returned.value.get("retcode").and_then(Value::as_int);
+            returned.retcode = stated.and_then(|it| it.try_into().ok()).unwrap_or(returned.retcode);
+            write(returned, out)
         }
         (_, Some(built_in)) => {
             let usage = |error| {

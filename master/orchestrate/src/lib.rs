@@ -5,7 +5,10 @@
 //! daemon has no second API.
 
 mod call;
+mod job;
+pub mod limits;
 mod runners;
+mod stages;
 mod worker;
 
 pub use call::Call;
@@ -19,10 +22,22 @@ pub const WORKER_FLAG: &str = "--runner-worker";
 pub const HELP_TASK: &str = "the list of runners";
 
 /// The built-in runners of this crate.
-pub const RUNNERS: Registry = Registry(&[&[Module::Functions(runners::salt::FUNCTIONS)]]);
+pub const RUNNERS: Registry = Registry(&[&[
+    Module::Functions(runners::fileserver::FUNCTIONS),
+    Module::Functions(runners::salt::FUNCTIONS),
+    Module::Functions(runners::state::FUNCTIONS),
+    Module::Functions(runners::sync::FUNCTIONS),
+    Module::Functions(runners::test::FUNCTIONS),
+]]);
 
 /// What the master has beside a device's functions and states.
-pub const MODULES: &[Module] = &[Module::Functions(call::FUNCTIONS)];
+pub const MODULES: &[Module] = &[
+    Module::Functions(call::FUNCTIONS),
+    Module::States(stages::events::STATES),
+    Module::States(stages::fleet::STATES),
+    Module::States(stages::reboot::STATES),
+    Module::States(stages::runner::STATES),
+];
 
 /// What orchestrations, their templates and `salt.cmd` can call.
 const REGISTRY: Registry = {
@@ -36,5 +51,6 @@ const REGISTRY: Registry = {
 };
 
 pub fn is_orchestration(runner: &str) -> bool {
-    matches!(runner, "state.orchestrate" | "state.orch" | "state.sls")
+    let mut state_runners = runners::state::FUNCTIONS.iter().map(|it| &it.declaration);
+    state_runners.any(|it| it.name == runner && !it.name.ends_with("show_sls"))
 }

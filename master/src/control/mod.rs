@@ -14,6 +14,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use log::Level;
 use pinch_config::Config;
 use pinch_link::{Connection, Peer, Signal, local};
 use pinch_proto::control::{SOCKET_NAME, ToCommand, ToMaster};
@@ -29,7 +30,7 @@ use self::answer::Reply;
 pub use self::stage::Staged;
 use crate::daemon::Master;
 use crate::dispatch::{Refusal, Selection};
-use crate::events::Run;
+use crate::events::{Cause, Run, caused_by};
 use crate::limits::COMMANDS;
 use crate::runners::{self, Answer, Tree, recorded};
 
@@ -152,10 +153,14 @@ async fn targets(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal>
 }
 
 async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
-    let [function, args, user, is_async] =
-        ["fun", "arg", "user", "async"].map(|key| request.remove(key).unwrap_or_default());
+    let [function, args, user, is_async, is_nested, cause] =
+        ["fun", "arg", "user", "async", "nested", "cause"]
+            .map(|key| request.remove(key).unwrap_or_default());
     refuse_the_rest(&request)?;
-    log::info!("{user} runs {function}");
+    log::log!(
+        if is_nested.truthy() { Level::Debug } else { Level::Info },
+        "{user} runs {function}"
+    );
     let args = Args::from_list(if let Value::List(items) = args { items } else { Vec::new() });
     let (function, user) = (function.to_string(), user.as_str().unwrap_or("unknown"));
     if is_async.truthy() || runners::is_hosted(&function) {
@@ -166,16 +171,21 @@ async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
     // On a task of its own, so that a command which goes away cannot leave it half done.
     let (master, (sender, receiver)) = (reply.master.clone(), async_channel::bounded(1));
     let user = user.to_owned();
-    reply.master.spawn(async move {
+    let work = async move {
         // Keys have events of their own, and a listener would only hear of itself.
-        let answer = if function.starts_with("key.") || function == "state.event" {
+        let is_listener = matches!(&*function, "state.event" | "event.read");
+        let answer = if is_nested.truthy() || function.starts_with("key.") || is_listener {
             runners::call(&master, &function, args).await
         } else {
             let jid = master.change_jobs(|jobs, _| jobs.next_jid());
             Run { family: "run", jid, user: &user }.call(&master, &function, args).await
         };
         let _ = sender.try_send(answer);
-    });
+    };
+    match Cause::from_value(&cause) {
+        Some(cause) => reply.master.spawn(caused_by(Rc::new(cause), work)),
+        None => reply.master.spawn(work),
+    }
     let answer = receiver.recv().await.map_err(|error| error.to_string())??;
     match answer.tree {
         Tree::Job(jid) => job::attach(reply, jid).await,

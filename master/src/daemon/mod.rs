@@ -100,6 +100,7 @@ fn run(config: Config) -> Result<(), String> {
     master.spawn(control::listen(master.clone(), commands));
     master.spawn(agents::listen(master.clone(), port));
     master.spawn(agents::watch_links(master.clone()));
+    master.spawn(crate::schedule::run(master.clone()));
     master.spawn(housekeeping::run(master.clone()));
     smol::block_on(executor.run(async {
         stop.await;

@@ -17,6 +17,7 @@ use pinch_value::{Map, Value};
 use super::recorded::Running;
 use super::{Answer, Tree};
 use crate::daemon::Master;
+use crate::events::Cause;
 use crate::limits::{
     ORCHESTRATION_TIME, RUNNER_MEMORY_BYTES, RUNNER_RETURN_BYTES, RUNNER_TIME, RUNNER_WORKERS,
 };
@@ -79,7 +80,12 @@ pub(super) async fn run(
     user: &str,
     jid: Option<Jid>,
 ) -> Result<Answer, String> {
-    let call = Call { user: user.into(), jid: jid.map(|jid| jid.to_string()) };
+    let call = Call {
+        user: user.into(),
+        jid: jid.map(|jid| jid.to_string()),
+        events_after: jid.and_then(|jid| master.hosted.running.events_before(jid)),
+        cause: Cause::current().map(|cause| cause.to_value()),
+    };
     let answer = master.hosted.pool_for(name).run(name, call.into_task(args)).await?;
     let returned = pinch_orchestrate::read_answer(answer);
     let outputter = returned.value.get("outputter").and_then(Value::as_str).map(Into::into);

@@ -3,6 +3,7 @@
 //! A runner is one declaration in [`runners!`]. It runs on the master's own thread, so it awaits
 //! and never blocks. What must block is [`hosted`] by a worker process.
 
+mod cache;
 mod events;
 pub mod hosted;
 mod jobs;
@@ -24,6 +25,7 @@ pub use self::events::Listening;
 use crate::daemon::Master;
 
 const TABLES: &[&[Runner]] = &[
+    cache::RUNNERS,
     events::RUNNERS,
     jobs::RUNNERS,
     keys::RUNNERS,

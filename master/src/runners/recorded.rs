@@ -27,10 +27,25 @@ use crate::store::{self, Database, JobRecord, returns};
 /// In a stored request, marks a runner's call. No request for a job on agents may have it.
 const MARK: &str = "on_master";
 
-/// For each call that has not ended: a channel to close to cancel it, and one that closes once its
-/// end is stored.
+/// The calls that have not ended.
 #[derive(Default)]
-pub(super) struct Running(RefCell<BTreeMap<Jid, (Sender<()>, Receiver<()>)>>);
+pub(super) struct Running(RefCell<BTreeMap<Jid, Handle>>);
+
+#[derive(Clone)]
+struct Handle {
+    /// Closed to cancel the call.
+    cancel: Sender<()>,
+    /// Closes once its end is stored.
+    ended: Receiver<()>,
+    /// Where the event log ended before anyone was told of the call.
+    events_before: u64,
+}
+
+impl Running {
+    pub fn events_before(&self, jid: Jid) -> Option<u64> {
+        self.0.borrow().get(&jid).map(|handle| handle.events_before)
+    }
+}
 
 /// A call that is stored. It goes on if this is dropped.
 pub struct Started {
@@ -63,6 +78,18 @@ pub async fn start(
     args: Args,
     user: &str,
 ) -> Result<Started, String> {
+    start_with(master, name, args, user, Map::new()).await
+}
+
+/// `about` is further keys of the stored request, such as `schedule` and `metadata`.
+pub async fn start_with(
+    master: &Rc<Master>,
+    name: &str,
+    args: Args,
+    user: &str,
+    about: Map,
+) -> Result<Started, String> {
+    let events_before = master.store.call(|database| database.last_event()).await?;
     if name.len() > FUNCTION_NAME_BYTES {
         return Err(format!("a runner's name has at most {FUNCTION_NAME_BYTES} bytes"));
     } else if master.hosted.running.0.borrow().len() >= OPEN_RUNNER_CALLS {
@@ -72,10 +99,10 @@ pub async fn start(
     }
     let jid = master.change_jobs(|jobs, _| jobs.next_jid());
     let call = Call { master: master.clone(), jid, name: name.into(), user: user.into() };
-    let created = call.creation(args.clone())?;
+    let created = call.creation(args.clone(), about)?;
     let ((cancel, cancelled), (ending, ended)) =
         (async_channel::bounded(1), async_channel::bounded(1));
-    master.hosted.running.0.borrow_mut().insert(jid, (cancel, ended));
+    master.hosted.running.0.borrow_mut().insert(jid, Handle { cancel, ended, events_before });
     let ((tell_stored, stored), (tell_answer, answer)) =
         (async_channel::bounded(1), async_channel::bounded(1));
     master.spawn(async move {
@@ -96,7 +123,10 @@ pub async fn start(
 
 /// Ends a call if it is running, with the jobs that it has started and that are still open.
 pub(super) async fn cancel(master: &Master, jid: Jid) {
-    let Some((cancel, ended)) = master.hosted.running.0.borrow().get(&jid).cloned() else { return };
+    let Some(Handle { cancel, ended, .. }) = master.hosted.running.0.borrow().get(&jid).cloned()
+    else {
+        return;
+    };
     cancel.close();
     let _ = ended.recv().await;
     let open = master.store.call(|database| database.open_jobs()).await.unwrap_or_default();
@@ -109,7 +139,7 @@ pub(super) async fn cancel(master: &Master, jid: Jid) {
 }
 
 impl Call {
-    fn creation(&self, args: Args) -> Result<Change, String> {
+    fn creation(&self, args: Args, about: Map) -> Result<Change, String> {
         let (id, function) = (&self.master.hosted.id, format!("runner.{}", self.name));
         let mut request = map! {
             "fun" => &function,
@@ -119,6 +149,7 @@ impl Call {
             "user" => &self.user,
             MARK => true,
         };
+        request.extend(about);
         request.extend(Cause::current().map(|cause| ("cause", cause.to_value())));
         let request = pack(&request.into()).map_err(|error| error.to_string())?.into();
         let targets = vec![id.clone()];
@@ -134,7 +165,7 @@ impl Call {
         self.master.store.write(bytes, Box::new(write)).next().await
     }
 
-    /// Gives the value and its answer without it, or nothing if it is cancelled.
+    /// Gives nothing if it is cancelled.
     async fn run(&self, args: Args, cancelled: Receiver<()>) -> Option<Result<Whole, String>> {
         let Self { master, jid, name, user } = self;
         let running = async {

@@ -1,4 +1,8 @@
 //! The built-in runners that may block. Each is a declaration in `functions!`; its class means
 //! nothing here.
 
+pub(crate) mod fileserver;
 pub(crate) mod salt;
+pub(crate) mod state;
+pub(crate) mod sync;
+pub(crate) mod test;

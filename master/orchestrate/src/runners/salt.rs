@@ -1,9 +1,9 @@
 //! Runs a device's functions from a runner.
 
-use pinch_runtime::{Args, Extra, Rest, functions};
-use pinch_value::Map;
+use pinch_runtime::{Args, Error, Extra, OneOrMany, Rest, functions};
+use pinch_value::{Map, Value, map};
 
-use crate::call;
+use crate::{call, job};
 
 functions! {
     /// Runs one of a device's functions on the master itself. It sees no pillar unless
@@ -16,5 +16,20 @@ functions! {
             cx.set_pillar(Map::new());
         }
         cx.run(&fun, Args { positional: args.0, named: kwargs.0 }, out)
+    }
+
+    /// Runs a function on agents, and returns what each gave. One that gave nothing is `False`.
+    Durable "salt.execute" fn execute(
+        cx, tgt: Value, fun: String, arg: OneOrMany<Value> = OneOrMany::default(),
+        timeout: Option<f64> = None, tgt_type: String = "glob".into(), kwarg: Map = Map::new(),
+    ) -> Map {
+        let options = map! { "tgt" => tgt, "tgt_type" => tgt_type, "timeout" => timeout };
+        let (args, mut returns) = (job::arguments(cx, &fun, arg.0, kwarg), Map::new());
+        let Some(mut job) = job::start(cx, &fun, args, options)? else { return Ok(returns) };
+        while let Some(ended) = job.next_ended().map_err(Error::failed)? {
+            let value = ended.value.unwrap_or(Ok(false.into()));
+            returns.insert(ended.agent.as_str(), value.unwrap_or_else(Value::from));
+        }
+        Ok(returns)
     }
 }
