@@ -8,4 +8,6 @@ pub mod daemon;
 pub mod desk;
 pub mod limits;
 pub mod outbox;
+#[cfg(feature = "states")]
+pub mod resident;
 pub mod worker;

@@ -104,6 +104,46 @@ pub const EVENT_FILE_BYTES: u64 = 64 * 1024;
 pub const MEMORY_EVENT_BYTES: u64 = 1024 * 1024;
 
 // A record is at least 16 bytes.
+/// Results that the master does not have yet. At this many, or with half of [`MEMORY_SPOOLS`] taken
+/// by results, scheduled jobs still run but keep no result.
+pub const SCHEDULED_RESULTS: usize = JOBS * 3 / 4;
+
+/// Before a pillar that did not come, or had errors, is fetched again. It doubles each time.
+pub const PILLAR_RETRY: Duration = Duration::from_secs(5);
+
+/// After this many, the pillar waits for a refresh or the next connection.
+pub const PILLAR_RETRIES: u32 = 6;
+
+/// The master vouches for a device's clock that is within this of its own.
+pub const CLOCK_AGREEMENT_SECONDS: u64 = 120;
+
+/// All that `environ.setenv` has set for later jobs. More is refused.
+pub const ENVIRONMENT_BYTES: usize = 64 * 1024;
+
+/// One message to or from the beacons' process or a driver's. A larger one fails its call or event.
+pub const RESIDENT_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
+
+/// Before the beacons' process, or a proxied device that failed to connect, is tried again. It
+/// doubles each time, up to [`LONGEST_RESTART`].
+pub const RESTART: Duration = Duration::from_secs(1);
+pub const LONGEST_RESTART: Duration = Duration::from_secs(300);
+
+/// How long a call waits for a driver to come free, and again for its answer, unless the device's
+/// `call_timeout` says otherwise. Then the call fails, and a driver that owes an answer is ended.
+pub const DRIVER_CALL: Duration = Duration::from_secs(60);
+pub const LONGEST_DRIVER_CALL: Duration = Duration::from_secs(290);
+
+/// Devices that one agent fronts. Further ids are left out.
+pub const PROXIED_DEVICES: usize = 2048;
+
+/// Workers of all the fronted devices, and of one of them. Further jobs wait their turn.
+pub const PROXIED_WORKERS: usize = 64;
+pub const WORKERS_PER_PROXIED: usize = 4;
+
+/// What an agent that fronts devices raises its limit of open files to, if it may.
+pub const PROXIED_FILES: u64 = 32 * PROXIED_DEVICES as u64;
+
+const _: () = assert!(2 * LONGEST_DRIVER_CALL.as_secs() < ANSWER_WAIT.as_secs());
 const _: () = assert!(EVENT_FILE_BYTES as usize / 16 <= pinch_proto::limits::BATCH_EVENTS);
 const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);
 const _: () = assert!(CLOSING_BYTES + 2 * PIECE_BYTES as u64 <= LEAST_SPOOL_BYTES);

@@ -3,16 +3,24 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+#[cfg(feature = "states")]
+use pinch_agent::resident;
 use pinch_agent::{call, daemon, worker};
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
     let started_as = words.next().map(PathBuf::from).unwrap_or_default();
+    let flag = words.next().unwrap_or_default();
     match started_as.file_name().and_then(|name| name.to_str()) {
         Some("pinch-call" | "salt-call") => call::main(),
-        _ if words.next().is_some_and(|word| word == worker::FLAG) => match worker::main() {
+        _ if flag == worker::FLAG => match worker::main() {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => pinch_config::daemon::fail("pinch-agent: a job's worker failed", error),
+        },
+        #[cfg(feature = "states")]
+        _ if resident::FLAGS.iter().any(|it| flag == *it) => match resident::main(&flag) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => pinch_config::daemon::fail("pinch-agent", error),
         },
         _ => daemon::main(),
     }

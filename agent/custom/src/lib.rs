@@ -32,13 +32,11 @@ pub use sync::{Changed, reported, sync};
 
 pub const MODULES: &[Module] = &[Module::Functions(sync::FUNCTIONS), Module::Custom(&UsersOwn)];
 
-struct UsersOwn;
+pub struct UsersOwn;
 
 impl Custom for UsersOwn {
     fn may_define(&self, config: &Config, function: &str) -> bool {
-        let module = function.split('.').next();
-        Generation::current(config)
-            .is_some_and(|it| it.modules(Kind::Modules, module).next().is_some())
+        is_synced(config, Kind::Modules, function.split('.').next())
     }
 
     fn defines(&self, cx: &Cx, callable: Callable, name: &str) -> Result<bool> {
@@ -100,6 +98,11 @@ fn unavailable(name: &str) -> Error {
 /// did not load.
 pub fn defines(cx: &Cx, kind: Kind, name: &str) -> Result<bool> {
     Ok(Caller::new(cx, &Session::of(cx)).find(kind, name)?.is_some())
+}
+
+/// Whether a module of this kind is synced: any, or one that may go by `name`. It runs no code.
+pub fn is_synced(config: &Config, kind: Kind, name: Option<&str>) -> bool {
+    Generation::current(config).is_some_and(|it| it.modules(kind, name).next().is_some())
 }
 
 /// The functions of the synced modules of this kind that load.

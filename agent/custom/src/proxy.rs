@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinch_runtime::{Args, Cx, Result, args, fail};
+use pinch_runtime::{Args, Cx, Result, Returned, args, fail};
 use pinch_value::{Map, Value};
 
 use crate::generation::Generation;
@@ -34,6 +34,13 @@ impl Proxy {
         Ok(self.caller()?.call(Kind::Proxy, name, args)?.value)
     }
 
+    /// `None` if the driver has no such function.
+    pub fn try_call(&mut self, name: &str, args: Args) -> Result<Option<Returned>> {
+        let caller = self.caller()?;
+        let path = caller.find(Kind::Proxy, name)?;
+        path.map(|path| caller.call_in(Kind::Proxy, &path, name, args)).transpose()
+    }
+
     /// Whether the device answers.
     pub fn ping(&mut self) -> Result<bool> {
         Ok(self.call(&format!("{}.ping", self.name), Args::default())?.truthy())
@@ -54,8 +61,7 @@ impl Proxy {
 
     fn call_if_defined(&mut self, function: &str, args: Args) -> Result<Value> {
         let name = format!("{}.{function}", self.name);
-        let defined = self.caller()?.find(Kind::Proxy, &name)?.is_some();
-        if defined { self.call(&name, args) } else { Ok(Value::Null) }
+        Ok(self.try_call(&name, args)?.map(|it| it.value).unwrap_or_default())
     }
 
     fn caller(&mut self) -> Result<Caller<'_>> {

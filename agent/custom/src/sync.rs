@@ -155,6 +155,11 @@ pub fn sync(cx: &Cx, kinds: &[Kind], saltenvs: &[String]) -> Result<Changed> {
     }
     draft.publish()?;
     Session::adopt(cx, Generation::current(cx.config()));
+    // These run in processes that outlast a job.
+    let lasting = [Kind::Beacons, Kind::Proxy].map(|kind| (kind.name(), changed.touches(kind)));
+    if lasting.iter().any(|(_, is_touched)| *is_touched) {
+        cx.tell_daemon("modules.changed", lasting.into_iter().collect())?;
+    }
     Ok(changed)
 }
 

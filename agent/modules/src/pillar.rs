@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinch_runtime::{Cx, Rest, Result, fail, functions};
-use pinch_value::{Map, Value, map, traverse};
+use pinch_value::{Map, Value, traverse};
 
 use crate::grains::filter_by;
 use crate::test::python_type;
@@ -132,8 +132,10 @@ functions! {
     /// `wait` says.
     Volatile "saltutil.refresh_pillar" fn refresh(cx, wait: bool = true) -> bool {
         let _ = wait;
-        cx.set_pillar(cx.load_pillar(None, None, Map::new())?);
-        cx.tell_daemon("pillar.refresh", map! {}).map(|()| true)
+        let pillar = cx.set_pillar(cx.load_pillar(None, None, Map::new())?);
+        let sections = ["schedule", "beacons", "mine_functions", "proxy", "_errors"].into_iter();
+        let sections = sections.filter_map(|name| Some((name, pillar.get(name)?)));
+        cx.tell_daemon("pillar.refresh", sections.collect()).map(|()| true)
     }
 }
 

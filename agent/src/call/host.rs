@@ -13,7 +13,7 @@ use crate::daemon;
 use crate::worker::channel::{Channel, DaemonHost};
 use crate::worker::protocol::SOCKET_NAME;
 
-pub(super) fn host(config: &Config) -> Result<Arc<dyn Host>> {
+pub(crate) fn host(config: &Config) -> Result<Arc<dyn Host>> {
     Ok(Arc::new(CallHost {
         config: config.clone(),
         daemon: OnceLock::new(),

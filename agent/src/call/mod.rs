@@ -1,7 +1,7 @@
 //! `pinch-call`: runs one function on this device and prints its return.
 
 mod flags;
-mod host;
+pub(crate) mod host;
 mod screen;
 
 use std::fmt::Display;

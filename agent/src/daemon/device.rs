@@ -1,9 +1,11 @@
 //! One identity and all that is its own: config, grains, desk, link and workers.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use async_channel::{Receiver, Sender};
 use pinch_config::Config;
 use pinch_link::{Connection, Signal, key_file, now};
 use pinch_os::session;
@@ -17,10 +19,12 @@ use pinch_value::{Map, Value, map};
 use rustix::process::Signal as Kind;
 use smol::LocalExecutor;
 
+use super::duties::{self, Duties};
+use super::environment::Environment;
 use super::events::Events;
 use super::relay::Relay;
 use super::trust::Trust;
-use super::{identity, local, outbox_folder, spawn, uplink};
+use super::{identity, local, outbox_folder, uplink};
 use crate::desk::{Desk, Effect, Order, Settings};
 use crate::limits::DURABLE_WORKERS;
 use crate::outbox::Folder;
@@ -41,6 +45,9 @@ pub struct Device {
     pub trust: RefCell<Trust>,
     pub grains: RefCell<Grains>,
     pub desk: RefCell<Desk<Folder>>,
+    #[cfg_attr(not(feature = "states"), expect(dead_code))]
+    pub duties: Duties,
+    pub environment: Environment,
     pub relay: RefCell<Relay>,
     pub events: Events,
     /// Set from the master's welcome until the connection ends.
@@ -51,7 +58,9 @@ pub struct Device {
     /// Raised when the master has been asked something, so that silence is noticed sooner.
     pub expecting: Signal,
     was_expecting: Cell<bool>,
-    executor: Rc<LocalExecutor<'static>>,
+    pub executor: Rc<LocalExecutor<'static>>,
+    /// Closed to end every task of this device.
+    closing: (Sender<()>, Receiver<()>),
 }
 
 impl Device {
@@ -73,6 +82,9 @@ impl Device {
             trust: RefCell::new(Trust::load(&config)?),
             grains: RefCell::default(),
             desk: RefCell::new(Desk::new(outbox_folder(&config), settings, seed, now())),
+            duties: Duties::default(),
+            environment: Environment::default(),
+            closing: async_channel::bounded(1),
             relay: RefCell::default(),
             events: Events::new(&config),
             uplink: RefCell::default(),
@@ -93,6 +105,7 @@ impl Device {
         self.desk.borrow_mut().recover();
         self.events.log.borrow_mut().recover();
         self.spawn(local::listen(self.clone()));
+        duties::open(self);
         if self.config.str("file_client") == "local" {
             log::info!("file_client is local, so no master is dialled");
         } else {
@@ -101,7 +114,19 @@ impl Device {
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.executor.spawn(task).detach();
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    fn spawn_boxed(&self, task: Pin<Box<dyn Future<Output = ()>>>) {
+        let closing = self.closing.1.clone();
+        let closed = async move { closing.recv().await.unwrap_or_default() };
+        self.executor.spawn(smol::future::or(task, closed)).detach();
+    }
+
+    /// Ends the device's tasks, and with them its link and its sockets.
+    #[cfg(feature = "states")]
+    pub fn close(&self) {
+        self.closing.0.close();
     }
 
     pub fn send(&self, lane: Lane, message: Message) {
@@ -140,7 +165,7 @@ impl Device {
 
     /// Takes a job from the master.
     pub fn start(&self, start: &Start, payload: &[u8]) -> Result<(), Fault> {
-        let class = pinch_catalog::REGISTRY.class(&self.config, &start.function);
+        let class = pinch_catalog::registry(&self.config).class(&self.config, &start.function);
         // A health check is a command, whatever the function is.
         let task = (class != Class::Durable && payload.len() <= ABOUT_BYTES)
             .then(|| Task::unpack(payload).ok().filter(|task| task.health_check.is_none()))
@@ -164,8 +189,8 @@ impl Device {
     /// Runs an instant function. `None` if its return is too large, and needs a worker after all.
     fn answer(&self, start: &Start, task: Task) -> Option<(i32, Vec<u8>)> {
         let (grains, jid) = (self.grains.borrow().map.clone(), Some(start.jid.to_string()));
-        let cx =
-            Cx::new(self.config.clone(), grains, pinch_catalog::REGISTRY, Arc::new(Detached), jid);
+        let registry = pinch_catalog::registry(&self.config);
+        let cx = Cx::new(self.config.clone(), grains, registry, Arc::new(Detached), jid);
         let returned = cx.call_with_code(&start.function, task.args).unwrap_or_else(|error| {
             Returned { value: Value::Str(error.as_return(&start.function)), retcode: 1 }
         });
@@ -198,7 +223,7 @@ impl Device {
             Effect::Send(body, Some(payload)) => {
                 self.send(Lane::Urgent, Message::new(&body).with(payload));
             }
-            Effect::Launch(launch) => spawn::launch(self, launch),
+            Effect::Launch(launch) => duties::launch(self, launch),
             Effect::Tell(ticket, message) => {
                 if let Some((_, worker)) = self.workers.borrow().iter().find(|it| it.0 == ticket) {
                     worker.send(Lane::Ordered, Message::new(&message));
@@ -208,7 +233,10 @@ impl Device {
                 session::signal(pid, true, if kill { Kind::KILL } else { Kind::TERM });
             }
             Effect::Sweep { pid } => session::signal(pid, false, Kind::KILL),
-            Effect::Finished(ticket) => log::debug!("job {ticket} has ended"),
+            Effect::Finished(ticket) => {
+                log::debug!("job {ticket} has ended");
+                duties::finished(self, ticket);
+            }
         }
     }
 }

@@ -3,6 +3,9 @@
 //! It runs no job's code but instant functions, and waits for nothing but its sockets.
 
 mod device;
+#[cfg_attr(not(feature = "states"), path = "duties/absent.rs")]
+mod duties;
+mod environment;
 mod events;
 mod identity;
 mod local;
@@ -31,6 +34,9 @@ pub fn outbox_folder(config: &Config) -> Folder {
 fn check(config: &Config) -> Result<(), String> {
     identity::id(config)?;
     trust::configured(config)?;
+    if config.is_proxied() && !cfg!(feature = "states") {
+        return Err("--proxyid needs an agent that is built with the states feature".into());
+    }
     if config.strings("master").next().is_none() {
         return Err("master is empty: name the master to connect to".into());
     }

@@ -10,6 +10,7 @@ use pinch_value::{Map, Value, map};
 use rustix::process::Signal;
 
 use super::device::Device;
+use super::duties;
 use crate::desk::Job;
 
 /// `caller` is the job that asks, if a job does.
@@ -23,15 +24,27 @@ pub async fn answer(
         "jobs.running" => {
             let desk = device.desk.borrow();
             let others = desk.jobs().filter(|job| job.is_running() && Some(job.ticket) != caller);
-            Ok(others.map(|job| describe(device, job)).collect())
+            let described = others.map(|job| describe(device, job));
+            Ok(described.filter(duties::is_listed).collect())
         }
         "event.send" => super::events::serve(device, caller, &args).await,
         "jobs.signal" => signal(device, &args),
         "grains.refresh" => {
+            if args.get("refresh_pillar").is_some_and(Value::truthy) {
+                duties::refresh_pillar(device);
+            }
             device.set_grains(pinch_modules::grains::collect(&device.config)).map(Value::from)
         }
-        _ => Err(format!("this agent's daemon does not know the request {name}")),
+        "environ.update" => device
+            .environment
+            .update(args.get("variables").and_then(Value::as_map))
+            .map(Value::from),
+        _ => duties::answer(device, caller, name, args).await,
     }
+}
+
+pub fn unknown(name: &str) -> String {
+    format!("this agent's daemon does not know the request {name}")
 }
 
 fn public_name(ticket: Ticket) -> String {

@@ -39,7 +39,7 @@ pub fn launch(device: &Rc<Device>, Launch { assignment, payload }: Launch) {
     device.desk.borrow_mut().launched(ticket, child.id());
     let connection = Rc::new(Connection::default());
     for (message, payload) in [
-        (ToWorker::Config, device.packed_config.clone()),
+        (ToWorker::Config, super::duties::packed_config(device)),
         (ToWorker::Grains, device.grains.borrow().packed.clone()),
         (ToWorker::Run(assignment), payload),
     ] {
@@ -58,14 +58,15 @@ pub fn launch(device: &Rc<Device>, Launch { assignment, payload }: Launch) {
 fn start_process(device: &Device, ticket: Ticket) -> io::Result<(UnixStream, Child)> {
     let spool = device.desk.borrow().spool(ticket).ok_or(io::ErrorKind::NotFound)?.try_clone()?;
     let (ours, theirs) = UnixStream::pair()?;
-    let child =
-        this_program().arg(worker::FLAG).stdin(OwnedFd::from(theirs)).stdout(spool).spawn()?;
+    let mut command = this_program();
+    device.environment.apply(&mut command);
+    let child = command.arg(worker::FLAG).stdin(OwnedFd::from(theirs)).stdout(spool).spawn()?;
     Ok((ours, child))
 }
 
 /// A worker's socket closes a moment before its process can be reaped. If the worker has dropped
 /// its connection and lives on, this waits for as long as it does.
-async fn reap(child: &mut Child) -> String {
+pub async fn reap(child: &mut Child) -> String {
     let mut pause = std::time::Duration::from_millis(1);
     loop {
         match child.try_wait() {

@@ -211,6 +211,7 @@ impl Session<'_> {
         if welcome.wants_grains {
             device.send_grains();
         }
+        super::duties::welcomed(device, welcome);
         self.reached.set(Reached::Welcomed);
         (self.watch)(self);
     }

@@ -29,6 +29,8 @@ pub struct Job<F> {
     pub(super) acked: u64,
     /// Part of the return is neither here nor on the master.
     pub(super) damaged: bool,
+    /// Its result is for nobody.
+    pub(super) muted: bool,
     pub(super) delivery: Delivery,
 }
 
@@ -100,6 +102,7 @@ impl<F> Job<F> {
             progress: Progress::default(),
             acked: 0,
             damaged: false,
+            muted: false,
             delivery: Delivery::default(),
         }
     }

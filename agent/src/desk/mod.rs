@@ -9,6 +9,7 @@
 
 mod delivery;
 mod job;
+mod muted;
 mod recovery;
 mod workers;
 
@@ -232,6 +233,7 @@ impl<D: Disk> Desk<D> {
     pub fn advance(&mut self, now: Duration) -> Option<Duration> {
         let tended = self.tend_workers(now);
         self.launch_waiting();
+        self.drop_muted();
         let delivered = self.deliver(now);
         tended.into_iter().chain(delivered).min()
     }

@@ -216,6 +216,16 @@ impl<D: Disk> Desk<D> {
         }
     }
 
+    /// For a launch that was put off: ends the job if it has been stopped since, and says so.
+    pub fn end_if_stopping(&mut self, ticket: Ticket) -> bool {
+        let Some((at, worker)) = self.running(ticket) else { return true };
+        let is_stopping = worker.stopping;
+        if is_stopping {
+            self.finish(at, Status::cut(Ending::Stopped, "it was stopped before it began"));
+        }
+        is_stopping
+    }
+
     /// Ends the job of an earlier daemon's worker, if that worker is gone.
     pub(super) fn check_orphan(&mut self, at: usize) {
         let job = &self.jobs[at];

@@ -74,7 +74,8 @@ pub fn main() -> io::Result<()> {
     };
     if may_run(&keeping, &outbox, &mut host.channel()) {
         let jid = if let Ticket::Issued(_, jid) = ticket { Some(jid.to_string()) } else { None };
-        let cx = Cx::new(config, Arc::new(grains), pinch_catalog::REGISTRY, host.clone(), jid);
+        let registry = pinch_catalog::registry(&config);
+        let cx = Cx::new(config, Arc::new(grains), registry, host.clone(), jid);
         run(&cx, &function, task, &mut output);
     } else {
         let why = "not run: the disk takes no journal, and the master did not confirm the job";

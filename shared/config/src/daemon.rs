@@ -21,6 +21,7 @@ Options:
       --log-file FILE     Log to this file as well as to stderr
       --pid-file FILE     Write the process id to this file
   -u, --user USER         Run as this user
+      --proxyid ID        Agent only: stand for this proxied device, by the file `proxy`
       --check-config      Read the config, report what is wrong with it, and exit
   -V, --version           Print the version
   -h, --help              Print this
@@ -83,6 +84,7 @@ pub fn start(
 ) -> Result<Started, ExitCode> {
     let (mut folder, mut only_check, mut overrides) = (None, false, Vec::new());
     let (is_agent, mut joining) = (role == Role::Agent, Map::new());
+    let mut proxied = None;
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     while let Some(word) = words.next() {
         let (flag, attached) = match word.split_once('=').filter(|_| word.starts_with("--")) {
@@ -103,6 +105,7 @@ pub fn start(
             "--finger" if is_agent => drop(joining.insert("master_finger", value()?)),
             "--token" if is_agent => drop(joining.insert("enrol_token", value()?)),
             "--id" if is_agent => drop(joining.insert("id", value()?)),
+            "--proxyid" if is_agent => proxied = Some(value()?),
             "--check-config" => only_check = true,
             "-V" | "--version" => {
                 return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
@@ -120,8 +123,16 @@ pub fn start(
         let joined = join::by_command(folder, &joining, check);
         return Err(joined.map_or_else(|reason| fail(program, reason), say));
     }
-    let mut loaded = Config::load(role, folder).map_err(|error| fail(program, error))?;
-    if is_agent {
+    let started_as = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    let loaded = match proxied {
+        Some(id) => Config::load_proxied(&id, folder),
+        None if started_as.ends_with("salt-proxy") => {
+            return Err(usage(program, "salt-proxy needs --proxyid"));
+        }
+        None => Config::load(role, folder),
+    };
+    let mut loaded = loaded.map_err(|error| fail(program, error))?;
+    if is_agent && !loaded.config.is_proxied() {
         join::by_boot_file(&mut loaded, folder, !only_check, check)
             .map_err(|reason| fail(program, reason))?;
     }

@@ -40,7 +40,7 @@ impl Reader {
     /// The checked settings of the main file and of all that it includes.
     pub(crate) fn read_all(&mut self, main: &Path) -> Result<Map, Error> {
         let mut settings = self.read_one(main)?;
-        let usual = format!("{}.d/*.conf", self.role.file_name());
+        let usual = format!("{}.d/*.conf", main.file_name().unwrap_or_default().display());
         let drop_ins = settings.str("default_include").unwrap_or(&usual);
         let drop_ins = if drop_ins.is_empty() { Vec::new() } else { glob(parent(main), drop_ins)? };
         let includes = self.includes(main, &settings)?;

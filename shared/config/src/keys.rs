@@ -182,6 +182,7 @@ pub static KEYS: &[Key] = &[
     key("mine_functions", Agent, Mapping, "", "Functions whose results other agents may read."),
     key("mine_enabled", Agent, Flag, "true", "With `false`, `mine_functions` is ignored."),
     key("mine_interval", Agent, Int(1, i64::MAX), "60", "Minutes between runs of `mine_functions`."),
+    key("proxy", Agent, Mapping, "", "For a pillar that has no `proxy`; see [Proxied devices](proxies.md)."),
     key("beacons", Agent, Mapping, "", "What to watch on the device; see [Beacons](#beacons)."),
     key("backup_mode", Agent, Text, "", "The `backup` of file states that give none."),
     key("file_cache_size", Agent, Size, "256MiB", "Room for files fetched from the master."),

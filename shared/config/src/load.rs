@@ -7,6 +7,9 @@ use pinch_value::{Map, Value};
 use crate::files::{self, Reader};
 use crate::{Config, Error, KEYS, Kind, Machine, Role, id};
 
+const STATE_FOLDERS: [(&str, &str); 3] =
+    [("pki_dir", "pki"), ("cachedir", "cache"), ("sock_dir", "run")];
+
 pub struct Loaded {
     pub config: Config,
     /// Lines for the log, each starting with its file.
@@ -31,8 +34,43 @@ impl Config {
         dir: Option<&Path>,
         last: Option<(&Path, &str)>,
     ) -> Result<Loaded, Error> {
+        Self::load_file(machine, role, dir, role.file_name(), last)
+    }
+
+    /// The configuration of one proxied device that has a process to itself, from the `proxy` file.
+    pub fn load_proxied(id: &str, dir: Option<&Path>) -> Result<Loaded, Error> {
+        let loaded = Self::load_file(&Machine::current(), Role::Agent, dir, "proxy", None)?;
+        Ok(Loaded { config: loaded.config.for_proxied(id), ..loaded })
+    }
+
+    /// This configuration as a proxied device has it: with folders of its own, beneath these.
+    pub fn for_proxied(&self, id: &str) -> Self {
+        let (mut config, home) = (self.clone(), self.path("state_dir").join("proxied").join(id));
+        for (key, folder) in STATE_FOLDERS {
+            config.set(key, home.join(folder).as_path());
+        }
+        // `conf_dir` is where `grains.setval` writes.
+        for key in ["state_dir", "conf_dir"] {
+            config.set(key, home.as_path());
+        }
+        config.set("id", id);
+        config.set("__proxied", true);
+        config
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        self.flag("__proxied")
+    }
+
+    fn load_file(
+        machine: &Machine,
+        role: Role,
+        dir: Option<&Path>,
+        name: &str,
+        last: Option<(&Path, &str)>,
+    ) -> Result<Loaded, Error> {
         let conf_dir = machine.conf_dir(dir)?;
-        let conf_file = conf_dir.join(role.file_name());
+        let conf_file = conf_dir.join(name);
         let mut reader = Reader::new(role);
         let mut settings = reader.read_all(&conf_file)?;
         if let Some((file, text)) = last {
@@ -113,7 +151,7 @@ fn place_paths(
     let usual = || under_root(&machine.state_dir(role, conf_dir, &root_dir));
     let state_dir = settings.str("state_dir").map_or_else(usual, PathBuf::from);
     settings.insert("state_dir", state_dir.as_path());
-    for (key, folder) in [("pki_dir", "pki"), ("cachedir", "cache"), ("sock_dir", "run")] {
+    for (key, folder) in STATE_FOLDERS {
         if settings.str(key).is_none() {
             settings.insert(key, state_dir.join(folder).as_path());
         }

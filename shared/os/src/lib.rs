@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod child;
+pub mod clock;
 pub mod durable;
 pub mod interrupt;
 pub mod limits;

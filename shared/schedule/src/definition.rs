@@ -29,7 +29,12 @@ const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_s
                                 run_explicit skip_explicit skip_function dry_run";
 
 /// Entries of a schedule that are settings for all its jobs, and not jobs.
-pub(crate) const SHARED_KEYS: [&str; 3] = ["enabled", "splay", "skip_during_range"];
+const SHARED_KEYS: [&str; 3] = ["enabled", "splay", "skip_during_range"];
+
+/// Salt saves jobs of its own, such as `__mine_interval`, among the user's. They are passed over.
+pub fn is_job_name(name: &str) -> bool {
+    !SHARED_KEYS.contains(&name) && !name.starts_with("__")
+}
 
 /// Why one job was refused. The others go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +81,7 @@ pub struct Job {
     pub(crate) splay: Splay,
     pub(crate) run_on_start: bool,
     pub(crate) catch_up: bool,
-    pub(crate) max_running: u32,
+    pub max_running: u32,
 }
 
 impl Job {

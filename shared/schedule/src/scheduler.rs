@@ -11,11 +11,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pinch_value::Map;
 
-use crate::definition::SHARED_KEYS;
 use crate::entry::Entry;
 use crate::limits::JOBS;
 use crate::snapshot::{self, Record};
-use crate::{Clock, Job, JobError};
+use crate::{Clock, Job, JobError, is_job_name};
 
 /// How a job is getting on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,8 +65,7 @@ impl Scheduler {
         let mut errors = Vec::new();
         for (name, definition) in schedule {
             let name = name.to_string();
-            // Salt saves jobs of its own, such as `__mine_interval`, among the user's.
-            if SHARED_KEYS.contains(&name.as_str()) || name.starts_with("__") {
+            if !is_job_name(&name) {
                 continue;
             }
             if self.entries.len() == JOBS {

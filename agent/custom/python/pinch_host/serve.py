@@ -52,7 +52,7 @@ def named_arguments(signature: inspect.Signature, request: dict[str, Any]) -> di
     if request["kind"] == "grains":
         offered = {
             "grains": dunders.grains,
-            "proxy": dunders.proxy if "proxy" in dunders.opts else None,
+            "proxy": dunders.proxy if dunders.opts.get("proxy") else None,
         }
         return {name: value for name, value in offered.items() if name in declared}
     if request["kind"] != "states":

@@ -76,7 +76,7 @@ pub(super) fn read_file(path: &Path) -> Result<Map> {
 }
 
 fn layered(config: &Config, custom: Map) -> Map {
-    let mut grains = core(config);
+    let mut grains = if config.is_proxied() { proxied_core(config) } else { core(config) };
     let file = read_file(&file_path(config)).unwrap_or_else(|error| {
         log::warn!("{error}; its grains are left out");
         Map::new()
@@ -86,16 +86,33 @@ fn layered(config: &Config, custom: Map) -> Map {
     grains
 }
 
+/// The grains that are not about a machine.
+fn own(config: &Config) -> Map {
+    map! {
+        "id" => config.str("id"),
+        "server_id" => server_id(config.str("id")),
+        "master" => config.get("master"),
+        "pinchversion" => env!("CARGO_PKG_VERSION"),
+        "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
+        "saltversioninfo" => SALT_RELEASE.to_vec(),
+    }
+}
+
+/// Nothing of the host, or a target meant for the host would match its devices too.
+fn proxied_core(config: &Config) -> Map {
+    let mut grains = own(config);
+    grains.extend(["kernel", "os", "os_family", "osrelease"].map(|name| (name, "proxy")));
+    grains
+}
+
 fn core(config: &Config) -> Map {
     let machine = Machine(Path::new("/"));
     let uname = rustix::system::uname();
     let [kernel, nodename, release, version, cpuarch] =
         [uname.sysname(), uname.nodename(), uname.release(), uname.version(), uname.machine()]
             .map(|text| text.to_string_lossy());
-    let mut grains = map! {
-        "id" => config.str("id"),
-        "server_id" => server_id(config.str("id")),
-        "master" => config.get("master"),
+    let mut grains = own(config);
+    grains.extend(map! {
         "machine_id" => machine.text("etc/machine-id"),
         "boot_id" => boot_id(config).ok(),
         "kernel" => &*kernel,
@@ -104,10 +121,7 @@ fn core(config: &Config) -> Map {
         "kernelversion" => &*version,
         "kernelparams" => kernel_parameters(&machine.text("proc/cmdline")),
         "cpuarch" => &*cpuarch,
-        "pinchversion" => env!("CARGO_PKG_VERSION"),
-        "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
-        "saltversioninfo" => SALT_RELEASE.to_vec(),
-    };
+    });
     grains.extend(distribution::grains(&machine, &cpuarch));
     grains.extend(hardware::grains(&machine));
     grains.extend(addresses::names(&machine, &nodename));

@@ -38,6 +38,9 @@ pub(super) fn reason_to_skip(cx: &Cx, chunk: &Chunk) -> Result<Option<String>> {
         }
     }
     let paths = chunk.items("creates");
+    if !paths.is_empty() && cx.config().is_proxied() {
+        return Err(Error::invalid("creates would look at a proxied device's host: use unless"));
+    }
     if !paths.is_empty() && paths.iter().all(|path| Path::new(&path.to_string()).exists()) {
         reasons.push(match paths {
             [path] => format!("{path} exists"),

@@ -1,0 +1,53 @@
+//! Reads the time, and judges whether the date can be believed.
+
+use std::cell::Cell;
+use std::os::unix::fs::MetadataExt;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use pinch_link::{now, unix_time};
+use pinch_schedule::Clock;
+
+use crate::limits::CLOCK_AGREEMENT_SECONDS;
+
+/// When this device booted, in Unix seconds by the master's clock.
+#[derive(Default)]
+pub struct Witness(Cell<Option<i64>>);
+
+impl Witness {
+    pub fn hear(&self, master_seconds: i64) {
+        self.0.set(Some(master_seconds.saturating_sub(now().as_secs() as i64)));
+    }
+
+    fn agrees_with(&self, seconds: i64) -> bool {
+        let booted = seconds - now().as_secs() as i64;
+        self.0.get().is_some_and(|heard| heard.abs_diff(booted) <= CLOCK_AGREEMENT_SECONDS)
+    }
+
+    pub fn read(&self) -> Clock {
+        let wall = Timestamp::UNIX_EPOCH.checked_add(unix_time()).unwrap_or_default();
+        let seconds = wall.as_second();
+        // Without /proc, only the scheduler's own earliest date is left to go by.
+        let built = std::fs::metadata("/proc/self/exe").map_or(0, |program| program.mtime());
+        let trusted =
+            seconds >= built || self.agrees_with(seconds) || pinch_os::clock::is_synchronised();
+        Clock { wall, monotonic: now(), zone: TimeZone::system(), trusted }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_master_vouches_only_for_a_time_near_its_own() {
+        let (witness, time) = (Witness::default(), 1_800_000_000);
+        assert!(!witness.agrees_with(time));
+        witness.hear(time);
+        let margin = CLOCK_AGREEMENT_SECONDS as i64;
+        assert!(witness.agrees_with(time + margin));
+        assert!(!witness.agrees_with(time - margin - 1));
+        witness.hear(i64::MIN);
+        assert!(!witness.agrees_with(time));
+    }
+}

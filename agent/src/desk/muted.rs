@@ -1,0 +1,38 @@
+//! Local jobs whose results are for nobody.
+
+use pinch_proto::Ticket;
+
+use super::job::Stage;
+use super::{Desk, Job};
+use crate::limits::{MEMORY_SPOOLS, SCHEDULED_RESULTS};
+use crate::outbox::Disk;
+
+impl<D: Disk> Desk<D> {
+    /// Sends nothing of a job. Call it before the desk next acts.
+    pub fn mute(&mut self, ticket: Ticket) {
+        if let Some(at) = self.find(ticket) {
+            // A damaged return is never offered, and its worker never waits for room.
+            (self.jobs[at].muted, self.jobs[at].damaged) = (true, true);
+        }
+    }
+
+    pub(super) fn drop_muted(&mut self) {
+        let ended = |job: &Job<_>| match &job.stage {
+            Stage::Finished(status) if job.muted => Some((job.ticket, status.retcode)),
+            _ => None,
+        };
+        while let Some((ticket, retcode)) = { self.jobs().find_map(ended) } {
+            if retcode != 0 {
+                log::warn!("job {ticket}, whose result is not kept, ended with code {retcode}");
+            }
+            self.stored(ticket);
+        }
+    }
+
+    /// Whether so many results wait that more of them would crowd other jobs out.
+    pub fn is_backed_up(&self) -> bool {
+        let results = || self.jobs().filter(|job| job.is_finished());
+        results().count() >= SCHEDULED_RESULTS
+            || results().filter(|job| job.in_memory).count() >= MEMORY_SPOOLS / 2
+    }
+}
