@@ -46,7 +46,6 @@ start_master() {
 root_dir: $lab/master
 interface: 127.0.0.1
 ret_port: $port
-auto_accept: true
 timeout: 120
 file_roots: {base: [$lab/master/states]}
 pillar_roots: {base: [$lab/master/pillar]}
@@ -60,15 +59,24 @@ operator() {
     "$programs/$1" -c "$lab/master" "${@:2}"
 }
 
-# agent_config ID: prints the settings that lead to this master.
-agent_config() {
-    printf '%s\n' "id: $1" "master: 127.0.0.1" "master_port: $port"
+# enrol ID PROGRAM FOLDER: has PROGRAM save this master and a new token in the config FOLDER.
+enrol() {
+    local made
+    made=$(operator pinch-key --create-token --ids "$1" --out=json)
+    mkdir -p "$3"
+    "$2" -c "$3" --join "127.0.0.1:$port" --id "$1" >/dev/null \
+        --finger "$(json_field master_finger <<<"$made")" --token "$(json_field token <<<"$made")"
+}
+
+json_field() {
+    sed -n "s/.*\"$1\": \"\([^\"]*\)\".*/\1/p"
 }
 
 # start_agent ID PROGRAM [SETTING...]: returns once it answers, and leaves its process id in $!.
 start_agent() {
     mkdir "$lab/$1"
-    { agent_config "$1" && printf '%s\n' "root_dir: $lab/$1" "${@:3}"; } >"$lab/$1/minion"
+    printf '%s\n' "root_dir: $lab/$1" "${@:3}" >"$lab/$1/minion"
+    enrol "$1" "$2" "$lab/$1"
     start_daemon "$1" "$2" -c "$lab/$1"
     eventually operator pinch "$1" test.ping
 }

@@ -19,8 +19,8 @@ main_pid() {
     systemctl show --property=MainPID --value pinch-agent
 }
 
-# The packaged one is under test.
-rm /usr/local/bin/pinch-call
+# The packaged ones are under test.
+rm -f /usr/local/bin/pinch*
 
 holds dpkg --install /test/cases/*.deb
 prints $'enabled\nenabled' systemctl is-enabled pinch-agent pinch-master
