@@ -15,6 +15,10 @@ answers() {
     "$@" --timeout=60 --out=txt
 }
 
+has_key() {
+    pinch-key --list-all | grep -x "$1"
+}
+
 main_pid() {
     systemctl show --property=MainPID --value pinch-agent
 }
@@ -31,7 +35,8 @@ holds not systemctl is-active pinch-agent
 
 printf 'id: device\nmaster: 127.0.0.1\nacceptance_wait_time: 1\n' >/etc/pinch/minion
 holds systemctl start pinch-agent
-holds eventually pinch-key --yes --accept device
+holds eventually has_key device
+holds pinch-key --yes --accept device
 holds eventually pinch device test.ping
 prints 'device: 42' answers pinch device cmd.run 'expr 6 \* 7'
 echo '/etc/motd: {file.managed: [contents: hello]}' >/srv/salt/motd.sls
