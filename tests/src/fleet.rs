@@ -187,6 +187,17 @@ impl Fleet {
         command
     }
 
+    /// A daemon's command, run in a mount namespace of its own after the shell line `setup`, in
+    /// which `$0` is the node's state folder.
+    pub fn in_namespace(&self, program: &str, node: &str, setup: &str) -> Command {
+        let (daemon, script) =
+            (self.command(program, node, &[]), self.expand(setup) + " && exec \"$@\"");
+        let mut command = Command::new("unshare");
+        command.args(["-Urm", "sh", "-c", &script]).arg(self.path(node).join("state"));
+        command.arg(daemon.get_program()).args(daemon.get_args()).env("AGENT", node);
+        command
+    }
+
     /// Starts the master, or starts it again, and waits for its port.
     pub fn start_master(&mut self) {
         self.start_master_as(self.command("pinch-master", "master", &[]));

@@ -7,6 +7,7 @@ mod binaries;
 mod fleet;
 mod process;
 mod relay;
+pub mod swarm;
 mod work;
 
 use std::time::{Duration, Instant};
@@ -48,4 +49,10 @@ pub fn can(has: bool, what: &str) -> bool {
         eprintln!("skipped: this test needs {what}");
     }
     has
+}
+
+/// As [`can`], for [`Fleet::in_namespace`].
+pub fn has_namespaces() -> bool {
+    let made = std::process::Command::new("unshare").args(["-Urm", "true"]).status();
+    can(made.is_ok_and(|status| status.success()), "user namespaces")
 }

@@ -2,23 +2,8 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
-use pinch_tests::{Fleet, Work, can, json, wait_until};
-
-fn has_namespaces() -> bool {
-    let made = Command::new("unshare").args(["-Urm", "true"]).status();
-    can(made.is_ok_and(|status| status.success()), "user namespaces")
-}
-
-/// The daemon's command, run after `setup`, in which `$0` is the node's state folder.
-fn in_namespace(fleet: &Fleet, program: &str, node: &str, setup: &str) -> Command {
-    let (daemon, state) = (fleet.command(program, node, &[]), fleet.path(node).join("state"));
-    let mut command = Command::new("unshare");
-    command.args(["-Urm", "sh", "-c", &format!("{setup} && exec \"$@\"")]).arg(state);
-    command.arg(daemon.get_program()).args(daemon.get_args()).env("AGENT", node);
-    command
-}
+use pinch_tests::{Fleet, Work, has_namespaces, json, wait_until};
 
 /// Moves the state folder's contents onto a tmpfs.
 const SMALL_DISK: &str =
@@ -38,7 +23,7 @@ fn with_a_full_disk_an_agent_answers_and_runs_the_command_that_frees_space() {
     }
     let mut fleet = Fleet::of(&["pi"]);
     fleet.kill_agent("pi");
-    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", SMALL_DISK));
+    fleet.start_agent_as("pi", fleet.in_namespace("pinch-agent", "pi", SMALL_DISK));
     fleet.wait_up("pi");
     let filler = fill(fleet.agent("pi").pid(), fleet.path("pi/state"));
 
@@ -62,7 +47,7 @@ fn an_enrolled_agent_starts_and_runs_commands_on_a_read_only_disk() {
     fleet.job(&["pi", "cmd.run", "echo"]).expect(0, &[]);
     fleet.kill_agent("pi");
     let read_only = "mount --bind $0 $0 && mount -o remount,bind,ro $0";
-    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", read_only));
+    fleet.start_agent_as("pi", fleet.in_namespace("pinch-agent", "pi", read_only));
     fleet.wait_up("pi");
     let ran = fleet.job(&["pi", "cmd.run", "echo repaired"]).expect(0, &["degraded", "Read-only"]);
     assert_eq!(ran.json(), json!({"pi": "repaired"}));
@@ -75,7 +60,7 @@ fn a_master_with_a_full_disk_acks_nothing_says_so_and_catches_up() {
     }
     let mut fleet = Fleet::plan().master(json!({"sock_dir": "@ROOT@/run"})).agents(&["pi"]).start();
     fleet.master().end_with(rustix::process::Signal::TERM);
-    fleet.start_master_as(in_namespace(&fleet, "pinch-master", "master", SMALL_DISK));
+    fleet.start_master_as(fleet.in_namespace("pinch-master", "master", SMALL_DISK));
     fleet.wait_up("pi");
     let work = Work::gated(&fleet);
     let large = format!("{}; head -c 300000 /dev/urandom | base64 -w0", work.command);

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use pinch_tests::{Fleet, PATIENCE, json, wait_for, wait_until};
+use pinch_tests::{Fleet, PATIENCE, has_namespaces, json, wait_for, wait_until};
 use rustix::process::Signal;
 
 #[test]
@@ -27,6 +27,25 @@ fn an_agent_goes_through_its_masters_until_one_answers() {
     fleet.add_agent("pi", json!({"master": [closed, "localhost"]}));
     fleet.wait_up("pi");
     assert!(fleet.log("pi").contains(&format!("no link to {closed}")));
+}
+
+#[test]
+fn the_masters_name_is_looked_up_afresh_and_a_failed_lookup_ends_nothing() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = Fleet::of(&[]);
+    fleet.write("hosts", "");
+    fleet.write("nsswitch.conf", "hosts: files\n");
+    fleet.configure_agent("pi", json!({"master": "hub.test"}));
+    let resolver =
+        "for file in hosts nsswitch.conf; do mount --bind @ROOT@/$file /etc/$file || exit; done";
+    fleet.start_agent_as("pi", fleet.in_namespace("pinch-agent", "pi", resolver));
+    fleet.wait_log("pi", "failed to lookup address");
+    fleet.write("hosts", "127.0.0.2 hub.test\n");
+    fleet.wait_log("pi", "Connection refused");
+    fleet.write("hosts", "127.0.0.1 hub.test\n");
+    fleet.wait_up("pi");
 }
 
 #[test]

@@ -11,7 +11,6 @@ mod report;
 mod salt;
 mod scale;
 mod states;
-mod swarm;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,8 +20,8 @@ const PARTS: [(&str, fn()); 4] =
 
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    if words.first().is_some_and(|word| word == swarm::FLAG) {
-        swarm::main(&words[1..]);
+    if words.first().is_some_and(|word| word == scale::FLAG) {
+        scale::be_swarm(&words[1..]);
         return ExitCode::SUCCESS;
     }
     let (mut salt, mut chart, mut wanted) = (None, None, Vec::new());

@@ -6,27 +6,29 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use pinch_tests::swarm::{self, ECHO_BYTES, LARGE_BYTES};
 use pinch_tests::{Fleet, Json, Process, json, wait_until};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::report::{Goal, MIB, heading, median, row, seconds, timed, while_probing};
-use crate::swarm::{self, ECHO_BYTES, LARGE_BYTES};
 
 const SIZES: [u32; 3] = [150, 1500, 15_000];
 const PROCESSES: u32 = 3;
 const REACTIONS: u64 = 60 * 100 * swarm::EVENTS;
 
-pub fn raise_file_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
-        .expect("the soft limit can rise");
+/// Starts the benchmark's own program as a part of the swarm.
+pub const FLAG: &str = "--swarm";
+
+/// Takes `agents` or `echo`, a port, and the start and the end of its agents' numbers.
+pub fn be_swarm(words: &[String]) {
+    let [port, start, end] = [1, 2, 3].map(|at| words[at].parse::<u32>().expect("a number"));
+    swarm::run(port as u16, start..end, words[0] == "echo");
 }
 
 fn release(fleet: &Fleet, kind: &str, port: u16, numbers: std::ops::Range<u32>) -> Vec<Process> {
     let edge = |part: u32| (numbers.start + numbers.len() as u32 * part / PROCESSES).to_string();
     let start = |part| {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args([swarm::FLAG, kind, &port.to_string(), &edge(part), &edge(part + 1)]);
+        command.args([FLAG, kind, &port.to_string(), &edge(part), &edge(part + 1)]);
         Process::start(command, &fleet.scratch_path("swarm"))
     };
     (0..PROCESSES).map(start).collect()
@@ -135,7 +137,7 @@ fn rollout(fleet: &Fleet, agents: u32) {
 
 pub fn run() {
     heading("The swarm");
-    raise_file_limit();
+    swarm::raise_file_limit();
     let reactor = json!([{"swarm/event": ["salt://react.sls"]}]);
     let config = json!({"log_level": "warning", "gather_job_timeout": 10, "reactor": reactor});
     let reaction = "note:\n  runner.salt.cmd:\n    - arg: [file.append, @ROOT@/seen, x]\n";

@@ -1,8 +1,10 @@
 //! The load generator: many agents in one process, each with a real socket, handshake and link.
 //!
-//! They run no function. They answer `test.ping`, and act out the `swarm.*` jobs of [`Bee::start`].
+//! They run no function. They answer `test.ping`, and act out the `swarm.*` jobs of `Bee::start`.
 
 use std::net::{Ipv4Addr, TcpStream};
+use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use pinch_link::{Connection, Peer, tcp};
@@ -14,10 +16,10 @@ use pinch_proto::{
 };
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::{Async, LocalExecutor, Timer, future};
 
-pub const FLAG: &str = "--swarm";
 pub const LARGE_BYTES: usize = 16 << 20;
 /// What each agent sends for `swarm.events`.
 pub const EVENTS: u64 = 20;
@@ -33,20 +35,30 @@ pub fn is_doomed(number: u32) -> bool {
     number % 10 == 3
 }
 
-/// Takes `agents` or `echo`, a port, and the first and the last but one of its numbers.
-pub fn main(words: &[String]) {
-    crate::scale::raise_file_limit();
-    let [port, first, end] = [1, 2, 3].map(|at| words[at].parse::<u32>().expect("a number"));
+/// What each agent returns for `swarm.large`.
+static LARGE: LazyLock<(Payload, u32)> = LazyLock::new(|| {
     let mut random = fastrand::Rng::with_seed(1);
     let large = packed((0..LARGE_BYTES).map(|_| random.alphanumeric()).collect::<String>());
+    let checksum = crc32fast::hash(&large);
+    (large, checksum)
+});
+
+pub fn raise_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .expect("the soft limit can rise");
+}
+
+/// Runs these agents on this thread, for an hour at most. With `only_echo` they are plain sockets.
+pub fn run(port: u16, numbers: Range<u32>, only_echo: bool) {
+    raise_file_limit();
     let executor = LocalExecutor::new();
-    for number in first..end {
-        match words[0].as_str() {
-            "echo" => executor.spawn(echo(port as u16)).detach(),
-            _ => executor.spawn(live(port as u16, number, large.clone())).detach(),
+    for number in numbers {
+        match only_echo {
+            true => executor.spawn(echo(port)).detach(),
+            false => executor.spawn(live(port, number)).detach(),
         }
     }
-    // The benchmark kills this process. Should it fail to, the swarm still ends.
     smol::block_on(executor.run(Timer::after(Duration::from_secs(3600))));
 }
 
@@ -74,7 +86,7 @@ fn grains(number: u32) -> Payload {
 }
 
 /// Connects again and again, with the real agent's waits and heartbeat.
-async fn live(port: u16, number: u32, large: Payload) {
+async fn live(port: u16, number: u32) {
     let mut random = fastrand::Rng::with_seed(number.into());
     let key = SecretKey::from_random(std::array::from_fn(|_| random.u8(..)));
     let hello = Hello {
@@ -99,7 +111,6 @@ async fn live(port: u16, number: u32, large: Payload) {
         let mut bee = Bee {
             number,
             connection: &connection,
-            large: &large,
             epoch: None,
             task: None,
             stream: 0,
@@ -132,7 +143,6 @@ enum Task {
 struct Bee<'a> {
     number: u32,
     connection: &'a Connection,
-    large: &'a [u8],
     epoch: Option<Epoch>,
     task: Option<Task>,
     stream: StreamId,
@@ -227,11 +237,11 @@ impl Peer for Bee<'_> {
 impl Bulk for Bee<'_> {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
         let Some(Task::Large { sent, credit }) = &mut self.task else { return None };
-        let length = self.large.len().min(*credit as usize).saturating_sub(*sent).min(room.len());
-        room[..length].copy_from_slice(&self.large[*sent..*sent + length]);
+        let length = LARGE.0.len().min(*credit as usize).saturating_sub(*sent).min(room.len());
+        room[..length].copy_from_slice(&LARGE.0[*sent..*sent + length]);
         *sent += length;
-        if *sent == self.large.len() {
-            let (length, checksum) = (*sent as u64, crc32fast::hash(self.large));
+        if *sent == LARGE.0.len() {
+            let (length, checksum) = (*sent as u64, LARGE.1);
             self.task = None;
             self.send(
                 ToMaster::End {
