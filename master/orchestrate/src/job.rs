@@ -22,22 +22,22 @@ pub(crate) fn start(cx: &Cx, function: &str, args: Args, mut options: Map) -> Re
 }
 
 /// Salt's `arg` and `kwarg`. As there, `name=value` in `arg` is a named argument, but only if the
-/// function may have one of that name: `LANG=C date` is still a command.
+/// function may have one of that name and needs no more by position: `LANG=C date` is a command.
 pub(crate) fn arguments(cx: &Cx, function: &str, arg: Vec<Value>, kwarg: Map) -> Args {
     let params = cx.registry().function(function).map(|it| it.declaration.params);
-    let takes = |name: &str| {
-        let declares = |params: &[pinch_runtime::Param]| {
-            params.iter().any(|it| it.kind == ParamKind::One && it.name == name)
-        };
-        function.starts_with("state.") || params.is_none_or(declares)
-    };
-    let Args { mut positional, mut named } = Args::from_list(arg);
-    positional.retain(|word| {
-        let pair =
-            word.as_str().and_then(pinch_yaml::split_keyword).filter(|(name, _)| takes(name));
-        named.extend(pair.map(|(name, value)| (name, pinch_yaml::parse_arg(value))));
-        pair.is_none()
-    });
-    named.extend(kwarg);
-    Args { positional, named }
+    let by_name = || params.unwrap_or_default().iter().filter(|it| it.kind == ParamKind::One);
+    let takes_any = params.is_none_or(|all| all.iter().any(|it| it.kind == ParamKind::Extra));
+    let (given, mut args) = (Args::from_list(arg), Args::default());
+    args.named.extend(given.named);
+    args.named.extend(kwarg);
+    for word in given.positional {
+        let mut unfilled = by_name().skip(args.positional.len());
+        let needs_more = unfilled.any(|it| it.default.is_empty() && !args.named.contains(it.name));
+        let takes = |name: &str| by_name().any(|it| it.name == name) || takes_any && !needs_more;
+        match word.as_str().and_then(pinch_yaml::split_keyword).filter(|(name, _)| takes(name)) {
+            Some((name, value)) => drop(args.named.insert(name, pinch_yaml::parse_arg(value))),
+            None => args.positional.push(word),
+        }
+    }
+    args
 }

@@ -24,6 +24,7 @@ pub const HELP_TASK: &str = "the list of runners";
 /// The built-in runners of this crate.
 pub const RUNNERS: Registry = Registry(&[&[
     Module::Functions(runners::fileserver::FUNCTIONS),
+    Module::Functions(runners::http::FUNCTIONS),
     Module::Functions(runners::salt::FUNCTIONS),
     Module::Functions(runners::state::FUNCTIONS),
     Module::Functions(runners::sync::FUNCTIONS),

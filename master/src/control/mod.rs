@@ -152,6 +152,8 @@ async fn targets(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal>
     reply.answer(Answer::from(ids.iter().map(|id| id.as_str()).collect::<Value>())).await
 }
 
+/// A worker that calls for a runner of its own adds `nested`, so that the call has no events, and
+/// the `cause` that it was given.
 async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
     let [function, args, user, is_async, is_nested, cause] =
         ["fun", "arg", "user", "async", "nested", "cause"]

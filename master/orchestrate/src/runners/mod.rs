@@ -2,6 +2,7 @@
 //! nothing here.
 
 pub(crate) mod fileserver;
+pub(crate) mod http;
 pub(crate) mod salt;
 pub(crate) mod state;
 pub(crate) mod sync;
