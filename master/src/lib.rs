@@ -11,6 +11,7 @@ pub mod dispatch;
 pub mod events;
 pub mod jobs;
 pub mod limits;
+pub mod reactor;
 pub mod runners;
 pub mod schedule;
 pub mod store;

@@ -145,3 +145,42 @@ pub const EXPIRED_TOKEN_AGE: Duration = Duration::from_secs(30 * 86_400);
 /// The longest life of a token, and the longest glob of ids. More is refused.
 pub const TOKEN_LIFE: Duration = Duration::from_secs(3650 * 86_400);
 pub const TOKEN_GLOB_BYTES: usize = 256;
+
+/// Pairs of a tag and a file under `reactor`. With more, the master does not start.
+pub const RULES: usize = 256;
+
+/// Jobs, and runners, that one rule has running or waiting to be tried again. Then the rule waits,
+/// and its events stay in the log.
+pub const RULE_JOBS: usize = 4096;
+pub const RULE_RUNNERS: usize = 32;
+
+/// How long a rule waits for a runner to end before it starts the next: when that runs alone, and
+/// when others have not ended either.
+pub const HEAD_START: Duration = Duration::from_millis(100);
+pub const CROWDED_HEAD_START: Duration = Duration::from_millis(10);
+
+/// How long a reaction's job is held for a target that left less than `RESTART_GRACE` ago.
+pub const REACTION_QUEUE: Duration = Duration::from_secs(600);
+
+/// Times that a rule reacts in one line of causes, and its reactions from the third round on in all
+/// that one event leads to. A further one is stopped and listed as a loop.
+pub const CHAIN_ROUNDS: usize = 16;
+pub const CHAIN_REPEATS: usize = 1000;
+
+/// Chains for which a rule counts its repeats. The oldest is forgotten.
+pub const WATCHED_CHAINS: usize = 1024;
+
+/// Failed reactions that are kept, and their events and arguments together. The oldest go first.
+pub const FAILED_REACTIONS: i64 = 10_000;
+pub const FAILED_REACTION_BYTES: i64 = 64 * 1024 * 1024;
+
+/// A failure's reason. A longer one is cut.
+pub const REASON_BYTES: usize = 2048;
+
+/// One listing of failures, in memory. Past it, the newest are listed and the operator is told.
+pub const LISTED_FAILURE_BYTES: usize = 32 * 1024 * 1024;
+
+/// Between lines in the master's log about one rule's failures.
+pub const RULE_WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+const _: () = assert!(pinch_render::limits::REACTIONS_PER_EVENT <= RULE_JOBS);

@@ -272,3 +272,100 @@ impl<D: Disk> EventLog<D> {
         self.flight.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use pinch_proto::decode;
+
+    use super::*;
+    use crate::outbox::Folder;
+
+    /// Keeps each event once, as the master does.
+    #[derive(Default)]
+    struct Master {
+        marks: HashMap<u64, u64>,
+        tags: Vec<String>,
+    }
+
+    impl Master {
+        fn take(&mut self, batch: &Batch) {
+            let (mark, mut rest) = (self.marks.entry(batch.run).or_default(), &batch.payload[..]);
+            while let Ok((event, after)) = decode::<Sent<'_>>(rest) {
+                self.tags.extend((event.sequence > *mark).then(|| event.tag.into()));
+                (*mark, rest) = (event.sequence.max(*mark), after);
+            }
+        }
+
+        fn drain(&mut self, log: &mut EventLog<Folder>) {
+            log.link_down();
+            while let Some(batch) = log.next_batch() {
+                self.take(&batch);
+                log.stored();
+            }
+        }
+    }
+
+    fn open(folder: &std::path::Path, most_bytes: u64, run: u64) -> EventLog<Folder> {
+        let mut log = EventLog::new(Folder(folder.into()), most_bytes, run);
+        log.recover();
+        log
+    }
+
+    #[test]
+    fn events_arrive_once_and_in_order_whatever_is_cut_or_restarted() {
+        for seed in 0..40 {
+            let (mut rng, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+            let (mut log, mut master) = (open(folder.path(), u64::MAX, 0), Master::default());
+            let mut sent = Vec::new();
+            for step in 1..200 {
+                match rng.u8(..10) {
+                    0 => log = open(folder.path(), u64::MAX, step),
+                    1 => log.link_down(),
+                    2 | 3 => log.next_batch().iter().for_each(|batch| master.take(batch)),
+                    4 => log.stored(),
+                    _ => {
+                        sent.push(step.to_string());
+                        log.push(None, None, &step.to_string(), &vec![0; rng.usize(..20_000)])
+                            .unwrap();
+                    }
+                }
+            }
+            master.drain(&mut log);
+            assert_eq!(master.tags, sent, "seed {seed}");
+            assert_eq!(folder.path().read_dir().unwrap().count(), 0, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_torn_record_costs_itself_and_a_repeated_request_adds_nothing() {
+        let (folder, mut master) = (tempfile::tempdir().unwrap(), Master::default());
+        let mut log = open(folder.path(), u64::MAX, 1);
+        log.push(Some(7), None, "a", b"").unwrap();
+        log.push(Some(8), None, "torn", b"").unwrap();
+        let file = Folder(folder.path().into()).open("events1-0").unwrap();
+        file.truncate(file.size().unwrap() - 1).unwrap();
+        let mut log = open(folder.path(), u64::MAX, 2);
+        log.push(Some(7), None, "a", b"").unwrap();
+        log.push(Some(9), None, "b", b"").unwrap();
+        master.drain(&mut log);
+        assert_eq!(master.tags, ["a", "b"]);
+    }
+
+    #[test]
+    fn a_full_log_refuses_events_until_it_is_delivered_on_disk_and_in_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("file"), "").unwrap();
+        let cases = [("disk", 100_000, 100_000), ("file/unusable", u64::MAX, MEMORY_EVENT_BYTES)];
+        for (name, most_bytes, room) in cases {
+            let (mut log, mut master) =
+                (open(&folder.path().join(name), most_bytes, 1), Master::default());
+            let taken = (0..).take_while(|_| log.push(None, None, "t", &[0; 1000]).is_ok()).count();
+            assert!((room / 1100..=room / 1000).contains(&(taken as u64)), "{name}: {taken}");
+            master.drain(&mut log);
+            assert_eq!(master.tags.len(), taken);
+            assert_eq!(log.push(None, None, "t", b""), Ok(()));
+        }
+    }
+}

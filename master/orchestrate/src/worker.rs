@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pinch_config::Config;
 use pinch_custom::Kind;
+use pinch_render::reactor;
 use pinch_runtime::{Cx, Declaration, Described, Returned};
 use pinch_value::{Map, Value, map};
 
@@ -26,6 +27,10 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
     let mut as_device = None;
     pinch_render::serve(&mut |config, task, args| {
         let (config, grains) = as_device.get_or_insert_with(|| describe_machine(config));
+        if task == reactor::TASK {
+            let call = Call { user: "Reactor".into(), ..Call::default() };
+            return reactor::render(&call.context(config.clone(), grains.clone()), args);
+        }
         let (call, args) = Call::from_task(args);
         let cx = call.context(config.clone(), grains.clone());
         if task == HELP_TASK {

@@ -10,6 +10,7 @@ pub mod limits;
 mod message;
 mod pool;
 mod process;
+pub mod reactor;
 mod tasks;
 mod worker;
 

@@ -34,3 +34,14 @@ impl Default for Limits {
 
 /// What a waiting task is counted as, beside its arguments.
 pub const TASK_OVERHEAD_BYTES: usize = 512;
+
+/// How long one task goes on to further events of its batch. The rest are left for the next, so
+/// that the first do not wait for a slow template's last.
+pub const REACTOR_SLICE: Duration = Duration::from_millis(100);
+
+/// Reactions of one rule to one event. With more, none runs and the failure is listed.
+pub const REACTIONS_PER_EVENT: usize = 1024;
+
+/// A reaction's `retry`: its attempts, and its interval and splay. More is refused.
+pub const RETRY_ATTEMPTS: u32 = 1000;
+pub const RETRY_INTERVAL: Duration = Duration::from_secs(24 * 3600);

@@ -56,6 +56,10 @@ async fn prune(master: &Master) -> Result<(), String> {
 async fn prune_events(master: &Master) -> Result<(), String> {
     let most_bytes = master.config.number("event_log_size");
     while master.store.call(move |database| database.prune_events(most_bytes)).await? {}
+    match master.store.call(|database| database.prune_reactions()).await? {
+        0 => {}
+        count => log::warn!("the oldest {count} failed reactions are forgotten, to make room"),
+    }
     Ok(())
 }
 

@@ -26,6 +26,7 @@ use crate::dispatch::{self, Watchers};
 use crate::events::{Cause, Unlogged, caused_by};
 use crate::jobs::Jobs;
 use crate::limits::FILE_THREADS;
+use crate::reactor::{self, Rule};
 use crate::runners::hosted::Hosted;
 use crate::runners::recorded;
 use crate::store::{DATABASE_NAME, Database, Store, returns};
@@ -51,6 +52,7 @@ pub struct Master {
     pub render: Pool,
     pub hosted: Hosted,
     pub unlogged: Unlogged,
+    pub rules: Vec<Rc<Rule>>,
     executor: Rc<LocalExecutor<'static>>,
 }
 
@@ -72,7 +74,8 @@ pub fn unix_seconds() -> i64 {
 }
 
 pub fn main() -> ExitCode {
-    let check = |config: &Config| agents::address(config).map(drop);
+    let check =
+        |config: &Config| agents::address(config).and(reactor::configured(config)).map(drop);
     let started = match daemon::start(PROGRAM, Role::Master, check) {
         Ok(started) => started,
         Err(code) => return code,
@@ -102,6 +105,7 @@ fn run(config: Config) -> Result<(), String> {
     master.spawn(agents::watch_links(master.clone()));
     master.spawn(crate::schedule::run(master.clone()));
     master.spawn(housekeeping::run(master.clone()));
+    reactor::start(&master);
     smol::block_on(executor.run(async {
         stop.await;
         log::info!("stopping");
@@ -120,6 +124,8 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
     let roster = Roster::load(&database).map_err(unreadable)?;
     recorded::mark_interrupted(&database).map_err(unreadable)?;
     let jobs = dispatch::recover(&database, &config).map_err(unreadable)?;
+    let rules =
+        reactor::load(&database, &config, reactor::configured(&config)?).map_err(unreadable)?;
     Ok(Rc::new(Master {
         keyring: RefCell::new(Rc::new(keyring)),
         store: Store::start(database).map_err(|error| format!("cannot start a thread: {error}"))?,
@@ -133,6 +139,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
         render: Pool::new(&config),
         hosted: Hosted::new(&config),
         unlogged: Unlogged::default(),
+        rules,
         config,
         executor,
     }))

@@ -25,6 +25,10 @@ impl Run<'_> {
         name: &str,
         args: Args,
     ) -> Result<Answer, String> {
+        if pinch_orchestrate::is_orchestration(name) {
+            // It is in the job cache, which gives it its events.
+            return runners::call(master, name, args).await;
+        }
         let client = if self.family == "run" { "runner" } else { self.family };
         let mut data = map! {
             "fun" => format!("{client}.{name}"),

@@ -10,6 +10,7 @@ mod jobs;
 mod keys;
 mod manage;
 mod master;
+mod reactor;
 pub mod recorded;
 mod rollout;
 mod tokens;
@@ -31,6 +32,7 @@ const TABLES: &[&[Runner]] = &[
     keys::RUNNERS,
     manage::RUNNERS,
     master::RUNNERS,
+    reactor::RUNNERS,
     rollout::RUNNERS,
     tokens::RUNNERS,
 ];

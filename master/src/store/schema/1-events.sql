@@ -50,8 +50,9 @@ CREATE TABLE reactions (
     file TEXT NOT NULL,
     position INTEGER NOT NULL,
     event_tag TEXT NOT NULL,
-    -- Its id in the file; null if the file did not render.
-    name TEXT,
+    -- The file and its id there; empty where the fault is in the whole rule, or the whole file.
+    source TEXT NOT NULL,
+    name TEXT NOT NULL,
     attempt INTEGER NOT NULL,
     -- The job of its latest attempt.
     jid INTEGER,

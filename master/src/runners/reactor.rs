@@ -1,0 +1,155 @@
+//! What the reactor has done and failed to do, and trying its rules.
+
+use pinch_pattern::glob;
+use pinch_proto::Jid;
+use pinch_render::reactor::Reaction;
+use pinch_runtime::OneOrMany;
+use pinch_value::{Map, Value, map};
+
+use super::{Answer, runners};
+use crate::daemon::Master;
+use crate::events::{Event, event_at, weight};
+use crate::limits::LISTED_FAILURE_BYTES;
+use crate::reactor;
+use crate::store::ReactionRow;
+
+async fn failed(master: &Master, id: Jid) -> Result<ReactionRow, String> {
+    let row = master.store.call(move |database| database.failed_reaction(id)).await?;
+    row.ok_or_else(|| format!("{id} is not a failed reaction; see reactor.failures"))
+}
+
+/// The failures that are named, or with `all` each of them, oldest first.
+async fn named(master: &Master, ids: OneOrMany<String>) -> Result<Vec<Jid>, String> {
+    match &ids.0[..] {
+        [all] if all == "all" => master.store.call(|database| database.failed_reactions()).await,
+        ids => ids.iter().flat_map(|list| list.split(',')).map(str::parse).collect(),
+    }
+}
+
+fn describe(row: ReactionRow) -> Map {
+    let data = reactor::unpack_event(&row).map(|event| event.data);
+    let (state, reason) = row.failure.map(|it| (it.state, it.reason)).unzip();
+    map! {
+        "rule" => format!("{} -> {}", row.rule.tag, row.rule.file),
+        "reaction" => Some(row.name).filter(|name| !name.is_empty()),
+        "state" => state,
+        "reason" => reason,
+        "attempts" => row.attempt,
+        "jid" => row.jid.map(|jid| jid.to_string()),
+        "event" => map! { "position" => row.position, "tag" => row.event_tag, "data" => data },
+    }
+}
+
+async fn replay_one(master: &std::rc::Rc<Master>, id: Jid) -> Result<(), String> {
+    let key = failed(master, id).await?.rule;
+    let rule = master.rules.iter().find(|rule| rule.key == key);
+    rule.ok_or("its rule is no longer in the master's config")?.replay(master, id).await
+}
+
+runners! {
+    /// Lists the rules, as the `reactor` key has them.
+    "reactor.list" fn list(master) -> Value {
+        Ok(master.config.get("reactor").clone())
+    }
+
+    /// For each rule: the events in the log that it has yet to look at, those that left the log
+    /// before it did, and its reactions: all so far, those running, and those listed as failed.
+    "reactor.status" fn status(master) -> Map {
+        let mut rules = Map::new();
+        for rule in &master.rules {
+            let key = rule.key.clone();
+            let counts = master.store.call(move |database| database.rule_counts(&key)).await?;
+            rules.insert(&rule.name, map! {
+                "backlog" => master.store.last_event().saturating_sub(rule.position.get()),
+                "dropped" => counts.dropped,
+                "reactions" => counts.reactions,
+                "running" => rule.open_jobs.get() + rule.open_runners(),
+                "failed" => counts.failed,
+            });
+        }
+        let (position, unlogged) = (master.store.last_event(), master.unlogged.0.get());
+        Ok(map! { "position" => position, "unlogged" => unlogged, "rules" => rules })
+    }
+
+    /// Lists the newest reactions that failed, were interrupted or were stopped as a loop, each by
+    /// its id, with its event and the reason.
+    "reactor.failures" fn failures(master, limit: u32 = 100) -> Answer {
+        let ids = master.store.call(|database| database.failed_reactions()).await?;
+        let (mut listed, mut bytes) = (Vec::new(), 0);
+        for &id in ids.iter().rev().take(limit as usize) {
+            let Ok(row) = failed(master, id).await else { continue };
+            let entry = Value::from(describe(row));
+            bytes += weight(&entry);
+            listed.push((id.to_string(), entry));
+            if bytes > LISTED_FAILURE_BYTES {
+                break;
+            }
+        }
+        let (shown, all) = (listed.len(), ids.len());
+        let notice = (shown < all).then(|| format!("Only the newest {shown} of {all} failures are listed"));
+        Ok(Answer { notice, ..listed.into_iter().rev().collect::<Map>().into() })
+    }
+
+    /// Starts failed reactions again, by their ids or `all`, from their files as those are now. A
+    /// job goes to the targets that failed. One that fails again is listed again, under a new id.
+    "reactor.replay" fn replay(master, ids: OneOrMany<String>) -> Answer {
+        let (mut results, mut retcode) = (Map::new(), 0);
+        for id in named(master, ids).await? {
+            let result = replay_one(master, id).await;
+            retcode |= i32::from(result.is_err());
+            let said = result.map_or_else(|reason| format!("not replayed: {reason}"), |()| "replayed".into());
+            results.insert(id.to_string(), said);
+        }
+        Ok(Answer { retcode, ..results.into() })
+    }
+
+    /// Takes failed reactions off the list, by their ids or `all`, and gives how many.
+    "reactor.forget" fn forget(master, ids: OneOrMany<String>) -> Value {
+        let ids = named(master, ids).await?;
+        master.store.call(move |database| {
+            let mut count = 0usize;
+            for id in ids {
+                if database.failed_reaction(id)?.is_some() {
+                    database.remove_reaction(id)?;
+                    count += 1;
+                }
+            }
+            Ok(count.into())
+        }).await
+    }
+
+    /// Shows what the rules would do for an event, and starts nothing. The event is a `tag` with
+    /// the `data` that templates see, or the one at a `position` in the log. `file` renders that
+    /// file instead of the rules' own. Functions that a template itself calls do run.
+    "reactor.test" fn test(
+        master,
+        tag: Option<String> = None,
+        data: Map = Map::new(),
+        position: Option<u64> = None,
+        file: Option<String> = None,
+    ) -> Answer {
+        let event = match (tag, position) {
+            (Some(tag), None) => Event { position: 0, tag, data, cause: None },
+            (None, Some(position)) => {
+                event_at(master, position).await?.ok_or(format!("the log has no event at {position}"))?
+            }
+            _ => return Err("give a tag with its data, or a position".into()),
+        };
+        let matching = master.rules.iter().filter(|rule| glob(&rule.key.tag, &event.tag));
+        let files: Vec<_> = match &file {
+            Some(file) => vec![(file, file)],
+            None => matching.map(|rule| (&rule.name, &rule.key.file)).collect(),
+        };
+        let (worker, mut shown, mut retcode) = (reactor::worker(&master.config), Map::new(), 0);
+        for (name, file) in files {
+            let reactions = match reactor::render(&worker, file, std::slice::from_ref(&event)).await {
+                Ok(rendered) => rendered.into_iter().flatten().collect(),
+                Err(reason) => vec![Reaction::fault(file, reason)],
+            };
+            retcode |= i32::from(reactions.iter().any(|reaction| reaction.action.is_err()));
+            shown.insert(name, reactions.into_iter().map(Reaction::into_value).collect::<Value>());
+        }
+        let notice = shown.is_empty().then(|| format!("No rule matches the tag {}", event.tag));
+        Ok(Answer { retcode, notice, ..shown.into() })
+    }
+}
