@@ -1,0 +1,280 @@
+//! One board: its disk, its workers, and its daemon around the real desk.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_agent::desk::{Desk, Effect, Launch, Order, Settings};
+use pinch_agent::limits::{LEAST_SPOOL_BYTES, VOLATILE_WORKERS};
+use pinch_agent::outbox::JOURNAL_NAME;
+use pinch_proto::fleet::{ToAgent, ToMaster};
+use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS};
+use pinch_proto::{
+    AgentId, Ending, Incoming, Lane, Message, Seat, Status, StreamId, Ticket, decode,
+};
+
+use crate::Sabotage;
+use crate::disk::{Mount, Platter};
+use crate::master::{Master, VOLATILE_FUNCTION};
+use crate::scene::{Scene, Verdict, ensure};
+use crate::wire::{self, End, Wire};
+use crate::worker::Worker;
+
+struct Daemon {
+    desk: Box<Desk<Mount>>,
+    mount: Mount,
+    seat: Seat,
+    uplink: Option<End>,
+    owed: Owed,
+}
+
+/// What the master has yet to answer on this connection.
+#[derive(Default)]
+struct Owed {
+    streams: BTreeMap<StreamId, (Ticket, bool)>,
+    /// Durable results that have been sent to their ends, and how each ended.
+    results: Vec<(Ticket, Ending)>,
+}
+
+impl Owed {
+    fn sending(&mut self, message: &ToMaster) -> Verdict {
+        match *message {
+            ToMaster::Offer { stream, ticket, durable, .. } => {
+                self.streams.insert(stream, (ticket, durable));
+            }
+            ToMaster::End { stream, ref status, .. } => {
+                let ticket = self.streams.get(&stream).filter(|(_, durable)| *durable);
+                self.results.extend(ticket.map(|(ticket, _)| (*ticket, status.ending)));
+            }
+            ToMaster::Result { ticket, durable: true, ref status, .. } => {
+                self.results.push((ticket, status.ending));
+            }
+            ToMaster::Reset { stream } => self.reset(stream),
+            _ => {}
+        }
+        let (streams, results) = (self.streams.len(), self.results.len());
+        ensure!(streams <= RETURN_STREAMS, "a bound is exceeded: {streams} streams are open");
+        ensure!(results <= UNSTORED_RESULTS + streams, "a bound is exceeded: {results} results");
+        Ok(())
+    }
+
+    fn reset(&mut self, stream: StreamId) {
+        if let Some((ticket, _)) = self.streams.remove(&stream) {
+            self.stored(ticket);
+        }
+    }
+
+    fn stored(&mut self, ticket: Ticket) -> Option<Ending> {
+        self.streams.retain(|_, (open, _)| *open != ticket);
+        self.results.extract_if(.., |(sent, _)| *sent == ticket).last().map(|(_, ending)| ending)
+    }
+}
+
+pub struct Device {
+    pub id: AgentId,
+    pub platter: Rc<Platter>,
+    /// A copy of another device's card, which is taken away when the storm ends.
+    pub is_clone: bool,
+    /// It neither starts its daemon nor dials before this time.
+    pub away_until: Duration,
+    board: u64,
+    settings: Settings,
+    daemon: Option<Daemon>,
+    workers: Vec<Worker>,
+    last_pid: u32,
+}
+
+impl Device {
+    pub fn new(id: AgentId, scene: &mut Scene) -> Self {
+        let settings = Settings {
+            durable_workers: scene.rng.usize(1..=4),
+            outbox_bytes: LEAST_SPOOL_BYTES * scene.rng.u64(1..=6),
+            grace: scene.seconds(60),
+        };
+        Self {
+            id,
+            platter: Rc::default(),
+            is_clone: false,
+            away_until: Duration::ZERO,
+            board: scene.rng.u64(..),
+            settings,
+            daemon: None,
+            workers: Vec::new(),
+            last_pid: 0,
+        }
+    }
+
+    pub fn clone_card(&self, scene: &mut Scene) -> Self {
+        Self { platter: self.platter.copy(), is_clone: true, ..Self::new(self.id.clone(), scene) }
+    }
+
+    pub fn wire(&self) -> Option<&Wire> {
+        Some(&self.daemon.as_ref()?.uplink.as_ref()?.wire)
+    }
+
+    /// Makes the daemon die at this change to the disk, in the middle of whatever it is doing.
+    pub fn set_fuse(&self, changes: Option<u32>) {
+        self.daemon.iter().for_each(|daemon| daemon.mount.set_fuse(changes));
+    }
+
+    pub fn kill_daemon(&mut self) {
+        self.daemon = None;
+        for worker in &mut self.workers {
+            (worker.is_child, worker.inbox) = (false, None);
+        }
+    }
+
+    pub fn kill_worker(&mut self, scene: &mut Scene) -> bool {
+        scene.rng.choice(&mut self.workers).map(Worker::kill).is_some()
+    }
+
+    pub fn lose_power(&mut self, scene: &mut Scene) {
+        self.wire().inspect(|wire| wire.go_dead());
+        (self.daemon, self.workers) = (None, Vec::new());
+        self.platter = self.platter.after_power_loss(&mut scene.rng);
+    }
+
+    /// Connected, with no job, worker or spool.
+    pub fn is_drained(&self, now: Duration) -> bool {
+        self.workers.is_empty()
+            && self.wire().is_some_and(|wire| wire.is_alive(now))
+            && self.daemon.as_ref().is_some_and(|daemon| daemon.desk.jobs().next().is_none())
+    }
+
+    pub fn spools(&self) -> Vec<String> {
+        self.platter.names().into_iter().filter(|name| !name.starts_with(JOURNAL_NAME)).collect()
+    }
+
+    pub fn step(&mut self, master: &mut Master, scene: &mut Scene) -> Verdict {
+        for worker in &mut self.workers {
+            for _ in 0..scene.rng.u8(u8::from(scene.is_calm)..5) {
+                let desk = self.daemon.as_mut().map(|daemon| &mut *daemon.desk);
+                worker.step(desk, !self.is_clone, scene)?;
+            }
+        }
+        self.reap();
+        if scene.lags() {
+            return Ok(());
+        }
+        let is_back = scene.now >= self.away_until;
+        let daemon = self.daemon.take().or_else(|| is_back.then(|| self.start_daemon(scene)));
+        let Some(mut daemon) = daemon else { return Ok(()) };
+        if daemon.uplink.is_none() && is_back && master.admits(&self.id, daemon.seat, scene) {
+            let [ours, theirs] = wire::connect(&self.id, daemon.seat, scene)?;
+            master.welcome(&self.id, daemon.seat, theirs, scene)?;
+            (daemon.uplink, daemon.owed) = (Some(ours), Owed::default());
+        }
+        daemon.listen(&self.id, scene)?;
+        daemon.desk.advance(scene.now);
+        if daemon.mount.has_blown() {
+            scene.count("daemon kills amid writes", &self.id);
+            self.kill_daemon();
+            return Ok(());
+        }
+        while let Some(effect) = daemon.desk.next_effect() {
+            self.carry_out(effect, &mut daemon, scene)?;
+        }
+        if let Some(uplink) = &mut daemon.uplink {
+            uplink.transmit(scene.now, &mut *daemon.desk)?;
+        }
+        let running = daemon.desk.jobs().filter(|job| job.is_running()).count();
+        let places = self.settings.durable_workers + VOLATILE_WORKERS;
+        ensure!(running <= places, "a bound is exceeded: {running} workers run on {}", self.id);
+        self.daemon = Some(daemon);
+        Ok(())
+    }
+
+    fn start_daemon(&mut self, scene: &mut Scene) -> Daemon {
+        if scene.options.sabotage == Some(Sabotage::DuplicateCheck) {
+            self.platter = Rc::default();
+        }
+        let mount = Mount::of(&self.platter);
+        let mut desk = Desk::new(mount.clone(), self.settings, scene.rng.u64(..), scene.now);
+        desk.recover();
+        let seat = Seat(self.board ^ desk.salt());
+        scene.trace(format_args!("{}: the daemon starts on {seat:?}", self.id));
+        Daemon { desk: Box::new(desk), mount, seat, uplink: None, owed: Owed::default() }
+    }
+
+    fn reap(&mut self) {
+        for worker in self.workers.extract_if(.., |worker| worker.is_gone()) {
+            let Some(Daemon { desk, .. }) = &mut self.daemon else { continue };
+            if worker.is_child {
+                desk.worker_gone(worker.ticket, Status::cut(Ending::Stopped, "it ended early"));
+            } else if worker.inbox.is_some() {
+                desk.worker_detached(worker.ticket);
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect, daemon: &mut Daemon, scene: &mut Scene) -> Verdict {
+        match effect {
+            Effect::Send(body, payload) => {
+                scene.trace(format_args!("{} says {body:?}", self.id));
+                daemon.owed.sending(&body)?;
+                let message = Message::new(&body).with(payload.unwrap_or_default());
+                let uplink = daemon.uplink.as_mut().ok_or("the desk sends with no link")?;
+                uplink.send(Lane::Urgent, message)?;
+            }
+            Effect::Launch(Launch { assignment, .. }) => {
+                scene.trace(format_args!("{} launches {assignment:?}", self.id));
+                self.last_pid += 1;
+                let (pid, ticket) = (self.last_pid, assignment.ticket);
+                let spool = daemon.desk.spool(ticket).ok_or("a job starts with no spool")?;
+                let mount = Mount::of(&self.platter);
+                self.workers.push(Worker::new(&self.id, pid, assignment, spool, mount));
+                daemon.desk.launched(ticket, pid);
+            }
+            Effect::Tell(ticket, message) => {
+                let mut own = self.workers.iter_mut().filter(|worker| worker.ticket == ticket);
+                if let Some(inbox) = own.find_map(|worker| worker.inbox.as_mut()) {
+                    inbox.push_back(message);
+                }
+            }
+            // Some jobs take no notice of SIGTERM.
+            Effect::Signal { pid, kill } if kill || scene.rng.bool() => {
+                self.workers.iter_mut().filter(|worker| worker.pid == pid).for_each(Worker::kill);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Daemon {
+    fn listen(&mut self, id: &AgentId, scene: &mut Scene) -> Verdict {
+        let Self { desk, uplink: Some(uplink), owed, .. } = self else { return Ok(()) };
+        let mut take = |incoming: Incoming<'_>, scene: &mut Scene| {
+            let Incoming::Message(bytes) = incoming else { return Err("unasked data".into()) };
+            let (message, payload) = decode(bytes).map_err(|fault| fault.to_string())?;
+            scene.trace(format_args!("{id} hears {message:?}"));
+            match message {
+                ToAgent::Stored { ticket: ticket @ Ticket::Issued(_, jid) }
+                    if owed.stored(ticket) == Some(Ending::Returned) =>
+                {
+                    scene.ledger.acked.insert((jid, id.clone()));
+                }
+                ToAgent::Reset { stream, .. } => owed.reset(stream),
+                _ => {}
+            }
+            let taken = match message {
+                ToAgent::Welcome(welcome) => {
+                    desk.link_up(welcome.epoch);
+                    Ok(())
+                }
+                ToAgent::Start(start) => {
+                    let (function, payload) = (start.function.clone(), payload.into());
+                    let durable = function != VOLATILE_FUNCTION;
+                    desk.start(&start, Order { function, payload, durable, about: Vec::new() })
+                }
+                message => desk.handle(message, scene.now),
+            };
+            taken.map_err(|fault| format!("{id} refuses its master: {fault}"))
+        };
+        if !uplink.receive(scene, &mut take)? {
+            self.uplink = None;
+            self.desk.link_down(scene.now);
+        }
+        Ok(())
+    }
+}

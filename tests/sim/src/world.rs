@@ -1,0 +1,103 @@
+//! One run: a storm, a calm and an audit.
+
+use std::time::Duration;
+
+use pinch_master::jobs::Phase;
+
+use crate::device::Device;
+use crate::disk::Condition;
+use crate::master::Master;
+use crate::scene::{Scene, Verdict, ensure};
+use crate::{Options, Tally, audit, storm};
+
+/// Far more than any backlog needs. A run that reaches it is stuck.
+const CALM_STEPS: u32 = 3000;
+
+pub struct World {
+    pub scene: Scene,
+    pub master: Master,
+    pub devices: Vec<Device>,
+}
+
+impl World {
+    pub fn new(seed: u64, options: Options) -> Self {
+        let mut scene = Scene::new(seed, options);
+        let ids = ["ant", "bee", "cod"][..scene.rng.usize(1..=3)].iter();
+        let devices = ids.map(|id| Device::new(id.parse().expect("an id"), &mut scene)).collect();
+        Self { scene, master: Master::new().expect("a store in memory opens"), devices }
+    }
+
+    pub fn run(mut self) -> Verdict<Tally> {
+        self.storm()?;
+        self.calm()?;
+        // A new daemon removes the spools that a read-only disk made the last one leave.
+        self.devices.iter_mut().for_each(Device::kill_daemon);
+        self.calm()?;
+        for device in &self.devices {
+            let spools = device.spools();
+            ensure!(spools.is_empty(), "an outbox does not drain: {} has {spools:?}", device.id);
+        }
+        audit::all(&self.master.store, &self.scene.ledger)?;
+        Ok(self.scene.tally)
+    }
+
+    fn step(&mut self, time: Duration) -> Verdict {
+        self.scene.now += time;
+        self.master.step(&mut self.scene)?;
+        self.devices.iter_mut().try_for_each(|it| it.step(&mut self.master, &mut self.scene))
+    }
+
+    fn storm(&mut self) -> Verdict {
+        let faults = storm::choose_faults(&mut self.scene);
+        let between_faults = self.scene.rng.u32(2..10);
+        for _ in 0..self.scene.rng.u32(30..120) {
+            let most_millis = if self.scene.one_in(16) { 20_000 } else { 300 };
+            let time = Duration::from_millis(self.scene.rng.u64(1..most_millis));
+            self.step(time)?;
+            if self.scene.one_in(9) {
+                self.submit()?;
+            }
+            if self.scene.one_in(25) {
+                self.steer();
+            }
+            if self.scene.one_in(between_faults)
+                && let Some(fault) = self.scene.rng.choice(&faults)
+            {
+                self.strike(*fault)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Mends everything, and waits until every job has ended and every outbox is empty.
+    fn calm(&mut self) -> Verdict {
+        self.scene.is_calm = true;
+        self.scene.trace(format_args!("calm"));
+        self.master.store.is_full = false;
+        self.devices.retain(|device| !device.is_clone);
+        for device in &self.devices {
+            device.platter.condition.set(Condition::Sound);
+            device.set_fuse(None);
+        }
+        let mut quiet_steps = 0;
+        for _ in 0..CALM_STEPS {
+            self.step(Duration::from_secs(2))?;
+            let now = self.scene.now;
+            let is_drained = self.devices.iter().all(|device| device.is_drained(now));
+            quiet_steps = if is_drained && self.master.is_idle() { quiet_steps + 1 } else { 0 };
+            // The step after the first quiet one stores what that one left behind.
+            if quiet_steps == 2 {
+                return Ok(());
+            }
+            self.resume_paused()?;
+        }
+        ensure!(self.master.is_idle(), "a target never ends");
+        Err("an outbox does not drain".into())
+    }
+
+    fn resume_paused(&mut self) -> Verdict {
+        let Some(jobs) = self.master.jobs() else { return Ok(()) };
+        let paused = jobs.open_jobs().find(|(_, job)| job.phase == Phase::Paused).map(|it| it.0);
+        paused.map_or(Ok(()), |jid| jobs.steer(jid, Phase::Running, self.scene.now))
+    }
+}

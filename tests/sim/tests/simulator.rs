@@ -1,0 +1,70 @@
+//! The promises about jobs hold through every kind of fault, and would be missed if they did not.
+
+use pinch_proto::Outcome;
+use pinch_sim::{Options, Sabotage, run, run_all};
+
+const SEEDS: u64 = 1000;
+
+#[test]
+fn a_thousand_storms_break_no_promise() {
+    let tally = run_all(0..SEEDS, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
+    let events = [
+        "clones",
+        "corrupt bytes",
+        "cuts",
+        "daemon kills",
+        "daemon kills amid writes",
+        "damaged streams",
+        "full disks on the master",
+        "full or read-only disks",
+        "half-open links",
+        "handshakes",
+        "master crashes",
+        "power cuts",
+        "restores",
+        "resumed streams",
+        "returns that wrap their ring",
+        "runs without a journal",
+        "stalls",
+        "worker kills",
+    ];
+    for event in events.into_iter().chain(Outcome::ALL.map(Outcome::name)) {
+        assert!(tally.0.contains_key(event), "no seed had any of: {event}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(run(seed, Options::default()), run(seed, Options::default()));
+    }
+}
+
+#[track_caller]
+fn is_caught(sabotage: Sabotage, broken: &str) {
+    let options = Options { sabotage: Some(sabotage), trace: false };
+    let mut failures = (0..SEEDS).filter_map(|seed| run(seed, options).err());
+    let failure =
+        failures.find(|failure| failure.broken.starts_with(broken)).expect("a seed fails");
+    assert_eq!(run(failure.seed, options), Err(failure));
+}
+
+#[test]
+fn without_the_journals_sync_a_job_runs_twice() {
+    is_caught(Sabotage::JournalSync, "a job ran twice");
+}
+
+#[test]
+fn without_the_duplicate_check_a_job_runs_twice() {
+    is_caught(Sabotage::DuplicateCheck, "a job ran twice");
+}
+
+#[test]
+fn without_the_spools_sync_a_result_is_lost() {
+    is_caught(Sabotage::ResultSync, "a synced result is lost");
+}
+
+#[test]
+fn with_an_ack_before_the_commit_a_result_is_lost() {
+    is_caught(Sabotage::Commit, "an acked result is lost");
+}
