@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use pinch_proto::control::{self, Problem, ToCommand};
+use pinch_proto::events::Sent;
 use pinch_proto::fleet::{Hello, Setback, Start, ToAgent, ToMaster, Welcome};
 use pinch_proto::handshake::Dialler;
 use pinch_proto::keys::{Fingerprint, SecretKey};
@@ -86,6 +87,7 @@ fn messages_to_an_agent() {
         (ToAgent::Stored { ticket: TICKET }, "1a 00 07 ac02"),
         (ToAgent::Reset { stream: 2, why: Setback::Damaged }, "1b 02 01"),
         (ToAgent::Reply { stream: 3, error: Some("no".into()) }, "1c 03 01 026e6f"),
+        (ToAgent::EventsStored, "1d"),
     ]);
 }
 
@@ -111,7 +113,14 @@ fn messages_from_an_agent() {
         (ToMaster::Request { stream: 3, name: "a.b".into(), offset: 9 }, "16 03 03612e62 09"),
         (ToMaster::Credit { stream: 3, offset: 9 }, "17 03 09"),
         (ToMaster::Reset { stream: 3 }, "18 03"),
+        (ToMaster::Events { run: 300 }, "19 ac02"),
     ]);
+}
+
+#[test]
+fn an_event_in_a_batch() {
+    let event = Sent { sequence: 1, jid: Some(JID), tag: "t", data: &[0xaa] };
+    assert_eq!(decode(&hex("01 01ac02 0174 01aa")), Ok((event, &[][..])));
 }
 
 #[test]
@@ -151,6 +160,7 @@ fn messages_to_a_command() {
         (ToCommand::Bytes, "1b"),
         (ToCommand::End, "1c"),
         (ToCommand::Done { retcode: 1 }, "1d 02"),
+        (ToCommand::Text, "1e"),
     ]);
 }
 
