@@ -104,12 +104,12 @@ impl Peer for Caller {
         let (mut desk, mut relay) = (device.desk.borrow_mut(), device.relay.borrow_mut());
         match (message, self.ticket) {
             (ToDaemon::Attach { ticket, pid }, None) => {
-                // Its spool was in the memory of a daemon that has gone.
-                if !desk.worker_attached(ticket, pid) {
-                    return Err(Fault::Unexpected("a job that is not running here"));
+                // If not, its spool was in the memory of a daemon that has gone. Its return is
+                // lost, but it may still make the requests that its job needs to get to its end.
+                if desk.worker_attached(ticket, pid) {
+                    self.ticket = Some(ticket);
+                    device.workers.borrow_mut().push((ticket, connection.clone()));
                 }
-                self.ticket = Some(ticket);
-                device.workers.borrow_mut().push((ticket, connection.clone()));
             }
             (ToDaemon::Started { journalled }, Some(ticket)) => {
                 desk.worker_started(ticket, journalled)
