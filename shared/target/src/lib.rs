@@ -4,6 +4,7 @@ mod compound;
 mod data;
 pub mod limits;
 mod network;
+mod subnet;
 
 use std::collections::BTreeSet;
 
@@ -13,6 +14,7 @@ use pinch_value::{Map, Value, did_you_mean};
 use compound::Parser;
 use data::DataTest;
 use network::Network;
+pub use subnet::Subnet;
 
 /// Every kind of target, as `tgt_type` and a top file's `match` name them.
 pub const KINDS: [&str; 10] = [

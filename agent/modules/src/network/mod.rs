@@ -2,17 +2,16 @@
 
 pub(crate) mod netlink;
 pub(crate) mod routes;
-mod subnet;
 
 use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use pinch_runtime::process::Command;
 use pinch_runtime::{Args, Doing, Error, Extra, OneOrMany, Rest, Result, fail, functions};
+use pinch_target::Subnet;
 use pinch_value::{Map, Sort, Value, map};
 
 use netlink::{Address, Interface};
-use subnet::{Subnet, parse_ip};
 
 functions! {
     /// Describes every interface: whether it is up, and its hardware and IP addresses.
@@ -87,24 +86,24 @@ functions! {
 
     /// Whether this device has an address in a network.
     Volatile "network.in_subnet" fn in_subnet(_cx, cidr: String) -> bool {
-        let subnet = Subnet::parse(&cidr)?;
+        let subnet = parse_subnet(&cidr)?;
         Ok(addresses(|_| true, &[], true)?.iter().any(|address| subnet.contains(address.ip)))
     }
 
     /// Whether an address is in a network.
     Instant "network.ip_in_subnet" fn ip_in_subnet(_cx, ip_addr: String, cidr: String) -> bool {
-        Ok(Subnet::parse(&cidr)?.contains(parse_ip(&ip_addr)?))
+        Ok(parse_subnet(&cidr)?.contains(parse_ip(&ip_addr)?))
     }
 
     /// The network of an address, given with a prefix length or a netmask.
     Instant "network.calc_net" fn calc_net(_cx, ip_addr: String, netmask: Option<String> = None) -> String {
         let text = netmask.map_or(ip_addr.clone(), |netmask| format!("{ip_addr}/{netmask}"));
-        Ok(Subnet::parse(&text)?.to_string())
+        Ok(parse_subnet(&text)?.to_string())
     }
 
     /// The address, netmask and broadcast address of a network.
     Instant "network.convert_cidr" fn convert_cidr(_cx, cidr: String) -> Map {
-        let subnet = Subnet::parse(&cidr)?;
+        let subnet = parse_subnet(&cidr)?;
         Ok(map! {
             "network" => subnet.address.to_string(),
             "netmask" => subnet.netmask().to_string(),
@@ -214,7 +213,7 @@ fn addresses(
 }
 
 fn within(addresses: Vec<Address>, cidr: Option<String>) -> Result<Value> {
-    let subnet = cidr.as_deref().map(Subnet::parse).transpose()?;
+    let subnet = cidr.as_deref().map(parse_subnet).transpose()?;
     let ips = addresses.iter().map(|address| address.ip);
     Ok(sorted(ips.filter(|ip| subnet.is_none_or(|subnet| subnet.contains(*ip))).collect()))
 }
@@ -231,6 +230,15 @@ fn networks(addresses: &[Address]) -> Value {
     all.order();
     all.dedup();
     all.iter().map(Subnet::to_string).collect()
+}
+
+fn parse_ip(text: &str) -> Result<IpAddr> {
+    text.parse().map_err(|_| Error::invalid(format!("'{text}' is not an IP address")))
+}
+
+fn parse_subnet(text: &str) -> Result<Subnet> {
+    Subnet::parse(text)
+        .ok_or_else(|| Error::invalid(format!("'{text}' is not a network such as 10.0.0.0/8")))
 }
 
 fn is_private(ip: IpAddr) -> bool {

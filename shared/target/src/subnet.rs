@@ -3,8 +3,6 @@
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use pinch_runtime::{Error, Result};
-
 /// A network, whose address has no host bits set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subnet {
@@ -31,10 +29,6 @@ fn with_bits(like: IpAddr, bits: u128) -> IpAddr {
     }
 }
 
-pub fn parse_ip(text: &str) -> Result<IpAddr> {
-    text.parse().map_err(|_| Error::invalid(format!("'{text}' is not an IP address")))
-}
-
 impl Subnet {
     pub fn around(ip: IpAddr, prefix: u8) -> Self {
         let host_bits = Self { address: ip, prefix }.host_bits();
@@ -42,18 +36,15 @@ impl Subnet {
     }
 
     /// `10.0.0.0/8`, `10.0.0.0/255.0.0.0` or one address.
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (address, size) = text.split_once('/').unzip();
-        let ip = parse_ip(address.unwrap_or(text))?;
+        let ip: IpAddr = address.unwrap_or(text).parse().ok()?;
         let from_netmask = |size: &str| {
             let mask = size.parse::<Ipv4Addr>().ok().filter(|_| ip.is_ipv4())?.to_bits();
             (mask.leading_ones() == mask.count_ones()).then_some(mask.count_ones() as u8)
         };
-        match size.map_or(Some(width(ip)), |size| size.parse().ok().or_else(|| from_netmask(size)))
-        {
-            Some(prefix) if prefix <= width(ip) => Ok(Self::around(ip, prefix)),
-            _ => Err(Error::invalid(format!("'{text}' is not a network such as 10.0.0.0/8"))),
-        }
+        let prefix = size.map_or(Some(width(ip)), |size| size.parse().ok().or(from_netmask(size)));
+        prefix.filter(|prefix| *prefix <= width(ip)).map(|prefix| Self::around(ip, prefix))
     }
 
     fn host_bits(self) -> u128 {
@@ -70,7 +61,7 @@ impl Subnet {
     }
 
     pub fn contains(self, ip: IpAddr) -> bool {
-        Self::around(ip, self.prefix) == self
+        ip.is_ipv4() == self.address.is_ipv4() && Self::around(ip, self.prefix) == self
     }
 }
 
@@ -88,10 +79,10 @@ mod tests {
     fn a_subnet_holds_exactly_the_addresses_between_its_ends() {
         let mut random = fastrand::Rng::with_seed(9);
         for like in ["0.0.0.0", "::"].repeat(500) {
-            let like = parse_ip(like).unwrap();
+            let like: IpAddr = like.parse().unwrap();
             let ip = with_bits(like, random.u128(..));
             let subnet = Subnet::around(ip, random.u8(..=width(like)));
-            assert_eq!(Subnet::parse(&subnet.to_string()), Ok(subnet));
+            assert_eq!(Subnet::parse(&subnet.to_string()), Some(subnet));
             let other = with_bits(like, bits(ip) ^ (1 << random.u8(..width(like))));
             let between = (subnet.address..=subnet.broadcast()).contains(&other);
             assert!(subnet.contains(ip) && subnet.contains(other) == between);
@@ -102,7 +93,7 @@ mod tests {
     fn a_netmask_stands_for_a_prefix_only_if_it_is_one() {
         assert_eq!(Subnet::parse("10.1.2.3/255.255.0.0").unwrap().to_string(), "10.1.0.0/16");
         for wrong in ["10.0.0.0/255.0.255.0", "10.0.0.0/33", "::/255.0.0.0", "ten", "10.0.0.0/"] {
-            assert!(Subnet::parse(wrong).is_err(), "{wrong}");
+            assert!(Subnet::parse(wrong).is_none(), "{wrong}");
         }
     }
 }
