@@ -159,7 +159,7 @@ impl Linter<'_> {
                     self.scan(environment(chunk), path);
                 }
             }
-            Some(engine) if matches!(&*chunk.module, "file" | "cmd") && engine != "py" => {
+            Some(engine) if matches!(&*chunk.module, "file" | "cmd") && !engine.is_empty() => {
                 let place = chunk.place(Some("template"));
                 self.found
                     .insert(format!("{place}: the template engine '{engine}' is not supported"));

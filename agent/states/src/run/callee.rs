@@ -14,6 +14,7 @@ pub(super) struct Callee {
     pub name: String,
     /// `None` for one of the user's own, which checks its arguments itself.
     params: Option<&'static [Param]>,
+    has_template: bool,
 }
 
 /// Why a chunk cannot be called: each message names a file and a line.
@@ -27,9 +28,12 @@ impl Callee {
         let name = format!("{}.{function}", chunk.module);
         let registry = cx.registry();
         let own = registry.custom().map_or(Ok(false), |it| it.defines(cx, Callable::State, &name));
+        let has_template = chunk.low.get("template").is_some_and(Value::truthy);
         let why = match (own, registry.state(&name)) {
-            (Ok(true), _) => return Ok(Self { name, params: None }),
-            (_, Some(state)) => return Ok(Self { name, params: Some(state.declaration.params) }),
+            (Ok(true), _) => return Ok(Self { name, params: None, has_template }),
+            (_, Some(state)) => {
+                return Ok(Self { name, params: Some(state.declaration.params), has_template });
+            }
             (Err(error), None) => format!(": {error}"),
             (Ok(false), None) => {
                 did_you_mean(&name, registry.states().map(|it| it.declaration.name))
@@ -47,8 +51,10 @@ impl Callee {
         self.named().any(|param| param.name == name)
     }
 
+    /// Where there can be a template, further arguments are its variables, and so need one.
     fn takes_any(&self) -> bool {
         self.params.is_none_or(|params| params.iter().any(|it| it.kind == ParamKind::Extra))
+            && (self.has_template || !self.declares("template"))
     }
 
     pub fn takes(&self, name: &str) -> bool {
