@@ -37,19 +37,10 @@ fn cases() -> Vec<Case> {
     cases
 }
 
-/// Builds `pinch-call`, which lands beside the folder that holds this test.
-fn built_call() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--package", "pinch-agent", "--bin", "pinch-call"]);
-    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-    assert!(cargo.status().unwrap().success());
-    std::env::current_exe().unwrap().parent().unwrap().with_file_name("pinch-call")
-}
-
 #[test]
 fn every_case_gives_what_salt_gave() {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    let call = built_call();
+    let call = pinch_tests::binary("pinch-call");
     let prefix = std::env::var("CASE").unwrap_or_default();
     let mut cases = cases();
     cases.retain(|case| case.name.starts_with(&prefix));

@@ -39,6 +39,28 @@ fn with_a_full_disk_an_agent_answers_and_runs_the_command_that_frees_space() {
 }
 
 #[test]
+fn a_file_that_does_not_fit_on_the_disk_keeps_its_old_contents() {
+    if !has_namespaces() {
+        return;
+    }
+    let sls = "managed: {file.managed: [name: @ROOT@/pi/state/etc/conf, source: 'salt://conf']}\n\
+               edited: {file.replace: [name: @ROOT@/pi/state/etc/conf, pattern: old, repl: new]}\n\
+               appended: {file.append: [name: @ROOT@/pi/state/etc/conf, text: more]}\n";
+    let mut fleet =
+        Fleet::plan().agents(&["pi"]).file("srv/main.sls", sls).file("srv/conf", "new").start();
+    fleet.kill_agent("pi");
+    fleet.write("pi/state/etc/conf", "old\n");
+    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", SMALL_DISK));
+    fleet.wait_up("pi");
+    let folder = fill(fleet.agent("pi").pid(), fleet.path("pi/state")).with_file_name("etc");
+
+    let ran = fleet.job(&["pi", "state.apply", "main"]).expect(1, &[]);
+    assert_eq!(ran.out.matches("No space left").count(), 3, "{}", ran.out);
+    assert_eq!(fs::read_to_string(folder.join("conf")).unwrap(), "old\n");
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+}
+
+#[test]
 fn an_enrolled_agent_starts_and_runs_commands_on_a_read_only_disk() {
     if !has_namespaces() {
         return;
