@@ -74,9 +74,13 @@ fn hash(algorithm: &str, value: Value) -> Result<String> {
     Ok(Algorithm::named(algorithm)?.of_reader(&mut bytes(value).as_slice())?)
 }
 
-fn decode(mut text: String) -> Result<Value> {
+fn decode(text: String) -> Result<Value> {
+    from_base64(text).map(Value::text)
+}
+
+pub fn from_base64(mut text: String) -> Result<Vec<u8>> {
     text.retain(|it| !it.is_ascii_whitespace());
-    Base64::decode_vec(&text).map(Value::text).map_err(|_| Error::invalid("instr is not Base64"))
+    Base64::decode_vec(&text).map_err(|_| Error::invalid("the text is not Base64"))
 }
 
 #[cfg(test)]

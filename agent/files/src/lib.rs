@@ -43,6 +43,10 @@ pub const MODULES: &[Module] = &[
     #[cfg(feature = "states")]
     Module::States(states::paths::STATES),
     #[cfg(feature = "states")]
+    Module::States(states::patch::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::tidied::STATES),
+    #[cfg(feature = "states")]
     Module::States(states::edit::STATES),
     #[cfg(feature = "states")]
     Module::States(states::add::STATES),

@@ -96,6 +96,7 @@ fn say(text: &str) -> Result<u8, Stop> {
 fn configure(flags: &Flags) -> Result<Config, Stop> {
     let loaded = Config::load(Role::Agent, flags.config_dir.as_deref()).map_err(Stop::failed)?;
     let mut config = loaded.config;
+    config.set("__cli", "salt-call");
     let level = flags.log_level.as_deref().unwrap_or(config.str("log_level"));
     pinch_os::logging::start(level).map_err(Stop::usage)?;
     loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));

@@ -25,5 +25,6 @@ pub const MODULES: &[Module] = &[
     Module::States(builtin::event::STATES),
     Module::States(builtin::grains::STATES),
     Module::States(builtin::module::STATES),
+    Module::States(builtin::saltutil::STATES),
     Module::States(builtin::test::STATES),
 ];

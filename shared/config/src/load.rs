@@ -88,6 +88,8 @@ impl Config {
         config.set("conf_dir", conf_dir.as_path());
         config.set("conf_file", conf_file.as_path());
         config.set("__role", role.file_name());
+        // Formulas tell by this whether they run on a device or through salt-ssh.
+        config.set("__cli", format!("salt-{}", role.file_name()));
         if role == Role::Agent {
             let cached = files::read_text(&conf_dir.join("minion_id"))?;
             let id =

@@ -101,6 +101,14 @@ pub fn link(target: &Path, path: &Path) -> Result<()> {
     put_in_place(&temporary, path)
 }
 
+/// Gives a file another name. A link or file that had that name is replaced in one step.
+#[cfg(feature = "states")]
+pub fn hard_link(target: &Path, path: &Path) -> Result<()> {
+    let temporary = beside(path)?;
+    fs::hard_link(target, &temporary).doing("create the link", path.display())?;
+    put_in_place(&temporary, path)
+}
+
 fn put_in_place(temporary: &Path, path: &Path) -> Result<()> {
     if let Err(error) = fs::rename(temporary, path) {
         remove(temporary)?;

@@ -1,16 +1,18 @@
-//! `file.managed`.
+//! `file.managed`, and the states that do a part of its work.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Result, Step, fail, states};
-use pinch_value::{Map, Value, did_you_mean, traverse};
+use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
+use pinch_value::{Map, Value, did_you_mean, map, traverse};
 
 use super::install::{Check, Content, Install, Target};
 use super::source::{Candidate, Source, Verify};
 use super::template::Template;
 use crate::disk::path::UserPath;
 use crate::disk::perms::{Account, Mode, Perms};
+use crate::hash::Algorithm;
+use crate::hashutil::from_base64;
 
 /// Arguments that Salt acts on. They must not pass quietly as a template's variables.
 const UNSUPPORTED: &str = "attrs selinux signature source_hash_sig signed_by_any signed_by_all \
@@ -146,6 +148,53 @@ states! {
         let mut report = install.run(step, &target, &content)?;
         report.extra.extend(warnings);
         Ok(report)
+    }
+
+    /// Makes sure that a file has the bytes that `encoded_data`, or the pillar under
+    /// `contents_pillar`, holds in Base64. Changes are reported as hashes of the kind `checksum`.
+    "file.decode" fn decode(
+        step, name: UserPath, encoded_data: Option<String> = None,
+        contents_pillar: OneOrMany<String> = OneOrMany::default(),
+        encoding_type: String = "base64".into(), checksum: String = "md5".into(),
+    ) {
+        if encoding_type != "base64" {
+            return Err(Error::invalid("encoding_type must be base64"));
+        }
+        let pillar = Keys { delimiter: ":" }.look_up("Pillar", &contents_pillar.0, &|| step.pillar())?;
+        let bytes = match (encoded_data, pillar) {
+            (Some(text), None) | (None, Some(Value::Str(text))) => from_base64(text)?,
+            _ => return Err(Error::invalid("give text in one of encoded_data and contents_pillar")),
+        };
+        let (target, hash) = (Target::new(name.absolute()?, true)?, Algorithm::named(&checksum)?);
+        let old = target.exists().then(|| hash.of_file(&name)).transpose()?;
+        let changes = map! { "old" => old, "new" => hash.of_reader(&mut bytes.as_slice())? };
+        let install = Install { hide_diff: true, ..Install::default() };
+        let mut report = install.run(step, &target, &Content::Given(bytes))?;
+        if !report.changes.is_empty() {
+            report.changes = if step.test && !target.exists() { Map::new() } else { changes };
+        }
+        Ok(report)
+    }
+
+    /// Fetches the URL `name` into the device's cache, where later states find it. The arguments
+    /// are those of `file.managed`.
+    "file.cached" fn cached(
+        step, name: String, source_hash: Option<String> = None,
+        source_hash_name: Option<String> = None, skip_verify: bool = false,
+    ) {
+        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
+        let source = Source::choose(step, vec![name.into()], &verify, "".as_ref())?;
+        let (shown, is_there) = (source.shown(), source.is_at_hand()?);
+        if !is_there && step.test {
+            return Ok(Report::pending(format!("{shown} will be cached"), Map::new()));
+        }
+        let path = source.fetch()?;
+        let comment = format!("{shown} is cached to {}", path.display());
+        if is_there {
+            return Ok(Report::unchanged(comment));
+        }
+        let hash = map! { "old" => Value::Null, "new" => Algorithm::named("sha256")?.of_file(&path)? };
+        Ok(Report::changed(comment, map! { "hash" => hash }))
     }
 }
 

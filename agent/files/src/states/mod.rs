@@ -7,11 +7,13 @@ pub mod directory;
 pub mod edit;
 mod install;
 pub mod managed;
+pub mod patch;
 pub mod paths;
 pub mod recurse;
 pub mod serialize;
 pub mod source;
 pub mod template;
+pub mod tidied;
 
 use std::path::Path;
 

@@ -1,10 +1,11 @@
 //! States about what is at a path: links, copies, moves, presence and absence.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::{Doing, Report, Result, Step, fail, states};
-use pinch_value::{Map, map};
+use pinch_value::{Map, Value, map};
 
 use super::{folder_mode, provide_parent};
 use crate::disk::path::{UserPath, lstat, normalize};
@@ -37,8 +38,51 @@ states! {
             .apply(step, name)
     }
 
-    /// Makes sure that there is no file, link or folder at a path.
-    "file.absent" fn absent(step, name: UserPath) {
+    /// Makes sure that a path is a hard link to the file `target`. Another hard link is replaced,
+    /// and with `force` any file. The owner and `dir_mode` are for the folders of `makedirs`.
+    "file.hardlink" fn hardlink(
+        step, name: UserPath, target: UserPath, force: bool = false, makedirs: bool = false,
+        user: Option<Account> = None, group: Option<Account> = None, dir_mode: Option<Mode> = None,
+    ) {
+        let (name, target) = (name.absolute()?, target.absolute()?);
+        let link = format!("{} -> {}", name.display(), target.display());
+        let Some(file) = lstat(target)?.filter(|it| !it.is_dir()) else {
+            fail!("The target of the hard link {link} is missing, or is a directory");
+        };
+        let old = lstat(name)?;
+        let mut changes = map! { "new" => name };
+        match &old {
+            Some(old) if (old.dev(), old.ino()) == (file.dev(), file.ino()) => {
+                return Ok(Report::unchanged(format!("Hard link {link} is present")));
+            }
+            Some(old) if old.is_dir() => fail!("{} is a directory", name.display()),
+            Some(old) if old.nlink() == 1 && !force => {
+                fail!("{} exists where the hard link should be; set force", name.display());
+            }
+            Some(old) if old.nlink() == 1 => {
+                changes.insert("forced", "File for hard link was forcibly replaced");
+            }
+            _ => {}
+        }
+        if step.test {
+            let changes = if old.is_none() { changes } else { Map::new() };
+            return Ok(Report::pending(format!("Hard link {link} is set for creation"), changes));
+        }
+        let perms = owner_with_group(step, user, group)?.with_mode(dir_mode);
+        provide_parent(name, makedirs.then_some(&perms))?;
+        tree::hard_link(target, name)?;
+        Ok(Report::changed(format!("Created new hard link {link}"), changes))
+    }
+
+    /// Makes sure that there is no file, link or folder at a path. As in Salt, the other arguments
+    /// have no effect: formulas switch one state between this and `file.managed` or `file.symlink`.
+    "file.absent" fn absent(
+        step, name: UserPath, source: Value = Value::Null, contents: Value = Value::Null,
+        template: Value = Value::Null, context: Value = Value::Null, defaults: Value = Value::Null,
+        user: Value = Value::Null, group: Value = Value::Null, mode: Value = Value::Null,
+        makedirs: Value = Value::Null, target: Value = Value::Null, force: Value = Value::Null,
+    ) {
+        drop([source, contents, template, context, defaults, user, group, mode, makedirs, target, force]);
         let name = name.absolute()?;
         let (shown, changes) = (name.display(), map! { "removed" => name });
         let Some(metadata) = lstat(name)? else {

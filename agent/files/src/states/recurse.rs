@@ -25,7 +25,8 @@ states! {
     ///
     /// `include_pat` and `exclude_pat` are shell patterns for the relative path, or after `E@`,
     /// regular expressions. `clean` removes what is neither in the source, excluded, nor managed by
-    /// a required `file` state. The other arguments are those of `file.managed`.
+    /// a required `file` state. As in Salt, parents are created whatever `makedirs` says. The other
+    /// arguments are those of `file.managed`.
     "file.recurse" fn recurse(
         step, name: UserPath, source: OneOrMany<String>, keep_source: bool = true,
         clean: bool = false, user: Option<Account> = None, group: Option<Account> = None,
@@ -42,7 +43,6 @@ states! {
         if kwargs.0.contains("mode") {
             return Err(Error::invalid("file.recurse has no 'mode'; give file_mode and dir_mode"));
         }
-        // Salt creates the parents whatever this says, and trees rely on that.
         let _ = makedirs;
         let warnings = check_extra(&kwargs.0, template.is_some(), "file.recurse", step)?;
         let selection = Selection {

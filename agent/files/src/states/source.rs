@@ -112,6 +112,16 @@ impl<'a> Source<'a> {
         })
     }
 
+    /// Whether it is known that [`fetch`](Self::fetch) has nothing to transfer.
+    pub fn is_at_hand(&self) -> Result<bool> {
+        let digest = match &self.kind {
+            Url::Web(_) => self.checksum.as_ref().and_then(|it| Digest::from_hex(&it.hex)),
+            Url::Salt { .. } if !self.step.is_masterless() => Some(self.info()?.sha256),
+            _ => return self.info().map(|_| true),
+        };
+        Ok(digest.is_some_and(|digest| self.step.files().cached(digest).is_some()))
+    }
+
     /// A path at which to read the file, once it is known to have its hash.
     pub fn fetch(&self) -> Result<PathBuf> {
         let files = self.step.files();

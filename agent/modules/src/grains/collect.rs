@@ -19,6 +19,9 @@ use super::{addresses, distribution, hardware};
 /// The Salt release whose behaviour is followed. State trees choose their syntax by it.
 const SALT_RELEASE: [i32; 2] = [3008, 4];
 
+/// A Python that such a Salt runs on. Formulas choose between `python-` and `python3-` packages by it.
+const SALT_PYTHON: [i32; 3] = [3, 11, 0];
+
 pub fn collect(config: &Config) -> Map {
     layered(config, saved_custom(config))
 }
@@ -95,6 +98,7 @@ fn own(config: &Config) -> Map {
         "pinchversion" => env!("CARGO_PKG_VERSION"),
         "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
         "saltversioninfo" => SALT_RELEASE.to_vec(),
+        "pythonversion" => SALT_PYTHON.to_vec(),
     }
 }
 

@@ -5,4 +5,5 @@ pub mod environ;
 pub mod event;
 pub mod grains;
 pub mod module;
+pub mod saltutil;
 pub mod test;

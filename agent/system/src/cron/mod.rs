@@ -96,8 +96,8 @@ states! {
         converge(step, "Cron", name.trim(), &user, "present", &|tab| put(tab, &job))
     }
 
-    /// Removes a job. It is found by its identifier or command alone, but the other arguments of
-    /// `cron.present` are taken, so that one state can be turned into the other.
+    /// Removes a job. As in Salt, it is found by its identifier or command alone. The other
+    /// arguments of `cron.present` are taken, so that one state can be turned into the other.
     "cron.absent" fn absent(
         step, name: String, user: String = "root".into(), identifier: Value = false.into(),
         special: Value = Value::Null, minute: Value = Value::Null, hour: Value = Value::Null,

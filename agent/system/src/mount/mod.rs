@@ -142,6 +142,37 @@ states! {
         Ok(report)
     }
 
+    /// Keeps an entry for the device `name` in `fstab`. With `mount`, a new entry is mounted first.
+    "mount.fstab_present" fn fstab_present(
+        step, name: String, fs_file: String, fs_vfstype: String,
+        fs_mntops: OneOrMany<String> = OneOrMany::default(), fs_freq: u32 = 0, fs_passno: u32 = 0,
+        config: PathBuf = "/etc/fstab".into(), mount: bool = true,
+    ) {
+        let wanted = entry(&fs_file, name, fs_vfstype, &fs_mntops)?;
+        let wanted = Mount { dump: fs_freq, pass: fs_passno, ..wanted };
+        let mounts = mount && !step.test && wanted.kind != "swap";
+        if mounts
+            && table::keep(&config, &wanted, true)? == "new"
+            && table::active_at(step, &fs_file)?.is_none()
+        {
+            attach(step, &wanted, false, None)?;
+        }
+        let mut report = Report::unchanged(fs_file);
+        keep(step, &config, &wanted, &mut report).map(|()| report)
+    }
+
+    /// Takes the entry for the device `name` at `fs_file` out of `fstab`, and unmounts nothing.
+    "mount.fstab_absent" fn fstab_absent(
+        step, name: String, fs_file: String, config: PathBuf = "/etc/fstab".into(),
+    ) {
+        if !table::forget(&config, &fs_file, Some(&name), step.test)? {
+            return Ok(Report::unchanged(format!("{fs_file} is not in the fstab")));
+        }
+        let mut report = Report::unchanged(fs_file);
+        note(step, &mut report, "removed", "Removed the entry from the fstab.");
+        Ok(report)
+    }
+
     /// Swaps on a device or a file, and with `persist` keeps it in `fstab`.
     "mount.swap" fn swap(
         step, name: String, persist: bool = true, config: PathBuf = "/etc/fstab".into(),

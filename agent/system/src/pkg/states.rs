@@ -15,7 +15,7 @@ states! {
     ///
     /// A version may be exact, a glob, comparisons such as `>=1.2,<2`, or `latest`. By default the
     /// indexes are fetched once in a run, before the first installation. `skip_suggestions` and
-    /// `normalize` tune steps that Salt takes and pinch does not need.
+    /// `normalize` tune steps that pinch does not take: it suggests no names and rewrites none.
     "pkg.installed" fn installed(
         step, name: String, version: Option<String> = None, refresh: Option<bool> = None,
         fromrepo: Option<String> = None, skip_verify: bool = false, pkgs: Option<Value> = None,

@@ -17,7 +17,8 @@ states! {
     ///
     /// When a watched state changes, the service is restarted; with `reload` it is reloaded, by
     /// force if `force` is set; with `full_restart` it is stopped and then started. `init_delay`
-    /// is the time that it gets to come up.
+    /// is the time that it gets to come up. As in Salt, `sig` means nothing to systemd, and
+    /// `no_block` nothing to the others.
     "service.running" fn running(
         step, name: String, enable: Option<bool> = None, sig: Option<String> = None,
         init_delay: Duration = Duration::default(), no_block: bool = false, unmask: bool = false,

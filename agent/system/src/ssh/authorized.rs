@@ -49,7 +49,7 @@ functions! {
 states! {
     /// Authorizes a key for a user. `name` is the key, or a whole line with its options, type and
     /// comment; with `source`, every key in that file is authorized. The type is read from the key
-    /// unless `enc` is given. No fingerprint is needed, so `fingerprint_hash_type` has no effect.
+    /// unless `enc` is given. As in Salt, `fingerprint_hash_type` does not change the outcome.
     "ssh_auth.present" fn present(
         step, name: String, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
