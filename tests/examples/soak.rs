@@ -190,6 +190,7 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    pinch_tests::kill_children_on_panic();
     let mut soak = Soak::start(agents);
     soak.run(Duration::from_secs(seconds as u64));
     println!("{agents} agents, {seconds} s, faults {:?}", soak.faults);
