@@ -36,3 +36,31 @@ impl<D: Disk> Desk<D> {
             || results().filter(|job| job.in_memory).count() >= MEMORY_SPOOLS / 2
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::desk::{Order, Settings};
+    use crate::outbox::Folder;
+
+    #[test]
+    fn results_back_up_at_their_limit_and_muted_ones_never() {
+        let (folder, now) = (tempfile::tempdir().unwrap(), Duration::ZERO);
+        let settings = Settings { durable_workers: 1, outbox_bytes: 0, grace: now };
+        let mut desk = Desk::new(Folder(folder.path().into()), settings, 1, now);
+        for number in 0..2 * SCHEDULED_RESULTS {
+            assert!(!desk.is_backed_up());
+            let (function, payload, about) = Default::default();
+            let ticket =
+                desk.start_local(Order { function, payload, durable: true, about }).unwrap();
+            if number % 2 == 0 {
+                desk.mute(ticket);
+            }
+            desk.stop(ticket, now);
+            desk.drop_muted();
+        }
+        assert!(desk.is_backed_up());
+    }
+}

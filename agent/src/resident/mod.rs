@@ -93,3 +93,17 @@ pub fn main(flag: &OsStr) -> Result<()> {
         driver::serve(Cx::new(config, grains, pinch_catalog::REGISTRY, host, None), daemon)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use pinch_value::map;
+
+    use super::*;
+
+    #[test]
+    fn a_message_past_the_limit_is_neither_sent_nor_given_room() {
+        let limit = RESIDENT_MESSAGE_BYTES as u32;
+        assert!(room(limit.to_le_bytes()).is_ok() && room((limit + 1).to_le_bytes()).is_err());
+        assert!(encode(map! { "return" => "x".repeat(RESIDENT_MESSAGE_BYTES) }).is_err());
+    }
+}

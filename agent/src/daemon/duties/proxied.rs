@@ -37,15 +37,14 @@ struct Places {
     shared: Rc<Semaphore>,
 }
 
-fn wanted(host: &Device) -> Vec<AgentId> {
-    let settings = driver::settings(host);
+fn wanted(settings: &Value, host: &AgentId) -> Vec<AgentId> {
     let is_control = settings.get("proxytype").and_then(Value::as_str) == Some("deltaproxy");
     let Some(listed) = settings.get("ids").filter(|_| is_control) else { return Vec::new() };
     let mut ids = Vec::new();
     for id in listed.as_list().unwrap_or(std::slice::from_ref(listed)) {
         match id.to_string().parse() {
             Err(why) => log::error!("proxy: ids: {why}"),
-            Ok(id) if id == host.id || ids.contains(&id) => {}
+            Ok(id) if id == *host || ids.contains(&id) => {}
             Ok(id) if ids.len() == PROXIED_DEVICES => {
                 log::error!(
                     "an agent fronts at most {PROXIED_DEVICES} devices: {id} and the rest are left out"
@@ -67,7 +66,7 @@ pub async fn keep(host: Rc<Device>) {
     let (shared, mut devices) =
         (Rc::new(Semaphore::new(PROXIED_WORKERS)), Vec::<Rc<Device>>::new());
     loop {
-        let (ids, mut retry_at) = (wanted(&host), None);
+        let (ids, mut retry_at) = (wanted(&driver::settings(&host), &host.id), None);
         let unwanted: Vec<_> = devices.extract_if(.., |device| !ids.contains(&device.id)).collect();
         remove(&unwanted).await;
         drop(unwanted);
@@ -156,4 +155,21 @@ pub fn launch(device: &Rc<Device>, launch: Launch) {
         spawn::launch(&owner, launch);
         end.await;
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use pinch_value::map;
+
+    use super::*;
+
+    #[test]
+    fn bad_repeated_and_surplus_ids_are_left_out() {
+        let count = |ids: Value| {
+            let settings = map! { "proxytype" => "deltaproxy", "ids" => ids };
+            wanted(&settings.into(), &"hub".parse().unwrap()).len()
+        };
+        assert_eq!(count(vec!["a", "hub", "a", "..", "b/c", ""].into()), 1);
+        assert_eq!(count((0..=PROXIED_DEVICES).collect()), PROXIED_DEVICES);
+    }
 }
