@@ -58,6 +58,7 @@ pub struct Device {
     /// Raised when the master has been asked something, so that silence is noticed sooner.
     pub expecting: Signal,
     was_expecting: Cell<bool>,
+    pub job_ended: Signal,
     pub executor: Rc<LocalExecutor<'static>>,
     /// Closed to end every task of this device.
     closing: (Sender<()>, Receiver<()>),
@@ -92,6 +93,7 @@ impl Device {
             changed: Signal::default(),
             expecting: Signal::default(),
             was_expecting: Cell::new(false),
+            job_ended: Signal::default(),
             config,
             executor,
         });
@@ -235,6 +237,7 @@ impl Device {
             Effect::Sweep { pid } => session::signal(pid, false, Kind::KILL),
             Effect::Finished(ticket) => {
                 log::debug!("job {ticket} has ended");
+                self.job_ended.raise();
                 duties::finished(self, ticket);
             }
         }

@@ -23,6 +23,7 @@ use pinch_config::{Config, Role, daemon};
 use smol::LocalExecutor;
 
 use self::device::Device;
+use crate::limits::SETTLING;
 use crate::outbox::Folder;
 
 const PROGRAM: &str = "pinch-agent";
@@ -60,13 +61,19 @@ fn run(config: Config) -> Result<(), String> {
     let executor = Rc::new(LocalExecutor::new());
     let device = Device::new(config, executor.clone())?;
     device.open();
-    device.spawn(async {
-        smol::Timer::after(crate::limits::SETTLING).await;
-        pinch_os::memory::shed();
-    });
+    device.spawn(shed_when_idle(device.clone()));
     smol::block_on(executor.run(stop));
     log::info!("stopping; jobs that are running go on, and report at the next start");
     Ok(())
+}
+
+/// Lets go of what starting up, or a run of jobs, has left in memory.
+async fn shed_when_idle(device: Rc<Device>) {
+    loop {
+        while pinch_link::within(SETTLING, device.job_ended.wait()).await.is_some() {}
+        pinch_os::memory::shed();
+        device.job_ended.wait().await;
+    }
 }
 
 /// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of
