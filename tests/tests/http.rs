@@ -7,6 +7,8 @@ use std::thread::{self, JoinHandle};
 
 use pinch_tests::{Fleet, Process, Ran, json, wait_for};
 
+const HTTP_BODY_BYTES: usize = 16 * 1024 * 1024;
+
 fn listen() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/hook", listener.local_addr().unwrap());
@@ -64,6 +66,19 @@ fn a_request_is_sent_as_it_is_described_and_its_answer_decoded() {
     assert_eq!(answer, json!({ "error": "HTTP 404: Not Found", "status": 404, "body": "gone" }));
     assert!(server.join().unwrap().ends_with(r#"{"a": 1}"#));
     query(&fleet, &url, &[r#"header_dict={X-Note: "a\r\nb: c"}"#]).expect(1, &["X-Note"]);
+}
+
+#[test]
+fn an_answer_is_bounded_in_size_and_time() {
+    let fleet = Fleet::of(&[]);
+    for (length, code, text) in [(HTTP_BODY_BYTES, 0, "body"), (HTTP_BODY_BYTES + 1, 1, "is over")]
+    {
+        let (url, server) = serve("200 OK", "x".repeat(length));
+        query(&fleet, &url, &[]).expect(code, &[text]);
+        server.join().unwrap();
+    }
+    let (_silent, url) = listen();
+    query(&fleet, &url, &["timeout=0.2"]).expect(1, &["timeout"]);
 }
 
 #[test]

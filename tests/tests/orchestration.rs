@@ -324,3 +324,41 @@ fn a_thousand_custom_runner_calls_survive_constant_syncing() {
         }
     }
 }
+
+#[test]
+fn the_manuals_example_goes_from_a_beacon_to_a_batched_rollout() {
+    let mut plan = Fleet::plan().agents(&["gateway", "kiosk-1", "kiosk-2"]);
+    for (from, to) in [
+        ("master.d/playlist.conf", "master/conf/master.d/playlist.conf"),
+        ("minion.d/playlist.conf", "gateway/conf/minion.d/playlist.conf"),
+        ("salt/reactor/playlist.sls", "srv/reactor/playlist.sls"),
+        ("salt/orch/playlist.sls", "srv/orch/playlist.sls"),
+        ("salt/_modules/playlist.py", "srv/_modules/playlist.py"),
+        ("salt/_modules/screen.sh", "srv/_modules/screen.sh"),
+    ] {
+        let path = format!("{}/../docs/examples/signage/{from}", env!("CARGO_MANIFEST_DIR"));
+        plan = plan.file(to, &std::fs::read_to_string(path).unwrap().replace("/srv/", "@ROOT@/"));
+    }
+    let fleet = plan.file("signage/playlist.json", "[]").start();
+    let jobs = |function: &str| {
+        let listed = fleet.runner(&["jobs.list_jobs", &format!("search_function={function}")]);
+        listed.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
+    };
+    // Nothing tells when the beacon begins to watch, so the file is saved until it is noticed.
+    let first = wait_for("the first reaction", || {
+        fleet.write("signage/playlist.json", "[]");
+        jobs("runner.*").into_iter().next()
+    });
+    let refused = finished(&fleet, &first);
+    expect_stage(&refused, "check", json!(false), &["failed on minions: gateway"]);
+    assert!(jobs("screen.reload").is_empty());
+
+    fleet.write("signage/playlist.json", r#"[{"url": "menu.html"}]"#);
+    let rollout = wait_for("the rollout", || jobs("screen.reload").into_iter().next());
+    assert!(fleet.runner(&["rollout.list"]).get(&rollout).is_some());
+    let about = fleet.runner(&["jobs.list_job", &rollout]);
+    let ran = finished(&fleet, about["Metadata"]["orchestration_jid"].as_str().unwrap());
+    assert_eq!(stage(&ran, "check")["changes"]["ret"]["gateway"], json!({ "slides": 1 }));
+    expect_stage(&ran, "reload", json!(true), &["ran on kiosk-1, kiosk-2."]);
+    assert!(fleet.lines("signage/reload").len() >= 2);
+}
