@@ -184,3 +184,7 @@ pub const LISTED_FAILURE_BYTES: usize = 32 * 1024 * 1024;
 pub const RULE_WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 const _: () = assert!(pinch_render::limits::REACTIONS_PER_EVENT <= RULE_JOBS);
+
+/// The longest that a job may ask to be waited for while it reboots or replaces its agent. More
+/// counts as this much.
+pub const LONGEST_ABSENCE: Duration = Duration::from_secs(86_400);

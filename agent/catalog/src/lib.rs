@@ -8,6 +8,7 @@ const ALL: &[&[Module]] = &[
     #[cfg(feature = "states")]
     pinch_proxy::MODULES,
     pinch_modules::MODULES,
+    pinch_lifecycle::MODULES,
     #[cfg(feature = "extras")]
     pinch_modules::EXTRAS,
     #[cfg(feature = "extras")]

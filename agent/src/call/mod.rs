@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use pinch_config::{Config, Role};
+use pinch_lifecycle::reboot::{self, Departure};
 use pinch_output::{Destination, Options, Printer, harmless};
 use pinch_runtime::{Args, Cx, Error, ErrorKind};
 use pinch_value::{Map, Value, map};
@@ -23,6 +24,9 @@ const USAGE: u8 = 64;
 /// What a shell reports for SIGPIPE.
 const CLOSED_PIPE: u8 = 141;
 const UNAVAILABLE: u8 = 255;
+
+/// In `state_dir`: the state run that waits for a reboot.
+const PAUSE_FILE: &str = "call.pause";
 
 /// An exit code, and what to say on stderr.
 struct Stop(u8, String);
@@ -70,6 +74,7 @@ fn run() -> Result<u8, Stop> {
     let grains = Arc::new(pinch_modules::grains::collect(&config));
     let cx = Cx::new(config, grains, pinch_catalog::REGISTRY, host, None);
     pinch_modules::grains::run_custom(&cx);
+    reboot::keep_in(&cx, cx.config().path("state_dir").join(PAUSE_FILE));
     let result = cx.run(function, Args { positional, named }, &mut screen);
     match screen.finish(result.is_ok()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe && result.is_err() => {
@@ -78,12 +83,28 @@ fn run() -> Result<u8, Stop> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Stop::failed(error)),
         _ => result.map_err(|error| explain(&cx, function, &error))?,
     }
+    depart(&cx).map_err(Stop::failed)?;
     Ok(match screen.retcode() {
         0 => 0,
         // A code such as 256 must not wrap round to success.
         code if flags.retcode_passthrough => (code as u8).max(FAILED),
         _ => FAILED,
     })
+}
+
+/// Reboots or powers off, if the function has asked for that, now that its return is printed.
+fn depart(cx: &Cx) -> Result<(), Error> {
+    let Some(mut departure) = Departure::take(cx) else { return Ok(()) };
+    departure.prepare(cx, None)?;
+    if departure.pauses() {
+        let _ = writeln!(
+            io::stderr(),
+            "pinch-call: rebooting now. The rest of this run is saved, and does not go on by \
+             itself: after the boot, run `pinch-call {}` with the same options.",
+            reboot::RESUME
+        );
+    }
+    departure.go(cx)
 }
 
 fn say(text: &str) -> Result<u8, Stop> {

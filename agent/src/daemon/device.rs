@@ -104,6 +104,8 @@ impl Device {
 
     /// Takes up the outbox, and starts listening for workers and for the master.
     pub fn open(self: &Rc<Self>) {
+        let boot_id = pinch_modules::grains::boot_id(&self.config);
+        self.desk.borrow_mut().set_boot(boot_id.unwrap_or_default());
         self.desk.borrow_mut().recover();
         self.events.log.borrow_mut().recover();
         self.spawn(local::listen(self.clone()));

@@ -12,6 +12,7 @@ mod local;
 mod relay;
 mod services;
 mod spawn;
+mod succession;
 mod trust;
 mod uplink;
 
@@ -60,6 +61,7 @@ fn run(config: Config) -> Result<(), String> {
         pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
     let executor = Rc::new(LocalExecutor::new());
     let device = Device::new(config, executor.clone())?;
+    succession::adopt_children(&device);
     device.open();
     device.spawn(shed_when_idle(device.clone()));
     smol::block_on(executor.run(stop));

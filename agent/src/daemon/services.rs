@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use pinch_lifecycle::update;
 use pinch_link::now;
 use pinch_proto::Ticket;
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
@@ -28,6 +29,8 @@ pub async fn answer(
             Ok(described.filter(duties::is_listed).collect())
         }
         "event.send" => super::events::serve(device, caller, &args).await,
+        update::STATUS => Ok(update::status().into()),
+        update::EXEC => super::succession::exec(device, caller, &args),
         "jobs.signal" => signal(device, &args),
         "grains.refresh" => {
             if args.get("refresh_pillar").is_some_and(Value::truthy) {

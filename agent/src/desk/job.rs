@@ -32,6 +32,8 @@ pub struct Job<F> {
     /// Its result is for nobody.
     pub(super) muted: bool,
     pub(super) delivery: Delivery,
+    /// The deadline of its last pause, which tells that one from the next.
+    pub(super) paused_until: Option<Duration>,
 }
 
 pub(super) enum Stage {
@@ -52,6 +54,8 @@ pub(super) struct Worker {
     pub stopping: bool,
     pub kill_at: Option<Duration>,
     pub arguments: Option<Payload>,
+    /// Set while the job waits for a reboot, and has no process.
+    pub resume_at: Option<Duration>,
 }
 
 pub(super) enum Delivery {
@@ -104,6 +108,7 @@ impl<F> Job<F> {
             damaged: false,
             muted: false,
             delivery: Delivery::default(),
+            paused_until: None,
         }
     }
 
@@ -117,6 +122,10 @@ impl<F> Job<F> {
 
     pub fn is_running(&self) -> bool {
         matches!(self.stage, Stage::Running(_))
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.in_memory
     }
 
     pub fn is_finished(&self) -> bool {

@@ -10,6 +10,7 @@
 mod delivery;
 mod job;
 mod muted;
+mod paused;
 mod recovery;
 mod workers;
 
@@ -21,6 +22,7 @@ use pinch_proto::{Ending, Epoch, Fault, Jid, Payload, Status, StreamId, Ticket};
 
 use job::{Delivery, Stage};
 pub use job::{Job, Order};
+pub use paused::pause_name;
 pub use workers::Launch;
 
 use crate::limits::{JOBS, WAITING_ARGUMENT_BYTES};
@@ -69,6 +71,8 @@ pub struct Desk<D: Disk> {
     /// Sessions of stopped workers, and when what is left of each is killed.
     sweeps: Vec<(u32, Duration)>,
     uplink: Uplink,
+    /// The id of this boot.
+    boot: String,
     last_stream: StreamId,
     /// Whose turn it is to send data.
     turn: usize,
@@ -86,6 +90,7 @@ impl<D: Disk + Clone> Desk<D> {
             jobs: heapless::Vec::new(),
             sweeps: Vec::new(),
             uplink: Uplink::Down { since: now },
+            boot: String::new(),
             last_stream: 0,
             turn: 0,
             attempts: fastrand::Rng::with_seed(seed),

@@ -24,9 +24,14 @@ impl<D: Disk> Desk<D> {
         }
         for (ticket, about) in owed {
             let file = self.disk.open(&ticket.to_string()).ok();
-            let pid = file.as_ref().and_then(|file| spool::read_head(file).pid);
+            let head = file.as_ref().map(spool::read_head).unwrap_or_default();
+            let (pid, attempt) = (head.pid, head.attempt.unwrap_or_default());
             let worker = Worker { pid, journalled: Some(true), ..Worker::default() };
-            let job = Job { spool: file, ..Job::at_stage(ticket, about, Stage::Running(worker)) };
+            let job = Job {
+                spool: file,
+                attempt,
+                ..Job::at_stage(ticket, about, Stage::Running(worker))
+            };
             if self.jobs.push(Box::new(job)).is_err() {
                 log::warn!("the outbox holds too many results; the rest wait for the next start");
                 return;

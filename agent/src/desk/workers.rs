@@ -80,7 +80,7 @@ impl<D: Disk> Desk<D> {
     }
 
     /// A spool on disk, and the room that it may grow to.
-    fn disk_spool(&self, ticket: Ticket) -> io::Result<(D::File, u64)> {
+    pub(super) fn disk_spool(&self, ticket: Ticket) -> io::Result<(D::File, u64)> {
         let used = self.jobs().filter(|job| !job.in_memory).map(|job| match job.stage {
             Stage::Running(_) => job.progress.capacity,
             _ => job.progress.file_size(),
@@ -181,6 +181,8 @@ impl<D: Disk> Desk<D> {
                 let sweep = (pid, worker.kill_at.unwrap_or_default());
                 self.sweeps.push(sweep);
             }
+        } else if self.hold(at) {
+            return;
         }
         let job = &mut self.jobs[at];
         if let Some(file) = &job.spool {
@@ -193,6 +195,7 @@ impl<D: Disk> Desk<D> {
     }
 
     pub(super) fn finish(&mut self, at: usize, status: Status) {
+        self.discard_pause(at);
         let job = &mut self.jobs[at];
         job.stage = Stage::Finished(status);
         if !job.in_memory && job.delivery.stream().is_none() {
@@ -249,6 +252,7 @@ impl<D: Disk> Desk<D> {
             if self.jobs[at].worker().is_some_and(|worker| !worker.attached) {
                 self.check_orphan(at);
             }
+            next = next.into_iter().chain(self.tend_pause(at, now)).min();
             let job = &mut self.jobs[at];
             let (ticket, durable) = (job.ticket, job.durable);
             // What can never be delivered whole need not wait for room.

@@ -14,6 +14,7 @@ use crate::limits::LEAST_SPOOL_BYTES;
 
 const MAGIC: &[u8] = b"pinch-spool\x01";
 const PID_AT: usize = 32;
+const ATTEMPT_AT: usize = 64;
 const SEAL_AT: usize = 512;
 const HEAD_BYTES: u64 = 2048;
 
@@ -47,6 +48,8 @@ impl Progress {
 #[derive(Debug, Default)]
 pub struct Head {
     pub pid: Option<u32>,
+    /// Set if the return is written anew, after a reboot.
+    pub attempt: Option<u32>,
     pub seal: Option<(Progress, Status)>,
 }
 
@@ -66,6 +69,10 @@ pub fn write_pid(file: &impl Blob, pid: u32) -> io::Result<()> {
     write_record(file, PID_AT, &pid)
 }
 
+pub fn write_attempt(file: &impl Blob, attempt: u32) -> io::Result<()> {
+    write_record(file, ATTEMPT_AT, &attempt)
+}
+
 /// Ends the spool, and gives back the room that it did not use.
 pub fn seal(file: &impl Blob, progress: Progress, status: &Status) -> io::Result<()> {
     write_record(file, SEAL_AT, &(progress, status))?;
@@ -80,6 +87,7 @@ pub fn read_head(file: &impl Blob) -> Head {
     let seal = records::decode::<(Progress, Status)>(&head[SEAL_AT..]).map(|(seal, _)| seal);
     Head {
         pid: records::decode(&head[PID_AT..]).map(|(pid, _)| pid),
+        attempt: records::decode(&head[ATTEMPT_AT..]).map(|(attempt, _)| attempt),
         seal: seal.filter(|(progress, _)| (1..1 << 62).contains(&progress.capacity)),
     }
 }

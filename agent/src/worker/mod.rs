@@ -17,6 +17,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use pinch_config::Config;
+use pinch_lifecycle::limits::RESULT_WAIT;
+use pinch_lifecycle::reboot::{self, Departure};
 use pinch_link::local::Client;
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_proto::{Ending, Fault, Status, Ticket};
@@ -28,6 +30,7 @@ use self::channel::{Channel, DaemonHost};
 use self::output::{JobOutput, Outlet};
 use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
 use self::task::Task;
+use crate::desk::pause_name;
 use crate::limits::{PROCEED_WAIT, SYNC_DELAY};
 use crate::outbox::Folder;
 use crate::outbox::spool::{self, Writer};
@@ -72,11 +75,19 @@ pub fn main() -> io::Result<()> {
         status: Status::returned(0),
         text_allowance: config.number("max_return_size"),
     };
+    let mut leaving = None;
     if may_run(&keeping, &outbox, &mut host.channel()) {
         let jid = if let Ticket::Issued(_, jid) = ticket { Some(jid.to_string()) } else { None };
         let registry = pinch_catalog::registry(&config);
         let cx = Cx::new(config, Arc::new(grains), registry, host.clone(), jid);
-        run(&cx, &function, task, &mut output);
+        if keeping == Keeping::OnDisk {
+            reboot::keep_in(&cx, outbox.0.join(pause_name(ticket)));
+        }
+        match run(&cx, &function, task, &mut output) {
+            // The job has no result yet. The daemon finds its pause when this process has gone.
+            Some(departure) if departure.pauses() => return depart(&cx, departure),
+            departure => leaving = departure.map(|departure| (cx, departure)),
+        }
     } else {
         let why = "not run: the disk takes no journal, and the master did not confirm the job";
         output.status = Status::cut(Ending::Refused, why);
@@ -85,7 +96,13 @@ pub fn main() -> io::Result<()> {
         output.status.add_note(&format!("degraded: not persisted on the device: {cause}"));
     }
     let (writer, status) = (&output.packer.writer().writer, &output.status);
-    hand_over(writer, status, (keeping == Keeping::OnDisk).then_some(&outbox), &mut host.channel())
+    let outbox = (keeping == Keeping::OnDisk).then_some(&outbox);
+    let handed = hand_over(writer, status, outbox, leaving.is_some(), &mut host.channel());
+    handed.and(leaving.map_or(Ok(()), |(cx, departure)| depart(&cx, departure)))
+}
+
+fn depart(cx: &Cx, departure: Departure) -> io::Result<()> {
+    departure.go(cx).map_err(io::Error::other)
 }
 
 /// Makes sure that a durable job cannot be started a second time: by the journal, or failing that
@@ -97,7 +114,13 @@ fn may_run(keeping: &Keeping, outbox: &Folder, channel: &mut Channel) -> bool {
     journalled || channel.receive(Some(PROCEED_WAIT), is_leave).unwrap_or(false)
 }
 
-fn run(cx: &Cx, function: &str, task: pinch_runtime::Result<Task>, output: &mut JobOutput) {
+/// Gives the reboot that is due now, if the job has asked for one.
+fn run(
+    cx: &Cx,
+    function: &str,
+    task: pinch_runtime::Result<Task>,
+    output: &mut JobOutput,
+) -> Option<Departure> {
     let mut health_check = None;
     let ran = task.and_then(|task| {
         health_check = task.health_check;
@@ -118,28 +141,43 @@ fn run(cx: &Cx, function: &str, task: pinch_runtime::Result<Task>, output: &mut 
         let why = format!("it ended with code {}, but its return was lost", output.status.retcode);
         output.status = Status::cut(Ending::Interrupted, &format!("{why}: {error}"));
     }
+    let health_check = health_check.or_else(|| reboot::saved_health_check(cx));
+    let mut departure = Departure::take(cx);
+    if let Some(pausing) = departure.as_mut().filter(|it| it.pauses()) {
+        let Err(error) = pausing.prepare(cx, health_check) else { return departure };
+        output.status.retcode = 1;
+        output.status.add_note(&format!("the job ends here, with no reboot: {error}"));
+        return None;
+    }
     if let Some(command) = health_check.filter(|_| output.status.retcode == 0)
         && let Err(error) = task::check_health(cx, &command)
     {
         output.status.retcode = 1;
         output.status.add_note(&format!("the health check failed: {error}"));
     }
+    departure
 }
 
 /// Gives the daemon the result, and sees to it that a durable one is on one disk or the other.
+/// If the device `is_leaving`, the master is given longer to store it.
 fn hand_over(
     writer: &Writer<File>,
     status: &Status,
     outbox: Option<&Folder>,
+    is_leaving: bool,
     channel: &mut Channel,
 ) -> io::Result<()> {
     let sealed = outbox.map(|_| spool::seal(writer.file(), writer.progress(), status));
     let told = channel.tell(&ToDaemon::Finished(writer.progress(), status.clone()));
-    let Some((outbox, sealed)) = outbox.zip(sealed) else { return Ok(()) };
-    let is_release = |message, _: &[u8]| matches!(message, ToWorker::Released);
-    if told.and_then(|()| channel.receive(Some(SYNC_DELAY), is_release)).unwrap_or(false) {
+    if outbox.is_none() && !is_leaving {
         return Ok(());
     }
+    let patience = if is_leaving { RESULT_WAIT } else { SYNC_DELAY };
+    let is_release = |message, _: &[u8]| matches!(message, ToWorker::Released);
+    if told.and_then(|()| channel.receive(Some(patience), is_release)).unwrap_or(false) {
+        return Ok(());
+    }
+    let Some((outbox, sealed)) = outbox.zip(sealed) else { return Ok(()) };
     sealed?;
     durability::secure_result(writer.file(), outbox)
 }

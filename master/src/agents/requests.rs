@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::ANSWER_BYTES;
@@ -16,6 +17,7 @@ use smol::unblock;
 use super::streams::{Share, Stream};
 use super::{mine, push};
 use crate::daemon::Master;
+use crate::limits::LONGEST_ABSENCE;
 
 pub(super) async fn answer(
     master: Rc<Master>,
@@ -70,6 +72,14 @@ async fn serve(
                 .map(Value::from)
         }
         "event.send" => crate::events::take_one(master, agent, args).await,
+        "job.absence" => {
+            let seconds = args.get("seconds").and_then(Value::as_int).unwrap_or_default();
+            let time = Duration::from_secs(seconds.max(0) as u64).min(LONGEST_ABSENCE);
+            if let Some(jid) = args.str("jid").and_then(|jid| jid.parse().ok()) {
+                master.change_jobs(|jobs, now| jobs.allow_absence(agent, jid, now + time));
+            }
+            Ok(Value::Null)
+        }
         "cp.push" => push::receive(master, stream, &args).await.map(|()| true.into()),
         "mine.set" | "mine.get" | "mine.delete" => mine::serve(master, agent, &name, args).await,
         _ if name.starts_with("files.") => {

@@ -105,6 +105,15 @@ impl Jobs {
         }
     }
 
+    /// The agent's job is about to take it away. It is not lost before `until`.
+    pub fn allow_absence(&mut self, agent: &AgentId, jid: Jid, until: Duration) {
+        if let Some(job) = self.jobs.get_mut(&jid)
+            && let Some(index) = job.index_of(agent)
+        {
+            job.targets[index as usize].absent_until = until;
+        }
+    }
+
     /// Whether a result under this ticket would end an open target.
     pub fn awaits(&self, agent: &AgentId, ticket: Ticket) -> Option<Jid> {
         self.open_target(agent, ticket).map(|(jid, _)| jid)

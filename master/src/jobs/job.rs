@@ -46,6 +46,8 @@ pub struct Target {
     pub state: State,
     /// When its `GiveUp` and its `Deadline` are due.
     pub(super) alarms: [Option<Duration>; 2],
+    /// Its agent has said that it may be away until then, as for a reboot.
+    pub(super) absent_until: Duration,
 }
 
 pub struct Job {
@@ -70,7 +72,12 @@ impl Job {
     pub(super) fn new(spec: Spec, mut agents: Vec<AgentId>, expires: Option<Duration>) -> Self {
         agents.sort_unstable();
         agents.dedup();
-        let target = |agent| Target { agent, state: State::Ready, alarms: [None; 2] };
+        let target = |agent| Target {
+            agent,
+            state: State::Ready,
+            alarms: [None; 2],
+            absent_until: Duration::ZERO,
+        };
         Self {
             spec,
             phase: Phase::Running,

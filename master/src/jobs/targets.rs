@@ -30,7 +30,11 @@ impl Jobs {
     /// Starts the wait for a target's agent, which has been away or silent `since`.
     pub(super) fn await_agent(&mut self, jid: Jid, index: Index, since: Duration) {
         let Some(job) = self.jobs.get(&jid) else { return };
-        let due = job.gives_up_at(job.targets[index as usize].state, since);
+        let target = &job.targets[index as usize];
+        let mut due = job.gives_up_at(target.state, since);
+        if matches!(target.state, State::Sent(Sent { stop: None, .. })) {
+            due = due.max(target.absent_until);
+        }
         self.set_alarm(jid, index, Alarm::GiveUp, Some(due));
     }
 

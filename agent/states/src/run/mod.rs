@@ -19,7 +19,7 @@ use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
 pub(crate) use self::callee::check;
 pub(crate) use self::guard::takes as guard_takes;
-pub use self::pause::{PAUSE, resume, take_paused};
+pub use self::pause::{PAUSE, conclude_pause, resume, take_paused};
 use self::results::Results;
 pub(crate) use self::slot::function_of as slot_function;
 use crate::functions::Options;
@@ -48,11 +48,11 @@ impl Runner<'_> {
     fn finish(mut self) -> Result<()> {
         while let Some((chunk, task)) = self.run.poll() {
             let (outcome, pauses) = self.perform(chunk, task)?;
-            self.run.handle(outcome);
             if pauses {
-                self.pause();
+                self.pause(outcome);
                 break;
             }
+            self.run.handle(outcome);
         }
         self.results.end(if self.run.has_succeeded() { 0 } else { STATE_FAILED })
     }
@@ -72,10 +72,14 @@ impl Runner<'_> {
                 (&listener, attempt.react())
             }
         };
-        let pauses = report.extra.remove(PAUSE).is_some() && self.results.are_kept();
+        let asks_to_pause = report.extra.remove(PAUSE).is_some();
+        if asks_to_pause && !self.results.are_kept() {
+            report = Report::failed("A state run inside another call cannot go on after a reboot");
+        }
         if !matches!(task, Task::Skip(_)) {
             self.reload(chunk, &mut report);
         }
+        let pauses = asks_to_pause && report.result == Some(true);
         let outcome = outcome(&report);
         let mut result = self.results.describe(chunk, report, started);
         self.fire_event(chunk, &mut result);

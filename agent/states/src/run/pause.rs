@@ -4,8 +4,8 @@
 //! run then ends its return with the results so far, and leaves a value for [`take_paused`].
 //! [`resume`] writes the whole return anew from that value: those results, and then the rest.
 
-use pinch_runtime::{Cx, Error, Output, Result};
-use pinch_sls::engine::{Plan, Run};
+use pinch_runtime::{Cx, Error, Output, Report, Result};
+use pinch_sls::engine::{Outcome, Plan, Run};
 use pinch_value::{Map, Value, map};
 
 use super::Runner;
@@ -29,12 +29,17 @@ pub(super) fn is_possible(cx: &Cx, plan: &Plan) -> bool {
 }
 
 impl Runner<'_> {
-    pub(super) fn pause(&mut self) {
+    /// Whether the step has worked is known only afterwards, so the run is saved both ways.
+    pub(super) fn pause(&mut self, outcome: Outcome) {
+        let mut failed = self.run.clone();
+        failed.handle(Outcome { result: Some(false), changed: false });
+        self.run.handle(outcome);
         let saved = map! {
             "version" => VERSION,
             "options" => self.options.given.clone(),
             "plan" => self.plan.save(),
             "run" => self.run.save(),
+            "run_if_failed" => failed.save(),
             "results" => self.results.take_kept(),
         };
         self.cx.with(|paused: &mut Paused| paused.0 = Some(saved.into()));
@@ -45,6 +50,19 @@ impl Runner<'_> {
 /// it is as secret as pillar.
 pub fn take_paused(cx: &Cx) -> Option<Value> {
     cx.with(|paused: &mut Paused| paused.0.take())
+}
+
+/// Gives the step that paused a saved run its final report, before [`resume`].
+pub fn conclude_pause(saved: &mut Value, report: Report) {
+    let Some(saved) = saved.as_map_mut() else { return };
+    if let Some(run) = saved.remove("run_if_failed").filter(|_| report.result == Some(false)) {
+        saved.insert("run", run);
+    }
+    let last = saved.slot("results").as_map_mut().and_then(|results| results.iter_mut().last());
+    if let Some((_, Value::Map(step))) = last {
+        let Report { result, comment, changes, .. } = report;
+        step.extend(map! { "result" => result, "comment" => comment, "changes" => changes });
+    }
 }
 
 /// Goes on with a paused run, once any other run has ended. It may pause again.

@@ -1,8 +1,10 @@
 //! `pinch-key`: lists, accepts, rejects and deletes agents' keys.
 
+mod signing;
 mod token;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser};
@@ -59,6 +61,8 @@ pub(crate) struct Flags {
     #[command(flatten)]
     token: token::Terms,
     #[command(flatten)]
+    signing: signing::Signing,
+    #[command(flatten)]
     output: OutputFlags,
 }
 
@@ -111,6 +115,12 @@ struct Action {
     /// Delete an enrolment token; the keys that it has let in stay
     #[arg(long, value_name = "NAME")]
     delete_token: Option<String>,
+    /// Make a key for signing agent binaries, and print the line for the agents' config
+    #[arg(long, value_name = "FILE")]
+    gen_update_key: Option<PathBuf>,
+    /// Sign agent binaries for agent.update; each is at TRIPLE/pinch-agent
+    #[arg(long, value_name = "BINARY", num_args = 1..)]
+    sign_update: Vec<PathBuf>,
 }
 
 /// Salt goes by a state's first letters.
@@ -154,6 +164,13 @@ fn run(flags: Flags) -> Result<u8> {
     }
     if flags.token.are_given() && !flags.action.create_token {
         return Err(Stop::usage("--expires, --uses and --ids go with --create-token"));
+    }
+    if !flags.action.sign_update.is_empty() {
+        return flags.signing.sign(&flags.action.sign_update).map(|()| 0);
+    } else if flags.signing.is_given() {
+        return Err(Stop::usage("--update-key and --update-version go with --sign-update"));
+    } else if let Some(file) = &flags.action.gen_update_key {
+        return signing::generate(file).map(|()| 0);
     }
     let config = flags.general.load(None)?;
     let master = Master::connect(&config)?;

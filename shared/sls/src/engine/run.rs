@@ -54,6 +54,7 @@ pub(super) struct Record {
 
 /// One pass through a plan. Call [`poll`](Self::poll), do the task, give its outcome to
 /// [`handle`](Self::handle), and repeat.
+#[derive(Clone)]
 pub struct Run<'a> {
     pub(super) plan: &'a Plan,
     pub(super) records: Vec<Record>,

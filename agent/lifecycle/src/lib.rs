@@ -1,0 +1,48 @@
+//! Jobs that outlast the agent: self-[`update`], and [`reboot`]s.
+
+pub mod limits;
+pub mod reboot;
+pub mod update;
+
+use std::time::Duration;
+
+use pinch_runtime::{Cx, Error, Module, Result};
+use pinch_value::map;
+
+pub const MODULES: &[Module] = &[
+    Module::Functions(reboot::FUNCTIONS),
+    Module::Functions(update::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(reboot::state::STATES),
+];
+
+/// Asks the master not to call this job lost for so long, whatever becomes of the link. Success
+/// also shows that the master has welcomed the daemon.
+fn announce_absence(cx: &Cx, time: Duration) -> Result<()> {
+    if cx.is_masterless() {
+        return Ok(());
+    }
+    cx.host()
+        .request("job.absence", map! { "jid" => cx.jid(), "seconds" => time.as_secs() })
+        .map(drop)
+}
+
+/// Waits at most `limit` for something to hold, and says whether it did.
+fn wait_until(limit: Duration, holds: &mut dyn FnMut() -> bool) -> bool {
+    let deadline = pinch_link::now() + limit;
+    while !holds() {
+        if pinch_link::now() >= deadline {
+            return false;
+        }
+        std::thread::sleep(limits::POLL);
+    }
+    true
+}
+
+/// A proxied device's functions run on the machine that fronts it, which is not the one meant.
+fn refuse_proxy(cx: &Cx) -> Result<()> {
+    match cx.config().get("proxy").get("proxytype") {
+        Some(_) => Err(Error::failed("this would act on the agent that fronts this device")),
+        None => Ok(()),
+    }
+}
