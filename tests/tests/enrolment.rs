@@ -199,5 +199,6 @@ fn terms_past_their_limits_are_refused() {
     refused(&["--expires", "3651d"], "to 3650d");
     refused(&["--ids", &"x".repeat(257)], "256 bytes");
     refused(&["--uses", "0"], "1 or more");
+    fleet.run("pinch-run", &["--async", "token.create"]).expect(1, &["would keep the token"]);
     fleet.run("pinch-key", &["--uses", "2"]).expect(64, &["--create-token"]);
 }

@@ -129,9 +129,9 @@ watching: {system.reboot: [watch: [big]]}
 quiet: test.nop
 idle: {system.reboot: [watch: [quiet]]}
 told: system.reboot
-tells: {test.nop: [watch_in: [told]]}
+tells: {test.nop: [watch_in: [told], listen_in: [deaf]]}
 listening: {system.reboot: [listen: [big]]}
-last: test.nop
+deaf: system.reboot
 ";
     let mut fleet = device(sls, "", 600.0);
     let mut command = fleet.spawn("pinch", "master", &["--out=json", "a", "state.apply", "main"]);

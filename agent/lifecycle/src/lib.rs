@@ -6,7 +6,7 @@ pub mod update;
 
 use std::time::Duration;
 
-use pinch_runtime::{Cx, Error, Module, Result};
+use pinch_runtime::{Cx, Module, Result, fail};
 use pinch_value::map;
 
 pub const MODULES: &[Module] = &[
@@ -41,8 +41,8 @@ fn wait_until(limit: Duration, holds: &mut dyn FnMut() -> bool) -> bool {
 
 /// A proxied device's functions run on the machine that fronts it, which is not the one meant.
 fn refuse_proxy(cx: &Cx) -> Result<()> {
-    match cx.config().get("proxy").get("proxytype") {
-        Some(_) => Err(Error::failed("this would act on the agent that fronts this device")),
-        None => Ok(()),
+    if cx.config().is_proxied() {
+        fail!("this would act on the agent that fronts this device");
     }
+    Ok(())
 }

@@ -30,16 +30,17 @@ impl Run<'_> {
             return runners::call(master, name, args).await;
         }
         let client = if self.family == "run" { "runner" } else { self.family };
+        let is_secret = runners::is_secret(name);
         let mut data = map! {
             "fun" => format!("{client}.{name}"),
             "jid" => self.jid.to_string(),
             "user" => self.user,
-            "fun_args" => args.clone().into_list(),
+            "fun_args" => if is_secret { Vec::new() } else { args.clone().into_list() },
         };
         self.fire(master, "new", data.clone());
         let answer = runners::call(master, name, args).await;
         let value = match &answer {
-            Ok(Answer { tree: Tree::Value(value), .. }) => value.clone(),
+            Ok(Answer { tree: Tree::Value(value), .. }) if !is_secret => value.clone(),
             Ok(Answer { tree: Tree::Job(jid), .. }) => jid.to_string().into(),
             Ok(_) => "VALUE_TRIMMED".into(),
             Err(reason) => reason.into(),

@@ -122,6 +122,11 @@ pub async fn call(master: &Rc<Master>, name: &str, args: Args) -> Result<Answer,
     run(master, name, args, USER, None).await
 }
 
+/// Whether a runner's arguments or return may be an enrolment token, which must not be stored.
+pub fn is_secret(name: &str) -> bool {
+    matches!(name, "token.create" | "token.delete")
+}
+
 /// Whether a runner runs in a worker process, if there is such a runner.
 pub fn is_hosted(name: &str) -> bool {
     find(name).is_none()

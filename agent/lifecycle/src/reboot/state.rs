@@ -40,7 +40,7 @@ states! {
     /// when one of those states has changed; with `only_on_pending_reboot`, only if
     /// `/run/reboot-required` exists.
     "system.reboot" fn reboot(step, only_on_pending_reboot: bool = false) {
-        if WATCHES.iter().any(|requisite| step.low.contains(*requisite)) {
+        if WATCHES.iter().any(|requisite| step.low.contains(requisite)) {
             return Ok(Report::unchanged("No change calls for a reboot"));
         }
         if only_on_pending_reboot && !step.config().path("root_dir").join(PENDING_FILE).exists() {

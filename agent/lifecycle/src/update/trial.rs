@@ -5,7 +5,7 @@
 //! candidate's process, since the installed file has not been touched.
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::thread;
@@ -106,7 +106,7 @@ pub(super) fn run(cx: &Cx, daemon: &Daemon, shelf: &Shelf, timeout: Duration) ->
 }
 
 /// Whether the master answers through the candidate, as against an old agent that was restarted.
-fn is_welcomed(cx: &Cx, old: &Daemon, candidate: &PathBuf) -> bool {
+fn is_welcomed(cx: &Cx, old: &Daemon, candidate: &Path) -> bool {
     let is_candidate =
         || Daemon::ask(cx).is_ok_and(|it| it.pid == old.pid && it.program == *candidate);
     is_candidate() && announce_absence(cx, PROBATION + RESTORE_WAIT).is_ok() && is_candidate()

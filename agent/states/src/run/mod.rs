@@ -60,7 +60,7 @@ impl Runner<'_> {
     /// Returns how it went, and whether the run is to pause here.
     fn perform(&mut self, chunk: &Chunk, task: Task<'_>) -> Result<(Outcome, bool)> {
         let started = self.results.now();
-        let chunk = &*self.with_required_files(chunk);
+        let chunk = &*self.with_listen(self.with_required_files(chunk));
         let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
         let listener;
         let (chunk, mut report) = match &task {

@@ -4,7 +4,10 @@
 //! run then ends its return with the results so far, and leaves a value for [`take_paused`].
 //! [`resume`] writes the whole return anew from that value: those results, and then the rest.
 
+use std::borrow::Cow;
+
 use pinch_runtime::{Cx, Error, Output, Report, Result};
+use pinch_sls::compile::Chunk;
 use pinch_sls::engine::{Outcome, Plan, Run};
 use pinch_value::{Map, Value, map};
 
@@ -29,6 +32,14 @@ pub(super) fn is_possible(cx: &Cx, plan: &Plan) -> bool {
 }
 
 impl Runner<'_> {
+    /// A pausing state that listens acts only when it is told to, so it must know of a `listen_in`.
+    pub(super) fn with_listen<'c>(&self, mut chunk: Cow<'c, Chunk>) -> Cow<'c, Chunk> {
+        if PAUSING.contains(&(&chunk.module, &chunk.function)) && self.run.is_listener() {
+            chunk.to_mut().low.slot("listen");
+        }
+        chunk
+    }
+
     /// Whether the step has worked is known only afterwards, so the run is saved both ways.
     pub(super) fn pause(&mut self, outcome: Outcome) {
         let mut failed = self.run.clone();

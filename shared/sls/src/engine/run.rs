@@ -103,6 +103,13 @@ impl<'a> Run<'a> {
             .map(|link| &plan.chunks[link.target()])
     }
 
+    /// Whether the polled chunk listens to another, by its own `listen` or the other's `listen_in`.
+    pub fn is_listener(&self) -> bool {
+        let polled = self.plan.steps.get(self.next).map(|step| step.chunk());
+        let mut listening = self.plan.steps.iter().filter(|it| matches!(it, Step::Listen { .. }));
+        listening.any(|step| Some(step.chunk()) == polled)
+    }
+
     /// Takes the outcome of the task that was polled.
     pub fn handle(&mut self, outcome: Outcome) {
         let Some(&step) = self.plan.steps.get(self.next) else { return };
