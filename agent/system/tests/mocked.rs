@@ -187,6 +187,18 @@ fn swap_is_turned_on_and_kept() {
 }
 
 #[test]
+fn an_fstab_entry_comes_and_goes_beside_the_others() {
+    let system = System::with(&[]);
+    system.write("fstab", "# root\n");
+    let config = system.path("fstab");
+    let present = args!["LABEL=data", "/data", "ext4"; mount = false, config = config.as_path()];
+    system.converge("mount.fstab_present", present);
+    assert_eq!(system.read("fstab"), "# root\nLABEL=data\t\t/data\text4\tdefaults\t0 0\n");
+    system.converge("mount.fstab_absent", args!["LABEL=data", "/data"; config = config.as_path()]);
+    assert_eq!(system.read("fstab"), "# root\n");
+}
+
+#[test]
 fn of_a_hosts_keys_only_the_one_with_the_fingerprint_is_trusted() {
     let system = System::with(&["ssh-keyscan"]);
     system.write("scanned", "# banner\nbox ssh-rsa BBBB\nbox ssh-ed25519 AAAA\n");

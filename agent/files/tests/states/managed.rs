@@ -138,3 +138,14 @@ fn paths_past_the_limit_are_changed_but_not_listed() {
     assert_eq!(changes.get("removed").unwrap().as_list().unwrap().len(), LISTED_PATHS);
     assert!(device.names_in("spool").is_empty());
 }
+
+#[test]
+fn tidying_by_age_alone_spares_young_files() {
+    let device = Device::new();
+    let old = fs::File::open(device.write("logs/old.log", "")).unwrap();
+    old.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    device.write("logs/young.log", "x");
+    let logs = device.path("logs");
+    device.converge("file.tidied", args![logs.as_path(); age = 7, time_comparison = "mtime"]);
+    assert_eq!(device.names_in("logs"), ["young.log"]);
+}
