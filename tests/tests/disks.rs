@@ -50,7 +50,7 @@ fn a_file_that_does_not_fit_on_the_disk_keeps_its_old_contents() {
         Fleet::plan().agents(&["pi"]).file("srv/main.sls", sls).file("srv/conf", "new").start();
     fleet.kill_agent("pi");
     fleet.write("pi/state/etc/conf", "old\n");
-    fleet.start_agent_as("pi", in_namespace(&fleet, "pinch-agent", "pi", SMALL_DISK));
+    fleet.start_agent_as("pi", fleet.in_namespace("pinch-agent", "pi", SMALL_DISK));
     fleet.wait_up("pi");
     let folder = fill(fleet.agent("pi").pid(), fleet.path("pi/state")).with_file_name("etc");
 

@@ -31,11 +31,10 @@ impl<D: Disk> Desk<D> {
             let small = job.damaged || job.progress.written <= WHOLE_RETURN_BYTES as u64;
             match (&job.delivery, &job.stage) {
                 (&Delivery::Idle(due), _) if due > now => next = Some(next.unwrap_or(due).min(due)),
+                (Delivery::Idle(_), Stage::Finished(_)) if small && wholes >= UNSTORED_RESULTS => {}
                 (Delivery::Idle(_), Stage::Finished(_)) if small => {
-                    if wholes < UNSTORED_RESULTS {
-                        wholes += 1;
-                        self.send_whole(at);
-                    }
+                    wholes += 1;
+                    self.send_whole(at);
                 }
                 (Delivery::Idle(_), _) if open >= RETURN_STREAMS => {}
                 (Delivery::Idle(_), Stage::Finished(_)) if streams < BACKLOG_STREAMS => {

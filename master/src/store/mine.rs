@@ -7,6 +7,9 @@ use rusqlite::params;
 
 use super::{Database, Result};
 
+/// An agent, and its packed value.
+type Entry = (AgentId, Vec<u8>);
+
 impl Database {
     /// False, and nothing is changed, if the agent would then have more than `most` functions.
     pub fn put_mine(
@@ -43,7 +46,7 @@ impl Database {
         agents: Vec<AgentId>,
         function: &str,
         limit: usize,
-    ) -> Result<Option<Vec<(AgentId, Vec<u8>)>>> {
+    ) -> Result<Option<Vec<Entry>>> {
         let (mut found, mut bytes) = (Vec::new(), 0);
         for agent in agents {
             let sql = "SELECT value FROM mine WHERE agent = ? AND function = ?";

@@ -61,7 +61,7 @@ functions! {
                 if decode && !is_error {
                     answer.extend(decoded(&body, &decode_type, &head.headers));
                 }
-                answer.extend(text.then(|| ("text", &body)));
+                answer.extend(text.then_some(("text", &body)));
                 answer.insert("body", body);
             }
         }
