@@ -226,7 +226,7 @@ fn all_fire_together(devices: usize, rounds: usize) {
     // Each round is one time of day, the same for every device. A plan that some device gets too
     // late for is replaced by a later one; its runs tell which plan they belong to.
     let seconds = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as usize;
-    let mut lead = 2 + devices / 20;
+    let mut lead = 2 + devices / 7;
     let plan = wait_for("a plan that is in time", || {
         let first = seconds() + lead;
         let job = |round| {

@@ -48,6 +48,7 @@ impl Events {
 impl Device {
     /// Has an event delivered once, now or when the master is back. Fails if the tag is not this
     /// device's to use, the data is too large, or too many events wait.
+    #[cfg(feature = "states")]
     pub fn send_event(self: &Rc<Self>, tag: &str, data: Map) -> Result<(), String> {
         self.log_event(None, None, tag, &data.into())
     }

@@ -8,7 +8,7 @@ use pinch_link::{Signal, now, within};
 use pinch_proto::AgentId;
 use pinch_value::{Map, Value};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use smol::lock::Semaphore;
+use smol::lock::{Mutex, Semaphore, SemaphoreGuard};
 
 use super::{driver, own_job, schedule};
 use crate::daemon::device::Device;
@@ -33,8 +33,26 @@ pub struct Proxied {
 
 /// Places for workers. A device has few, so one that hangs cannot take those of the others.
 struct Places {
-    own: Semaphore,
-    shared: Rc<Semaphore>,
+    own: Pool,
+    shared: Rc<Pool>,
+}
+
+/// A semaphore alone lets a newcomer take a place before the waiter that it has woken, and busy
+/// devices would keep theirs for ever. So takers queue for a turn first.
+struct Pool {
+    turn: Mutex<()>,
+    free: Semaphore,
+}
+
+impl Pool {
+    fn new(places: usize) -> Self {
+        Self { turn: Mutex::new(()), free: Semaphore::new(places) }
+    }
+
+    async fn acquire(&self) -> SemaphoreGuard<'_> {
+        let _turn = self.turn.lock().await;
+        self.free.acquire().await
+    }
 }
 
 fn wanted(settings: &Value, host: &AgentId) -> Vec<AgentId> {
@@ -63,8 +81,7 @@ pub async fn keep(host: Rc<Device>) {
     if proxied.places.get().is_some() {
         return;
     }
-    let (shared, mut devices) =
-        (Rc::new(Semaphore::new(PROXIED_WORKERS)), Vec::<Rc<Device>>::new());
+    let (shared, mut devices) = (Rc::new(Pool::new(PROXIED_WORKERS)), Vec::<Rc<Device>>::new());
     loop {
         let (ids, mut retry_at) = (wanted(&driver::settings(&host), &host.id), None);
         let unwanted: Vec<_> = devices.extract_if(.., |device| !ids.contains(&device.id)).collect();
@@ -88,7 +105,7 @@ pub async fn keep(host: Rc<Device>) {
     }
 }
 
-fn add(host: &Device, id: &AgentId, shared: &Rc<Semaphore>) -> Result<Rc<Device>, String> {
+fn add(host: &Device, id: &AgentId, shared: &Rc<Pool>) -> Result<Rc<Device>, String> {
     allow_more_files();
     let mut config = host.config.for_proxied(id.as_str());
     HOSTS_OWN.into_iter().for_each(|key| config.set(key, Map::new()));
@@ -99,7 +116,7 @@ fn add(host: &Device, id: &AgentId, shared: &Rc<Semaphore>) -> Result<Rc<Device>
     );
     config.set("process_count_max", WORKERS_PER_PROXIED - 1);
     let device = Device::new(config, host.executor.clone())?;
-    let places = Places { own: Semaphore::new(WORKERS_PER_PROXIED), shared: shared.clone() };
+    let places = Places { own: Pool::new(WORKERS_PER_PROXIED), shared: shared.clone() };
     device.duties.proxied.places.get_or_init(|| places);
     device.open();
     Ok(device)
