@@ -65,6 +65,9 @@ fn a_job_costs_other_agents_no_bytes() {
     let mut fleet = Fleet::plan().agent("b", json!({"heartbeat_interval": 3600})).relayed().start();
     fleet.add_agent("a", json!({"master_port": fleet.port}));
     fleet.wait_up("a");
+    // An agent fetches its pillar when it has connected.
+    fleet.wait_log("b", "running saltutil.refresh_pillar");
+    wait_until("its worker to end", || fleet.agent("b").tree().len() == 1);
     fleet.job(&["b", "test.ping"]).expect(0, &[]);
     let before = (fleet.relay().up(), fleet.relay().down());
     for _ in 0..20 {

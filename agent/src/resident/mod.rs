@@ -104,6 +104,8 @@ mod tests {
     fn a_message_past_the_limit_is_neither_sent_nor_given_room() {
         let limit = RESIDENT_MESSAGE_BYTES as u32;
         assert!(room(limit.to_le_bytes()).is_ok() && room((limit + 1).to_le_bytes()).is_err());
-        assert!(encode(map! { "return" => "x".repeat(RESIDENT_MESSAGE_BYTES) }).is_err());
+        let mut noise = vec![0; RESIDENT_MESSAGE_BYTES];
+        fastrand::Rng::with_seed(1).fill(&mut noise);
+        assert!(encode(map! { "return" => Value::Bytes(noise) }).is_err());
     }
 }

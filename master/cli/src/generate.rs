@@ -27,7 +27,7 @@ fn commands() -> impl Iterator<Item = Command> {
     own.into_iter().map(|command| command()).chain(others)
 }
 
-/// Reads a help text: what the program does, then `Usage:`, `Options:` and any closing paragraphs.
+/// Reads a help text: what the program does, `Usage:`, lists of options under headings, and the rest.
 fn from_help(name: &'static str, help: &str) -> Command {
     let mut paragraphs = help.split("\n\n");
     let mut command = Command::new(name)
@@ -39,7 +39,9 @@ fn from_help(name: &'static str, help: &str) -> Command {
     for paragraph in paragraphs {
         if let Some(usage) = paragraph.strip_prefix("Usage: ") {
             command = command.override_usage(usage.to_owned());
-        } else if let Some(options) = paragraph.strip_prefix("Options:\n") {
+        } else if let Some((_, options)) =
+            paragraph.split_once(":\n").filter(|(_, rest)| rest.trim_start().starts_with('-'))
+        {
             command = command.args(options.lines().filter_map(option));
         } else {
             closing.push(paragraph);
