@@ -65,7 +65,6 @@ fn runs(fleet: &Fleet) -> serde_json::Map<String, Json> {
 }
 
 #[test]
-#[ignore = "takes minutes on a busy machine"]
 fn of_fifty_devices_a_wrong_and_a_hanging_one_harm_no_other_and_recover() {
     let pillar = |wrong: &str, patience: u32| {
         format!(
