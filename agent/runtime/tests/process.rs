@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_config::Config;
+use pinch_os::session;
 use pinch_runtime::limits::CAPTURE_BYTES;
 use pinch_runtime::process::{Command, set_variable, which};
 use pinch_runtime::{Cx, Detached, Registry};
-use rustix::process::{Pid, Signal, geteuid, getsid, kill_process};
+use rustix::process::{Pid, Signal, geteuid, getpid, kill_process};
 
 fn cx() -> Cx {
     Cx::new(Config::default(), Arc::default(), Registry(&[]), Arc::new(Detached), None)
@@ -132,10 +133,10 @@ fn only_root_runs_as_another_user() {
 #[test]
 fn only_a_detached_child_leaves_the_session() {
     let attached = shell("cat").converse().unwrap();
-    assert_eq!(getsid(Pid::from_raw(attached.pid() as i32)), getsid(None));
+    assert_eq!(session::of(pid(&attached.pid().to_string())), session::of(getpid()));
     let detached = Command::new(&cx(), "sleep").arg("600").detach().unwrap();
     let detached = pid(&detached.to_string());
-    assert_eq!(getsid(Some(detached)), Ok(detached));
+    assert_eq!(session::of(detached), Some(detached));
     kill_process(detached, Signal::KILL).unwrap();
 }
 

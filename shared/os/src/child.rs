@@ -104,7 +104,8 @@ impl Drop for Relay {
 
 fn install_relay() {
     // A job's worker leads a session and is stopped with all of it: TERM must not come twice.
-    let leads_session = rustix::process::getsid(None) == Ok(rustix::process::getpid());
+    let own = rustix::process::getpid();
+    let leads_session = crate::session::of(own) == Some(own);
     let terminate = (!leads_session).then_some(libc::SIGTERM);
     for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].into_iter().chain(terminate) {
         // SAFETY: all zeroes is a valid `sigaction`, and `relay` is async-signal-safe.

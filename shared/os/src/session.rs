@@ -18,10 +18,16 @@ pub fn signal(leader: u32, leader_alive: bool, signal: Signal) {
         let _ = kill_process(leader, signal);
     }
     for pid in processes() {
-        if pid != leader && related(pid, SESSION) == Some(leader) {
+        if pid != leader && of(pid) == Some(leader) {
             let _ = kill_process(pid, signal);
         }
     }
+}
+
+/// The session that a process is in. It has none that can be named if its leader is outside this
+/// PID namespace, or if it is still in the kernel's own, as what an `init` starts may be.
+pub fn of(pid: Pid) -> Option<Pid> {
+    related(pid, SESSION)
 }
 
 /// This process's children, among them those that it had before it was this program.
@@ -44,7 +50,7 @@ fn as_pid(number: u32) -> Option<Pid> {
     Pid::from_raw(number.try_into().ok()?)
 }
 
-/// A kernel thread's session is 0, which rustix's `getsid` cannot return.
+/// The field may be 0, which rustix's `getsid` cannot return.
 fn related(pid: Pid, index: usize) -> Option<Pid> {
     as_pid(field(pid, index)?.parse().ok()?)
 }
