@@ -15,6 +15,16 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         program.ancestors().skip(1).find(|it| !it.ends_with("deps") && !it.ends_with("examples"));
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    // Cargo describes this package to its tests. ring's build script watches those variables, and
+    // would have all that depends on it built again.
+    let describes_package = |name: &str| {
+        name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR"
+    };
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(describes_package) {
+            cargo.env_remove(name);
+        }
+    }
     cargo.args(["build", "--quiet", "-p", "pinch-agent", "-p", "pinch-master"]);
     cargo.args(folder.filter(|folder| folder.ends_with("release")).map(|_| "--release"));
     assert!(cargo.status().expect("cargo runs").success(), "the commands do not build");
