@@ -46,14 +46,7 @@ fn check(config: &Config) -> Result<(), String> {
 }
 
 pub fn main() -> ExitCode {
-    let started = match daemon::start(PROGRAM, Role::Agent, check) {
-        Ok(started) => started,
-        Err(code) => return code,
-    };
-    match run(started.config.clone()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(reason) => daemon::fail(PROGRAM, reason),
-    }
+    daemon::main(PROGRAM, Role::Agent, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {

@@ -76,14 +76,7 @@ pub fn unix_seconds() -> i64 {
 pub fn main() -> ExitCode {
     let check =
         |config: &Config| agents::address(config).and(reactor::configured(config)).map(drop);
-    let started = match daemon::start(PROGRAM, Role::Master, check) {
-        Ok(started) => started,
-        Err(code) => return code,
-    };
-    match run(started.config.clone()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(reason) => daemon::fail(PROGRAM, reason),
-    }
+    daemon::main(PROGRAM, Role::Master, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {

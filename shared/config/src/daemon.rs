@@ -37,9 +37,12 @@ Joining a fleet:
 
 const LAST_HELP: &str = "\nIt stays in the foreground, and stops on SIGTERM or SIGINT.\n";
 
+/// Refuses a config for reasons that only the daemon knows.
+pub type Check = fn(&Config) -> Result<(), String>;
+
 /// A daemon that has its config and is the only one on its folder, for as long as this lives.
-pub struct Started {
-    pub config: Config,
+struct Started {
+    config: Config,
     _lock: Option<File>,
 }
 
@@ -75,13 +78,22 @@ fn say(text: impl Display) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// `check` refuses a config for reasons that only the daemon knows. `Err` is the code to exit with,
-/// all having been said.
-pub fn start(
+/// The whole life of a daemon, which serves until `run` returns.
+pub fn main(
     program: &str,
     role: Role,
-    check: fn(&Config) -> Result<(), String>,
-) -> Result<Started, ExitCode> {
+    check: Check,
+    run: fn(Config) -> Result<(), String>,
+) -> ExitCode {
+    match start(program, role, check) {
+        Ok(started) => run(started.config.clone())
+            .map_or_else(|reason| fail(program, reason), |()| ExitCode::SUCCESS),
+        Err(code) => code,
+    }
+}
+
+/// `Err` is the code to exit with, all having been said.
+fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     let (mut folder, mut only_check, mut overrides) = (None, false, Vec::new());
     let (is_agent, mut joining) = (role == Role::Agent, Map::new());
     let mut proxied = None;

@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 use pinch_os::durable;
 use pinch_value::{Map, Value, json};
 
+use crate::daemon::Check;
 use crate::{Config, Loaded, Machine, Role, files};
 
 const DROP_IN: &str = "minion.d/join.conf";
 const BOOT_FOLDERS: [&str; 2] = ["boot/firmware", "boot"];
 /// Notepad adds `.txt` to a name, and Explorer then hides it.
 const BOOT_NAMES: [&str; 2] = ["pinch.conf", "pinch.conf.txt"];
-
-type Check = fn(&Config) -> Result<(), String>;
 
 /// Returns what to tell the user.
 pub(crate) fn by_command(

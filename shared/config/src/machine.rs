@@ -61,7 +61,9 @@ impl Machine {
             }
             _ => {
                 let salt = self.root.join("etc/salt");
-                if !system.is_dir() && salt.is_dir() { salt } else { system }
+                // The packages leave an empty folder, which must not hide Salt's files.
+                let is_used = system.read_dir().is_ok_and(|mut files| files.next().is_some());
+                if !is_used && salt.is_dir() { salt } else { system }
             }
         })
     }

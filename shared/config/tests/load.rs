@@ -82,6 +82,8 @@ fn the_folder_is_chosen_in_order() {
     let mut board = Board::with(&[("etc/salt/minion", ""), ("env/minion", ""), ("asked/x", "")]);
     let dir = |board: &Board| board.config(Role::Agent).path("conf_dir");
     assert_eq!(dir(&board), board.path("etc/salt"));
+    fs::create_dir(board.path("etc/pinch")).unwrap();
+    assert_eq!(dir(&board), board.path("etc/salt"));
     board.write("etc/pinch/minion", b"");
     assert_eq!(dir(&board), board.path("etc/pinch"));
     board.machine.config_dir = Some(board.path("env"));
