@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::ANSWER_BYTES;
-use pinch_proto::{AgentId, Lane, Message};
+use pinch_proto::{AgentId, Jid, Lane, Message};
 use pinch_roots::Served;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
@@ -76,7 +76,7 @@ async fn serve(
             let seconds = args.get("seconds").and_then(Value::as_int).unwrap_or_default();
             let time = Duration::from_secs(seconds.max(0) as u64).min(LONGEST_ABSENCE);
             if let Some(jid) = args.str("jid").and_then(|jid| jid.parse().ok()) {
-                master.change_jobs(|jobs, now| jobs.allow_absence(agent, jid, now + time));
+                allow_absence(master, agent.clone(), jid, time).await;
             }
             Ok(Value::Null)
         }
@@ -90,6 +90,14 @@ async fn serve(
             }
         }
         _ => Err(format!("this master does not know the request {name}")),
+    }
+}
+
+/// A store that is in trouble must not keep a device from rebooting: memory then has to do.
+async fn allow_absence(master: &Master, agent: AgentId, jid: Jid, time: Duration) {
+    master.change_jobs(|jobs, now| jobs.allow_absence(&agent, jid, time, now));
+    if let Err(error) = master.store.call(move |it| it.put_absence(jid, &agent, time)).await {
+        log::warn!("job {jid}: a restart would cut short the wait for its device: {error}");
     }
 }
 

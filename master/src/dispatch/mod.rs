@@ -64,13 +64,17 @@ pub fn recover(database: &Database, config: &Config) -> store::Result<Jobs> {
     let mut jobs = Jobs::new(database.epoch()?, Jid(database.last_jid()?.0 + skipped));
     jobs.set_wall_clock(unix_time());
     for job in database.open_jobs()? {
-        let targets = database.targets(job.jid)?.into_iter();
-        let targets: Vec<_> = targets.map(|target| (target.agent, target.state)).collect();
+        let records = database.targets(job.jid)?;
+        let targets: Vec<_> = records.iter().map(|it| (it.agent.clone(), it.state)).collect();
         match request::spec(&job.request(), targets.len(), config) {
             Ok(spec) => {
                 jobs.recover(Recovered { jid: job.jid, spec, phase: job.phase, targets }, now())
             }
             Err(reason) => log::error!("job {} cannot be taken up again: {reason}", job.jid),
+        }
+        // It counts afresh, since no agent could have come back while the master was away.
+        for target in records.iter().filter(|target| !target.absence.is_zero()) {
+            jobs.allow_absence(&target.agent, job.jid, target.absence, now());
         }
     }
     Ok(jobs)

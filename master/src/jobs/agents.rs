@@ -105,12 +105,14 @@ impl Jobs {
         }
     }
 
-    /// The agent's job is about to take it away. It is not lost before `until`.
-    pub fn allow_absence(&mut self, agent: &AgentId, jid: Jid, until: Duration) {
-        if let Some(job) = self.jobs.get_mut(&jid)
-            && let Some(index) = job.index_of(agent)
-        {
-            job.targets[index as usize].absent_until = until;
+    /// The agent's job is about to take it away. It is not lost before `time` has passed.
+    pub fn allow_absence(&mut self, agent: &AgentId, jid: Jid, time: Duration, now: Duration) {
+        let Some(job) = self.jobs.get_mut(&jid) else { return };
+        let Some(index) = job.index_of(agent) else { return };
+        let target = &mut job.targets[index as usize];
+        target.absent_until = now + time;
+        if matches!(target.state, State::Sent(_)) && !self.is_online(agent) {
+            self.await_agent(jid, index, now);
         }
     }
 

@@ -1,5 +1,7 @@
 //! Writes the job machine's changes.
 
+use std::time::Duration;
+
 use pinch_proto::{AgentId, Ending, Jid, Outcome, Ticket};
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Map, Value, map};
@@ -59,6 +61,11 @@ impl Database {
             }
             Change::Finished { jid } => self.finish(*jid, unix_seconds),
         }
+    }
+
+    pub fn put_absence(&self, jid: Jid, agent: &AgentId, time: Duration) -> Result<()> {
+        let sql = "UPDATE targets SET absence = ? WHERE jid = ? AND agent = ? AND outcome IS NULL";
+        self.run(sql, params![time.as_secs() as i64, jid.0 as i64, agent.as_str()]).map(drop)
     }
 
     fn create(

@@ -1,5 +1,7 @@
 //! Reads jobs and their targets back.
 
+use std::time::Duration;
+
 use pinch_proto::{AgentId, Jid, Outcome, Seat, Status};
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::unpack;
@@ -35,11 +37,13 @@ pub struct TargetRecord {
     pub status: Option<Status>,
     /// Of its packed return, which [`Database::body`] gives.
     pub length: u64,
+    /// How long its agent has asked to be waited for.
+    pub absence: Duration,
 }
 
 const JOB_COLUMNS: &str = "jid, function, rollout, phase, finished, origin IS NOT NULL, request";
 const TARGET_COLUMNS: &str =
-    "agent, seat, accepted, outcome, ending, retcode, outputter, note, length";
+    "agent, seat, accepted, outcome, ending, retcode, outputter, note, length, absence";
 
 fn job_record(row: &Row<'_>) -> Result<JobRecord> {
     Ok(JobRecord {
@@ -79,6 +83,7 @@ fn target_record(row: &Row<'_>) -> Result<TargetRecord> {
         state,
         status: is_set(4)?.then(status).transpose()?,
         length: row.get::<_, Option<i64>>(8)?.unwrap_or_default() as u64,
+        absence: Duration::from_secs(row.get::<_, u32>(9)?.into()),
     })
 }
 

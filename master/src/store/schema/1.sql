@@ -57,6 +57,8 @@ CREATE TABLE targets (
     -- Set once the job has been sent.
     seat INTEGER,
     accepted INTEGER NOT NULL DEFAULT 0,
+    -- Seconds that the agent has asked to be waited for, as for a reboot.
+    absence INTEGER NOT NULL DEFAULT 0,
     outcome TEXT,
     -- The agent's report, which a lost target may get after its outcome.
     ending TEXT,
