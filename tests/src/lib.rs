@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use binaries::binary;
 pub use fleet::{Fleet, Plan};
-pub use process::{Process, Ran, kill_children_on_panic};
+pub use process::{Process, Ran, has_ended, kill_children_on_panic};
 pub use relay::Relay;
 pub use serde_json::{Value as Json, json};
 pub use work::Work;

@@ -54,6 +54,11 @@ fn stat(pid: u32) -> Option<Vec<String>> {
     Some(text.rsplit_once(')')?.1.split_whitespace().map(Into::into).collect())
 }
 
+/// Whether a process, which need not be a child of this one, has ended.
+pub fn has_ended(pid: u32) -> bool {
+    stat(pid).is_none_or(|fields| fields[0] == "Z")
+}
+
 fn send(pid: u32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid as i32) {
         let _ = kill_process(pid, signal);
@@ -146,9 +151,7 @@ impl Process {
         }
         frozen.iter().for_each(|pid| send(*pid, Signal::KILL));
         let _ = self.child.wait();
-        wait_until("a killed tree to go", || {
-            frozen.iter().all(|pid| stat(*pid).is_none_or(|it| it[0] == "Z"))
-        });
+        wait_until("a killed tree to go", || frozen.iter().all(|pid| has_ended(*pid)));
     }
 
     /// Signals this process alone and waits for it to end.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pinch_tests::{Fleet, Json, json, wait_for, wait_until};
+use pinch_tests::{Fleet, Json, has_ended, json, wait_for, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// The data of the events so far whose tag matches.
@@ -48,12 +48,19 @@ fn a_state_runs_own_changes_are_not_reported_and_a_dead_watcher_comes_back() {
     let pid = watcher(&mut fleet).unwrap();
     kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
     wait_watching(&fleet, "third");
+}
 
-    let pid = watcher(&mut fleet).unwrap();
+#[test]
+fn a_beacon_that_hangs_ends_with_its_daemon() {
+    let mut fleet = Fleet::plan()
+        .file("srv/_beacons/door.sh", "#!/bin/sh\nsleep 600 &\ntouch @ROOT@/hangs\nwait\n")
+        .agent("pi", json!({"beacons": {"door": []}}))
+        .start();
+    fleet.job(&["pi", "saltutil.sync_beacons"]).expect(0, &["beacons.door"]);
+    wait_until("the beacon to hang", || fleet.path("hangs").exists());
+    let tree = fleet.agent("pi").tree();
     fleet.agent("pi").end_with(Signal::KILL);
-    wait_until("the watcher to end with its daemon", || {
-        fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty()
-    });
+    wait_until("every process to end", || tree.iter().all(|pid| has_ended(*pid)));
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 
-use pinch_tests::{Fleet, Json, Plan, Process, can, json, wait_for, wait_until};
+use pinch_tests::{Fleet, Json, Plan, Process, can, has_ended, json, wait_for, wait_until};
+use rustix::process::Signal;
 
 const SSHD: &str = "/usr/sbin/sshd";
 
@@ -112,6 +113,10 @@ fn devices_come_and_go_with_the_pillar_and_never_act_on_their_host() {
         &["state.single", "file.managed", "@ROOT@/harm"],
         &["state.single", "cmd.run", "touch @ROOT@/harm"],
         &["status.uptime"],
+        &["system.reboot"],
+        &["state.single", "system.reboot", "now"],
+        &["agent.update"],
+        &["--health-check", "touch @ROOT@/harm", "test.true"],
     ] {
         fleet.job(&[&["dev000"], call].concat()).expect(1, &["would act on the host"]);
     }
@@ -130,8 +135,60 @@ fn devices_come_and_go_with_the_pillar_and_never_act_on_their_host() {
 }
 
 #[test]
+fn a_driver_that_hangs_ends_with_its_daemon() {
+    let mut fleet = hub(&ids(1), "proxy: {proxytype: stuck, call_timeout: 290}")
+        .file(
+            "srv/_proxy/stuck.sh",
+            "#!/bin/sh\nsleep 600 &\necho $PPID $$ $! >@ROOT@/pids\nwait\n",
+        )
+        .start();
+    let pids = wait_for("the driver to hang", || fleet.lines("pids").pop());
+    fleet.agent("hub").end_with(Signal::KILL);
+    wait_until("its processes to end", || {
+        pids.split(' ').all(|pid| has_ended(pid.parse().unwrap()))
+    });
+}
+
+#[test]
+fn a_driver_can_neither_reboot_nor_update_its_host() {
+    if !has_python() {
+        return;
+    }
+    let driver = "def init(opts):\n    pass\ndef ping():\n    return True\n\
+        def system_reboot():\n    return __salt__['system.reboot']()\n\
+        def agent_update():\n    return __salt__['agent.update']()\n";
+    let fleet = hub(&ids(1), "proxy: {proxytype: lazy}").file("srv/_proxy/lazy.py", driver).start();
+    wait_until("the driver", || fleet.job(&["dev000", "test.ping"]).code == 0);
+    for function in ["system.reboot", "agent.update"] {
+        fleet.job(&["dev000", function]).expect(1, &["would act on the agent that fronts"]);
+    }
+}
+
+#[test]
+fn a_token_is_sent_for_devices_only_if_their_host_knows_its_master() {
+    let mut fleet = hub(&ids(1), "proxy: {proxytype: dummy}").start();
+    fleet.wait_up("dev000");
+    fleet.configure_master(json!({"auto_accept": false}));
+    fleet.start_master();
+    let token = fleet.runner(&["token.create"]);
+    fleet.add_agent("hub", json!({"enrol_token": token["token"]}));
+    fleet.write("pillar/hub.sls", &control(&ids(2)));
+    fleet.wait_up("hub");
+    fleet.job(&["hub", "saltutil.refresh_pillar"]).expect(0, &[]);
+    fleet.wait_log("hub", "pinch-key -a dev001");
+
+    let trusting = json!({"enrol_token": token["token"], "master_finger": token["master_finger"]});
+    fleet.add_agent("hub", trusting);
+    fleet.wait_up("dev001");
+}
+
+fn has_python() -> bool {
+    can(Command::new("python3").arg("-V").output().is_ok(), "python3")
+}
+
+#[test]
 fn a_single_proxy_serves_a_python_driver_to_a_python_module() {
-    if !can(Command::new("python3").arg("-V").output().is_ok(), "python3") {
+    if !has_python() {
         return;
     }
     let driver = "D = {}\ndef init(opts):\n    D.update(opts['proxy'])\ndef ping():\n    return True\n\
@@ -149,7 +206,7 @@ fn a_single_proxy_serves_a_python_driver_to_a_python_module() {
     wait_until("the driver", || fleet.job(&["solo", "test.ping"]).code == 0);
     let up = || fleet.job(&["solo", "count.up", "1"]).expect(0, &[]).json()["solo"].take();
     assert_eq!([up(), up()], [41, 42]);
-    fleet.agent("box").end_with(rustix::process::Signal::TERM);
+    fleet.agent("box").end_with(Signal::TERM);
     wait_until("the driver's shutdown", || fleet.lines("closed") == ["solo"]);
 }
 
@@ -210,6 +267,10 @@ fn the_ssh_driver_runs_commands_and_states_on_the_device() {
         ["dev000", "state.single", "cmd.run", "touch @ROOT@/made", "unless=test -e @ROOT@/made"];
     fleet.job(&state).expect(0, &["\"retcode\": 0"]);
     fleet.job(&state).expect(0, &["unless condition is true"]);
+
+    let checked = |check| fleet.job(&["--health-check", check, "dev000", "test.true"]);
+    checked("test -n \"$SSH_CONNECTION\"").expect(0, &[]);
+    checked("echo port ${SSH_CONNECTION##* } >&2; exit 3").expect(1, &[&format!("3: port {port}")]);
 
     drop(sshd);
     fleet.job(&["dev000", "test.ping"]).expect(1, &["ssh failed"]);

@@ -9,15 +9,12 @@ use pinch_link::now;
 use pinch_runtime::{Args, Cx, Result};
 use pinch_value::{Map, Value, map};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::Signal;
 
 use super::Daemon;
 use crate::limits::ORPHAN_POLL;
 
 pub(super) fn watch(cx: &Cx, mut daemon: Daemon) -> Result<()> {
     let _ = rustix::thread::set_name(c"pinch-beacons");
-    // A reading that hangs must not keep this process after its daemon.
-    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     let settings = cx.config().get("beacons").as_map().cloned().unwrap_or_default();
     let (mut beacons, errors) = Beacons::new(&settings, Some(pinch_custom::run_beacon));
     errors.iter().for_each(|error| log::error!("{}: {error}", cx.id()));

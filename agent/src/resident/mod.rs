@@ -1,9 +1,9 @@
 //! The processes that run beside the daemon for as long as it wants them: the beacons, and a
 //! proxied device's driver. They may block or crash, which the daemon must not.
 //!
-//! Each has a socket to the daemon as stdin, and ends when that closes. A message is a length of
-//! four bytes and a packed value. The first has the config and the grains. Both ends are always the
-//! same program, so the format has no version.
+//! Each has a socket to the daemon as stdin, and ends when that closes, with all that it has
+//! started. A message is a length of four bytes and a packed value. The first has the config and the
+//! grains. Both ends are always the same program, so the format has no version.
 
 mod beacons;
 mod driver;
@@ -13,13 +13,16 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::thread;
 
 use pinch_config::Config;
 use pinch_runtime::{Cx, Result};
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Map, Value};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::Signal;
 
-use crate::limits::RESIDENT_MESSAGE_BYTES;
+use crate::limits::{RESIDENT_MESSAGE_BYTES, STOP_GRACE};
 
 pub(crate) const BEACONS_FLAG: &str = "--beacons";
 pub(crate) const DRIVER_FLAG: &str = "--driver";
@@ -77,9 +80,34 @@ impl Daemon {
 /// `flag` is one of [`FLAGS`].
 pub fn main(flag: &OsStr) -> Result<()> {
     rustix::process::setsid().map_err(io::Error::from)?;
-    let mut daemon = Daemon(io::stdin().as_fd().try_clone_to_owned()?.into());
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // No child may inherit the socket, or the daemon would not see this process end.
     rustix::stdio::dup2_stdin(io::pipe()?.0).map_err(io::Error::from)?;
+    let watched = socket.try_clone()?;
+    thread::Builder::new().spawn(move || end_after_daemon(&watched))?;
+    let served = serve(flag, Daemon(socket));
+    end_the_rest();
+    served
+}
+
+/// Code that hangs would never see the socket close, and a daemon that has been killed or replaced
+/// cannot end it. It might then hold a port or a device that its successor needs.
+fn end_after_daemon(socket: &UnixStream) {
+    // A hang-up is reported without being asked for.
+    let mut fds = [PollFd::new(socket, PollFlags::empty())];
+    if rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None)).is_ok() {
+        thread::sleep(STOP_GRACE);
+        end_the_rest();
+        std::process::exit(1);
+    }
+}
+
+/// Kills every other process of this one's session.
+fn end_the_rest() {
+    pinch_os::session::signal(std::process::id(), false, Signal::KILL);
+}
+
+fn serve(flag: &OsStr, mut daemon: Daemon) -> Result<()> {
     let Some(mut opening) = daemon.receive()? else { return Ok(()) };
     let mut part = |name| opening.remove(name).and_then(Value::into_map).unwrap_or_default();
     let (config, grains) = (Config::from(part("config")), Arc::new(part("grains")));

@@ -1,10 +1,9 @@
 //! A job's payload: its arguments, and the options that say how it is run.
 
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
-use pinch_runtime::process::Command;
 use pinch_runtime::{Args, Cx, Error, Result, fail};
-use pinch_value::Value;
 use pinch_value::pack::unpack;
+use pinch_value::{Value, map};
 
 #[derive(Default)]
 pub struct Task {
@@ -46,10 +45,14 @@ pub fn reports_failure(returned: &Value) -> bool {
 }
 
 pub fn check_health(cx: &Cx, command: &str) -> Result<()> {
-    let ran = Command::shell(cx, command).merge_stderr().output()?;
-    match (ran.code, ran.stdout.trim()) {
-        (0, _) => Ok(()),
-        (code, "") => fail!("exit code {code}"),
-        (code, output) => fail!("exit code {code}: {output}"),
+    // By way of `cmd`, so that for a proxied device it is the driver that runs it.
+    let named = map! { "cmd" => command, "python_shell" => true, "redirect_stderr" => true };
+    let ran = cx.call("cmd.run_all", Args::named(named))?;
+    let output = ran.get("stdout").map(Value::to_string).unwrap_or_default();
+    match (ran.get("retcode").and_then(Value::as_int), output.trim()) {
+        (Some(0), _) => Ok(()),
+        (Some(code), "") => fail!("exit code {code}"),
+        (Some(code), output) => fail!("exit code {code}: {output}"),
+        (None, _) => fail!("cmd.run_all gave no retcode"),
     }
 }

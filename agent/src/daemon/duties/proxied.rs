@@ -114,6 +114,7 @@ fn add(host: &Device, id: &AgentId, shared: &Rc<Pool>) -> Result<Rc<Device>, Str
         "master_finger",
         host.trust.borrow().keys().iter().map(ToString::to_string).collect::<Value>(),
     );
+    config.set("enrol_token", host.trust.borrow().token(&host.config));
     config.set("process_count_max", WORKERS_PER_PROXIED - 1);
     let device = Device::new(config, host.executor.clone())?;
     let places = Places { own: Pool::new(WORKERS_PER_PROXIED), shared: shared.clone() };
