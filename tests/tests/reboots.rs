@@ -21,6 +21,7 @@ fn add(fleet: &mut Fleet, id: &str, script: &str, timeout: f64) {
         "boot_id_file": format!("@ROOT@/{id}/boot"),
         "pidfile": format!("@ROOT@/{id}/pid"),
         "reboot_timeout": timeout,
+        "root_dir": "@ROOT@",
         "file_roots": {"base": ["@ROOT@/srv"]},
     });
     fleet.add_agent(id, config);
@@ -145,6 +146,41 @@ deaf: system.reboot
     let boots: Json = boots.map(|it| json!([it["__id__"], it["changes"]["boot_id"]])).collect();
     assert_eq!(boots, json!([["watching", "second"], ["listener_listening", "third"]]));
     assert_eq!(returned["a"].as_object().unwrap().len(), 9);
+}
+
+#[test]
+fn listen_in_reboots_once_at_the_end_and_only_if_a_reboot_is_pending_where_that_is_asked() {
+    let sls = "
+boot: system.reboot
+unneeded: {system.reboot: [only_on_pending_reboot: true, watch: [a]]}
+a: {cmd.run: [name: 'echo a $(cat @ROOT@/a/boot) >> @ROOT@/steps', listen_in: [boot]]}
+b: {cmd.run: [name: 'echo b $(cat @ROOT@/a/boot) >> @ROOT@/steps', listen_in: [boot]]}
+";
+    let mut fleet = device(sls, "", 600.0);
+    let jid = fleet.submit(&["a", "state.apply", "main"]);
+    wait_asked(&fleet, 1);
+    assert_eq!(fleet.lines("steps"), ["a first", "b first"]);
+    boot(&mut fleet, "a", "second");
+    let ids = ["boot", "a", "unneeded", "b", "listener_boot"];
+    assert_eq!(results(&fleet.wait_return(&jid, "a")), json!(ids.map(|id| json!([id, true]))));
+    assert_eq!(fleet.lines("asked"), ["a -r now"]);
+}
+
+#[test]
+fn an_orchestration_goes_on_once_the_device_that_it_rebooted_is_back() {
+    let sls = "
+go: {salt.function: [name: system.reboot, tgt: a]}
+back: {salt.wait_for_reboot: [tgt: a, require: [go]]}
+then: {salt.function: [name: cmd.run, tgt: a, arg: ['cat @ROOT@/a/boot >> @ROOT@/steps'], require: [back]]}
+";
+    let mut fleet = device(sls, "", 600.0);
+    let mut command = fleet.spawn("pinch-run", "master", &["state.orchestrate", "main"]);
+    wait_asked(&fleet, 1);
+    boot(&mut fleet, "a", "first");
+    fleet.wait_up("a");
+    boot(&mut fleet, "a", "second");
+    command.wait().expect(0, &[]);
+    assert_eq!(fleet.lines("steps"), ["second"]);
 }
 
 #[test]

@@ -79,6 +79,16 @@ impl Site {
         self.fleet.write(&format!("{}.sig", self.offered()), &key.sign(&release));
     }
 
+    /// The real agent, with another hash.
+    fn offer_newer_build(&self) -> Digest {
+        let offered = self.fleet.write(&self.offered(), "");
+        let build = [fs::read(binary("pinch-agent")).unwrap(), b"newer".into()].concat();
+        fs::write(&offered, &build).unwrap();
+        let signing = ["--sign-update", offered.to_str().unwrap(), "--update-key", "@ROOT@/key"];
+        self.fleet.run("pinch-key", &signing).expect(0, &[&self.triple]);
+        Digest::of(&build)
+    }
+
     #[track_caller]
     fn assert_runs(&self, id: &str, wanted: Digest) {
         self.fleet.wait_up(id);
@@ -105,12 +115,7 @@ impl Drop for Site {
 #[test]
 fn a_good_update_replaces_the_agent_and_running_jobs_survive_it() {
     let mut site = Site::new(&["a"], 0);
-    let offered = site.fleet.path(&site.offered());
-    fs::create_dir_all(offered.parent().unwrap()).unwrap();
-    fs::write(&offered, [fs::read(binary("pinch-agent")).unwrap(), b"newer".into()].concat())
-        .unwrap();
-    let signing = ["--sign-update", offered.to_str().unwrap(), "--update-key", "@ROOT@/key"];
-    site.fleet.run("pinch-key", &signing).expect(0, &[&site.triple]);
+    let newer = site.offer_newer_build();
     let changed = |site: &Site, more: &[&str]| {
         site.fleet.job(&[&["a", "agent.update"], more].concat()).expect(0, &[]).json()["a"]["changed"].clone()
     };
@@ -123,7 +128,7 @@ fn a_good_update_replaces_the_agent_and_running_jobs_survive_it() {
     let jid = site.fleet.submit(&["a", "cmd.run", &work.command]);
     work.wait_started(1);
     assert_eq!(changed(&site, &[]), true);
-    site.assert_runs("a", hash(&offered));
+    site.assert_runs("a", newer);
     assert_eq!(hash(&site.fleet.path("a/bin/.pinch-update/previous")), site.original);
     work.release();
     assert_eq!(site.fleet.wait_return(&jid, "a"), "done");
@@ -150,6 +155,21 @@ fn a_new_agent_that_hangs_is_ended_and_the_service_manager_starts_the_old_one() 
     site.fleet.agent("a").wait().expect(137, &[]);
     site.start("a");
     command.wait().expect(1, &["has not reached the master in 2 s", "is restored"]);
+    site.assert_runs("a", site.original);
+}
+
+#[test]
+fn a_new_agent_that_runs_but_cannot_connect_is_replaced_by_the_old_one() {
+    let mut site = Site::new(&["a"], 600);
+    site.offer_newer_build();
+    // Only an agent that starts while this file is there expects another master.
+    let astray = json!({"master_finger": "ab".repeat(32)}).to_string();
+    let astray = site.fleet.write("a/conf/minion.d/astray.conf", &astray);
+    let mut command = site.fleet.spawn("pinch", "master", &["a", "agent.update", "timeout=5"]);
+    site.fleet.agent("a").wait().expect(137, &["becoming"]);
+    fs::remove_file(astray).unwrap();
+    site.start("a");
+    command.wait().expect(1, &["has not reached the master in 5 s", "is restored"]);
     site.assert_runs("a", site.original);
 }
 

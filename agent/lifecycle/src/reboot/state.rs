@@ -11,7 +11,10 @@ const PENDING_FILE: &str = "run/reboot-required";
 /// With one of these, only a change in what is watched reboots.
 const WATCHES: [&str; 3] = ["watch", "watch_any", "listen"];
 
-fn pause(step: &Step<'_>) -> Result<Report> {
+fn pause(step: &Step<'_>, only_if_pending: bool) -> Result<Report> {
+    if only_if_pending && !step.config().path("root_dir").join(PENDING_FILE).exists() {
+        return Ok(Report::unchanged("No reboot is pending"));
+    }
     if step.test {
         return Ok(Report::pending("The device would be rebooted", map! { "reboot" => true }));
     }
@@ -43,14 +46,11 @@ states! {
         if WATCHES.iter().any(|requisite| step.low.contains(requisite)) {
             return Ok(Report::unchanged("No change calls for a reboot"));
         }
-        if only_on_pending_reboot && !step.config().path("root_dir").join(PENDING_FILE).exists() {
-            return Ok(Report::unchanged("No reboot is pending"));
-        }
-        pause(step)
+        pause(step, only_on_pending_reboot)
     }
 
     /// Reboots because a watched state has changed.
-    "system.mod_watch" fn mod_watch(step) {
-        pause(step)
+    "system.mod_watch" fn mod_watch(step, only_on_pending_reboot: bool = false) {
+        pause(step, only_on_pending_reboot)
     }
 }
