@@ -23,6 +23,16 @@ main_pid() {
     systemctl show --property=MainPID --value pinch-agent
 }
 
+is_running() {
+    cmp "$1" /usr/bin/pinch-agent && cmp "$1" "/proc/$(main_pid)/exe"
+}
+
+# offer TEXT: signs the installed agent, with that text appended, as the update.
+offer() {
+    cat /usr/bin/pinch-agent - <<<"$1" >"$offered"
+    pinch-key --sign-update "$offered" --update-key /root/update.key
+}
+
 # The packaged ones are under test.
 rm -f /usr/local/bin/pinch*
 
@@ -34,6 +44,7 @@ holds systemctl is-active pinch-master
 holds not systemctl is-active pinch-agent
 
 printf 'id: device\nmaster: 127.0.0.1\nacceptance_wait_time: 1\n' >/etc/pinch/minion
+pinch-key --gen-update-key /root/update.key >>/etc/pinch/minion
 holds systemctl start pinch-agent
 holds eventually has_key device
 holds pinch-key --yes --accept device
@@ -51,6 +62,32 @@ before=$(main_pid)
 prints 'device: survived' answers pinch device cmd.run 'dpkg -i /test/cases/pinch-agent_*.deb >/dev/null && echo survived'
 holds test "$(main_pid)" != "$before"
 
+# A good update keeps the process that systemd watches, and is what the next start runs.
+triple=$(pinch device agent.version --out=json | sed -n 's/.*"triple": "\(.*\)".*/\1/p')
+offered=/srv/salt/pinch/$triple/pinch-agent
+mkdir -p "${offered%/*}"
+holds offer good
+before=$(main_pid)
+holds answers pinch device agent.update
+prints "$before" main_pid
+holds is_running "$offered"
+holds systemctl restart pinch-agent
+holds eventually pinch device test.ping
+holds is_running "$offered"
+cp "$offered" /root/good
+
+# A bad one expects another master, by a file that is gone when systemd next starts the agent.
+mkdir -p /etc/pinch/minion.d /etc/systemd/system/pinch-agent.service.d
+printf 'master_finger: "%064d"\n' 1 >/etc/pinch/minion.d/astray.conf
+printf '[Service]\nExecStartPre=rm -f /etc/pinch/minion.d/astray.conf\n' \
+    >/etc/systemd/system/pinch-agent.service.d/astray.conf
+systemctl daemon-reload
+holds offer bad
+holds not answers pinch device agent.update timeout=5
+reported 'has not reached the master in 5 s; the old agent'
+holds is_running /root/good
+prints "$(main_pid)" pgrep -x pinch-agent
+
 prints 'device: True' answers salt device test.ping
 prints 'local: True' salt-call --out=txt test.ping
 holds salt-key --list-all
@@ -66,3 +103,7 @@ holds not systemctl is-active pinch-master
 holds not test -L /etc/systemd/system/multi-user.target.wants/pinch-master.service
 holds dpkg --install /test/cases/pinch-master_*.deb
 holds eventually pinch device test.ping
+
+holds dpkg --purge pinch-agent
+holds not pgrep -x pinch-agent
+holds not test -e /usr/bin/.pinch-update
