@@ -14,7 +14,7 @@ use pinch_value::{Map, Value, did_you_mean};
 use compound::Parser;
 use data::DataTest;
 use network::Network;
-pub use subnet::Subnet;
+pub use subnet::{PRIVATE_NETWORKS, Subnet, is_in_networks};
 
 /// Every kind of target, as `tgt_type` and a top file's `match` name them.
 pub const KINDS: [&str; 10] = [

@@ -3,6 +3,16 @@
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+/// Python's `is_private`: the networks that IANA lists as not reachable from everywhere.
+pub const PRIVATE_NETWORKS: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 \
+    192.0.0.0/24 192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 \
+    240.0.0.0/4 ::/127 ::ffff:0:0/96 100::/64 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
+
+/// Whether an address is in one of several networks, given with spaces between them.
+pub fn is_in_networks(ip: IpAddr, networks: &str) -> bool {
+    networks.split(' ').filter_map(Subnet::parse).any(|network| network.contains(ip))
+}
+
 /// A network, whose address has no host bits set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subnet {
@@ -50,6 +60,16 @@ impl Subnet {
     fn host_bits(self) -> u128 {
         let fixed = u32::from(self.prefix) + 128 - u32::from(width(self.address));
         u128::MAX.checked_shr(fixed).unwrap_or(0)
+    }
+
+    /// How many addresses it has, unless that is all of IPv6.
+    pub fn size(self) -> Option<u128> {
+        self.host_bits().checked_add(1)
+    }
+
+    /// The address so far from its first.
+    pub fn nth(self, offset: u128) -> IpAddr {
+        with_bits(self.address, bits(self.address) | offset & self.host_bits())
     }
 
     pub fn netmask(self) -> IpAddr {

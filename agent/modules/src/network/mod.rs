@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pinch_runtime::process::Command;
 use pinch_runtime::{Args, Doing, Error, Extra, OneOrMany, Rest, Result, fail, functions};
-use pinch_target::Subnet;
+use pinch_target::{PRIVATE_NETWORKS, Subnet, is_in_networks};
 use pinch_value::{Map, Sort, Value, map};
 
 use netlink::{Address, Interface};
@@ -111,7 +111,7 @@ functions! {
         })
     }
 
-    /// Whether an address is private, link-local, loopback or kept for documentation.
+    /// Whether an address is private, link-local, loopback or otherwise reserved.
     Instant "network.is_private" fn private(_cx, ip_addr: String) -> bool {
         Ok(is_private(parse_ip(&ip_addr)?))
     }
@@ -242,15 +242,7 @@ fn parse_subnet(text: &str) -> Result<Subnet> {
 }
 
 fn is_private(ip: IpAddr) -> bool {
-    ip.is_loopback()
-        || ip.is_unspecified()
-        || match ip {
-            IpAddr::V4(ip) => ip.is_private() || ip.is_link_local() || ip.is_documentation(),
-            IpAddr::V6(ip) => {
-                let documentation = ip.segments()[..2] == [0x2001, 0xdb8];
-                ip.is_unique_local() || ip.is_unicast_link_local() || documentation
-            }
-        }
+    is_in_networks(ip, PRIVATE_NETWORKS)
 }
 
 fn is_primary4(address: &Address) -> bool {

@@ -1,7 +1,9 @@
 //! IP and MAC addresses.
 
 use std::fmt::{self, Display};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
+
+use pinch_target::{PRIVATE_NETWORKS, Subnet, is_in_networks};
 
 use crate::budget;
 use crate::builtins::{Args, Table, random};
@@ -17,7 +19,7 @@ pub const ALL: Table = &[
     ("ipv6", |it, args| Wanted::new(args, Some(6))?.each(it, |found| Ok(found.to_string().into()))),
     ("ip_host", |it, args| {
         Wanted::with_version(args)?
-            .each(it, |found| Ok(format!("{}/{}", found.address, found.prefix()).into()))
+            .each(it, |found| Ok(format!("{}/{}", found.address, found.network.prefix).into()))
     }),
     ("network_hosts", |it, args| Wanted::with_version(args)?.each(it, Interface::hosts)),
     ("network_size", |it, args| {
@@ -34,58 +36,28 @@ pub const ALL: Table = &[
     }),
 ];
 
-/// Python's `is_private`: the networks that IANA lists as not reachable from everywhere.
-const PRIVATE: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
-    192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 \
-    ::ffff:0:0/96 100::/64 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
-
-/// An address, perhaps with the length of its network's prefix.
+/// An address and its network, which is that address alone unless a prefix was given.
 #[derive(Clone, Copy)]
 struct Interface {
     address: IpAddr,
-    prefix: Option<u32>,
+    network: Subnet,
+    has_prefix: bool,
 }
 
 impl Interface {
     fn parse(text: &str) -> Option<Self> {
-        let Some((address, prefix)) = text.split_once('/') else {
-            return Some(Self { address: text.parse().ok()?, prefix: None });
-        };
-        let bare = Self { address: address.parse().ok()?, prefix: None };
-        let mask = prefix.parse().ok().map(Ipv4Addr::to_bits).filter(|_| bare.address.is_ipv4());
-        let mask = mask.filter(|mask| mask.leading_ones() == mask.count_ones());
-        let prefix = mask.map(u32::count_ones).or(prefix.parse().ok());
-        Some(Self { prefix: Some(prefix.filter(|prefix| *prefix <= bare.width())?), ..bare })
-    }
-
-    fn width(self) -> u32 {
-        if self.address.is_ipv4() { 32 } else { 128 }
-    }
-
-    fn prefix(self) -> u32 {
-        self.prefix.unwrap_or(self.width())
-    }
-
-    fn bits(self) -> u128 {
-        match self.address {
-            IpAddr::V4(address) => address.to_bits().into(),
-            IpAddr::V6(address) => address.to_bits(),
-        }
-    }
-
-    fn contains(self, other: Self) -> bool {
-        let differing = (self.bits() ^ other.bits()).checked_shr(self.width() - self.prefix());
-        self.width() == other.width() && differing.unwrap_or(0) == 0
+        let address = text.split('/').next()?.parse().ok()?;
+        Some(Self { address, network: Subnet::parse(text)?, has_prefix: text.contains('/') })
     }
 
     fn is_in(self, networks: &str) -> bool {
-        networks.split(' ').filter_map(Self::parse).any(|network| network.contains(self))
+        is_in_networks(self.address, networks)
     }
 
     fn is(self, property: &str) -> Option<bool> {
         Some(match property {
-            "private" => self.is_in(PRIVATE),
-            "global" | "public" => !self.is_in(PRIVATE) && !self.is_in("100.64.0.0/10"),
+            "private" => self.is_in(PRIVATE_NETWORKS),
+            "global" | "public" => !self.is_in(PRIVATE_NETWORKS) && !self.is_in("100.64.0.0/10"),
             "link-local" | "linklocal" | "link_local" | "ll" => {
                 self.is_in("169.254.0.0/16 fe80::/10")
             }
@@ -101,7 +73,7 @@ impl Interface {
     }
 
     fn size(self) -> Result<i64> {
-        let size = 2_i64.checked_pow(self.width() - self.prefix());
+        let size = self.network.size().and_then(|size| size.try_into().ok());
         size.ok_or_else(|| fault!("the size of {self} does not fit in 64 bits"))
     }
 
@@ -109,12 +81,9 @@ impl Interface {
     fn hosts(self) -> Result<Object> {
         budget::spend(usize::try_from(self.size()?).unwrap_or(usize::MAX).saturating_mul(4))?;
         let size = u128::from(self.size()?.unsigned_abs());
-        let (first, is_v4) = (self.bits() & !(size - 1), self.address.is_ipv4());
+        let is_v4 = self.address.is_ipv4();
         let offsets = if size > 2 { 1..size - u128::from(is_v4) } else { 0..size };
-        let host = |offset| match is_v4 {
-            true => Ipv4Addr::from_bits((first + offset) as u32).to_string().into(),
-            false => Ipv6Addr::from_bits(first + offset).to_string().into(),
-        };
+        let host = |offset| self.network.nth(offset).to_string().into();
         Ok(offsets.map(host).collect::<Vec<Object>>().into())
     }
 }
@@ -122,7 +91,7 @@ impl Interface {
 impl Display for Interface {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.address.fmt(out)?;
-        self.prefix.map_or(Ok(()), |prefix| write!(out, "/{prefix}"))
+        if self.has_prefix { write!(out, "/{}", self.network.prefix) } else { Ok(()) }
     }
 }
 
@@ -137,7 +106,8 @@ impl Wanted {
         let options = args.text_or("options", "")?;
         let properties: Vec<_> =
             options.split([',', ' ']).filter(|it| !it.is_empty()).map(str::to_owned).collect();
-        let any = Interface { address: Ipv4Addr::UNSPECIFIED.into(), prefix: None };
+        let address = Ipv4Addr::UNSPECIFIED.into();
+        let any = Interface { address, network: Subnet::around(address, 0), has_prefix: false };
         if let Some(unknown) = properties.iter().find(|property| any.is(property).is_none()) {
             refuse!("'{unknown}' is not a kind of address, such as private, public or loopback");
         }
@@ -181,8 +151,8 @@ fn filter_by_networks(subject: &Object, args: &mut Args) -> Result<Object> {
     let networks = networks.items()?.iter().map(parsed).collect::<Result<Vec<_>>>()?;
     let within = |addresses: &Object| {
         let kept = addresses.select(&mut |address| {
-            let address = budget::spend(networks.len()).and(parsed(address))?;
-            Ok(networks.iter().any(|network| network.contains(address)))
+            let address = budget::spend(networks.len()).and(parsed(address))?.address;
+            Ok(networks.iter().any(|it| it.network.contains(address)))
         });
         kept.map(Object::from)
     };
@@ -197,8 +167,8 @@ fn filter_by_networks(subject: &Object, args: &mut Args) -> Result<Object> {
 /// An IPv6 address in the brackets that it needs beside a port.
 fn wrapped(subject: &Object) -> Object {
     match parsed(subject) {
-        Ok(Interface { address: IpAddr::V6(address), prefix }) => {
-            let prefix = prefix.map_or_else(String::new, |prefix| format!("/{prefix}"));
+        Ok(Interface { address: IpAddr::V6(address), network, has_prefix }) => {
+            let prefix = if has_prefix { format!("/{}", network.prefix) } else { String::new() };
             format!("[{address}]{prefix}").into()
         }
         _ => subject.clone(),
