@@ -1,19 +1,17 @@
 //! Bounds on files, edits and archives.
 
-const MIB: usize = 1024 * 1024;
-
 /// The buffer that a file of any size is read and written through.
 pub const BUFFER_BYTES: usize = 64 * 1024;
 
 /// One line, for the editors that work line by line. A file with a longer line is refused.
-pub const LINE_BYTES: usize = 4 * MIB;
+pub const LINE_BYTES: usize = 4 * 1024 * 1024;
 
 /// A file that has to be in memory at once: a template, an INI file, or one that a pattern is run
 /// over as a whole. A larger one is refused.
-pub const WHOLE_FILE_BYTES: usize = 32 * MIB;
+pub const WHOLE_FILE_BYTES: usize = 32 * 1024 * 1024;
 
 /// Each side of a diff. Past it the change is still made, and reported in one line.
-pub const DIFF_INPUT_BYTES: usize = MIB / 2;
+pub const DIFF_INPUT_BYTES: usize = 512 * 1024;
 
 /// Lines added and removed that a diff searches for. Past it, everything from the first changed
 /// line to the last is shown as replaced.
@@ -35,7 +33,11 @@ pub const LISTED_PATHS: usize = 10_000;
 pub const FOUND_PATHS: usize = 200_000;
 
 /// A long name, or a set of extended headers, in a tar archive. A longer one is refused.
-pub const TAR_HEADER_BYTES: u64 = MIB as u64;
+pub const TAR_HEADER_BYTES: u64 = 1024 * 1024;
 
 /// Members of one archive. One with more is refused before anything is extracted.
 pub const ARCHIVE_MEMBERS: usize = 1_000_000;
+
+/// The names of a fetched archive's members, which are kept so that a later run need not fetch it
+/// to see that they are in place. An archive with more is read on every run.
+pub const ARCHIVE_LISTING_BYTES: usize = 4 * 1024 * 1024;

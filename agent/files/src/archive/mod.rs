@@ -12,6 +12,7 @@ mod zip;
 
 use std::path::{Path, PathBuf};
 
+use pinch_runtime::files::Digest;
 use pinch_runtime::{Doing, Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value};
 
@@ -28,6 +29,8 @@ use crate::limits::LISTED_PATHS;
 use crate::states::directory::{self, Contents};
 use crate::states::source::{Candidate, Source, Verify};
 
+const IN_PLACE: &str = "All files in archive are already present";
+
 states! {
     /// Makes sure that the members of a tar or zip archive are in a folder, and extracts it if any
     /// is missing. Tar may be compressed with gzip, or if their programs are installed, xz, bzip2
@@ -38,7 +41,7 @@ states! {
     /// unchanged hash without fetching. Before extracting, `clean` removes the archive's top-level
     /// paths, `clean_parent` the whole folder, and `force` whatever has the wrong type. `options`
     /// takes tar's `--strip-components` and `--exclude`. Unless `enforce_toplevel` is False, the
-    /// archive must hold one folder and nothing beside it.
+    /// archive must hold one folder, which may be `.`, and nothing beside it.
     "archive.extracted" fn extracted(
         step, name: UserPath, source: OneOrMany<Candidate>, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, source_hash_update: bool = false,
@@ -78,12 +81,26 @@ states! {
         let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
         let source = Source::choose(step, source.0, &verify, Path::new(""))?;
         let format = Format::choose(archive_format.as_deref(), &source.url)?;
+        // As in Salt, a test run does not fail for a source that is missing.
+        let identity = source.identity().or_else(|it| if step.test { Ok(None) } else { Err(it) })?;
+        let edition = identity
+            .map(|it| Digest::of(format!("{it} {enforce_toplevel} {options}").as_bytes()));
         let options = Options::parse(&options, format)?;
         let (shown, hash) = (source.shown(), source.checksum.as_ref().map(|it| it.hex.as_str()));
         if skip_files_list_verify && hash.is_some() && hash == record.hash() {
             return Ok(Report::unchanged(format!(
                 "{shown} has the hash that it was extracted with"
             )));
+        }
+        let is_stale =
+            source_hash_update && hash.zip(record.hash()).is_some_and(|(new, old)| new != old);
+        let is_due = overwrite || is_stale || record.is_unfinished();
+        let ownership = Ownership { owner: &owner, folder: name, only: owned };
+        if let Some(listing) = edition.filter(|_| !is_due).and_then(|it| record.listing(it))
+            && let survey = Survey::of_listing(&listing, name)?
+            && survey.is_in_place()
+        {
+            return ownership.enforce(step, &survey, Report::unchanged(IN_PLACE));
         }
         if step.test && !source.is_local() {
             let comment = format!("Archive {shown} would be fetched, and extracted if need be");
@@ -105,14 +122,8 @@ states! {
                 name.join(path).display()
             );
         }
-        let is_stale =
-            source_hash_update && hash.zip(record.hash()).is_some_and(|(new, old)| new != old);
-        let is_needed = overwrite
-            || is_stale
-            || record.is_unfinished()
-            || survey.is_incomplete
-            || !survey.obstructed.is_empty();
-        let mut report = Report::unchanged("All files in archive are already present");
+        let is_needed = is_due || !survey.is_in_place();
+        let mut report = Report::unchanged(IN_PLACE);
         if is_needed && step.test {
             let comment = format!("Archive {shown} would be extracted to {}", name.display());
             return Ok(Report::pending(comment, Map::new()));
@@ -133,13 +144,12 @@ states! {
             let changes = extraction.run(&archive, &doomed)?;
             report = Report::changed(format!("{shown} extracted to {}", name.display()), changes);
         }
-        let top_level = || survey.top_level.iter().map(|path| name.join(path)).collect();
-        if enforce_owner(step, &owner, owned.map_or_else(top_level, |path| vec![path]))? {
-            report.changes.insert("updated ownership", true);
-            report.result = report.result.filter(|_| !step.test);
-        }
+        let report = ownership.enforce(step, &survey, report)?;
         if !step.test {
             record.finish(hash);
+            if let Some((edition, listing)) = edition.zip(survey.listing) {
+                record.keep_listing(edition, &listing);
+            }
         }
         if !keep_source || !keep {
             source.discard(&path);
@@ -217,17 +227,32 @@ impl Extraction<'_> {
     }
 }
 
-/// Gives these trees their owner, and says whether any lacked it.
-fn enforce_owner(step: &Step<'_>, owner: &Perms, trees: Vec<PathBuf>) -> Result<bool> {
-    let all = || Some(owner.clone());
-    let contents =
-        Contents { files: all(), folders: all(), max_depth: None, follow_symlinks: false };
-    let mut changes = Map::new();
-    for path in trees.iter().filter(|_| owner.access.has_owner()) {
-        changes.extend(directory::enforce(step, owner, path, false)?);
-        if lstat(path)?.is_some_and(|it| it.is_dir()) {
-            contents.enforce(step, path, &mut changes)?;
+struct Ownership<'a> {
+    owner: &'a Perms,
+    folder: &'a Path,
+    /// The one tree that gets the owner, in place of the archive's top-level paths.
+    only: Option<PathBuf>,
+}
+
+impl Ownership<'_> {
+    /// Gives what was extracted its owner, and adds to the report if any of it lacked that.
+    fn enforce(self, step: &Step<'_>, survey: &Survey, mut report: Report) -> Result<Report> {
+        let top_level = || survey.top_level.iter().map(|path| self.folder.join(path)).collect();
+        let trees: Vec<PathBuf> = self.only.map_or_else(top_level, |path| vec![path]);
+        let all = || Some(self.owner.clone());
+        let contents =
+            Contents { files: all(), folders: all(), max_depth: None, follow_symlinks: false };
+        let mut changes = Map::new();
+        for path in trees.iter().filter(|_| self.owner.access.has_owner()) {
+            changes.extend(directory::enforce(step, self.owner, path, false)?);
+            if lstat(path)?.is_some_and(|it| it.is_dir()) {
+                contents.enforce(step, path, &mut changes)?;
+            }
         }
+        if !changes.is_empty() {
+            report.changes.insert("updated ownership", true);
+            report.result = report.result.filter(|_| !step.test);
+        }
+        Ok(report)
     }
-    Ok(!changes.is_empty())
 }

@@ -51,11 +51,13 @@ pub struct Archive<'a> {
 
 impl Archive<'_> {
     /// Visits the members that the options leave. Their paths are relative and have no `..`.
-    pub fn each_member(&self, visit: Visit<'_>) -> Result<()> {
+    /// Returns whether all were named from `.`, as `tar -C FOLDER .` names them.
+    pub fn each_member(&self, visit: Visit<'_>) -> Result<bool> {
         let file = open_regular(self.path).doing("read", self.path.display())?;
-        let mut count = 0;
+        let (mut count, mut is_dotted) = (0, self.options.strip_components == 0);
         let mut visit = |member: Member, contents: &mut dyn Read| {
             count += 1;
+            is_dotted &= member.path.starts_with(".");
             if count > ARCHIVE_MEMBERS {
                 fail!("the archive has more than {ARCHIVE_MEMBERS} members");
             }
@@ -64,7 +66,8 @@ impl Archive<'_> {
         match self.format {
             Format::Tar => each_tar_member(file, &mut visit),
             Format::Zip => zip::each_member(&file, &mut visit),
-        }
+        }?;
+        Ok(is_dotted)
     }
 
     fn place(&self, mut member: Member) -> Result<Option<Member>> {

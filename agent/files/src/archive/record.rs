@@ -2,6 +2,9 @@
 //!
 //! An extraction is noted before it starts. Otherwise one that a power cut ends could leave every
 //! name in place and some of the files empty, and look complete for ever.
+//!
+//! The names in a fetched archive are noted too. It may be too large to stay in the cache, and
+//! would then cross the link on every run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -49,17 +52,40 @@ impl Record {
         self.store(hash.unwrap_or_default());
     }
 
-    /// A full or read-only cache does not stop an extraction to somewhere else.
+    /// The listing that was kept for this edition of the archive.
+    pub fn listing(&self, edition: Digest) -> Option<Vec<u8>> {
+        let kept = fs::read(self.listing_path()).ok()?;
+        Some(kept.strip_prefix(listing_header(edition).as_bytes())?.into())
+    }
+
+    pub fn keep_listing(&self, edition: Digest, listing: &[u8]) {
+        if self.listing(edition).as_deref() != Some(listing) {
+            write(&self.listing_path(), &[listing_header(edition).as_bytes(), listing].concat());
+        }
+    }
+
+    fn listing_path(&self) -> PathBuf {
+        self.path.with_extension("members")
+    }
+
     fn store(&mut self, state: &str) {
         if self.state.as_deref().unwrap_or_default() == state {
             return;
         }
-        let written = durable::private_folder(parent(&self.path)).and_then(|()| {
-            durable::write(&self.path, format!("{VERSION}{state}").as_bytes(), 0o600)
-        });
-        if let Err(error) = written {
-            log::warn!("cannot note an extraction in {}: {error}", self.path.display());
-        }
+        write(&self.path, format!("{VERSION}{state}").as_bytes());
         self.state = Some(state.into());
+    }
+}
+
+fn listing_header(edition: Digest) -> String {
+    format!("{VERSION}{edition}\n")
+}
+
+/// A full or read-only cache does not stop an extraction to somewhere else.
+fn write(path: &Path, bytes: &[u8]) {
+    let written =
+        durable::private_folder(parent(path)).and_then(|()| durable::write(path, bytes, 0o600));
+    if let Err(error) = written {
+        log::warn!("cannot note an extraction in {}: {error}", path.display());
     }
 }

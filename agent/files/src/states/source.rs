@@ -122,6 +122,20 @@ impl<'a> Source<'a> {
         Ok(digest.is_some_and(|digest| self.step.files().cached(digest).is_some()))
     }
 
+    /// What tells these contents from others without a transfer. `None` for a file on this device,
+    /// which needs no transfer, and for a download that has no hash.
+    pub fn identity(&self) -> Result<Option<String>> {
+        let given = self.checksum.as_ref().map(|it| it.hex.clone());
+        Ok(match self.is_served() {
+            true => Some(format!("{} {}", self.info()?.sha256, given.unwrap_or_default())),
+            false => given.filter(|_| self.is_download()),
+        })
+    }
+
+    fn is_served(&self) -> bool {
+        matches!(self.kind, Url::Salt { .. }) && !self.step.is_masterless()
+    }
+
     /// A path at which to read the file, once it is known to have its hash.
     pub fn fetch(&self) -> Result<PathBuf> {
         let files = self.step.files();
@@ -141,8 +155,7 @@ impl<'a> Source<'a> {
 
     /// Removes a copy that [`fetch`](Self::fetch) made, for `keep_source: False`.
     pub fn discard(&self, fetched: &Path) {
-        let is_served = matches!(self.kind, Url::Salt { .. }) && !self.step.is_masterless();
-        if self.is_download() || is_served {
+        if self.is_download() || self.is_served() {
             // If this fails, the cache's own bound still holds.
             let _ = fs::remove_file(fetched);
         }

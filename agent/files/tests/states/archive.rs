@@ -1,8 +1,10 @@
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use pinch_files::hash::Algorithm;
-use pinch_files::limits::TAR_HEADER_BYTES;
+use pinch_files::limits::{ARCHIVE_LISTING_BYTES, TAR_HEADER_BYTES};
 use pinch_runtime::{Args, args};
 
 use crate::Device;
@@ -160,6 +162,61 @@ fn a_new_hash_extracts_again_if_asked_to() {
         args.named.insert("options", "--strip 1 --exclude=doc");
         device.converge("archive.extracted", args);
         assert_eq!((device.text("out/a"), device.names_in("out").len()), (version.into(), 1));
+    }
+}
+
+#[test]
+fn a_file_in_the_place_of_a_folder_that_is_only_implied_gives_way_to_force() {
+    let device = Device::new();
+    let mut args = extract(&device, "a.tar", &tar(&[(FILE, "app/bin/deep/run", "new")]));
+    device.write("out/app/bin", "old");
+    device.refuses("archive.extracted", args.clone(), "out/app/bin has another type");
+    args.named.insert("force", true);
+    device.converge("archive.extracted", args);
+    assert_eq!(device.text("out/app/bin/deep/run"), "new");
+}
+
+/// Serves an archive once, and extracts it without keeping it.
+fn extract_download(device: &Device, bytes: Vec<u8>) -> Args {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/a.tar", listener.local_addr().unwrap());
+    let hash = Algorithm::named("md5").unwrap().of_reader(&mut bytes.as_slice()).unwrap();
+    let server = std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len()).unwrap();
+        stream.write_all(&bytes).unwrap();
+    });
+    pinch_runtime::process::set_variable(&device.cx, "no_proxy", Some("127.0.0.1"));
+    let args = args![&*device.path("out"), url, hash; keep_source = false];
+    device.run("archive.extracted", args.clone()).unwrap();
+    server.join().unwrap();
+    args
+}
+
+#[test]
+fn an_archive_that_is_in_place_is_not_fetched_again() {
+    let device = Device::new();
+    let args = extract_download(&device, tar(&[(FILE, "app/a", "1"), (SYMLINK, "app/b", "a")]));
+    assert!(device.run("archive.extracted", args.clone()).unwrap().changes.is_empty());
+    let mut stripped = args.clone();
+    stripped.named.insert("options", "--strip-components=1");
+    device.refuses("archive.extracted", stripped, "cannot fetch");
+    fs::remove_file(device.path("out/app/b")).unwrap();
+    device.refuses("archive.extracted", args, "cannot fetch");
+}
+
+#[test]
+fn an_archive_with_a_listing_past_the_limit_is_fetched_again() {
+    // A member's entry is two bytes longer than its path.
+    let path = format!("{}/{}", vec!["d".repeat(226); 8].join("/"), "e".repeat(230));
+    assert_eq!(path.len() + 2, 2048);
+    for extra in [0, 1] {
+        let device = Device::new();
+        let member = [(b'L', "long", &*path), (b'5', "short", "")];
+        let members = member.repeat(ARCHIVE_LISTING_BYTES / 2048 + extra);
+        let args = extract_download(&device, tar(&members));
+        assert_eq!(device.run("archive.extracted", args).is_ok(), extra == 0);
     }
 }
 
