@@ -13,7 +13,7 @@ use crate::diff;
 use crate::disk::path::UserPath;
 use crate::disk::perms::Perms;
 use crate::disk::tree::touch;
-use crate::text::{Save, TextFile, decode};
+use crate::text::{Save, TextFile};
 
 states! {
     /// Makes sure that a file has each item of `text`, or the text of each source, and adds those
@@ -73,9 +73,7 @@ impl Sources {
             let verify = Verify { skip: hash.is_none(), hash, hash_name: None };
             let source = Source::choose(step, vec![url.into()], &verify, target)?;
             match &template {
-                Some(template) => {
-                    template.render_source(step, &source, target, &Perms::default()).map(decode)
-                }
+                Some(template) => template.render_part(step, &source, target),
                 None => TextFile::open(&source.fetch()?)?.raw_text(),
             }
         };

@@ -9,7 +9,6 @@ use pinch_value::{Map, Value, map};
 use super::source::{Candidate, Source, Verify};
 use super::template::Template;
 use crate::disk::path::UserPath;
-use crate::disk::perms::Perms;
 use crate::text::{TextFile, encode};
 
 /// They would undo the dry runs by which the state knows where it stands.
@@ -49,10 +48,10 @@ states! {
         let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
         let source = Source::choose(step, source.0, &verify, name)?;
         let diff = match Template::new(template.as_deref(), [Map::new(), defaults, context])? {
-            Some(template) => template.render_source(step, &source, name, &Perms::default())?,
-            None => encode(&TextFile::open(&source.fetch()?)?.raw_text()?).into_owned(),
+            Some(template) => template.render_part(step, &source, name)?,
+            None => TextFile::open(&source.fetch()?)?.raw_text()?,
         };
-        Patch { step, target: name, diff, options }.apply()
+        Patch { step, target: name, diff: encode(&diff).into_owned(), options }.apply()
     }
 }
 

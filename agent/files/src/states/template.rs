@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use pinch_runtime::files::read_whole;
 use pinch_runtime::{Error, Result, Step, functions};
 use pinch_states::render;
 use pinch_value::{Map, map};
@@ -9,7 +10,7 @@ use pinch_value::{Map, map};
 use super::accumulated;
 use super::source::Source;
 use crate::disk::perms::{Mode, Perms};
-use crate::text::{TextFile, decode, encode};
+use crate::text::{BOM, decode, encode};
 
 functions! {
     /// Renders text as a template, with the variables in `defaults` and `context`.
@@ -50,15 +51,26 @@ impl Template {
         target: &Path,
         perms: &Perms,
     ) -> Result<Vec<u8>> {
-        let text = match source.checksum {
+        let bytes = match source.checksum {
             // A small file then never touches the device's disk.
-            None => decode(step.files().read(&source.url, step.saltenv)?),
-            Some(_) => TextFile::open(&source.fetch()?)?.raw_text()?,
+            None => step.files().read(&source.url, step.saltenv)?,
+            Some(_) => read_whole(&source.fetch()?, &source.url)?,
         };
-        self.render(step, &text, &source.shown(), target, perms)
+        self.render(step, &decode(bytes), &source.shown(), target, perms)
     }
 
-    /// `origin` names the text in errors.
+    /// Renders a source that is not a whole file to be, and so has no use for a byte order mark.
+    pub fn render_part(
+        &self,
+        step: &Step<'_>,
+        source: &Source<'_>,
+        target: &Path,
+    ) -> Result<String> {
+        let text = decode(self.render_source(step, source, target, &Perms::default())?);
+        Ok(text.trim_start_matches(BOM).into())
+    }
+
+    /// `origin` names the text in errors. A byte order mark is kept.
     pub fn render(
         &self,
         step: &Step<'_>,
@@ -77,7 +89,10 @@ impl Template {
         variables.extend(&self.variables);
         variables.extend(accumulated::by_name(step, target).map(|all| ("accumulator", all)));
         let (path, saltenv) = origin.split_once("?saltenv=").unwrap_or((origin, step.saltenv));
-        let rendered = render::template(step, text, path, saltenv, variables)?;
+        let mut rendered = render::template(step, text, path, saltenv, variables)?;
+        if text.starts_with(BOM) {
+            rendered.insert_str(0, BOM);
+        }
         Ok(encode(&rendered).into_owned())
     }
 }

@@ -13,7 +13,7 @@ use crate::diff;
 use crate::disk::path::{follow, found};
 use crate::limits::{BUFFER_BYTES, WHOLE_FILE_BYTES};
 
-pub(super) const BOM: &str = "\u{feff}";
+pub(crate) const BOM: &str = "\u{feff}";
 
 /// A text file. One that does not exist reads as empty, and is created when it is saved.
 pub struct TextFile {

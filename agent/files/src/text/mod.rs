@@ -9,9 +9,9 @@ mod lines;
 mod save;
 
 pub use bytes::{decode, encode};
-#[cfg(feature = "states")]
-pub(crate) use file::Cursor;
 pub use file::TextFile;
 pub(crate) use file::open_regular;
+#[cfg(feature = "states")]
+pub(crate) use file::{BOM, Cursor};
 pub use lines::{Line, Lines, Writer};
 pub use save::Save;
