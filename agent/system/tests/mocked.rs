@@ -187,6 +187,18 @@ fn swap_is_turned_on_and_kept() {
 }
 
 #[test]
+fn what_is_mounted_is_not_unmounted_for_a_device_that_is_missing() {
+    let system = System::with(&[]);
+    system.write("proc/self/mounts", "/dev/sda1 /mnt/pinch-data ext4 rw 0 0\n");
+    for device in ["UUID=0000", "/dev/unplugged"] {
+        let args = args!["/mnt/pinch-data", device, "ext4"; config = &*system.path("fstab")];
+        let comment = system.run("mount.mounted", args, false).comment;
+        assert_eq!(comment, format!("{device} was not found, so /dev/sda1 stays mounted"));
+    }
+    assert_eq!(system.read("fstab"), "");
+}
+
+#[test]
 fn an_fstab_entry_comes_and_goes_beside_the_others() {
     let system = System::with(&[]);
     system.write("fstab", "# root\n");

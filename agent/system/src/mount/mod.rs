@@ -301,6 +301,9 @@ fn adjust(
     }
     if is_source {
         reattach(step, wanted, user)?;
+    } else if wanted.lacks_source(step) {
+        // What works is not taken away for what cannot.
+        fail!("{} was not found, so {} stays mounted", wanted.device, active.device);
     } else {
         detach(step, &wanted.point, user, false)?;
         attach(step, wanted, false, user)?;

@@ -68,6 +68,12 @@ impl Mount {
         })
     }
 
+    /// Whether the device, or the folder to bind, is not on this machine.
+    pub fn lacks_source(&self, cx: &Cx) -> bool {
+        let is_local = self.is_bind() || self.device.starts_with("/dev/") || is_tag(&self.device);
+        is_local && !real_device(cx, &self.device).exists()
+    }
+
     /// Whether what is mounted comes from this device.
     pub fn is_source_of(&self, cx: &Cx, active: &Self) -> bool {
         if self.is_bind() {
@@ -138,11 +144,14 @@ fn kibibytes(size: &str) -> Option<u64> {
     Some(digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))? / 1024)
 }
 
+fn is_tag(device: &str) -> bool {
+    !device.starts_with(['/', '-']) && device.contains('=')
+}
+
 /// The file that a device's name, or its `UUID=` or `LABEL=`, stands for.
 pub fn real_device(cx: &Cx, device: &str) -> PathBuf {
-    let is_tag = !device.starts_with(['/', '-']) && device.contains('=');
-    let found =
-        is_tag.then(|| Tool::new(cx, "findfs").arg(device).answer().ok().flatten()).flatten();
+    let ask = || Tool::new(cx, "findfs").arg(device).answer().ok().flatten();
+    let found = is_tag(device).then(ask).flatten();
     let name = found.as_deref().unwrap_or(device);
     if name.starts_with('/') {
         fs::canonicalize(name).unwrap_or_else(|_| name.into())
