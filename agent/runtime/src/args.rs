@@ -88,6 +88,8 @@ pub struct Bound {
     params: &'static [Param],
     slots: Vec<Option<Value>>,
     next: usize,
+    /// The arguments are only to be checked.
+    pub(crate) is_trial: bool,
 }
 
 impl Bound {
@@ -125,7 +127,7 @@ impl Bound {
         }
         match by_name().find(|(at, param)| param.default.is_empty() && slots[*at].is_none()) {
             Some((_, param)) => Err(Error::invalid(format!("missing argument '{}'", param.name))),
-            None => Ok(Self { params, slots, next: 0 }),
+            None => Ok(Self { params, slots, next: 0, is_trial: false }),
         }
     }
 
@@ -137,7 +139,7 @@ impl Bound {
             None => Ok(None),
             Some(Value::Null) => Ok(T::from_arg(Value::Null)),
             Some(value) => {
-                let kind = value.kind();
+                let kind = (!T::IS_CHOICE).then(|| value.kind());
                 T::from_arg(value).map(Some).ok_or_else(|| self.mistyped(T::EXPECTED, kind))
             }
         }
@@ -145,13 +147,20 @@ impl Bound {
 
     #[inline(never)]
     pub fn required<T: FromArg>(&mut self) -> Result<T> {
-        self.optional()?.ok_or_else(|| self.mistyped(T::EXPECTED, "null"))
+        self.optional()?.ok_or_else(|| self.mistyped(T::EXPECTED, Some("null")))
+    }
+
+    /// What a state calls once it has taken its arguments, and before it does anything.
+    #[inline(never)]
+    pub fn proceed(&self) -> Result<()> {
+        if self.is_trial { Err(Error::failed("this is only a trial")) } else { Ok(()) }
     }
 
     /// Names the type and not the value, which may be a secret.
-    fn mistyped(&self, expected: &str, found: &str) -> Error {
+    fn mistyped(&self, expected: &str, found: Option<&str>) -> Error {
         let name = self.params[self.next - 1].name;
-        Error::invalid(format!("argument '{name}' must be {expected}, not {found}"))
+        let found = found.map(|kind| format!(", not {kind}")).unwrap_or_default();
+        Error::invalid(format!("argument '{name}' must be {expected}{found}"))
     }
 }
 
@@ -160,6 +169,8 @@ pub trait FromArg: Sized {
     /// For errors: "an integer".
     const EXPECTED: &'static str;
     const KIND: ParamKind = ParamKind::One;
+    /// Whether only some values of a kind will do, so that it is no help to name the kind given.
+    const IS_CHOICE: bool = false;
 
     fn from_arg(value: Value) -> Option<Self>;
 }
@@ -226,8 +237,22 @@ from_arg! {
     };
 }
 
+/// A switch of Salt's that is taken in one position only: the one that describes what happens here.
+pub struct Only<const VALUE: bool>(pub bool);
+
+impl<const VALUE: bool> FromArg for Only<VALUE> {
+    const EXPECTED: &'static str =
+        if VALUE { "True; False is not supported" } else { "False; True is not supported" };
+    const IS_CHOICE: bool = true;
+
+    fn from_arg(value: Value) -> Option<Self> {
+        bool::from_arg(value).filter(|given| *given == VALUE).map(Self)
+    }
+}
+
 impl<T: FromArg> FromArg for Option<T> {
     const EXPECTED: &'static str = T::EXPECTED;
+    const IS_CHOICE: bool = T::IS_CHOICE;
 
     fn from_arg(value: Value) -> Option<Self> {
         if value.is_null() { Some(None) } else { T::from_arg(value).map(Some) }

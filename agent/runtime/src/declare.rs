@@ -1,6 +1,8 @@
 //! One declaration gives a function its name, class, parameters, help and body.
 
-use crate::{Bound, Cx, Described, Output, Param, Report, Result, Step};
+use pinch_value::Map;
+
+use crate::{Args, Bound, Cx, Described, ErrorKind, Output, Param, Report, Result, Step};
 
 /// What running a function may cost, and so how a job of it is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,19 @@ pub struct State {
     pub body: fn(&Step<'_>, &mut Bound) -> Result<Report>,
 }
 
+impl State {
+    /// Whether the state would take these arguments. It stops at [`Bound::proceed`].
+    pub fn try_arguments(&self, cx: &Cx, args: Args) -> Result<()> {
+        let mut bound = Bound::new(self.declaration.params, args)?;
+        bound.is_trial = true;
+        let step = Step { cx, id: "", sls: "", saltenv: "base", test: true, low: &Map::new() };
+        match (self.body)(&step, &mut bound) {
+            Err(error) if error.kind == ErrorKind::Invalid => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Declares a file's execution functions as `pub const FUNCTIONS`.
 ///
 /// ```text
@@ -127,6 +142,7 @@ macro_rules! states {
                     _bound: &mut $crate::Bound,
                 ) -> $crate::Result<$crate::Report> {
                     $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+                    _bound.proceed()?;
                     $body
                 }
                 $id

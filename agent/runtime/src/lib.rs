@@ -18,7 +18,9 @@ mod registry;
 pub mod saved;
 mod step;
 
-pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Param, ParamKind, Rest, parameter_name};
+pub use args::{
+    Args, Bound, Extra, FromArg, OneOrMany, Only, Param, ParamKind, Rest, parameter_name,
+};
 pub use context::{Cx, Returned};
 pub use custom::{Callable, Custom, Described};
 pub use declare::{Class, Declaration, Function, State};

@@ -309,6 +309,28 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
 }
 
 #[test]
+fn lint_finds_values_that_a_state_would_refuse() {
+    let main = "a: {cmd.wait: [use_vt: true]}\nb: {cmd.run: [use_vt: false]}\n\
+                c: {test.check_pillar: [verbose: loudly]}\n\
+                d: {test.check_pillar: [verbose: '__slot__:salt:mock.pillar(loud)']}";
+    let device = Device::with(&[("states/main.sls", main)]);
+    let wanted = vec![
+        "main.sls:1: state \"a\": argument 'use_vt' must be False; True is not supported",
+        "main.sls:3: state \"c\": argument 'verbose' must be True or False, not a string",
+    ];
+    assert_eq!(device.job().call("state.lint", args!["main"]).unwrap(), wanted.into());
+}
+
+#[test]
+fn an_empty_guard_fails_its_state() {
+    let device = Device::with(&[("states/main.sls", "a: {mock.change: [unless: '']}")]);
+    let cx = device.job();
+    let returned = cx.call_with_code("state.apply", args!["main"]).unwrap();
+    assert!(returned.value.to_string().contains("unless: the command is empty"), "{returned:?}");
+    assert_eq!((returned.retcode, log(&cx).len()), (2, 0));
+}
+
+#[test]
 fn pillar_keys_are_checked_by_type() {
     let main =
         "a: {test.check_pillar: [integer: n, boolean: b]}\nb: {test.check_pillar: [string: n]}";

@@ -18,6 +18,7 @@ pub struct Mode(pub u32);
 
 impl FromArg for Mode {
     const EXPECTED: &'static str = "an octal mode such as '0644'";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         let text = String::from_arg(value)?;

@@ -16,6 +16,7 @@ pub enum Action {
 
 impl FromArg for Action {
     const EXPECTED: &'static str = "one of ensure, insert, replace and delete";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         match value.as_str()?.to_ascii_lowercase().as_str() {
@@ -36,6 +37,7 @@ pub enum Location {
 
 impl FromArg for Location {
     const EXPECTED: &'static str = "start or end";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         match value.as_str()? {

@@ -17,6 +17,7 @@ impl Flags {
 
 impl FromArg for Flags {
     const EXPECTED: &'static str = "a list of flags such as IGNORECASE and MULTILINE, or their sum";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         let bits = match value {

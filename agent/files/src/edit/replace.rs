@@ -1,6 +1,7 @@
 //! Replaces what a pattern matches, anywhere in a file.
 
-use pinch_runtime::{Error, Result};
+use pinch_runtime::{Error, FromArg, Result};
+use pinch_value::Value;
 
 use super::pattern::{Flags, Pattern};
 use crate::text::{Save, TextFile};
@@ -15,6 +16,25 @@ pub struct Replace {
     pub append_if_not_found: bool,
     pub prepend_if_not_found: bool,
     pub not_found_content: Option<String>,
+}
+
+/// Salt's `bufsize`. There it sizes a buffer that the search does not go through, so a pattern sees
+/// the whole file whatever its value.
+pub struct BufferSize;
+
+impl From<i64> for BufferSize {
+    fn from(_: i64) -> Self {
+        Self
+    }
+}
+
+impl FromArg for BufferSize {
+    const EXPECTED: &'static str = "a number of bytes, or 'file'";
+    const IS_CHOICE: bool = true;
+
+    fn from_arg(value: Value) -> Option<Self> {
+        if value.as_str() == Some("file") { Some(Self) } else { value.as_int().map(Self::from) }
+    }
 }
 
 /// A pattern that speaks of carriage returns sees them; others see CRLF files as plain ones, so

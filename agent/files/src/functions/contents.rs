@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use crate::disk::path::{UserPath, expand, follow, found};
 use crate::disk::replace::{Access, Draft};
 use crate::edit::pattern::{Flags, Pattern};
-use crate::edit::replace;
+use crate::edit::replace::{self, BufferSize};
 use crate::limits::BUFFER_BYTES;
 use crate::text::{Save, TextFile, open_regular};
 
@@ -99,12 +99,13 @@ functions! {
     }
 
     /// Returns whether a regular expression matches anywhere in a file. `flags` is a list of names
-    /// from Python's `re`, or their sum. `bufsize` is accepted; the file is always read whole.
+    /// from Python's `re`, or their sum. As in Salt, `bufsize` never changes the result.
     Volatile "file.search" fn search(
-        _cx, path: UserPath, pattern: String, flags: Flags = Flags(8), bufsize: Value = 1.into(),
-        ignore_if_missing: bool = false, multiline: bool = false,
+        _cx, path: UserPath, pattern: String, flags: Flags = Flags(8),
+        bufsize: BufferSize = 1.into(), ignore_if_missing: bool = false,
+        multiline: bool = false,
     ) -> bool {
-        drop(bufsize);
+        let BufferSize = bufsize;
         if ignore_if_missing && !path.exists() {
             return Ok(false);
         }

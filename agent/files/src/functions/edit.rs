@@ -11,7 +11,7 @@ use crate::edit::block::Block;
 use crate::edit::comment::Comment;
 use crate::edit::line::{Action, LineEdit, Location};
 use crate::edit::pattern::Flags;
-use crate::edit::replace::{Replace, search};
+use crate::edit::replace::{BufferSize, Replace, search};
 use crate::text::TextFile;
 
 functions! {
@@ -19,12 +19,12 @@ functions! {
     /// Returns the diff, or without `show_changes` whether there was one.
     Durable "file.replace" fn replace(
         _cx, path: UserPath, pattern: String, repl: String, count: u32 = 0, flags: Flags = Flags(8),
-        bufsize: Value = 1.into(), append_if_not_found: bool = false,
+        bufsize: BufferSize = 1.into(), append_if_not_found: bool = false,
         prepend_if_not_found: bool = false, not_found_content: Option<String> = None,
         backup: Suffix = ".bak".into(), dry_run: bool = false, search_only: bool = false,
         show_changes: bool = true, ignore_if_missing: bool = false, backslash_literal: bool = false,
     ) -> Value {
-        drop(bufsize);
+        let BufferSize = bufsize;
         if ignore_if_missing && !path.exists() {
             return Ok(false.into());
         }

@@ -16,7 +16,7 @@ use crate::edit::comment::Comment;
 use crate::edit::keyvalue::KeyValues;
 use crate::edit::line::{Action, LineEdit, Location};
 use crate::edit::pattern::Flags;
-use crate::edit::replace::Replace;
+use crate::edit::replace::{BufferSize, Replace};
 use crate::text::{Save, TextFile};
 
 const UNCHANGED: &str = "No changes needed to be made";
@@ -26,15 +26,15 @@ states! {
     ///
     /// `flags` is a list of names from Python's `re`, or their sum; the default is MULTILINE. If
     /// nothing matches, `repl` or `not_found_content` can be appended or prepended. The old file is
-    /// kept under its name plus `backup`. `bufsize` is accepted; the file is always read whole.
+    /// kept under its name plus `backup`. As in Salt, `bufsize` never changes the result.
     "file.replace" fn replace(
         step, name: UserPath, pattern: String, repl: String, count: u32 = 0,
-        flags: Flags = Flags(8), bufsize: Value = 1.into(), append_if_not_found: bool = false,
-        prepend_if_not_found: bool = false, not_found_content: Option<String> = None,
-        backup: Suffix = ".bak".into(), show_changes: bool = true, ignore_if_missing: bool = false,
-        backslash_literal: bool = false,
+        flags: Flags = Flags(8), bufsize: BufferSize = 1.into(),
+        append_if_not_found: bool = false, prepend_if_not_found: bool = false,
+        not_found_content: Option<String> = None, backup: Suffix = ".bak".into(),
+        show_changes: bool = true, ignore_if_missing: bool = false, backslash_literal: bool = false,
     ) {
-        drop(bufsize);
+        let BufferSize = bufsize;
         let name = name.absolute()?;
         if ignore_if_missing && !name.exists() {
             return Ok(Report::unchanged(UNCHANGED));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
+use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Only, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, did_you_mean, map, traverse};
 
 use super::install::{Check, Content, Install, Target};
@@ -28,6 +28,7 @@ pub enum FileMode {
 
 impl FromArg for FileMode {
     const EXPECTED: &'static str = "an octal mode such as '0644', or 'keep'";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         let keeps = value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("keep"));
@@ -52,6 +53,7 @@ pub struct Utf8;
 
 impl FromArg for Utf8 {
     const EXPECTED: &'static str = "'utf-8', the only encoding supported";
+    const IS_CHOICE: bool = true;
 
     fn from_arg(value: Value) -> Option<Self> {
         matches!(value.as_str()?.to_ascii_lowercase().as_str(), "utf-8" | "utf8").then_some(Self)
@@ -69,7 +71,7 @@ states! {
     /// `context`. `check_cmd` is run with the path of a file that has the new contents, and must
     /// succeed before they are used. `replace: False` leaves the contents of an existing file, and
     /// `create: False` does nothing if there is none. `backup: minion` keeps the old file in the
-    /// cache folder.
+    /// cache folder. A server's certificate is always verified.
     "file.managed" fn managed(
         step, name: UserPath, source: OneOrMany<Candidate> = OneOrMany::default(),
         source_hash: Option<String> = None, source_hash_name: Option<String> = None,
@@ -83,17 +85,12 @@ states! {
         contents_delimiter: Option<String> = None, encoding: Option<Utf8> = None,
         allow_empty: bool = true, follow_symlinks: bool = true,
         check_cmd: OneOrMany<String> = OneOrMany::default(), skip_verify: bool = false,
-        verify_ssl: bool = true, new_file_diff: bool = false, show_diff: bool = true,
+        verify_ssl: Only<true> = Only(true), new_file_diff: bool = false, show_diff: bool = true,
         kwargs: Extra,
     ) {
         // Its old name, with which formulas still hide private keys.
         let show_changes = show_changes && show_diff;
-        let (None | Some(Utf8)) = encoding;
-        if !verify_ssl {
-            return Err(Error::invalid(
-                "verify_ssl: False is not supported; trust the server's CA",
-            ));
-        }
+        let (None | Some(Utf8), Only(_)) = (encoding, verify_ssl);
         let name = name.absolute()?;
         let warnings = check_extra(&kwargs.0, template.is_some(), "file.managed", step)?;
         let variables = [kwargs.0, defaults.unwrap_or_default(), context.unwrap_or_default()];

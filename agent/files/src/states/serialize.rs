@@ -24,7 +24,7 @@ states! {
         user: Option<Account> = None, group: Option<Account> = None, mode: Option<Mode> = None,
         backup: String = String::new(), makedirs: bool = false, show_changes: bool = true,
         create: bool = true, merge_if_exists: bool = false, encoding: Option<Utf8> = None,
-        serializer: Option<String> = None, formatter: Option<String> = None,
+        serializer: Option<Serializer> = None, formatter: Option<Serializer> = None,
         serializer_opts: OneOrMany<Map> = OneOrMany::default(),
         check_cmd: OneOrMany<String> = OneOrMany::default(), tmp_dir: Option<PathBuf> = None,
         tmp_ext: String = String::new(),
@@ -32,7 +32,7 @@ states! {
         if serializer.is_some() && formatter.is_some() {
             return Err(Error::invalid("give only one of serializer and formatter"));
         }
-        let mut format = Format::new(serializer.or(formatter).as_deref(), encoding.is_some())?;
+        let mut format = Format::new(serializer.or(formatter), encoding.is_some());
         for (key, value) in serializer_opts.0.into_iter().flatten() {
             format.set(&key.to_string(), value).ok_or_else(|| {
                 Error::invalid(format!("serializer_opts: '{key}' is unknown or has a wrong value"))
@@ -73,24 +73,39 @@ states! {
     }
 }
 
+enum Serializer {
+    Yaml,
+    Json,
+}
+
+impl FromArg for Serializer {
+    const EXPECTED: &'static str = "yaml or json";
+    const IS_CHOICE: bool = true;
+
+    fn from_arg(value: Value) -> Option<Self> {
+        match value.as_str()?.to_ascii_lowercase().as_str() {
+            "yaml" => Some(Self::Yaml),
+            "json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
 enum Format {
     Yaml { style: pinch_yaml::Style, explicit_start: bool, explicit_end: bool },
     Json(json::Style),
 }
 
 impl Format {
-    fn new(name: Option<&str>, allow_unicode: bool) -> Result<Self> {
-        match name.unwrap_or("yaml").to_ascii_lowercase().as_str() {
-            "yaml" => {
+    fn new(serializer: Option<Serializer>, allow_unicode: bool) -> Self {
+        match serializer {
+            None | Some(Serializer::Yaml) => {
                 let style = pinch_yaml::Style { allow_unicode, ..Default::default() };
-                Ok(Self::Yaml { style, explicit_start: false, explicit_end: false })
+                Self::Yaml { style, explicit_start: false, explicit_end: false }
             }
-            "json" => Ok(Self::Json(json::Style {
-                indent: Some(2),
-                sort_keys: true,
-                ensure_ascii: false,
-            })),
-            other => Err(Error::invalid(format!("serializer must be yaml or json, not '{other}'"))),
+            Some(Serializer::Json) => {
+                Self::Json(json::Style { indent: Some(2), sort_keys: true, ensure_ascii: false })
+            }
         }
     }
 

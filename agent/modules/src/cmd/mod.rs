@@ -24,7 +24,8 @@ functions! {
     /// `group`, `shell`, `python_shell`, `env`, `clean_env`, `template`, `rstrip`, `umask`;
     /// `timeout`, `prepend_path`, `stdin_raw_newlines`, `reset_system_locale`, `redirect_stderr`,
     /// `hide_output`, `output_loglevel`, `use_vt`, `ignore_retcode`, `raise_err`,
-    /// `success_retcodes`, `success_stdout`, `success_stderr`, `saltenv` and `bg`.
+    /// `success_retcodes`, `success_stdout`, `success_stderr`, `saltenv` and `bg`. A command gets
+    /// no terminal, so `use_vt` must be False; `--follow` shows its output live.
     Durable "cmd.run" fn run([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Text, out)
     }
@@ -101,9 +102,7 @@ functions! {
         args: OneOrMany<String> = OneOrMany::default(),
         kwargs: Extra,
     ) {
-        let options = Options::bind(vec![cwd], kwargs.0)?;
-        let script = Script::new(cx, &mut code.as_bytes(), "", &options)?;
-        script.run(cx, vec![lang], args.0, &options, Reply::Stdout, out)
+        run_code(cx, lang, &code, args.0, &Options::bind(vec![cwd], kwargs.0)?, Reply::Stdout, out)
     }
 
     /// As `cmd.exec_code`, returning what `cmd.run_all` does.
@@ -115,9 +114,7 @@ functions! {
         args: OneOrMany<String> = OneOrMany::default(),
         kwargs: Extra,
     ) {
-        let options = Options::bind(vec![cwd], kwargs.0)?;
-        let script = Script::new(cx, &mut code.as_bytes(), "", &options)?;
-        script.run(cx, vec![lang], args.0, &options, Reply::All, out)
+        run_code(cx, lang, &code, args.0, &Options::bind(vec![cwd], kwargs.0)?, Reply::All, out)
     }
 
     /// The path of a program, or None.
@@ -145,6 +142,19 @@ fn run_line(
 ) -> Result<()> {
     let command = options.command_line(cx, cmd)?;
     Run { cx, command, options: &options, label: cmd }.reply(reply, out)
+}
+
+fn run_code(
+    cx: &Cx,
+    interpreter: String,
+    code: &str,
+    args: Vec<String>,
+    options: &Options,
+    reply: Reply,
+    out: &mut dyn Output,
+) -> Result<()> {
+    let script = Script::new(cx, &mut code.as_bytes(), "", options)?;
+    script.run(cx, vec![interpreter], args, options, reply, out)
 }
 
 /// The programs `true` and `false` are booleans by the time they get here.

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinch_runtime::process::{Command, DEFAULT_SHELL, split_words, user_named, which};
-use pinch_runtime::{Args, Bound, Cx, Error, FromArg, OneOrMany, Param, Result, args, fail, take};
+use pinch_runtime::{
+    Args, Bound, Cx, Error, FromArg, OneOrMany, Only, Param, Result, args, fail, take,
+};
 use pinch_value::{Map, Value};
 
 /// Declares [`Options`], and binds arguments to it as a function's declaration does.
@@ -17,9 +19,7 @@ macro_rules! options {
         }
 
         impl Options {
-            pub fn bind(positional: Vec<Value>, mut named: Map) -> Result<Self> {
-                // Salt needs a terminal to show output as it comes; here it always streams.
-                named.remove("use_vt");
+            pub fn bind(positional: Vec<Value>, named: Map) -> Result<Self> {
                 const PARAMS: &[Param] = &[$(Param {
                     name: stringify!($name),
                     kind: <$type>::KIND,
@@ -58,6 +58,7 @@ options! {
     success_stderr: Value = Value::Null,
     saltenv: Option<String> = None,
     bg: bool = false,
+    use_vt: Only<false> = Only(false),
 }
 
 /// The agent's `$SHELL`, unless that is one that refuses to run anything.
@@ -140,6 +141,7 @@ impl Options {
                 "a command in the background takes no timeout and no stdin",
             ));
         }
+        let Only(_) = self.use_vt;
         let mut command = Command::new(cx, program);
         command.args(args).cwd(self.folder()?).success_codes(&self.success_codes()?);
         self.set_environment(&mut command)?;

@@ -4,7 +4,7 @@
 //! parameters, most of which are handed on as they are.
 
 use pinch_runtime::{
-    Args, Bound, Declaration, Error, FromArg, Param, ParamKind, Report, Result, State, Step,
+    Args, Bound, Declaration, Error, FromArg, Only, Param, ParamKind, Report, Result, State, Step,
     process,
 };
 use pinch_value::{Map, Value, json, map};
@@ -46,10 +46,11 @@ const WATCH_PARAMS: &[Param] = &[
     optional("args", "None"),
     optional("defaults", "None"),
     optional("context", "None"),
+    Param { name: "kwargs", kind: ParamKind::Extra, default: "" },
     optional("sfun", "None"),
 ];
 const SCRIPT_PARAMS: &[Param] = WATCH_PARAMS.split_at(WATCH_PARAMS.len() - 1).0;
-const COMMAND_PARAMS: &[Param] = SCRIPT_PARAMS.split_at(SCRIPT_PARAMS.len() - 4).0;
+const COMMAND_PARAMS: &[Param] = SCRIPT_PARAMS.split_at(SCRIPT_PARAMS.len() - 5).0;
 
 pub const STATES: &[State] = &[
     State {
@@ -71,7 +72,8 @@ pub const STATES: &[State] = &[
             SCRIPT_PARAMS,
             "Fetches the script at `source`, or else at `name`, and runs it. Its arguments are\n\
              `args`, or else what follows the first word of `name`. With `template` it is rendered\n\
-             first, with `defaults` and `context`. Otherwise as `cmd.run`.",
+             first, with any further arguments, `defaults` and `context` as its variables.\n\
+             Otherwise as `cmd.run`.",
         ),
         body: |step, bound| run(step, given(bound, SCRIPT_PARAMS)?, Launch::Script),
     },
@@ -116,18 +118,22 @@ enum Launch {
     Script,
 }
 
-fn wait(_: &Step<'_>, _: &mut Bound) -> Result<Report> {
-    Ok(Report::unchanged(""))
+fn wait(_: &Step<'_>, bound: &mut Bound) -> Result<Report> {
+    // Those of a script come after these, and can be anything.
+    given(bound, COMMAND_PARAMS).map(|_| Report::unchanged(""))
 }
 
 /// The arguments that were given and are not null.
 fn given(bound: &mut Bound, params: &[Param]) -> Result<Map> {
     let mut arguments = Map::new();
     for param in params {
-        let value = bound.optional::<Option<Value>>()?.flatten();
+        let value = match param.name {
+            "use_vt" => bound.optional::<Only<false>>()?.and(None),
+            _ => bound.optional::<Option<Value>>()?.flatten(),
+        };
         arguments.extend(value.map(|value| (param.name, value)));
     }
-    Ok(arguments)
+    bound.proceed().map(|()| arguments)
 }
 
 fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
@@ -137,6 +143,7 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
     let test_name =
         stateful.as_list().and_then(|it| it.first()?.get("test_name")).filter(|_| step.test);
     let ignores_timeout = arguments.remove("ignore_timeout").is_some_and(|it| it.truthy());
+    let variables = arguments.remove("kwargs").and_then(Value::into_map).unwrap_or_default();
     let name = arguments.remove("name").unwrap_or_default();
     let name = test_name.unwrap_or(&name).to_string();
     if step.test && test_name.is_none() {
@@ -160,7 +167,7 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
             arguments.insert("cmd", &name);
             step.call("cmd.run_all", Args::named(arguments))?
         }
-        Launch::Script => step.call("cmd.script", script_arguments(&name, arguments))?,
+        Launch::Script => step.call("cmd.script", script_arguments(&name, arguments, variables))?,
     };
     let mut changes =
         returned.into_map().ok_or_else(|| Error::failed("the command gave no report"))?;
@@ -202,7 +209,15 @@ fn reset_locale(arguments: &mut Map) {
     arguments.insert("env", variables);
 }
 
-fn script_arguments(name: &str, mut arguments: Map) -> Args {
+fn script_arguments(name: &str, mut arguments: Map, mut variables: Map) -> Args {
+    match arguments.slot("defaults") {
+        Value::Map(defaults) => {
+            variables.extend(&*defaults);
+            *defaults = variables;
+        }
+        none @ Value::Null => *none = variables.into(),
+        _ => {}
+    }
     let (first, rest) = name.trim().split_once(' ').unwrap_or((name.trim(), ""));
     if !arguments.contains("source") {
         arguments.insert("source", first);

@@ -124,7 +124,7 @@ impl Linter<'_> {
     }
 
     fn chunk(&mut self, chunk: &Chunk) {
-        self.found.extend(run::check(self.cx, chunk));
+        self.found.extend(run::check_values(self.cx, chunk));
         for (key, value) in &chunk.low {
             let key = key.to_string();
             let conditions =

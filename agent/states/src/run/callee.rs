@@ -1,10 +1,10 @@
 //! The function that a chunk calls, and which of the chunk's keys are its arguments.
 
-use pinch_runtime::{Callable, Cx, Param, ParamKind};
+use pinch_runtime::{Args, Callable, Cx, Param, ParamKind};
 use pinch_sls::compile::{Chunk, is_engine_argument};
 use pinch_value::{Map, Value, did_you_mean};
 
-use super::guard;
+use super::{guard, slot};
 
 /// Offered for a misspelt argument, beside the function's own.
 const COMMON_ARGUMENTS: &str = "check_cmd creates failhard listen listen_in names onchanges \
@@ -20,6 +20,25 @@ pub(super) struct Callee {
 /// Why a chunk cannot be called: each message names a file and a line.
 pub(crate) fn check(cx: &Cx, chunk: &Chunk) -> Vec<String> {
     Callee::find(cx, chunk, &chunk.function).map_or_else(|why| vec![why], |it| it.check(chunk))
+}
+
+/// As [`check`], and if that finds nothing, the first argument whose value the state would refuse.
+pub(crate) fn check_values(cx: &Cx, chunk: &Chunk) -> Vec<String> {
+    let callee = match Callee::find(cx, chunk, &chunk.function) {
+        Ok(callee) => callee,
+        Err(why) => return vec![why],
+    };
+    let (mut problems, arguments) = (callee.check(chunk), callee.arguments(chunk));
+    // What a slot stands for is not known until the state runs.
+    let has_slot = arguments.values().any(|it| it.as_str().and_then(slot::function_of).is_some());
+    if problems.is_empty()
+        && !has_slot
+        && let Some(state) = callee.params.and(cx.registry().state(&callee.name))
+        && let Err(error) = state.try_arguments(cx, Args::named(arguments))
+    {
+        problems.push(format!("{}: state {:?}: {error}", chunk.place(None), chunk.id));
+    }
+    problems
 }
 
 impl Callee {

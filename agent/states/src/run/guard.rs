@@ -85,6 +85,10 @@ fn all_hold(cx: &Cx, conditions: &[Value], options: &Map) -> Result<bool, Unknow
     for condition in conditions {
         let holds = match condition {
             Value::Bool(holds) => *holds,
+            // It would succeed. More likely it is a template's variable that was left empty.
+            Value::Str(line) if line.trim().is_empty() => {
+                return Err(Unknown::Broken(Error::invalid("the command is empty")));
+            }
             Value::Str(line) => command_holds(cx, line, options)?,
             Value::Map(call) => function_holds(cx, call.clone()).map_err(Unknown::Broken)?,
             other => {

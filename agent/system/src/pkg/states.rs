@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_runtime::{Report, Result, Step, fail, states};
+use pinch_runtime::{Only, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value};
 
 use super::target::{self, Target, summary};
@@ -14,8 +14,9 @@ states! {
     /// Installs `name`, or `pkgs` (names, or `{name: version}`), or `sources` (`{name: file}`).
     ///
     /// A version may be exact, a glob, comparisons such as `>=1.2,<2`, or `latest`. By default the
-    /// indexes are fetched once in a run, before the first installation. `skip_suggestions` and
-    /// `normalize` tune steps that pinch does not take: it suggests no names and rewrites none.
+    /// indexes are fetched once in a run, before the first installation. The native architecture is
+    /// always dropped from a name, so `normalize` must be True. `skip_suggestions` skips a check
+    /// that Salt does not make with these package managers either.
     "pkg.installed" fn installed(
         step, name: String, version: Option<String> = None, refresh: Option<bool> = None,
         fromrepo: Option<String> = None, skip_verify: bool = false, pkgs: Option<Value> = None,
@@ -24,9 +25,9 @@ states! {
         update_holds: bool = false, install_recommends: bool = true, only_upgrade: bool = false,
         force_yes: bool = false, force_conf_new: bool = false,
         cache_valid_time: Duration = Duration::default(), skip_suggestions: bool = false,
-        normalize: bool = true,
+        normalize: Only<true> = Only(true),
     ) {
-        let _ = (skip_suggestions, normalize);
+        let (_, Only(_)) = (skip_suggestions, normalize);
         let mut targets = Target::list_or_files(&name, version, pkgs, sources)?;
         for bound in targets.iter_mut().flat_map(|target| &mut target.bounds) {
             if allow_updates && bound.operator == "==" {
