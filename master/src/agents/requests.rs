@@ -62,7 +62,7 @@ async fn serve(
     };
     match name.as_str() {
         "pillar" => {
-            let pillar = pillar_of(master, agent, args.get("pillarenv").into()).await?;
+            let pillar = pillar_of(master, agent.as_str(), args.get("pillarenv").into()).await?;
             Ok(pinch_runtime::pillar_answer(pillar, args.get("have")))
         }
         "cp.staged" => {
@@ -102,13 +102,14 @@ async fn allow_absence(master: &Master, agent: AgentId, jid: Jid, time: Duration
 }
 
 /// Renders an agent's pillar from the grains that the master has for it.
-pub async fn pillar_of(master: &Master, agent: &AgentId, pillarenv: Value) -> Result<Map, String> {
+pub async fn pillar_of(master: &Master, agent: &str, pillarenv: Value) -> Result<Map, String> {
     if !pinch_render::has_pillar(&master.config) {
         return Ok(Map::new());
     }
     let _turn = master.traffic.pillar_turn().await;
     let packed = master.roster.borrow().agents.get(agent).map(|agent| agent.record.grains.clone());
     let grains = unpack(&packed.unwrap_or_default(), WHOLE_BYTES).ok().and_then(Value::into_map);
-    let args = map! { "id" => agent.as_str(), "grains" => grains.unwrap_or_default(), "pillarenv" => pillarenv };
+    let args =
+        map! { "id" => agent, "grains" => grains.unwrap_or_default(), "pillarenv" => pillarenv };
     Ok(master.render.run("pillar", args).await?.into_map().unwrap_or_default())
 }

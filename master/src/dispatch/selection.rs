@@ -22,12 +22,11 @@ impl Selection {
     pub fn take(request: &mut Map, config: &Config) -> Result<Self, String> {
         let [expression, kind, delimiter] =
             ["tgt", "tgt_type", "delimiter"].map(|key| request.remove(key).unwrap_or_default());
-        Self::new(
-            &expression,
-            kind.as_str().unwrap_or("glob"),
-            delimiter.as_str().unwrap_or(":"),
-            config,
-        )
+        let text = |given: Value, usual: &str| match given {
+            Value::Null => usual.into(),
+            other => other.to_string(),
+        };
+        Self::new(&expression, &text(kind, "glob"), &text(delimiter, ":"), config)
     }
 
     pub fn new(
@@ -94,7 +93,7 @@ impl Selection {
         if self.needs_pillar() {
             let mut matched = Vec::new();
             for (id, grains) in candidates {
-                let pillar = pillar_of(master, &id, Value::Null).await?;
+                let pillar = pillar_of(master, id.as_str(), Value::Null).await?;
                 matched.extend(self.matches(&id, &grains, &pillar)?.then_some(id));
             }
             Ok(matched)

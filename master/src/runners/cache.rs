@@ -62,7 +62,7 @@ runners! {
     "cache.pillar" fn pillar(master, tgt: Value, tgt_type: String = "glob".into()) -> Map {
         let mut all = ByAgent::default();
         for id in select(master, &tgt, &tgt_type)?.resolve(master).await? {
-            all.add(&id, pillar_of(master, &id, Value::Null).await?.into())?;
+            all.add(&id, pillar_of(master, id.as_str(), Value::Null).await?.into())?;
         }
         Ok(all.values)
     }
@@ -73,7 +73,7 @@ runners! {
         minion: String = "*".into(),
         pillarenv: Option<String> = None,
     ) -> Map {
-        pillar_of(master, &minion.parse()?, pillarenv.into()).await
+        pillar_of(master, &minion, pillarenv.into()).await
     }
 
     /// Returns what the matching agents have put in the mine for a function.

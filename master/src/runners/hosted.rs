@@ -69,7 +69,7 @@ impl Hosted {
 fn own_id() -> AgentId {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let host: String =
-        host.chars().filter(|c| c.is_ascii_graphic() && !"/\\".contains(*c)).collect();
+        host.chars().filter(|c| c.is_ascii_graphic() && !"/\\*?[,".contains(*c)).collect();
     format!("{host}_master").parse().expect("a host's name is short, and this one is plain")
 }
 

@@ -12,7 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::limits::ID_BYTES;
 
-/// An agent's id: printable, and never a path. Clones share their text.
+/// An agent's id: printable, and never a path. A device picks its own, and reactions use it as a
+/// target or to match keys, so it is never a glob or a list either. Clones share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentId(Arc<str>);
 
@@ -30,6 +31,8 @@ impl FromStr for AgentId {
             "it must be 1 to 255 bytes long"
         } else if id.contains(|c: char| c.is_control() || c == '/' || c == '\\') {
             "it must have no slash, backslash or control character"
+        } else if id.contains(['*', '?', '[', ',']) {
+            "it must have no comma, `*`, `?` or `[`, since as a target it would match others"
         } else if id.trim() != id || id == "." || id == ".." {
             "it must not start or end with a space, or be only dots"
         } else {
@@ -165,7 +168,10 @@ mod tests {
     }
 
     #[test]
-    fn an_id_is_never_a_path_or_an_escape() {
+    fn an_id_is_never_a_path_an_escape_or_a_pattern() {
+        for pattern in ["*", "pi?", "pi[12]", "pi1,pi2"] {
+            assert!(pattern.parse::<AgentId>().is_err(), "{pattern}");
+        }
         for bad in ["", "..", "a/b", "a\u{1b}[2J", "a\n", " a", &"x".repeat(ID_BYTES + 1)] {
             assert!(bad.parse::<AgentId>().is_err(), "{bad:?}");
         }
