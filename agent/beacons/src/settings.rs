@@ -49,14 +49,18 @@ impl Settings {
         Ok(self.take(key, flag)?.unwrap_or(default))
     }
 
-    /// All that has not been taken, for a beacon whose keys are the user's to choose.
-    pub(crate) fn rest(&mut self) -> Map {
-        std::mem::take(&mut self.left)
+    /// All that has not been taken, for a beacon whose keys are the user's to choose. An entry that
+    /// `fits` refuses is taken for a misspelt setting.
+    pub(crate) fn rest(&mut self, fits: fn(&str, &Value) -> bool) -> Result<Map> {
+        let rest = self.left.clone();
+        self.left.retain(|key, value| !fits(&key.to_string(), value));
+        self.finish()?;
+        Ok(rest)
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(&self) -> Result<()> {
         let Some(key) = self.left.keys().next().map(Value::to_string) else { return Ok(()) };
-        let near = did_you_mean(&key, self.asked);
+        let near = did_you_mean(&key, self.asked.iter().copied());
         Err(Error::invalid(format_args!("{key:?} is not a known setting{near}")))
     }
 }

@@ -14,7 +14,9 @@ const USUAL: [&str; 5] = ["loadavg", "cpustats", "meminfo", "vmstats", "time"];
 struct Status(Map);
 
 pub(crate) fn build(settings: &mut Settings) -> Result<Box<dyn Source>> {
-    let wanted = Some(settings.rest()).filter(|wanted| !wanted.is_empty());
+    let wanted = settings
+        .rest(|_, keys| !matches!(keys, Value::Int(_) | Value::Float(_) | Value::Bool(_)))?;
+    let wanted = Some(wanted).filter(|wanted| !wanted.is_empty());
     Ok(Box::new(Status(
         wanted.unwrap_or_else(|| USUAL.into_iter().map(|name| (name, "all")).collect()),
     )))

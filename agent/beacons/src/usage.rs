@@ -33,7 +33,7 @@ impl Limit {
 pub(crate) fn build_disks(settings: &mut Settings) -> Result<Box<dyn Source>> {
     let on_change_only = settings.flag("onchangeonly", false)?;
     let mut limits = Vec::new();
-    for (mount, percent) in settings.rest() {
+    for (mount, percent) in settings.rest(|mount, _| !mount.starts_with(char::is_alphabetic))? {
         let mount = mount.to_string();
         let at_mount = |error: Error| settings::under(&mount, &error);
         let pattern = Regex::new(&mount).map_err(Error::invalid).map_err(at_mount)?;

@@ -90,7 +90,7 @@ fn sync_and_refresh(
     refresh: bool,
 ) -> Result<Changed> {
     let named = saltenv.0.iter().flat_map(|names| names.split(','));
-    let mut saltenvs: Vec<String> = named.map(Into::into).collect();
+    let mut saltenvs: Vec<String> = named.map(|name| name.trim().into()).collect();
     if saltenvs.is_empty() {
         saltenvs = usual_environments(cx)?;
     }

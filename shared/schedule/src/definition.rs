@@ -129,8 +129,12 @@ impl<'a> Fields<'a> {
 
     fn job(&self, name: &str) -> Result<Job, String> {
         self.check_keys()?;
-        let function = ["function", "fun", "func"].into_iter().find(|key| self.get(key).is_some());
-        let function = self.read(function.unwrap_or("function"), text)?;
+        let mut names =
+            ["function", "fun", "func"].into_iter().filter(|key| self.get(key).is_some());
+        let function = self.read(names.next().unwrap_or("function"), text)?;
+        if let Some(second) = names.next() {
+            return Err(format!("{second} names the function a second time"));
+        }
         let timing = self.timing()?;
         let catch_up = self.read("catch_up", flag)?.unwrap_or(false);
         if catch_up && !matches!(timing, Timing::Calendar(_)) {
@@ -181,6 +185,9 @@ impl<'a> Fields<'a> {
 
     fn timing(&self) -> Result<Timing, String> {
         let format = self.read("once_fmt", text)?;
+        if format.is_some() && self.get("once").is_none() {
+            return Err("once_fmt needs once".into());
+        }
         let moments = |moments| Timing::Calendar(Calendar::Moments(moments));
         let cron = |cron| Timing::Calendar(Calendar::Cron(cron));
         let all = [

@@ -314,6 +314,8 @@ fn an_error_names_the_job_and_the_key() {
         ("hours: 1, when: 3am", "when cannot go with an interval"),
         ("when: 22:00", "when is the number 1320; put quotes"),
         ("cron: '61 * * * *'", "cron has the minute \"61\""),
+        ("hours: 1, once_fmt: '%Y'", "once_fmt needs once"),
+        ("hours: 1, fun: test.true", "fun names the function a second time"),
         ("once: 3am", "once needs a date"),
         ("once: x, once_fmt: '%Y'", "once \"x\" does not fit"),
         ("range: {start: 1am}", "range needs both"),

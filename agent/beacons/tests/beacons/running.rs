@@ -74,6 +74,8 @@ fn a_bad_beacon_names_its_fault_and_leaves_the_others() {
         ("memusage: [percent: 1, interval: 53w]", "interval: must be at most"),
         ("memusage: [percent]", "must be a list of `key: value` settings"),
         ("diskusage: ['(': 5]", "(: "),
+        ("diskusage: [/: 90%, intervall: 60]", "(did you mean \"interval\"?)"),
+        ("other: [beacon_module: status, run_onse: true]", "(did you mean \"run_once\"?)"),
         ("load: [averages: {1m: [2, 1]}]", "averages: 1m: must be [lowest, highest]"),
         ("service: [services: {a: {dely: 1}}]", "services: a: \"dely\" is not a known setting"),
         ("inotify: [files: {etc: }]", "files: etc: must be an absolute path"),

@@ -200,3 +200,15 @@ fn a_driver_is_initialised_with_its_own_options() {
     device.config.set("proxy", map! { "proxytype" => "meter", "port" => 502 });
     assert_eq!(Proxy::new(device.job()).unwrap().grains(), Ok(map! { "port" => 502 }));
 }
+
+#[test]
+fn a_function_that_depends_on_what_is_missing_is_left_out() {
+    let source = "import os\nfrom salt.utils.decorators import depends\n\
+        @depends('os', True)\ndef met(): return 1\n\
+        @depends('gpiozero')\ndef unmet(): return 2\n\
+        @depends(False, fallback_function=met)\ndef replaced(): return 3\n";
+    let device = Device::with(&[("_modules/needs.py", source)]);
+    assert_eq!(device.call("needs.met", args![]), Ok(1.into()));
+    assert!(device.call("needs.unmet", args![]).unwrap_err().contains("is not available"));
+    assert_eq!(device.call("needs.replaced", args![]), Ok(1.into()));
+}
