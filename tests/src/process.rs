@@ -131,6 +131,14 @@ impl Process {
         kilobytes.expect("the process is alive") * 1024
     }
 
+    /// Whether this process has a handler for a signal.
+    pub fn catches(&self, signal: Signal) -> bool {
+        let status = read(Path::new(&format!("/proc/{}/status", self.pid())));
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
+        let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        mask.is_some_and(|mask| (mask >> (signal.as_raw() - 1)) & 1 == 1)
+    }
+
     /// Signals this process alone.
     pub fn signal(&mut self, signal: Signal) {
         if self.is_running() {

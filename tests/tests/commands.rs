@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use pinch_tests::{Fleet, Work, json, wait_until};
+use pinch_tests::{Fleet, Work, binary, json, wait_until};
 use rustix::process::Signal;
 
 #[test]
@@ -17,6 +17,8 @@ fn only_success_exits_zero_however_the_job_is_run() {
         run(&["up", "no.such"]).expect(1, &["'no.such' is not available."]);
         run(&["*", "test.ping"]).expect(1, &["down", "did not re"]);
         run(&["nobody", "test.ping"]).expect(2, &["No minions matched the target"]);
+        run(&["-L", "up,typo", "test.ping"]).expect(1, &["True", "typo has no accepted key"]);
+        run(&["-L", "up,d*", "test.ping"]).expect(64, &["\"d*\" cannot be an agent's id"]);
         run(&["-C", "( up", "test.ping"]).expect(64, &[]);
     }
 }
@@ -30,6 +32,7 @@ fn notices_never_spoil_the_json() {
     ran.expect(1, &["Minion b did not respond. No job will be sent.", "# of minions targeted: 2"]);
     assert!(fleet.job(&["--async", "a", "test.ping"]).json()["jid"].is_string());
     assert_eq!(fleet.job(&["--preview-target", "*"]).json(), json!(["a", "b"]));
+    assert_eq!(fleet.job(&["--preview-target", "nobody"]).expect(2, &[]).json(), json!([]));
 }
 
 #[test]
@@ -69,6 +72,7 @@ fn a_key_changes_only_once_the_question_is_answered() {
     key(&["-F"]).expect(0, &["Local Keys:\nmaster.pub:  ", "Accepted Keys:\npi:  "]);
     key(&["-y", "-r", "pi", "--include-accepted"]).expect(0, &["Key for minion pi rejected."]);
     assert_eq!(key(&["-l", "rej", "--out=json"]).json(), json!({"minions_rejected": ["pi"]}));
+    key(&["-l", "lost"]).expect(64, &["accepted, unaccepted"]);
     assert_eq!(key(&["-yA", "--include-all", "--out=json"]).json(), json!({"minions": ["pi"]}));
 }
 
@@ -89,5 +93,43 @@ fn files_and_folders_are_copied_whole() {
     assert_eq!(fleet.path("there/tool").metadata().unwrap().permissions().mode() & 0o777, 0o750);
     assert!(fleet.path("there/tree/hollow").is_dir() && fleet.path("there/tree/nothing").is_file());
     fleet.run("pinch-cp", &["pi", &tool, &astray]).expect(1, &["its folder does not exist"]);
-    fleet.run("pinch-cp", &["nobody", &tool, &there]).expect(2, &["No minions matched"]);
+    fleet.run("pinch-cp", &["--subset=1", "*", &tool, &there]).expect(0, &["there/tool:"]);
+    // A source without end shows that nothing is read for a target that matches nothing.
+    let endless = fleet.path("pipe").display().to_string();
+    assert!(std::process::Command::new("mkfifo").arg(&endless).status().unwrap().success());
+    fleet.run("pinch-cp", &["nobody", &endless, &there]).expect(2, &["No minions matched"]);
+}
+
+#[test]
+fn the_everyday_runners_find_jobs_and_agents() {
+    let mut fleet = Fleet::of(&["a", "b"]);
+    assert_eq!(fleet.runner(&["jobs.last_run"]), false);
+    let jid = fleet.submit(&["--metadata", "{ticket: 7}", "a", "cmd.run", "echo first"]);
+    fleet.wait_return(&jid, "a");
+    fleet.pinch(&["b", "cmd.run", "true"]).expect(0, &[]);
+    fleet.pinch(&["--metadata", "7", "b", "test.ping"]).expect(64, &["a mapping"]);
+    for search in ["target=a", "metadata={ticket: 7}"] {
+        let job = &fleet.runner(&["jobs.last_run", search])[&jid];
+        assert_eq!(job["Result"]["a"]["return"], "first");
+    }
+    assert!(fleet.runner(&["jobs.last_run"]).get(&jid).is_none());
+    assert_eq!(fleet.runner(&["jobs.list_jobs", "end_time=2015, Mar 16 19:00"]), json!({}));
+
+    fleet.kill_agent("b");
+    assert_eq!(fleet.runner(&["manage.alived", "show_ip=True"]), json!({"a": "127.0.0.1"}));
+    assert_eq!(fleet.runner(&["manage.down", "removekeys=True"]), json!(["b"]));
+    assert_eq!(fleet.runner(&["key.list", "acc"]), json!({"minions": ["a"]}));
+}
+
+#[test]
+fn each_command_gives_its_version_and_completions_with_no_master() {
+    for program in ["pinch", "pinch-key", "pinch-run", "pinch-cp"] {
+        let printed = |words: &[&str]| {
+            let ran = std::process::Command::new(binary(program)).args(words).output().unwrap();
+            assert!(ran.status.success(), "{program} {words:?}");
+            String::from_utf8(ran.stdout).unwrap()
+        };
+        assert!(printed(&["--versions-report"]).starts_with(program));
+        assert!(printed(&["--completions", "bash"]).contains("--config-dir"));
+    }
 }

@@ -166,8 +166,15 @@ fn faults_in_the_plan_or_on_a_target_are_named() {
     fleet.run("pinch-run", &["state.orch", "missing"]).expect(1, &["No matching sls found"]);
     let misspelt = json!({ "a": { "salt.state": { "tgt": "*", "sls": "x", "bacth": 1 } } });
     orchestrate(&fleet, misspelt, &[]).expect(1, &["orch.sls:", "did you mean"]);
+    for mistyped in [json!(null), json!({ "pi": 1 })] {
+        let wait = json!({ "a": { "salt.wait_for_event": { "id_list": mistyped } } });
+        orchestrate(&fleet, wait, &[]).expect(1, &["'id_list'"]);
+    }
     let stages = json!({
         "sls": { "salt.state": { "tgt": "*", "sls": "missing" } },
+        "both": { "salt.state": { "tgt": "*", "sls": "missing", "highstate": true } },
+        "wait": { "salt.function": { "name": "test.ping", "tgt": "*", "batch_wait": 1 } },
+        "listen": { "salt.runner": { "name": "state.event", "since": 0, "count": 1 } },
         "batch": { "salt.function": { "name": "test.ping", "tgt": "*", "batch": "many" } },
         "slow": { "salt.function": { "name": "cmd.run", "tgt": "*", "arg": ["sleep 600"], "deadline": 0.2 } },
         "runner": { "salt.runner": { "name": "no.such" } },
@@ -177,9 +184,23 @@ fn faults_in_the_plan_or_on_a_target_are_named() {
     let ran = orchestrate(&fleet, stages, &[]).expect(1, &["is not available", "deep"]).json();
     expect_stage(&ran, "sls", json!(false), &["pi returned errors: No matching sls"]);
     expect_stage(&ran, "batch", json!(false), &["batch must be a number"]);
+    expect_stage(&ran, "both", json!(false), &["only one of sls, top and highstate"]);
+    expect_stage(&ran, "wait", json!(false), &["batch_wait needs batch"]);
+    expect_stage(&ran, "listen", json!(true), &[]);
     expect_stage(&ran, "slow", json!(false), &["timed_out"]);
     expect_stage(&ran, "runner", json!(false), &["Runner function 'no.such' failed."]);
     expect_stage(&ran, "loop", json!(false), &[]);
+}
+
+#[test]
+fn a_stored_orchestration_is_printed_as_a_state_run() {
+    let fleet = Fleet::of(&[]);
+    let jid = begin(&fleet, json!({ "a": { "salt.runner": { "name": "manage.up" } } }));
+    for runner in ["rollout.attach", "jobs.lookup_jid"] {
+        fleet
+            .run("pinch-run", &[runner, &jid])
+            .expect(0, &["Function: salt.runner", "Summary for"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The reactor, on real processes.
 
 use pinch_tests::{Fleet, Json, Plan, Work, json, wait_for, wait_until};
+use rustix::process::Signal;
 
 /// Sends `pillar.count` numbered events with the tag `test/n`.
 const BURST: &str = "\
@@ -226,7 +227,7 @@ fn a_structure_is_passed_on_only_where_the_author_put_it() {
     let fleet = Fleet::of(&[]);
     let data = json!({"m": {"runas": "root", "l": [null]}, "k": {"__kwarg__": true}, "s": "a: 1"});
     let reaction = |settings: &str| {
-        tried(&fleet, &format!("r:\n  runner.a.b:\n    {settings}"), &data)[0].clone()
+        tried(&fleet, &format!("r:\n  runner.test.arg:\n    {settings}"), &data)[0].clone()
     };
     assert_eq!(reaction("- pillar: {{ data.m }}")["kwarg"], json!({"pillar": data["m"]}));
     assert_eq!(reaction("- kwarg: {{ data.m | json }}")["kwarg"], data["m"]);
@@ -240,12 +241,9 @@ fn a_structure_is_passed_on_only_where_the_author_put_it() {
         ("- {{ data.m | json }}", "may not add keys"),
         ("{{ data.s }}", "may not add keys"),
         ("- arg: [{{ data.k }}]", "__kwarg__"),
-        ("- retry: {attempts: 1001}", "from 1 to 1000"),
     ] {
         assert!(reaction(settings)["error"].as_str().unwrap().contains(why), "{settings}");
     }
-    let many = "{% for n in range(1025) %}r{{ n }}: runner.a.b\n{% endfor %}";
-    assert!(tried(&fleet, many, &data)[0]["error"].as_str().unwrap().contains("limit of 1024"));
 }
 
 #[test]
@@ -316,4 +314,71 @@ fn a_misshapen_rule_stops_the_master_from_starting() {
         "{}",
         ran.err
     );
+}
+
+#[test]
+fn a_dry_run_finds_wrong_options_and_wrong_calls() {
+    let fleet = Fleet::of(&[]);
+    for (reaction, wanted) in [
+        ("local.test.ping: [tgt: pi, batch: lots]", "batch must be a number"),
+        ("local.test.ping: [tgt: pi, tgt_type: [list]]", "unknown kind of target"),
+        ("local.test.ping: [tgt: pi, failhard: 'no']", "failhard must be True or False"),
+        ("wheel.key.accept: [mach: pi]", "unknown argument 'mach'"),
+        ("runner.no.such: []", "'no.such' is not available"),
+    ] {
+        let tried = tried(&fleet, &format!("a:\n  {reaction}"), &json!({}));
+        assert!(tried[0]["error"].as_str().is_some_and(|it| it.contains(wanted)), "{tried}");
+    }
+}
+
+#[test]
+fn a_file_has_only_so_many_reactions_and_attempts() {
+    const REACTIONS_PER_EVENT: usize = 1024;
+    const RETRY_ATTEMPTS: usize = 1000;
+    let fleet = Fleet::of(&[]);
+    let text = "{% for n in range(data.count) %}
+r{{ n }}: {runner.manage.up: [retry: {attempts: {{ data.attempts }} }]}
+{% endfor %}";
+    let try_with =
+        |count, attempts| tried(&fleet, text, &json!({"count": count, "attempts": attempts}));
+    let most = try_with(REACTIONS_PER_EVENT, RETRY_ATTEMPTS);
+    assert_eq!(most[REACTIONS_PER_EVENT - 1]["retry"]["attempts"], RETRY_ATTEMPTS);
+    for (count, attempts, wanted) in [
+        (REACTIONS_PER_EVENT + 1, 1, "over the limit"),
+        (1, RETRY_ATTEMPTS + 1, "attempts must be"),
+    ] {
+        assert!(try_with(count, attempts)[0]["error"].as_str().unwrap().contains(wanted));
+    }
+}
+
+#[test]
+fn a_rule_with_its_most_runners_waits_and_loses_nothing() {
+    const RULE_RUNNERS: u64 = 32;
+    let wait = "wait:\n  runner.event.read: [tagmatch: go, since: 0, timeout: 600]";
+    let fleet = reacting(&[], &[("wait", wait)]).start();
+    (0..RULE_RUNNERS + 2).for_each(|_| send(&fleet, "wait", json!({})));
+    let begun = || {
+        let read = fleet.runner(&["event.read", "salt/run/*/new", "since=0"]);
+        let events = read["events"].as_array().unwrap().iter();
+        events.filter(|event| event["data"]["fun"] == "runner.event.read").count() as u64
+    };
+    wait_until("every place is taken", || begun() >= RULE_RUNNERS);
+    send(&fleet, "a/round/trip", json!({}));
+    assert_eq!(begun(), RULE_RUNNERS);
+    send(&fleet, "go", json!({}));
+    assert_eq!(wait_done(&fleet, 0, RULE_RUNNERS + 2)["failed"], 0);
+}
+
+#[test]
+fn the_master_starts_with_its_most_rules_and_not_with_one_more() {
+    const RULES: usize = 256;
+    let rules = |count: usize| {
+        let files: Vec<_> = (0..count).map(|number| format!("salt://{number}.sls")).collect();
+        json!({"reactor": [{"tag": files}]})
+    };
+    let mut fleet = Fleet::plan().master(rules(RULES)).start();
+    assert_eq!(fleet.runner(&["reactor.status"])["rules"].as_object().unwrap().len(), RULES);
+    fleet.master().end_with(Signal::TERM);
+    fleet.configure_master(rules(RULES + 1));
+    fleet.spawn("pinch-master", "master", &[]).wait().expect(1, &["there may be 256 pairs"]);
 }

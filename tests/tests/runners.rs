@@ -71,6 +71,48 @@ fn a_call_is_in_the_job_cache_and_the_event_log() {
 }
 
 #[test]
+fn a_wrong_call_is_refused_before_it_is_stored() {
+    let fleet = Fleet::of(&[]);
+    let run = |words: &[&str]| fleet.run("pinch-run", words);
+    run(&["--async", "manage.pu"]).expect(1, &["is not available", "manage.up"]);
+    run(&["--async", "manage.up", "tgt_tpye=list"]).expect(1, &["unknown argument"]);
+    run(&["--async", "test.sleep", "stime=1"]).expect(1, &["unknown argument"]);
+    run(&["-d", "nothing"]).expect(1, &["no runner"]);
+    assert_eq!(fleet.runner(&["jobs.list_jobs"]), json!({}));
+}
+
+#[test]
+fn ctrl_c_leaves_a_stored_call_running_and_says_how_to_end_it() {
+    let fleet = Fleet::of(&[]);
+    let work = Work::gated(&fleet);
+    let call = ["salt.cmd", "cmd.shell", &work.command, "env={AGENT: master}"];
+    let mut caller = fleet.spawn("pinch-run", "master", &call);
+    work.wait_started(1);
+    let active = fleet.runner(&["jobs.active"]);
+    let jid = active.as_object().unwrap().keys().next().unwrap();
+    wait_until("Ctrl-C is caught", || caller.catches(Signal::INT));
+    caller.end_with(Signal::INT).expect(130, &[&format!("rollout.cancel {jid}")]);
+    fleet.run("pinch-run", &["rollout.pause", jid]).expect(1, &["cancelled but not paused"]);
+    assert_eq!(fleet.runner(&["rollout.cancel", jid])["outcomes"], json!({ "cancelled": 1 }));
+    fleet.run("pinch-run", &["rollout.retry", jid]).expect(1, &["was not sent to agents"]);
+}
+
+#[test]
+fn a_workers_heap_has_the_stated_limit() {
+    let kibibytes = Fleet::of(&[]).runner(&["salt.cmd", "cmd.shell", "ulimit -d"]);
+    assert_eq!(kibibytes, (2 << 20).to_string());
+}
+
+#[test]
+fn events_go_to_the_out_file() {
+    let fleet = Fleet::of(&[]);
+    fleet.runner(&["event.send", "mine"]);
+    let listen = ["--out-file=@ROOT@/heard", "state.event", "mine", "since=0", "count=1"];
+    assert_eq!(fleet.run("pinch-run", &listen).expect(0, &[]).out, "");
+    assert!(fleet.lines("heard")[0].starts_with("mine\t{"));
+}
+
+#[test]
 fn the_master_answers_for_agents_that_are_away() {
     let mut fleet = Fleet::plan()
         .agent("pi", json!({ "grains": { "site": "north" } }))
@@ -88,6 +130,7 @@ fn the_master_answers_for_agents_that_are_away() {
     assert_eq!(fleet.runner(&["cache.pillar", "*"]), json!({ "pi": { "where": "north" } }));
     assert_eq!(fleet.runner(&["pillar.show_pillar", "pi"]), json!({ "where": "north" }));
     assert_eq!(fleet.runner(&["pillar.show_pillar", "new"]), json!({ "where": "nowhere" }));
+    assert_eq!(fleet.runner(&["pillar.show_pillar"]), json!({ "where": "nowhere" }));
     assert_eq!(fleet.runner(&["mine.get", "*", "greeting"]), json!({ "pi": "hi" }));
     assert_eq!(fleet.runner(&["fileserver.envs"]), json!(["base"]));
     assert_eq!(fleet.runner(&["fileserver.file_list"]), json!(["web/init.sls"]));

@@ -42,7 +42,8 @@ impl Client {
         let mut answer = Value::Null;
         loop {
             match next(&mut self.0).map_err(words)? {
-                ToCommand::Outputter { .. } => {}
+                // The events that `state.event` prints are for a terminal.
+                ToCommand::Outputter { .. } | ToCommand::Text => {}
                 ToCommand::Done { retcode } => return Ok((answer, retcode)),
                 // The job goes on when this connection closes.
                 ToCommand::Job { jid, .. } => return Ok((jid.to_string().into(), 0)),

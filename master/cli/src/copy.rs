@@ -3,6 +3,7 @@
 //! The files are staged on the master for as long as this command runs, and one job has each agent
 //! fetch them.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -10,17 +11,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser, ValueHint};
+use clap::{Parser, ValueHint};
 use pinch_config::parse_duration;
 use pinch_proto::control::ToMaster;
 use pinch_value::{Map, Value, map};
 
 use crate::exit::{self, Result, Stop};
-use crate::flags::{Call, General, OutputFlags, RolloutFlags, TargetFlags, given, seconds};
-use crate::generate;
+use crate::flags::{Call, Logged, OutputFlags, RolloutFlags, TargetFlags, given, seconds};
 use crate::limits::{COPIED_ENTRIES, STAGED_PART_BYTES};
 use crate::master::Master;
-use crate::watch::{self, View};
+use crate::watch;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,11 +47,8 @@ pub(crate) struct Flags {
     /// Give a file that is already there the source's mode, as Salt's chunked copy does
     #[arg(short = 'C', long)]
     chunked: bool,
-    /// quiet, error, warning, info or debug
-    #[arg(short, long, value_name = "LEVEL")]
-    log_level: Option<String>,
     #[command(flatten)]
-    general: General,
+    general: Logged,
     #[command(flatten)]
     targets: TargetFlags,
     /// An expression: 'G@os:Debian and not web1'
@@ -68,9 +65,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run(flags: Flags) -> Result<u8> {
-    if let Some(shell) = flags.general.completions {
-        return generate::print_completions(shell, Flags::command());
-    }
     let (Some(target), [sources @ .., dest], 2..) =
         (&flags.target, &*flags.paths, flags.paths.len())
     else {
@@ -80,22 +74,23 @@ fn run(flags: Flags) -> Result<u8> {
         return Err(Stop::Usage(format!("{} is not an absolute path", dest.display())));
     }
     let entries = gather(sources)?;
-    let config = flags.general.load(flags.log_level.as_deref())?;
-    let mut master = Master::connect(&config)?;
-    let printer = flags.output.printer(&config, |options| {
+    let (config, mut master) = flags.general.connect()?;
+    let mut printer = flags.output.printer(&config, |options| {
         options.one_document = true;
         Ok(())
     })?;
     let mut request = flags.targets.request(target, flags.compound);
     // A mistyped target should not cost an upload.
-    master.ask("targets", request.clone())?;
+    if !master.targets(request.clone())?.truthy() {
+        printer.finish()?;
+        return Err(Stop::no_match());
+    }
     let staged = entries.iter().map(|entry| entry.stage(&mut master)).collect::<Result<Value>>()?;
     let arguments = vec![staged, dest.as_path().into(), flags.chunked.into()];
     request.extend(Call::new("cp.receive", arguments).request());
     request.extend(flags.rollout.request());
     request.extend(given(map! { "timeout" => seconds(flags.timeout) }));
-    let view = View { to_file: flags.output.out_file.is_some(), ..View::default() };
-    watch::run(&mut master, request, printer, view)
+    watch::run(&mut master, request, printer, flags.output.view())
 }
 
 /// A file or a folder to send.
@@ -113,10 +108,10 @@ fn unreadable(path: &Path, error: io::Error) -> Stop {
 
 /// The sources and all that is in them, each folder before what it holds. Links are followed.
 fn gather(sources: &[PathBuf]) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
+    let (mut entries, mut names) = (Vec::new(), HashSet::new());
     for source in sources {
         let name = source.file_name().unwrap_or_default();
-        if !name.is_empty() && entries.iter().any(|known: &Entry| known.name == name) {
+        if !name.is_empty() && !names.insert(name) {
             return Err(Stop::Usage(format!("two sources are named {}", name.display())));
         }
         walk(source, name.as_ref(), &mut Vec::new(), &mut entries)?;

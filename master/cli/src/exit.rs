@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap_complete::Shell;
 use pinch_output::harmless;
+
+use crate::generate;
 
 pub(crate) const FAILED: u8 = 1;
 pub(crate) const NO_MATCH: u8 = 2;
@@ -35,6 +38,10 @@ impl Stop {
 
     pub(crate) fn usage(problem: impl Display) -> Self {
         Self::Usage(problem.to_string())
+    }
+
+    pub(crate) fn no_match() -> Self {
+        Self::NoMatch("No minions matched the target.".into())
     }
 
     fn report(self, command: &str) -> u8 {
@@ -85,10 +92,16 @@ pub(crate) fn notice(message: &str) {
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
-/// Reads the command line and runs the command.
+/// Reads the command line, and runs the command or prints its completions.
 pub(crate) fn main<F: Parser>(command: &str, run: fn(F) -> Result<u8>) -> ExitCode {
-    ExitCode::from(match F::try_parse() {
-        Ok(flags) => run(flags).unwrap_or_else(|stop| stop.report(command)),
+    let ended = F::command().try_get_matches().and_then(|matches| {
+        Ok(match matches.get_one::<Shell>("completions") {
+            Some(shell) => generate::print_completions(*shell, F::command()),
+            None => run(F::from_arg_matches(&matches)?),
+        })
+    });
+    ExitCode::from(match ended {
+        Ok(ended) => ended.unwrap_or_else(|stop| stop.report(command)),
         Err(error) => {
             let _ = error.print();
             if error.use_stderr() { USAGE } else { 0 }

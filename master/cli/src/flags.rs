@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueHint};
+use clap::{ArgAction, Args, ValueHint};
 use clap_complete::Shell;
 use pinch_config::{Config, Role, parse_duration};
 use pinch_output::{Destination, Format, Options, Printer, parse_switch};
 use pinch_value::{Map, Value, map};
 
 use crate::exit::{Result, Stop};
+use crate::master::Master;
+use crate::watch::View;
 
 #[derive(Args)]
 pub(crate) struct General {
@@ -20,17 +22,37 @@ pub(crate) struct General {
     config_dir: Option<PathBuf>,
     /// Print completions for a shell
     #[arg(long, value_name = "SHELL", exclusive = true)]
-    pub completions: Option<Shell>,
+    completions: Option<Shell>,
+    /// Salt's other name for --version
+    #[arg(long, hide = true, action = ArgAction::Version)]
+    versions_report: Option<bool>,
 }
 
 impl General {
-    pub(crate) fn load(&self, log_level: Option<&str>) -> Result<Config> {
+    pub(crate) fn connect(&self, log_level: Option<&str>) -> Result<(Config, Master)> {
         pinch_os::logging::start(log_level.unwrap_or("warning")).map_err(Stop::usage)?;
         let loaded =
             Config::load(Role::Master, self.config_dir.as_deref()).map_err(Stop::failed)?;
         // The master has warned of these already.
         loaded.warnings.iter().for_each(|warning| log::info!("{warning}"));
-        Ok(loaded.config)
+        let master = Master::connect(&loaded.config)?;
+        Ok((loaded.config, master))
+    }
+}
+
+/// The general flags with `-l`, which means something else to `pinch-key`.
+#[derive(Args)]
+pub(crate) struct Logged {
+    /// quiet, error, warning, info or debug
+    #[arg(short, long, value_name = "LEVEL")]
+    log_level: Option<String>,
+    #[command(flatten)]
+    general: General,
+}
+
+impl Logged {
+    pub(crate) fn connect(&self) -> Result<(Config, Master)> {
+        self.general.connect(self.log_level.as_deref())
     }
 }
 
@@ -81,11 +103,21 @@ impl OutputFlags {
         adjust(&mut options).map_err(Stop::usage)?;
         Ok(Printer::new(Box::new(out), options))
     }
+
+    pub(crate) fn view(&self) -> View {
+        View { to_file: self.out_file.is_some(), ..View::default() }
+    }
 }
 
+/// How the returns of any function or runner are printed.
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
-pub(crate) struct StateFlags {
+pub(crate) struct ReturnFlags {
+    #[command(flatten)]
+    pub output: OutputFlags,
+    /// Print all of a job's returns as one document
+    #[arg(short = 's', long = "static")]
+    one_document: bool,
     /// full, terse, mixed, changes or filter; add _id to show IDs
     #[arg(long, alias = "state_output", value_name = "MODE")]
     state_output: Option<String>,
@@ -97,12 +129,15 @@ pub(crate) struct StateFlags {
     output_diff: bool,
 }
 
-impl StateFlags {
-    pub(crate) fn apply(&self, options: &mut Options, call: &Call) -> Result<(), String> {
-        let states = &mut options.states;
-        states.verbose = self.state_verbose.unwrap_or(states.verbose) && !self.output_diff;
-        states.set_filter(&call.named, "terse", "exclude");
-        self.state_output.as_ref().map_or(Ok(()), |name| states.set_detail(name))
+impl ReturnFlags {
+    pub(crate) fn printer(&self, config: &Config, call: &Call) -> Result<Printer> {
+        self.output.printer(config, |options| {
+            options.one_document = self.one_document;
+            let states = &mut options.states;
+            states.verbose = self.state_verbose.unwrap_or(states.verbose) && !self.output_diff;
+            states.set_filter(&call.named, "terse", "exclude");
+            self.state_output.as_ref().map_or(Ok(()), |name| states.set_detail(name))
+        })
     }
 }
 

@@ -4,16 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser, ValueHint};
+use clap::{Parser, ValueHint};
 use pinch_config::parse_duration;
-use pinch_value::map;
+use pinch_value::{Value, map};
 
 use crate::exit::{self, Result, Stop};
-use crate::flags::{
-    Call, General, OutputFlags, RolloutFlags, StateFlags, TargetFlags, given, seconds,
-};
+use crate::flags::{Call, Logged, ReturnFlags, RolloutFlags, TargetFlags, given, seconds};
 use crate::generate;
-use crate::master::Master;
 use crate::watch::{self, View};
 
 const EXAMPLES: &str = "\
@@ -55,17 +52,17 @@ pub(crate) struct Flags {
     /// Stop the job on a target where it has run this long
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     deadline: Option<Duration>,
+    /// A mapping to keep with the job, for jobs.list_jobs and its returns' events
+    #[arg(long, value_name = "MAPPING", value_parser = mapping)]
+    metadata: Option<Value>,
     /// Print the help of FUNCTION, or of every function
     #[arg(short, long, alias = "documentation")]
     doc: bool,
-    /// quiet, error, warning, info or debug
-    #[arg(short, long, value_name = "LEVEL")]
-    log_level: Option<String>,
     /// Write man pages and completions for all the commands into DIR
     #[arg(long, value_name = "DIR", exclusive = true, value_hint = ValueHint::DirPath)]
     generate: Option<PathBuf>,
     #[command(flatten)]
-    general: General,
+    general: Logged,
 
     #[command(flatten)]
     targets: TargetFlags,
@@ -73,19 +70,14 @@ pub(crate) struct Flags {
     #[arg(short = 'C', long, conflicts_with = "TargetKind")]
     compound: bool,
     /// List the matching agents and run nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "subset")]
     preview_target: bool,
 
     #[command(flatten)]
     rollout: RolloutFlags,
 
     #[command(flatten)]
-    output: OutputFlags,
-    #[command(flatten)]
-    states: StateFlags,
-    /// Print all returns as one document
-    #[arg(short = 's', long = "static")]
-    one_document: bool,
+    returns: ReturnFlags,
     /// Show output while it is being written
     #[arg(long)]
     follow: bool,
@@ -106,29 +98,27 @@ pub(crate) struct Flags {
     progress: bool,
 }
 
+fn mapping(text: &str) -> Result<Value, &'static str> {
+    let value = Some(pinch_yaml::parse_arg(text)).filter(|value| value.as_map().is_some());
+    value.ok_or("it must be a mapping, such as '{ticket: 4711}'")
+}
+
 pub fn main() -> ExitCode {
     exit::main("pinch", run)
 }
 
 fn run(flags: Flags) -> Result<u8> {
-    if let Some(shell) = flags.general.completions {
-        return generate::print_completions(shell, Flags::command());
-    }
     if let Some(folder) = &flags.generate {
         return generate::write_all(folder);
     }
     let call = flags.call()?;
-    let config = flags.general.load(flags.log_level.as_deref())?;
-    let mut master = Master::connect(&config)?;
-    let mut printer = flags.output.printer(&config, |options| {
-        options.one_document = flags.one_document;
-        flags.states.apply(options, &call)
-    })?;
+    let (config, mut master) = flags.general.connect()?;
+    let mut printer = flags.returns.printer(&config, &call)?;
     let mut request = flags.targets.request(flags.target.as_deref().unwrap_or("*"), flags.compound);
     if flags.preview_target {
-        let ids = master.ask("targets", request)?;
+        let ids = master.targets(request)?;
         printer.print(None, None, &ids, false)?;
-        return Ok(0);
+        return if ids.truthy() { Ok(0) } else { Err(Stop::no_match()) };
     }
     request.extend(call.request());
     request.extend(flags.rollout.request());
@@ -136,6 +126,7 @@ fn run(flags: Flags) -> Result<u8> {
         "timeout" => seconds(flags.timeout),
         "deadline" => seconds(flags.deadline),
         "queue" => seconds(flags.queue),
+        "metadata" => flags.metadata.clone(),
         "follow" => flags.follow.then_some(true),
     }));
     if flags.detach {
@@ -161,7 +152,7 @@ impl Flags {
 
     fn view(&self) -> View {
         let Self { verbose, show_jid, summary, hide_timeout, follow, progress, .. } = *self;
-        let to_file = self.output.out_file.is_some();
+        let to_file = self.returns.output.view().to_file;
         View { verbose, show_jid, summary, hide_timeout, follow, progress, to_file }
     }
 }

@@ -136,6 +136,12 @@ impl Master {
         self.answer()
     }
 
+    /// The ids that a job's target matches, before any `subset` is taken of them.
+    pub(crate) fn targets(&mut self, mut target: Map) -> Result<Value> {
+        target.remove("subset");
+        self.ask("targets", target)
+    }
+
     pub(crate) fn answer(&mut self) -> Result<Value> {
         let mut builder = Builder::new(WHOLE_ANSWER_BYTES);
         loop {

@@ -1,18 +1,18 @@
 //! `pinch-run`: calls a runner on the master.
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use pinch_os::interrupt;
 use pinch_output::Printer;
+use pinch_proto::Jid;
 use pinch_proto::control::ToCommand;
 
-use crate::exit::{self, FAILED, Result, notice};
-use crate::flags::{Call, General, OutputFlags, StateFlags};
+use crate::exit::{self, FAILED, Result, Stop, notice};
+use crate::flags::{Call, Logged, ReturnFlags};
 use crate::master::Master;
+use crate::value;
 use crate::watch::{self, View};
-use crate::{generate, value};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,18 +40,10 @@ pub(crate) struct Flags {
     /// Print the call's jid and do not wait; jobs.lookup_jid gives its return
     #[arg(long = "async", conflicts_with = "doc")]
     detach: bool,
-    /// quiet, error, warning, info or debug
-    #[arg(short, long, value_name = "LEVEL")]
-    log_level: Option<String>,
     #[command(flatten)]
-    general: General,
+    general: Logged,
     #[command(flatten)]
-    output: OutputFlags,
-    #[command(flatten)]
-    states: StateFlags,
-    /// Print all the returns of an attached job as one document
-    #[arg(short = 's', long = "static")]
-    one_document: bool,
+    returns: ReturnFlags,
 }
 
 pub fn main() -> ExitCode {
@@ -59,33 +51,33 @@ pub fn main() -> ExitCode {
 }
 
 fn run(flags: Flags) -> Result<u8> {
-    if let Some(shell) = flags.general.completions {
-        return generate::print_completions(shell, Flags::command());
-    }
     let call = match &flags.runner {
         Some(runner) if !flags.doc => Call::typed(runner, &flags.arguments),
         named => Call::new("doc.runner", named.iter().map(Into::into).collect()),
     };
-    let config = flags.general.load(flags.log_level.as_deref())?;
-    let mut master = Master::connect(&config)?;
-    let printer = flags.output.printer(&config, |options| {
-        options.one_document = flags.one_document;
-        flags.states.apply(options, &call)
-    })?;
+    let (config, mut master) = flags.general.connect()?;
+    let printer = flags.returns.printer(&config, &call)?;
     let mut request = call.request();
     request.extend(flags.detach.then_some(("async", true)));
     master.request("run", request)?;
-    let view = View { to_file: flags.output.out_file.is_some(), ..View::default() };
-    print_answer(&mut master, printer, view)
+    print_answer(&mut master, printer, flags.returns.output.view())
 }
 
 fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result<u8> {
-    let (mut outputter, mut lowest_code) = (None, 0);
+    let (mut outputter, mut lowest_code, mut recorded) = (None, 0, None);
     loop {
-        match master.next()? {
+        let message = match (master.next(), recorded) {
+            (Err(stop), Some(jid)) => Err(left_behind(stop, jid)),
+            (message, _) => message,
+        };
+        match message? {
+            ToCommand::Recorded { jid } => {
+                interrupt::catch_once();
+                (recorded, master.interruptible) = (Some(jid), true);
+            }
             ToCommand::Outputter { name } => outputter = Some(name),
             ToCommand::Done { retcode } => return Ok(exit::from_retcode(retcode).max(lowest_code)),
-            ToCommand::Text => print_text(master.payload())?,
+            ToCommand::Text => printer.verbatim(master.payload())?,
             job @ ToCommand::Job { .. } => {
                 interrupt::catch_once();
                 return watch::attach(master, job.try_into()?, printer, view);
@@ -103,7 +95,16 @@ fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result
     }
 }
 
-fn print_text(text: &[u8]) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    Ok(stdout.write_all(text).and_then(|()| stdout.flush())?)
+/// Ending this command does not end a stored call, so the operator is told how to find it again.
+fn left_behind(stop: Stop, jid: Jid) -> Stop {
+    match stop {
+        Stop::Interrupted => {
+            notice(&format!("\nJob {jid} goes on.{}", watch::advice_to_attach(jid)));
+            stop
+        }
+        Stop::Disconnected(problem) => Stop::Failed(format!(
+            "{problem}; pinch-run jobs.lookup_jid {jid} says how the call ended"
+        )),
+        other => other,
+    }
 }

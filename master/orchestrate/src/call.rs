@@ -6,8 +6,8 @@ use pinch_cli::client::Client;
 use pinch_config::Config;
 use pinch_custom::Kind;
 use pinch_runtime::{
-    Args, Bound, Cx, Detached, Error, ErrorKind, Extra, Output, Rest, Result, Returned, args,
-    functions,
+    Args, Bound, Cx, Declaration, Detached, Error, ErrorKind, Extra, Output, Rest, Result,
+    Returned, args, functions,
 };
 use pinch_value::{Map, Value, did_you_mean, map};
 
@@ -130,20 +130,37 @@ fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()>
             returned.retcode = stated.and_then(|it| it.try_into().ok()).unwrap_or(returned.retcode);
             write(returned, out)
         }
-        (_, Some(built_in)) => {
-            let usage = |error| {
-                Error::invalid(format!("{error}; usage: {}", built_in.declaration.signature()))
-            };
-            let mut bound = Bound::new(built_in.declaration.params, args).map_err(usage)?;
-            (built_in.body)(cx, &mut bound, out)
-        }
-        (own, None) => {
-            let names = in_daemon().chain(RUNNERS.functions().map(|runner| &runner.declaration));
-            let why = match own {
-                Ok(_) => did_you_mean(name, names.map(|runner| runner.name)),
-                Err(error) => format!(" {error}"),
-            };
-            Err(Error::new(ErrorKind::Unavailable, format!("'{name}' is not available.{why}")))
-        }
+        (_, Some(built_in)) => (built_in.body)(cx, &mut bind(&built_in.declaration, args)?, out),
+        (Ok(false), None) => Err(unknown(name, in_daemon().map(|runner| runner.name))),
+        (Err(not_loaded), None) => Err(unavailable(name, format!(" {not_loaded}"))),
     }
+}
+
+fn bind(runner: &Declaration, args: Args) -> Result<Bound> {
+    let usage = |error| Error::invalid(format!("{error}; usage: {}", runner.signature()));
+    Bound::new(runner.params, args).map_err(usage)
+}
+
+fn unavailable(name: &str, why: String) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("'{name}' is not available.{why}"))
+}
+
+fn unknown(name: &str, in_daemon: impl Iterator<Item = &'static str>) -> Error {
+    let names = in_daemon.chain(RUNNERS.functions().map(|runner| runner.declaration.name));
+    unavailable(name, did_you_mean(name, names))
+}
+
+/// Refuses a call that a worker would, as far as that shows without running a user's code.
+/// `in_daemon` is the names of the daemon's own runners, for a hint.
+pub fn check(
+    config: &Config,
+    name: &str,
+    args: Args,
+    in_daemon: impl Iterator<Item = &'static str>,
+) -> Result<(), String> {
+    if pinch_custom::is_synced(config, Kind::Runners, name.split('.').next()) {
+        return Ok(());
+    }
+    let built_in = RUNNERS.function(name).ok_or_else(|| unknown(name, in_daemon));
+    built_in.and_then(|it| bind(&it.declaration, args)).map(drop).map_err(|error| error.message)
 }

@@ -11,7 +11,7 @@ mod runners;
 mod stages;
 mod worker;
 
-pub use call::Call;
+pub use call::{Call, check};
 use pinch_runtime::{Module, Registry};
 pub use worker::{read_answer, worker_main};
 

@@ -16,6 +16,8 @@ pub(super) async fn start(reply: &mut Reply<'_>, mut request: Map) -> Result<(),
     let is_async = request.remove("async").is_some_and(|flag| flag.truthy());
     let follows = request.get("follow").is_some_and(Value::truthy);
     let job = dispatch::prepare(master, request).await?;
+    let strangers = job.unknown.iter().map(|id| id.parse()).collect::<Result<Vec<AgentId>, _>>();
+    let strangers = strangers.map_err(Refusal::usage)?;
     let watch = Watch::new(master, job.submit(master)?, follows);
     let jid = watch.jid;
     if let News::Trouble(trouble) = watch.next().await {
@@ -23,13 +25,24 @@ pub(super) async fn start(reply: &mut Reply<'_>, mut request: Map) -> Result<(),
         return Err(format!("the job is not started: {trouble}").into());
     }
     log::info!("job {jid}: {} on {} targets", job.spec.function, job.targets.len());
-    for id in &job.unknown {
-        reply.notice(format!("Minion {id} has no accepted key, so it is not a target")).await;
-    }
-    announce(reply, jid, &job.spec.function, job.spec.is_rollout(), &job.targets).await?;
+    let (function, is_rollout) = (&job.spec.function, job.spec.is_rollout());
     if is_async {
+        for id in &strangers {
+            reply.notice(format!("Minion {id} has no accepted key, so it is not a target")).await;
+        }
+        announce(reply, jid, function, is_rollout, &job.targets).await?;
         reply.send(&ToCommand::Done { retcode: 0 }).await;
         return Ok(());
+    }
+    // They are not in the job, or a queue would hold it for whoever takes such an id next. But the
+    // job was asked for there and will not run, so the command must not succeed.
+    announce(reply, jid, function, is_rollout, &[&job.targets[..], &strangers].concat()).await?;
+    for agent in strangers {
+        let (note, outputter) = (format!("{agent} has no accepted key"), String::new());
+        let (outcome, retcode, has_return) = (Outcome::Unreachable, 1, false);
+        reply
+            .send(&ToCommand::Ended { agent, outcome, retcode, outputter, note, has_return })
+            .await;
     }
     Viewer::new(jid).follow(reply, &watch).await
 }

@@ -167,8 +167,11 @@ async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
     let (function, user) = (function.to_string(), user.as_str().unwrap_or("unknown"));
     if is_async.truthy() || runners::is_hosted(&function) {
         let started = recorded::start(reply.master, &function, args, user).await?;
-        let answer = if is_async.truthy() { started.receipt() } else { started.answer().await? };
-        return reply.answer(answer).await;
+        if is_async.truthy() {
+            return reply.answer(started.receipt()).await;
+        }
+        reply.send(&ToCommand::Recorded { jid: started.jid }).await;
+        return reply.answer(started.answer().await?).await;
     }
     // On a task of its own, so that a command which goes away cannot leave it half done.
     let (master, (sender, receiver)) = (reply.master.clone(), async_channel::bounded(1));

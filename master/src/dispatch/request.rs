@@ -6,7 +6,7 @@ use pinch_config::Config;
 use pinch_proto::control::Problem;
 use pinch_proto::limits::ARGUMENT_BYTES;
 use pinch_proto::{AgentId, Jid, Payload};
-use pinch_runtime::Class;
+use pinch_runtime::{Class, FromArg};
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value, did_you_mean};
 
@@ -176,7 +176,11 @@ pub(super) fn spec(request: &Map, targets: usize, config: &Config) -> Result<Spe
         ));
     }
     let timeout = seconds(request, "timeout")?.unwrap_or(config.seconds("timeout"));
-    let failhard = given(request, "failhard").is_some_and(Value::truthy).then_some(1);
+    let failhard = given(request, "failhard").cloned().map_or(Some(false), bool::from_arg);
+    let failhard = failhard.ok_or("failhard must be True or False")?.then_some(1);
+    if given(request, "batch_wait").is_some() && given(request, "batch").is_none() {
+        return Err("batch_wait needs batch".into());
+    }
     Ok(Spec {
         function: function.into(),
         payload: payload.into(),

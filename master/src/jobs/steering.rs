@@ -68,7 +68,7 @@ impl Jobs {
             Some(current) if current == phase => {}
             Some(current @ (Phase::Halted | Phase::Cancelled)) if phase != Phase::Cancelled => {
                 return Err(format!(
-                    "job {jid} is {}; rollout.retry runs the rest",
+                    "job {jid} is {}; rollout.retry with not_started=True runs the rest",
                     current.name()
                 ));
             }

@@ -32,7 +32,7 @@ runners! {
         master,
         tagmatch: String = "*".into(),
         since: Option<u64> = None,
-        timeout: Duration = Duration::ZERO,
+        timeout: Duration = Duration::from_secs(0),
     ) -> Map {
         let (deadline, mut reader) = (now() + timeout, Reader::from_now(master, Tags::glob(&tagmatch)).await?);
         let (newest, mut missed, mut events) = (reader.position, 0, Vec::new());

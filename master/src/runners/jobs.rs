@@ -1,5 +1,8 @@
 //! The job cache.
 
+use std::ops::Range;
+
+use jiff::civil::DateTime;
 use pinch_pattern::glob;
 use pinch_proto::{Ending, Jid, Outcome};
 use pinch_runtime::OneOrMany;
@@ -10,6 +13,8 @@ use crate::daemon::Master;
 use crate::jobs::State;
 use crate::limits::LISTED_JOBS;
 use crate::store::{JobRecord, TargetRecord};
+
+pub(super) const EVER: Range<Jid> = Jid(0)..Jid(u64::MAX);
 
 pub(super) async fn find(
     master: &Master,
@@ -98,7 +103,7 @@ fn in_full(job: &JobRecord, targets: &[TargetRecord]) -> Vec<(String, Tree)> {
 /// The newest jobs that pass a test, oldest first, and whether there were more than `most`.
 pub(super) async fn newest(
     master: &Master,
-    span: std::ops::Range<Jid>,
+    span: Range<Jid>,
     only_rollouts: bool,
     most: usize,
     wanted: impl Fn(&JobRecord) -> Option<Map>,
@@ -126,8 +131,9 @@ pub(super) fn listing((jobs, is_cut): (Vec<(Jid, Map)>, bool)) -> Answer {
 
 /// A time in UTC, as `2026-12-25 13:00` or as a job's `StartTime`.
 fn jid_at(text: &str) -> Result<Jid, String> {
-    let civil = text.parse::<jiff::civil::DateTime>();
-    let civil = civil.or_else(|_| jiff::civil::DateTime::strptime("%Y, %b %d %H:%M:%S%.f", text));
+    let read = |format| DateTime::strptime(format, text);
+    let civil = text.parse::<DateTime>().or_else(|_| read("%Y, %b %d %H:%M:%S%.f"));
+    let civil = civil.or_else(|_| read("%Y, %b %d %H:%M"));
     let time = civil.and_then(|civil| jiff::tz::Offset::UTC.to_timestamp(civil));
     let time = time.map_err(|_| format!("{text:?} is not a time such as \"2026-12-25 13:00\""))?;
     Ok(Jid(time.as_microsecond().max(0) as u64))
@@ -136,6 +142,32 @@ fn jid_at(text: &str) -> Result<Jid, String> {
 fn matches(patterns: &OneOrMany<String>, text: &str) -> bool {
     let mut each = patterns.0.iter().flat_map(|list| list.split(','));
     patterns.0.is_empty() || each.any(|pattern| glob(pattern.trim(), text))
+}
+
+/// What the jobs in a listing must have. An empty part asks for nothing.
+struct Search {
+    function: OneOrMany<String>,
+    target: OneOrMany<String>,
+    metadata: Map,
+}
+
+impl Search {
+    /// Describes a job if it is wanted.
+    fn test(&self, job: &JobRecord) -> Option<Map> {
+        let job = matches(&self.function, &job.function).then(|| describe(job))?;
+        let target = job.get("Target").unwrap_or(&Value::Null);
+        let listed = target.as_list().unwrap_or(std::slice::from_ref(target));
+        let has_target = listed.iter().any(|target| matches(&self.target, &target.to_string()));
+        let metadata = job.get("Metadata").and_then(Value::as_map);
+        let has = |(key, value)| metadata.and_then(|it| it.get_key(key)) == Some(value);
+        let has_metadata = self.metadata.is_empty() || self.metadata.iter().any(has);
+        (has_target && has_metadata).then_some(job)
+    }
+}
+
+async fn under_its_jid(master: &Master, jid: String) -> Result<Tree, String> {
+    let (job, targets) = find(master, &jid).await?;
+    Ok(Tree::Map(vec![(jid, Tree::Map(in_full(&job, &targets)))]))
 }
 
 runners! {
@@ -164,8 +196,21 @@ runners! {
 
     /// As `jobs.list_job`, under the jid.
     "jobs.print_job" fn print_job(master, jid: String) -> Tree {
-        let (job, targets) = find(master, &jid).await?;
-        Ok(Tree::Map(vec![(jid, Tree::Map(in_full(&job, &targets)))]))
+        under_its_jid(master, jid).await
+    }
+
+    /// As `jobs.print_job`, for the newest job that the searches find; `False` if there is none.
+    "jobs.last_run" fn last_run(
+        master,
+        function: OneOrMany<String> = OneOrMany::default(),
+        target: OneOrMany<String> = OneOrMany::default(),
+        metadata: Map = Map::new(),
+    ) -> Tree {
+        let search = Search { function, target, metadata };
+        match newest(master, EVER, false, 1, |job| search.test(job)).await?.0.pop() {
+            Some((jid, _)) => under_its_jid(master, jid.to_string()).await,
+            None => Ok(Tree::Value(false.into())),
+        }
     }
 
     /// Lists the jobs in the cache. The searches are globs; the times are UTC, as `2026-12-25 13:00`.
@@ -177,27 +222,16 @@ runners! {
         start_time: Option<String> = None,
         end_time: Option<String> = None,
     ) -> Answer {
-        let start = start_time.as_deref().map_or(Ok(Jid(0)), jid_at)?;
-        let end = end_time.as_deref().map_or(Ok(Jid(u64::MAX)), jid_at)?;
-        let has_target = |job: &Map| {
-            let target = job.get("Target").unwrap_or(&Value::Null);
-            let listed = target.as_list().unwrap_or(std::slice::from_ref(target));
-            listed.iter().any(|target| matches(&search_target, &target.to_string()))
-        };
-        let has_metadata = |job: &Map| {
-            let has = |(key, value)| job.get("Metadata").and_then(|it| it.as_map()?.get_key(key)) == Some(value);
-            search_metadata.is_empty() || search_metadata.iter().any(has)
-        };
-        let wanted = |job: &JobRecord| {
-            matches(&search_function, &job.function).then(|| describe(job)).filter(has_target).filter(has_metadata)
-        };
-        newest(master, start..end, false, LISTED_JOBS, wanted).await.map(listing)
+        let start = start_time.as_deref().map_or(Ok(EVER.start), jid_at)?;
+        let end = end_time.as_deref().map_or(Ok(EVER.end), jid_at)?;
+        let search = Search { function: search_function, target: search_target, metadata: search_metadata };
+        newest(master, start..end, false, LISTED_JOBS, |job| search.test(job)).await.map(listing)
     }
 
     /// Lists the newest `count` jobs.
     "jobs.list_jobs_filter" fn list_jobs_filter(master, count: u32) -> Value {
         let most = LISTED_JOBS.min(count as usize);
-        let (jobs, _) = newest(master, Jid(0)..Jid(u64::MAX), false, most, |job| Some(describe(job))).await?;
+        let (jobs, _) = newest(master, EVER, false, most, |job| Some(describe(job))).await?;
         let with_jid = |(jid, mut job): (Jid, Map)| {
             job.insert("JID", jid.to_string());
             job

@@ -135,6 +135,17 @@ fn apply(master: &Rc<Master>, Key { id, state, key }: &Key, to: Option<KeyState>
     }
 }
 
+/// Deletes the accepted keys of these ids.
+pub(super) async fn delete_accepted(master: &Rc<Master>, ids: &Value) -> Result<Map, String> {
+    change(master, named(master, &map! { Accepted.name() => ids })?, None).await
+}
+
+fn ids_in(master: &Master, states: &[KeyState]) -> Map {
+    let roster = master.roster.borrow();
+    let ids = |state| roster.keys(state).map(|(id, _)| id.as_str()).collect::<Value>();
+    states.iter().map(|&state| (state.name(), ids(state))).collect()
+}
+
 /// Pending keys, and those in the other states that are asked for.
 fn pending_and(others: [(KeyState, bool); 2]) -> Vec<KeyState> {
     let others = others.into_iter().filter_map(|(state, wanted)| wanted.then_some(state));
@@ -144,9 +155,22 @@ fn pending_and(others: [(KeyState, bool); 2]) -> Vec<KeyState> {
 runners! {
     /// Lists the ids in each state.
     "key.list_all" fn list_all(master) -> Map {
-        let roster = master.roster.borrow();
-        let ids = |state| roster.keys(state).map(|(id, _)| id.as_str()).collect::<Value>();
-        Ok(KeyState::ALL.into_iter().map(|state| (state.name(), ids(state))).collect())
+        Ok(ids_in(master, &KeyState::ALL))
+    }
+
+    /// Lists the ids in one state: `accepted`, `unaccepted`, `rejected`, `denied` or `all`. As in
+    /// Salt, the first letters are enough.
+    "key.list" fn list(master, r#match: String) -> Map {
+        let starts = |start| r#match.to_ascii_lowercase().starts_with(start);
+        let states: &[KeyState] = match () {
+            () if starts("acc") => &[Accepted],
+            () if starts("pre") || starts("un") => &[Pending],
+            () if starts("rej") => &[Rejected],
+            () if starts("den") => &[Denied],
+            () if starts("all") => &KeyState::ALL,
+            () => return Err("a state of keys is accepted, unaccepted, rejected, denied or all".into()),
+        };
+        Ok(ids_in(master, states))
     }
 
     /// Lists the ids that match, by state.

@@ -3,7 +3,7 @@
 use pinch_proto::AgentId;
 use pinch_value::{Map, Value, map};
 
-use super::runners;
+use super::{keys, runners};
 use crate::agents::Agent;
 use crate::daemon::Master;
 use crate::dispatch::Selection;
@@ -23,6 +23,16 @@ async fn split(
 
 fn list(ids: &[AgentId]) -> Value {
     ids.iter().map(AgentId::as_str).collect()
+}
+
+async fn connected(master: &Master, with_addresses: bool) -> Result<Value, String> {
+    let (up, _) = split(master, &"*".into(), "glob").await?;
+    if !with_addresses {
+        return Ok(list(&up));
+    }
+    let roster = master.roster.borrow();
+    let address = |id: &AgentId| Some(roster.agents.get(id)?.session.as_ref()?.address.to_string());
+    Ok(up.iter().map(|id| (id.as_str(), address(id))).collect::<Map>().into())
 }
 
 fn time(seconds: i64) -> Option<String> {
@@ -57,14 +67,29 @@ runners! {
         Ok(list(&split(master, &tgt, &tgt_type).await?.0))
     }
 
-    /// Lists the accepted agents that are not connected.
-    "manage.down" fn down(master, tgt: Value = "*".into(), tgt_type: String = "glob".into()) -> Value {
-        Ok(list(&split(master, &tgt, &tgt_type).await?.1))
+    /// Lists the accepted agents that are not connected. `removekeys` deletes their keys: mind
+    /// that after a restart of the master, agents take up to a minute to come back.
+    "manage.down" fn down(
+        master,
+        tgt: Value = "*".into(),
+        tgt_type: String = "glob".into(),
+        removekeys: bool = false,
+    ) -> Value {
+        let down = list(&split(master, &tgt, &tgt_type).await?.1);
+        if removekeys {
+            keys::delete_accepted(master, &down).await?;
+        }
+        Ok(down)
     }
 
-    /// The same as `manage.up`.
-    "manage.present" fn present(master) -> Value {
-        Ok(list(&split(master, &"*".into(), "glob").await?.0))
+    /// Lists the agents that are connected; with `show_ip`, each with the address it came from.
+    "manage.present" fn present(master, show_ip: bool = false) -> Value {
+        connected(master, show_ip).await
+    }
+
+    /// Another name for `manage.present`.
+    "manage.alived" fn alived(master, show_ip: bool = false) -> Value {
+        connected(master, show_ip).await
     }
 
     /// The same as `manage.down`.

@@ -61,6 +61,6 @@ runners! {
     "doc.runner" fn doc(master, name: String = String::new()) -> Map {
         let mut help = super::hosted::help(master).await?;
         help.retain(|key, _| key.as_str().is_some_and(|it| it.starts_with(&name) || glob(&name, it)));
-        Ok(help)
+        if help.is_empty() { Err(format!("no runner's name begins with {name:?}")) } else { Ok(help) }
     }
 }

@@ -82,6 +82,15 @@ pub struct Runner {
     pub body: fn(Rc<Master>, &mut Bound) -> Result<Running, Error>,
 }
 
+impl Runner {
+    /// Nothing is done until the result is awaited.
+    fn bind(&self, master: &Rc<Master>, args: Args) -> Result<Running, String> {
+        let bound = Bound::new(self.declaration.params, args);
+        let running = bound.and_then(|mut bound| (self.body)(master.clone(), &mut bound));
+        running.map_err(|error| format!("{error}; usage: {}", self.declaration.signature()))
+    }
+}
+
 /// Declares a file's runners as `RUNNERS`, in the form of `pinch_runtime::functions!`. A body may
 /// await, and gives `Result<T, String>` for any `T` that an [`Answer`] can be made from.
 macro_rules! runners {
@@ -142,7 +151,19 @@ pub async fn run(
     let Some(runner) = find(name) else {
         return hosted::run(master, name, args, user, jid).await;
     };
-    let bound = Bound::new(runner.declaration.params, args);
-    let running = bound.and_then(|mut bound| (runner.body)(master.clone(), &mut bound));
-    running.map_err(|error| format!("{error}; usage: {}", runner.declaration.signature()))?.await
+    runner.bind(master, args)?.await
+}
+
+/// Refuses a call of a runner that does not exist, or that does not take these arguments. It runs
+/// nothing, so a user's own runner passes if its module is there.
+pub async fn check(master: &Rc<Master>, name: &str, args: Args) -> Result<(), String> {
+    if let Some(runner) = find(name) {
+        return runner.bind(master, args).map(drop);
+    }
+    let (config, name) = (master.config.clone(), name.to_owned());
+    smol::unblock(move || {
+        let in_daemon = all().map(|runner| runner.declaration.name);
+        pinch_orchestrate::check(&config, &name, args, in_daemon)
+    })
+    .await
 }

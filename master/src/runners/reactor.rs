@@ -1,8 +1,11 @@
 //! What the reactor has done and failed to do, and trying its rules.
 
+use std::rc::Rc;
+
 use pinch_pattern::glob;
 use pinch_proto::Jid;
-use pinch_render::reactor::Reaction;
+use pinch_proto::control::Problem;
+use pinch_render::reactor::{Action, Client, Reaction};
 use pinch_runtime::OneOrMany;
 use pinch_value::{Map, Value, map};
 
@@ -10,8 +13,8 @@ use super::{Answer, runners};
 use crate::daemon::Master;
 use crate::events::{Event, event_at, weight};
 use crate::limits::LISTED_FAILURE_BYTES;
-use crate::reactor;
 use crate::store::ReactionRow;
+use crate::{dispatch, reactor};
 
 async fn failed(master: &Master, id: Jid) -> Result<ReactionRow, String> {
     let row = master.store.call(move |database| database.failed_reaction(id)).await?;
@@ -40,10 +43,26 @@ fn describe(row: ReactionRow) -> Map {
     }
 }
 
-async fn replay_one(master: &std::rc::Rc<Master>, id: Jid) -> Result<(), String> {
+async fn replay_one(master: &Rc<Master>, id: Jid) -> Result<(), String> {
     let key = failed(master, id).await?.rule;
     let rule = master.rules.iter().find(|rule| rule.key == key);
     rule.ok_or("its rule is no longer in the master's config")?.replay(master, id).await
+}
+
+/// Refuses what would fail for any event: a bad option of a job, or a wrong call of a runner.
+async fn check(master: &Rc<Master>, action: Action) -> Result<(), String> {
+    let Action { client, function, args, options: mut request, .. } = action;
+    match client {
+        Client::Runner | Client::Wheel => super::check(master, &function, args).await,
+        Client::Caller => Ok(()),
+        Client::Local => {
+            request.insert("fun", function);
+            match dispatch::prepare(master, request).await {
+                Err(refusal) if refusal.problem == Problem::Usage => Err(refusal.message),
+                _ => Ok(()),
+            }
+        }
+    }
 }
 
 runners! {
@@ -142,10 +161,17 @@ runners! {
         };
         let (worker, mut shown, mut retcode) = (reactor::worker(&master.config), Map::new(), 0);
         for (name, file) in files {
-            let reactions = match reactor::render(&worker, file, std::slice::from_ref(&event)).await {
+            let mut reactions: Vec<_> = match reactor::render(&worker, file, std::slice::from_ref(&event)).await {
                 Ok(rendered) => rendered.into_iter().flatten().collect(),
                 Err(reason) => vec![Reaction::fault(file, reason)],
             };
+            for reaction in &mut reactions {
+                if let Ok(action) = &reaction.action
+                    && let Err(reason) = check(master, action.clone()).await
+                {
+                    reaction.action = Err(reason);
+                }
+            }
             retcode |= i32::from(reactions.iter().any(|reaction| reaction.action.is_err()));
             shown.insert(name, reactions.into_iter().map(Reaction::into_value).collect::<Value>());
         }

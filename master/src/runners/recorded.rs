@@ -89,12 +89,14 @@ pub async fn start_with(
     user: &str,
     about: Map,
 ) -> Result<Started, String> {
-    let events_before = master.store.call(|database| database.last_event()).await?;
     if name.len() > FUNCTION_NAME_BYTES {
         return Err(format!("a runner's name has at most {FUNCTION_NAME_BYTES} bytes"));
     } else if super::is_secret(name) {
         return Err(format!("{name} cannot be a job, since the job cache would keep the token"));
-    } else if master.hosted.running.0.borrow().len() >= OPEN_RUNNER_CALLS {
+    }
+    super::check(master, name, args.clone()).await?;
+    let events_before = master.store.call(|database| database.last_event()).await?;
+    if master.hosted.running.0.borrow().len() >= OPEN_RUNNER_CALLS {
         return Err(format!("{OPEN_RUNNER_CALLS} runners are running or waiting; try again later"));
     } else if let Some(trouble) = master.store.trouble() {
         return Err(format!("{name} is not started: {trouble}"));

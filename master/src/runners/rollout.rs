@@ -5,8 +5,8 @@ use std::rc::Rc;
 use pinch_proto::{Jid, Outcome};
 use pinch_value::{Map, Value, map};
 
-use super::jobs::{describe, find, listing, newest, state_name, succeeded};
-use super::{Answer, Tree, runners};
+use super::jobs::{EVER, describe, find, listing, newest, state_name, succeeded};
+use super::{Answer, Tree, recorded, runners};
 use crate::daemon::Master;
 use crate::dispatch;
 use crate::jobs::{Phase, State};
@@ -39,12 +39,14 @@ fn counts(job: &JobRecord, targets: &[TargetRecord]) -> Map {
 async fn steer(master: &Rc<Master>, jid: &str, phase: Phase) -> Result<Map, String> {
     let parsed: Jid = jid.parse()?;
     if phase == Phase::Cancelled {
-        super::recorded::cancel(master, parsed).await;
+        recorded::cancel(master, parsed).await;
     }
     let steered = master.change_jobs(|jobs, now| jobs.steer(parsed, phase, now));
     master.store_changes(None);
     let (job, targets) = find(master, jid).await?;
-    if let Some(trouble) = master.store.trouble() {
+    if phase != Phase::Cancelled && recorded::is_call(&job) {
+        return Err(format!("job {jid} is a runner's call, which can be cancelled but not paused"));
+    } else if let Some(trouble) = master.store.trouble() {
         return Err(format!("job {jid} is {} until the master restarts: {trouble}", phase.name()));
     }
     // A job that has just finished needs no more pausing or cancelling.
@@ -62,7 +64,7 @@ runners! {
             described.insert("State", state(job));
             Some(described)
         };
-        newest(master, Jid(0)..Jid(u64::MAX), true, LISTED_JOBS, wanted).await.map(listing)
+        newest(master, EVER, true, LISTED_JOBS, wanted).await.map(listing)
     }
 
     /// Shows a job's state, its counts, and its targets by what has become of them.
@@ -105,8 +107,10 @@ runners! {
     /// or was lost or interrupted. With `not_started`, also where it never ran.
     "rollout.retry" fn retry(master, jid: String, not_started: bool = false) -> Tree {
         let (job, targets) = find(master, &jid).await?;
-        if job.finished.is_none() || job.adopted {
-            return Err(format!("job {jid} is still open, or was begun by an agent"));
+        if job.finished.is_none() {
+            return Err(format!("job {jid} is still open; wait for its end, or cancel it first"));
+        } else if job.adopted || recorded::is_call(&job) {
+            return Err(format!("job {jid} was not sent to agents, so it has no targets to try again"));
         }
         let again = targets.iter().filter(|target| !succeeded(target)).filter(|target| {
             not_started || matches!(target.state, State::Ended(outcome) if outcome.is_failure())

@@ -126,6 +126,12 @@ impl Printer {
         self.page.out().flush()
     }
 
+    /// Prints text that is harmless already, between returns.
+    pub fn verbatim(&mut self, text: &[u8]) -> io::Result<()> {
+        self.page.out().write_all(text)?;
+        self.page.out().flush()
+    }
+
     /// Prints whatever still waits, and ends the document.
     pub fn finish(&mut self) -> io::Result<()> {
         self.end(true)?;

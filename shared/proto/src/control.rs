@@ -22,12 +22,13 @@
 //! | `failhard`, `canary`, `health_check` | a flag, a number and a shell command |
 //! | `follow` | send `Output` while returns are being written |
 //! | `async` | answer `Job` and `Done` once the job is stored, and do not watch |
-//! | `user` | who asked, for the job cache |
+//! | `user`, `metadata` | who asked, and a mapping of theirs, for the job cache |
 //!
 //! The answer is `Job`, then for each target `Started` (only in a rollout) and `Ended`, then
-//! `Finished`. If nothing matches it is `Error` with [`Problem::NoMatch`].
+//! `Finished`. An id that the target lists and that has no accepted key ends as unreachable. If
+//! nothing matches it is `Error` with [`Problem::NoMatch`].
 //!
-//! **`targets`** takes the target keys and answers with the list of matching ids.
+//! **`targets`** takes `tgt`, `tgt_type` and `delimiter`, and answers with the list of matching ids.
 //!
 //! **`run`** takes `fun`, `arg` and `user`, and calls a runner. With `async` it answers
 //! `{jid, tag}` once the call is stored. Otherwise most runners answer with one *value* and
@@ -132,6 +133,10 @@ pub enum ToCommand {
     },
     /// The payload is the next part of lines to print as they are: those of `state.event`.
     Text,
+    /// The runner's call is stored under this jid, and goes on if the connection closes.
+    Recorded {
+        jid: Jid,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

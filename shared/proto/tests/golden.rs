@@ -161,6 +161,7 @@ fn messages_to_a_command() {
         (ToCommand::End, "1c"),
         (ToCommand::Done { retcode: 1 }, "1d 02"),
         (ToCommand::Text, "1e"),
+        (ToCommand::Recorded { jid: Jid(1) }, "1f 01"),
     ]);
 }
 

@@ -7,13 +7,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser};
+use clap::{Args, Parser};
 use pinch_output::{Format, Options, Printer};
 use pinch_value::{Map, Value};
 
 use crate::exit::{self, Result, Stop};
 use crate::flags::{Call, General, OutputFlags};
-use crate::generate;
 use crate::master::Master;
 
 const ACCEPTED: &str = "minions";
@@ -71,8 +70,8 @@ pub(crate) struct Flags {
 #[command(next_help_heading = "Actions")]
 struct Action {
     /// List the keys in one state: accepted, unaccepted, rejected, denied or all
-    #[arg(short, long, value_name = "STATE", value_parser = states)]
-    list: Option<&'static [&'static str]>,
+    #[arg(short, long, value_name = "STATE")]
+    list: Option<String>,
     /// List every key; the default
     #[arg(short = 'L', long)]
     list_all: bool,
@@ -123,19 +122,6 @@ struct Action {
     sign_update: Vec<PathBuf>,
 }
 
-/// Salt goes by a state's first letters.
-fn states(name: &str) -> Result<&'static [&'static str], String> {
-    let starts = |start| name.to_ascii_lowercase().starts_with(start);
-    match () {
-        () if starts("acc") => Ok(&[ACCEPTED]),
-        () if starts("pre") || starts("un") => Ok(&[PENDING]),
-        () if starts("rej") => Ok(&[REJECTED]),
-        () if starts("den") => Ok(&[DENIED]),
-        () if starts("all") => Ok(&[ACCEPTED, PENDING, REJECTED, DENIED]),
-        () => Err("it must be accepted, unaccepted, rejected, denied or all".into()),
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
     Accept,
@@ -159,9 +145,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run(flags: Flags) -> Result<u8> {
-    if let Some(shell) = flags.general.completions {
-        return generate::print_completions(shell, Flags::command());
-    }
     if flags.token.are_given() && !flags.action.create_token {
         return Err(Stop::usage("--expires, --uses and --ids go with --create-token"));
     }
@@ -172,8 +155,7 @@ fn run(flags: Flags) -> Result<u8> {
     } else if let Some(file) = &flags.action.gen_update_key {
         return signing::generate(file).map(|()| 0);
     }
-    let config = flags.general.load(None)?;
-    let master = Master::connect(&config)?;
+    let (config, master) = flags.general.connect(None)?;
     let printer = flags.output.printer(&config, |options| {
         options.format = if flags.quiet { Some(Format::Quiet) } else { options.format };
         Ok(())
@@ -198,7 +180,7 @@ fn run(flags: Flags) -> Result<u8> {
     } else if let Some(name) = &action.delete_token {
         keys.delete_token(name)?;
     } else {
-        keys.list(action.list)?;
+        keys.list(action.list.as_deref().unwrap_or("all"))?;
     }
     Ok(0)
 }
@@ -219,11 +201,12 @@ impl Keys<'_> {
         Ok(self.printer.print(None, Some("key"), &keys.into(), false)?)
     }
 
-    fn list(&mut self, states: Option<&[&str]>) -> Result<()> {
-        let mut keys = self.call("key.list_all", None)?;
-        if let Some(states) = states {
-            keys.retain(|state, _| states.contains(&state.as_str().unwrap_or_default()));
-        }
+    fn list(&mut self, state: &str) -> Result<()> {
+        // A state that does not exist is all that the master can refuse here.
+        let keys = self.call("key.list", Some(state.into())).map_err(|stop| match stop {
+            Stop::Failed(problem) => Stop::Usage(problem),
+            other => other,
+        })?;
         self.print(keys)
     }
 

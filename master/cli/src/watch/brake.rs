@@ -54,7 +54,11 @@ impl Brake {
 /// A job that is no rollout has started everywhere, so Ctrl-C only ends the watching.
 pub(super) fn goes_on(jid: Jid, tally: &Tally) -> String {
     let counts = format!("{} done, {} running or queued", tally.done(), tally.left());
-    format!("\nJob {jid} goes on: {counts}.{}", advice(jid, "attach", "watches it again"))
+    format!("\nJob {jid} goes on: {counts}.{}", advice_to_attach(jid))
+}
+
+pub(crate) fn advice_to_attach(jid: Jid) -> String {
+    advice(jid, "attach", "watches it again")
 }
 
 fn advice(jid: Jid, runner: &str, effect: &str) -> String {

@@ -16,6 +16,7 @@ use pinch_proto::{AgentId, Jid, Outcome};
 use pinch_value::{Map, Value, map};
 
 use self::brake::Brake;
+pub(crate) use self::brake::advice_to_attach;
 use self::follow::Follow;
 use self::progress::Progress;
 use self::tally::Tally;
@@ -218,7 +219,7 @@ impl Watch<'_> {
         }
         let reason = match outcome {
             Outcome::Unreachable if self.job.rollout => {
-                self.say(&format!("Minion {agent} did not respond. No job will be sent."));
+                self.say(&format!("Minion {agent} did not respond. No job will be sent.\n{note}"));
                 return Ok(());
             }
             Outcome::Skipped => {

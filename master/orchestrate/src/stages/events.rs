@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use pinch_runtime::{Cx, Report, Result, args, states};
 use pinch_value::{Map, Value, map};
 
-use super::{listed, names};
+use super::{Names, listed};
 use crate::call::{self, Call};
 
 /// The events that earlier waits have counted, each with the id that it counted for. Otherwise a
@@ -18,13 +18,13 @@ states! {
     /// Waits until each of `id_list` has been the `event_id` of an event whose tag matches the glob
     /// `name`. Any event since the orchestration began counts, unless an earlier wait has counted it.
     "salt.wait_for_event" fn wait_for_event(
-        step, name: String, id_list: Value, event_id: String = "id".into(),
+        step, name: String, id_list: Names, event_id: String = "id".into(),
         timeout: Duration = Duration::from_secs(300),
     ) {
         if step.test {
             return Ok(Report::pending(format!("Orchestration would wait for event '{name}'"), Map::new()));
         }
-        wait(step, &name, names(&id_list).into_iter().collect(), &event_id, timeout)
+        wait(step, &name, id_list.0.into_iter().collect(), &event_id, timeout)
     }
 }
 

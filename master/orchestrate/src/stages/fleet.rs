@@ -8,7 +8,7 @@ use pinch_runtime::{Args, Error, Report, Result, Step, args, states};
 use pinch_value::{Map, Value, map};
 
 use super::verdict::{Tolerance, Verdict};
-use super::{listed, names, reboot};
+use super::{Names, listed, names, reboot};
 use crate::job;
 use crate::limits::QUOTED_ERROR_BYTES;
 
@@ -17,20 +17,22 @@ states! {
     /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue` and
     /// `concurrent` are passed to the state run. [Orchestration](orchestration.md) has the others.
     "salt.state" fn state(
-        step, tgt: Value, tgt_type: String = "glob".into(), sls: Value = Value::Null,
+        step, tgt: Value, tgt_type: String = "glob".into(), sls: Option<Names> = None,
         top: Option<String> = None, highstate: bool = false, saltenv: Option<String> = None,
         test: Option<bool> = None, pillar: Option<Map> = None, pillarenv: Option<String> = None,
         exclude: Value = Value::Null, queue: bool = false, concurrent: bool = false,
-        expect_minions: bool = true, fail_minions: Value = Value::Null, allow_fail: u32 = 0,
+        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
         timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
         batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
         max_failures: Value = Value::Null, health_check: Option<String> = None,
     ) {
-        let (function, positional) = match (highstate, top, names(&sls).join(",")) {
-            (true, ..) => ("state.highstate", Vec::new()),
-            (_, Some(top), _) => ("state.top", vec![top.into()]),
-            (_, _, sls) if !sls.is_empty() => ("state.sls", vec![sls.into()]),
-            _ => return Ok(Report::failed("No highstate or sls specified, no execution made")),
+        let sls = sls.map(|sls| sls.0.join(",")).filter(|sls| !sls.is_empty());
+        let (function, positional) = match (highstate, top, sls) {
+            (true, None, None) => ("state.highstate", Vec::new()),
+            (false, Some(top), None) => ("state.top", vec![top.into()]),
+            (false, None, Some(sls)) => ("state.sls", vec![sls.into()]),
+            (false, None, None) => return Ok(Report::failed("No highstate or sls specified, no execution made")),
+            _ => return Err(Error::invalid("give only one of sls, top and highstate")),
         };
         // A dry run of the orchestration changes nothing, whatever a stage says.
         let test = if step.test { Some(true) } else { test };
@@ -46,7 +48,7 @@ states! {
             "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
             "health_check" => health_check.filter(|_| !is_test),
         };
-        let tolerance = tolerance(expect_minions, &fail_minions, allow_fail);
+        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
         Stage { step, tgt, tgt_type, options, tolerance }.apply(function, Args { positional, named }, is_test)
     }
 
@@ -56,7 +58,7 @@ states! {
     "salt.function" fn function(
         step, name: String, tgt: Value, tgt_type: String = "glob".into(), arg: Value = Value::Null,
         kwarg: Map = Map::new(), fail_function: Option<String> = None,
-        expect_minions: bool = true, fail_minions: Value = Value::Null, allow_fail: u32 = 0,
+        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
         timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
         batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
         max_failures: Value = Value::Null, health_check: Option<String> = None,
@@ -79,7 +81,7 @@ states! {
             "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
             "health_check" => health_check,
         };
-        let tolerance = tolerance(expect_minions, &fail_minions, allow_fail);
+        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
         let stage = Stage { step, tgt, tgt_type, options, tolerance };
         let mut report = stage.call(&name, job::arguments(step, &name, arg, kwarg), fail_function)?;
         let warning = vec!["Please specify 'arg' as a list of arguments."];
@@ -88,8 +90,8 @@ states! {
     }
 }
 
-fn tolerance(expect_minions: bool, fail_minions: &Value, allow_fail: u32) -> Tolerance {
-    let fail_minions = names(fail_minions).into_iter().collect();
+fn tolerance(expect_minions: bool, fail_minions: Option<Names>, allow_fail: u32) -> Tolerance {
+    let fail_minions = fail_minions.unwrap_or_default().0.into_iter().collect();
     Tolerance { expect_minions, fail_minions, allow_fail: allow_fail as usize }
 }
 
@@ -122,10 +124,7 @@ impl Stage<'_> {
     fn run(self, function: &str, args: Args, take: &mut dyn FnMut(&mut Ended)) -> Result<Ran> {
         let Self { step, tgt, tgt_type, mut options, tolerance } = self;
         let mut verdict = Verdict::new(tolerance);
-        let matched = reboot::note_boots(step, &tgt, &tgt_type, function)?;
-        for id in names(&tgt).iter().filter(|id| tgt_type == "list" && !matched.contains(id)) {
-            verdict.add(id, Outcome::Unreachable, format!("Minion {id} has no accepted key."));
-        }
+        reboot::note_boots(step, &tgt, &tgt_type, function)?;
         let failhard = step.low.get("failhard").unwrap_or(step.config().get("failhard"));
         let is_rollout =
             ["batch", "canary"].iter().any(|key| options.get(key).is_some_and(Value::truthy));

@@ -6,7 +6,22 @@ pub(crate) mod reboot;
 pub(crate) mod runner;
 mod verdict;
 
+use pinch_runtime::FromArg;
 use pinch_value::Value;
+
+/// A parameter that takes [`names`], and refuses what cannot be one.
+#[derive(Default)]
+struct Names(Vec<String>);
+
+impl FromArg for Names {
+    const EXPECTED: &'static str = "a list of names, or a string with commas between them";
+
+    fn from_arg(value: Value) -> Option<Self> {
+        let items = value.as_list().unwrap_or(std::slice::from_ref(&value));
+        let is_name = |item| !matches!(item, &(Value::Null | Value::List(_) | Value::Map(_)));
+        items.iter().all(is_name).then(|| Self(names(&value)))
+    }
+}
 
 /// The names in a list, or in a string with commas between them.
 fn names(given: &Value) -> Vec<String> {

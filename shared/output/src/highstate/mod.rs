@@ -19,16 +19,20 @@ use crate::{Color, Options, harmless};
 pub(crate) fn print(
     out: &mut dyn Write,
     options: &Options,
-    mut document: Map,
+    document: Map,
     failed: bool,
 ) -> io::Result<()> {
-    // An orchestration wraps its run.
-    if document.str("outputter") == Some("highstate")
-        && let Some(Value::Map(runs)) = document.get_mut("data")
-    {
-        document = std::mem::take(runs);
+    for (id, run) in orchestrated(&document).unwrap_or(&document) {
+        // In the job cache an orchestration is under the master's id once more.
+        let own = run.as_map().and_then(orchestrated).and_then(|runs| runs.get_key(id));
+        print_run(out, options, id, own.unwrap_or(run), failed)?;
     }
-    document.iter().try_for_each(|(id, run)| print_run(out, options, id, run, failed))
+    Ok(())
+}
+
+/// The runs that an orchestration's return wraps.
+fn orchestrated(returned: &Map) -> Option<&Map> {
+    returned.get("data")?.as_map().filter(|_| returned.str("outputter") == Some("highstate"))
 }
 
 fn print_run(
