@@ -157,6 +157,21 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) ->
     Ok(())
 }
 
+/// Makes a whole copy of a folder beside `to`, for [`put_in_place`].
+fn copy_beside(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) -> Result<PathBuf> {
+    let temporary = beside(to)?;
+    copy_tree(from, &temporary, owner).inspect_err(|_| drop(remove(&temporary)))?;
+    Ok(temporary)
+}
+
+/// Replaces whatever is at `to` with a copy of a folder, once that copy is whole.
+#[cfg(feature = "states")]
+pub fn replace_tree(from: &Path, to: &Path, owner: Access) -> Result<()> {
+    let copy = copy_beside(from, to, &|_| owner)?;
+    remove(to).inspect_err(|_| drop(remove(&copy)))?;
+    put_in_place(&copy, to)
+}
+
 /// Copying a tree into itself would not end, and clearing the way for it would destroy it.
 pub fn refuse_nested(from: &Path, to: &Path) -> Result<()> {
     let source = real(parent(from))?.join(from.file_name().unwrap_or_default());
@@ -186,9 +201,7 @@ pub fn relocate(from: &Path, to: &Path) -> Result<()> {
     }
     let metadata = from.symlink_metadata().doing("move", what)?;
     if metadata.is_dir() {
-        let temporary = beside(to)?;
-        copy_tree(from, &temporary, &Access::for_copy).inspect_err(|_| drop(remove(&temporary)))?;
-        put_in_place(&temporary, to)?;
+        put_in_place(&copy_beside(from, to, &Access::for_copy)?, to)?;
     } else if metadata.is_symlink() {
         link(&fs::read_link(from)?, to)?;
     } else {

@@ -174,11 +174,11 @@ states! {
         }
         let dir_mode = dir_mode.or(perms.access.mode.map(Mode).map(folder_mode));
         provide_parent(&name, makedirs.then(|| perms.with_mode(dir_mode)).as_ref())?;
-        if original.is_dir() || old.as_ref().is_some_and(|old| old.is_dir()) {
+        if !original.is_dir() && old.as_ref().is_some_and(|old| old.is_dir()) {
             tree::remove(&name)?;
         }
         if original.is_dir() {
-            tree::copy_tree(&source, &name, &|_| perms.access)?;
+            tree::replace_tree(&source, &name, perms.access)?;
             perms.enforce(&name, &name.symlink_metadata()?, false)?;
         } else if !is_copy(&source, &name, perms.access)? {
             tree::copy_file(&source, &name, perms.access)?;

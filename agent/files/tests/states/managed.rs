@@ -149,3 +149,18 @@ fn tidying_by_age_alone_spares_young_files() {
     device.converge("file.tidied", args![logs.as_path(); age = 7, time_comparison = "mtime"]);
     assert_eq!(device.names_in("logs"), ["young.log"]);
 }
+
+#[test]
+fn a_folder_is_replaced_only_by_a_whole_copy() {
+    let device = Device::new();
+    device.write("new/app", "new");
+    device.write("opt/app/settings", "old");
+    let socket = device.path("new/socket");
+    std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    let copy = args![&*device.path("opt/app"), &*device.path("new"); force = true];
+    device.refuses("file.copy", copy.clone(), "socket");
+    assert_eq!([device.names_in("opt"), device.names_in("opt/app")], [["app"], ["settings"]]);
+    fs::remove_file(socket).unwrap();
+    device.run("file.copy", copy).unwrap();
+    assert_eq!([device.names_in("opt"), device.names_in("opt/app")], [["app"], ["app"]]);
+}
