@@ -6,7 +6,7 @@ mod repository;
 use std::fs;
 use std::path::Path;
 
-use pinch_runtime::{OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_runtime::{OneOrMany, Only, Report, Result, Step, fail, functions, states};
 use pinch_value::{Map, Value, map};
 
 use self::repository::{Access, Repository, Revision};
@@ -39,7 +39,7 @@ states! {
     /// Local work is never lost unless that is asked for: `force_reset` discards changes and
     /// commits (as `remote-changes`, only when the remote has moved), `force_checkout` changes that
     /// block a change of `branch`, `force_fetch` tags that moved, and `force_clone` a folder that
-    /// is no repository. `identity` is one or more SSH keys.
+    /// is no repository. `identity` is one or more SSH keys. `update_head` must be True.
     "git.latest" fn latest(
         step, name: String, target: String, rev: String = "HEAD".into(),
         branch: Option<String> = None, user: Option<String> = None, force_checkout: bool = false,
@@ -47,7 +47,9 @@ states! {
         submodules: bool = false, remote: String = "origin".into(), fetch_tags: bool = true,
         depth: Option<u32> = None, identity: OneOrMany<String> = OneOrMany::default(),
         https_user: Option<String> = None, https_pass: String = String::new(),
+        update_head: Only<true> = Only(true),
     ) {
+        let Only(_) = update_head;
         let key = |it: &String| Ok(source::fetch(step, it, step.saltenv)?.display().to_string());
         let identities = identity.0.iter().map(key).collect::<Result<_>>()?;
         let access = Access::new(&name, https_user.map(|user| (user, https_pass)), identities)?;
@@ -139,8 +141,9 @@ impl Checkout<'_> {
     fn update(&self) -> Result<Report> {
         let (repository, target) = (&self.repository, self.repository.folder.display());
         let url = &repository.access.url;
-        let is_dirty =
-            !repository.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
+        // A reset does nothing to submodules, and one that is behind is nobody's local work.
+        let status = ["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
+        let is_dirty = !repository.run(&status)?.is_empty();
         let (revision, old) = (repository.resolve(self.rev)?, repository.commit("HEAD")?);
         let old_url =
             repository.ask(&["config", "--get", &format!("remote.{}.url", self.remote)])?;
@@ -252,9 +255,10 @@ impl Checkout<'_> {
         Ok(!is_forward)
     }
 
+    /// Whether one is missing or at another commit, as after a run that lost its connection.
     fn lacks_submodules(&self) -> Result<bool> {
         let status = || self.repository.git(&["submodule", "status", "--recursive"]).run();
-        Ok(self.submodules && status()?.lines().any(|line| line.starts_with('-')))
+        Ok(self.submodules && status()?.lines().any(|line| line.starts_with(['-', '+'])))
     }
 
     fn update_submodules(&self) -> Result<()> {
