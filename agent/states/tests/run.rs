@@ -312,11 +312,13 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
 fn lint_finds_values_that_a_state_would_refuse() {
     let main = "a: {cmd.wait: [use_vt: true]}\nb: {cmd.run: [use_vt: false]}\n\
                 c: {test.check_pillar: [verbose: loudly]}\n\
-                d: {test.check_pillar: [verbose: '__slot__:salt:mock.pillar(loud)']}";
+                d: {test.check_pillar: [verbose: '__slot__:salt:mock.pillar(loud)']}\n\
+                e: {cmd.script: [template: jinja, port: 80, use_etag: true]}";
     let device = Device::with(&[("states/main.sls", main)]);
     let wanted = vec![
         "main.sls:1: state \"a\": argument 'use_vt' must be False; True is not supported",
         "main.sls:3: state \"c\": argument 'verbose' must be True or False, not a string",
+        "main.sls:5: state \"e\": cmd.script has no argument 'use_etag'",
     ];
     assert_eq!(device.job().call("state.lint", args!["main"]).unwrap(), wanted.into());
 }

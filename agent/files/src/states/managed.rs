@@ -14,11 +14,6 @@ use crate::disk::perms::{Account, Mode, Perms};
 use crate::hash::Algorithm;
 use crate::hashutil::from_base64;
 
-/// Arguments that Salt acts on. They must not pass quietly as a template's variables.
-const UNSUPPORTED: &str = "attrs selinux signature source_hash_sig signed_by_any signed_by_all \
-    keyring gnupghome sig_backend ignore_ordering ignore_whitespace ignore_comment_characters \
-    encoding_errors";
-
 /// A mode, or `keep` for that of the source.
 #[derive(Clone, Copy)]
 pub enum FileMode {
@@ -236,7 +231,7 @@ pub fn check_extra(
     for key in extra.keys().map(Value::to_string) {
         let params = step.registry().state(state).map(|state| state.declaration.params);
         let hint = did_you_mean(&key, params.unwrap_or_default().iter().map(|param| param.name));
-        if UNSUPPORTED.split_whitespace().any(|name| name == key) {
+        if pinch_states::is_unsupported_argument(&key) {
             return Err(Error::invalid(format!("argument '{key}' of {state} is not supported")));
         } else if !has_template {
             return Err(Error::invalid(format!("{state} has no argument '{key}'{hint}")));

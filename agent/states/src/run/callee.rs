@@ -10,6 +10,16 @@ use super::{guard, slot};
 const COMMON_ARGUMENTS: &str = "check_cmd creates failhard listen listen_in names onchanges \
     onchanges_in onfail onfail_in onlyif order prereq require require_in retry unless watch watch_in";
 
+/// Arguments of the `file` states that Salt acts on.
+const UNSUPPORTED_ARGUMENTS: &str = "attrs selinux signature source_hash_sig signed_by_any \
+    signed_by_all keyring gnupghome sig_backend ignore_ordering ignore_whitespace \
+    ignore_comment_characters encoding_errors use_etag";
+
+/// Whether an argument must not pass quietly as a template's variable.
+pub fn is_unsupported_argument(name: &str) -> bool {
+    UNSUPPORTED_ARGUMENTS.split(' ').any(|it| it == name)
+}
+
 pub(super) struct Callee {
     pub name: String,
     /// `None` for one of the user's own, which checks its arguments itself.
@@ -80,6 +90,7 @@ impl Callee {
         match name {
             "state" | "fun" | "order" => false,
             _ if self.declares(name) => true,
+            _ if self.declares("template") && is_unsupported_argument(name) => false,
             _ => self.takes_any() && (name == "name" || !is_engine_argument(name)),
         }
     }
