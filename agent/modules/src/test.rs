@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_runtime::{Error, Extra, Rest, functions};
+use pinch_runtime::{Cx, Error, Extra, Rest, functions};
 use pinch_value::{Map, Value, map};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -40,13 +40,18 @@ functions! {
 
     /// The versions of the agent and of the system it runs on.
     Instant "test.versions_information" fn versions_information(cx) -> Map {
-        let grains = cx.grains();
-        let system = map! {
-            "dist" => grains.get("osfinger"),
-            "machine" => grains.get("cpuarch"),
-            "release" => grains.get("kernelrelease"),
-        };
-        Ok(map! { "Pinch Version" => map! { "Pinch" => VERSION }, "System Versions" => system })
+        Ok(versions(cx))
+    }
+
+    /// `test.versions_information` as text.
+    Instant "test.versions_report" fn versions_report(cx) -> String {
+        let mut lines = Vec::new();
+        for (heading, entries) in versions(cx) {
+            lines.push(format!("{heading}:"));
+            let entries = entries.into_map().unwrap_or_default();
+            lines.extend(entries.iter().map(|(name, version)| format!("    {name}: {version}")));
+        }
+        Ok(lines.join("\n"))
     }
 
     /// Returns its arguments, to show how they were typed.
@@ -100,6 +105,16 @@ functions! {
         std::thread::sleep(max / 1000 * share);
         Ok(true)
     }
+}
+
+fn versions(cx: &Cx) -> Map {
+    let grains = cx.grains();
+    let system = map! {
+        "dist" => grains.get("osfinger"),
+        "machine" => grains.get("cpuarch"),
+        "release" => grains.get("kernelrelease"),
+    };
+    map! { "Pinch Version" => map! { "Pinch" => VERSION }, "System Versions" => system }
 }
 
 fn class(value: &Value) -> String {

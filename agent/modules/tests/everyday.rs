@@ -227,3 +227,9 @@ fn functions_are_listed_and_described_from_their_declarations() {
     };
     assert_eq!(call("sys.argspec", args!["grains.get"]), map! { "grains.get" => spec }.into());
 }
+
+#[test]
+fn the_versions_report_opens_with_the_agents_version() {
+    let opening = format!("Pinch Version:\n    Pinch: {}\nSystem", call("test.version", args![]));
+    assert!(call("test.versions_report", args![]).to_string().starts_with(&opening));
+}
