@@ -93,8 +93,10 @@ pub const COMMANDS: usize = 512;
 /// when it gets to them.
 pub const WATCH_BYTES: usize = 1024 * 1024;
 
-/// Jobs in one listing. Past it, the newest are listed and the operator is told.
+/// Jobs in one listing, and the memory that they take with their arguments. Past either, the newest
+/// are listed and the operator is told.
 pub const LISTED_JOBS: usize = 50_000;
+pub const LISTED_JOB_BYTES: usize = 64 * 1024 * 1024;
 
 /// One agent's mine: functions, and packed bytes for each. More is refused.
 pub const MINE_FUNCTIONS: usize = 256;

@@ -104,6 +104,23 @@ fn a_workers_heap_has_the_stated_limit() {
 }
 
 #[test]
+fn a_listing_of_large_jobs_has_the_newest_that_fit_and_says_so() {
+    const LISTED_JOB_BYTES: usize = 64 << 20;
+    const WORD_BYTES: usize = 120_000;
+    const WORDS: usize = 12;
+    const FITTING: usize = LISTED_JOB_BYTES / (WORD_BYTES * WORDS);
+    let mut fleet = Fleet::of(&["pi"]);
+    fleet.kill_agent("pi");
+    let word = "x".repeat(WORD_BYTES);
+    let job = [&["pi", "cmd.run"][..], &[word.as_str(); WORDS]].concat();
+    let list = || fleet.run("pinch-run", &["--out=quiet", "jobs.list_jobs"]).expect(0, &[]).err;
+    (0..FITTING).for_each(|_| drop(fleet.submit(&job)));
+    assert_eq!(list(), "");
+    fleet.submit(&job);
+    assert!(list().starts_with(&format!("Only the newest {FITTING} jobs are listed")));
+}
+
+#[test]
 fn events_go_to_the_out_file() {
     let fleet = Fleet::of(&[]);
     fleet.runner(&["event.send", "mine"]);

@@ -15,6 +15,7 @@ use smol::unblock;
 
 use crate::daemon::Master;
 use crate::dispatch::Refusal;
+use crate::events::weight;
 use crate::jobs::Body;
 use crate::limits::READ_BYTES;
 use crate::runners::{Answer, Tree};
@@ -114,16 +115,19 @@ impl<'a> Reply<'a> {
         body.ok_or_else(|| format!("the return of {agent} is not in the job cache"))
     }
 
-    async fn value(&mut self, value: &Value) -> Result<(), String> {
-        self.packed(&pack(value).map_err(|error| error.to_string())?).await;
+    async fn value(&mut self, value: Value) -> Result<(), String> {
+        // Compressing a large one would hold up every connection.
+        let is_large = weight(&value) > READ_BYTES;
+        let packed = if is_large { unblock(move || pack(&value)).await } else { pack(&value) };
+        self.packed(&packed.map_err(|error| error.to_string())?).await;
         Ok(())
     }
 
     async fn tree(&mut self, tree: Tree) -> Result<(), String> {
         match tree {
-            Tree::Value(value) => self.value(&value).await,
-            Tree::Job(jid) => self.value(&jid.to_string().into()).await,
-            Tree::Events(_) => self.value(&Value::Null).await,
+            Tree::Value(value) => self.value(value).await,
+            Tree::Job(jid) => self.value(jid.to_string().into()).await,
+            Tree::Events(_) => self.value(Value::Null).await,
             Tree::Return(jid, agent) => self.body(&self.stored_body(jid, &agent).await?, 0).await,
             Tree::Map(entries) => {
                 self.send(&ToCommand::Open).await;

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use pinch_proto::Jid;
+use pinch_proto::limits::EVENT_BYTES;
 use pinch_runtime::Args;
 use pinch_value::{Map, Value, map};
 
-use super::master_row;
+use super::{master_row, weight};
 use crate::daemon::Master;
 use crate::runners::{self, Answer, Tree};
 
@@ -40,7 +41,12 @@ impl Run<'_> {
         self.fire(master, "new", data.clone());
         let answer = runners::call(master, name, args).await;
         let value = match &answer {
-            Ok(Answer { tree: Tree::Value(value), .. }) if !is_secret => value.clone(),
+            // One that no event could hold is not copied and packed only to find that out.
+            Ok(Answer { tree: Tree::Value(value), .. })
+                if !is_secret && weight(value) <= EVENT_BYTES =>
+            {
+                value.clone()
+            }
             Ok(Answer { tree: Tree::Job(jid), .. }) => jid.to_string().into(),
             Ok(_) => "VALUE_TRIMMED".into(),
             Err(reason) => reason.into(),

@@ -10,8 +10,9 @@ use pinch_value::{Map, Value, map};
 
 use super::{Answer, Tree, runners};
 use crate::daemon::Master;
+use crate::events::weight;
 use crate::jobs::State;
-use crate::limits::LISTED_JOBS;
+use crate::limits::{LISTED_JOB_BYTES, LISTED_JOBS};
 use crate::store::{JobRecord, TargetRecord};
 
 pub(super) const EVER: Range<Jid> = Jid(0)..Jid(u64::MAX);
@@ -100,7 +101,8 @@ fn in_full(job: &JobRecord, targets: &[TargetRecord]) -> Vec<(String, Tree)> {
     described
 }
 
-/// The newest jobs that pass a test, oldest first, and whether there were more than `most`.
+/// The newest jobs that pass a test, oldest first, and whether there were more than `most` or than
+/// there is room for.
 pub(super) async fn newest(
     master: &Master,
     span: Range<Jid>,
@@ -108,24 +110,32 @@ pub(super) async fn newest(
     most: usize,
     wanted: impl Fn(&JobRecord) -> Option<Map>,
 ) -> Result<(Vec<(Jid, Map)>, bool), String> {
-    let (mut found, mut before) = (Vec::new(), span.end);
-    while found.len() <= most && before > span.start {
+    let (mut found, mut bytes, mut is_cut, mut before) = (Vec::new(), 0, false, span.end);
+    while !is_cut && before > span.start {
         let page =
             master.store.call(move |database| database.jobs_before(before, only_rollouts)).await?;
         before = page.last().map_or(span.start, |job| job.jid);
         let page = page.iter().filter(|job| span.contains(&job.jid));
-        found.extend(page.filter_map(|job| Some((job.jid, wanted(job)?))));
+        for (jid, job) in page.filter_map(|job| Some((job.jid, wanted(job)?))) {
+            bytes += job.values().map(weight).sum::<usize>();
+            is_cut = found.len() == most || bytes > LISTED_JOB_BYTES;
+            if is_cut {
+                break;
+            }
+            found.push((jid, job));
+        }
     }
-    let is_cut = found.len() > most;
-    found.truncate(most);
     found.reverse();
     Ok((found, is_cut))
 }
 
+fn only_the_newest(count: usize) -> String {
+    format!("Only the newest {count} jobs are listed; narrow the search")
+}
+
 pub(super) fn listing((jobs, is_cut): (Vec<(Jid, Map)>, bool)) -> Answer {
+    let notice = is_cut.then(|| only_the_newest(jobs.len()));
     let entries = jobs.into_iter().map(|(jid, job)| (jid.to_string(), Tree::Value(job.into())));
-    let notice =
-        is_cut.then(|| format!("Only the newest {LISTED_JOBS} jobs are listed; narrow the search"));
     Answer { notice, ..Tree::Map(entries.collect()).into() }
 }
 
@@ -229,14 +239,15 @@ runners! {
     }
 
     /// Lists the newest `count` jobs.
-    "jobs.list_jobs_filter" fn list_jobs_filter(master, count: u32) -> Value {
+    "jobs.list_jobs_filter" fn list_jobs_filter(master, count: u32) -> Answer {
         let most = LISTED_JOBS.min(count as usize);
-        let (jobs, _) = newest(master, EVER, false, most, |job| Some(describe(job))).await?;
+        let (jobs, is_cut) = newest(master, EVER, false, most, |job| Some(describe(job))).await?;
+        let notice = (is_cut && jobs.len() < count as usize).then(|| only_the_newest(jobs.len()));
         let with_jid = |(jid, mut job): (Jid, Map)| {
             job.insert("JID", jid.to_string());
             job
         };
-        Ok(jobs.into_iter().map(with_jid).collect())
+        Ok(Answer { notice, ..jobs.into_iter().map(with_jid).collect::<Value>().into() })
     }
 
     /// Lists the jobs that have not finished, with the targets that run, wait and have returned.
