@@ -2,6 +2,7 @@
 
 mod request;
 mod selection;
+mod sieve;
 mod watch;
 
 use std::rc::Rc;

@@ -3,10 +3,9 @@
 use pinch_config::Config;
 use pinch_proto::{AgentId, Payload};
 use pinch_target::{Known, Target};
-use pinch_value::limits::WHOLE_BYTES;
-use pinch_value::pack::unpack;
 use pinch_value::{Map, Value};
 
+use super::sieve::unpack_entries;
 use crate::agents::{Agent, pillar_of};
 use crate::daemon::Master;
 use crate::store::KeyState;
@@ -57,7 +56,8 @@ impl Selection {
     }
 
     fn matches(&self, id: &AgentId, grains: &[u8], pillar: &Map) -> Result<bool, String> {
-        let grains = self.0.needs_grains().then(|| unpack(grains, WHOLE_BYTES).ok()?.into_map());
+        let is_read = |key: &[u8]| str::from_utf8(key).is_ok_and(|key| self.0.reads_grain(key));
+        let grains = self.0.needs_grains().then(|| unpack_entries(grains, &is_read));
         self.0.matches(&Known {
             id: id.as_str(),
             grains: &grains.flatten().unwrap_or_default(),

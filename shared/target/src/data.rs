@@ -48,6 +48,10 @@ impl DataTest {
         if is_usable { Ok(Self(steps)) } else { Err(complaint) }
     }
 
+    pub(crate) fn begins_at(&self, name: &str) -> bool {
+        self.0.first().is_some_and(|(key, _)| key == "*" || key == name)
+    }
+
     pub(crate) fn holds(&self, data: &Map) -> Verdict {
         below(data, &self.0)
     }

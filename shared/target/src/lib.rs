@@ -108,11 +108,20 @@ impl Target {
     }
 
     pub fn needs_grains(&self) -> bool {
-        self.0.has(|node| matches!(node, Node::Grain(_) | Node::Network(_)))
+        self.0.has(&|node| matches!(node, Node::Grain(_) | Node::Network(_)))
+    }
+
+    /// Whether the grain of this name can decide a match.
+    pub fn reads_grain(&self, name: &str) -> bool {
+        self.0.has(&|node| match node {
+            Node::Grain(test) => test.begins_at(name),
+            Node::Network(network) => network.grain() == name,
+            _ => false,
+        })
     }
 
     pub fn needs_pillar(&self) -> bool {
-        self.0.has(|node| matches!(node, Node::Pillar(_)))
+        self.0.has(&|node| matches!(node, Node::Pillar(_)))
     }
 
     /// The ids, in order, of a target that does nothing but name them.
@@ -166,7 +175,7 @@ impl Node {
         })
     }
 
-    fn has(&self, test: fn(&Self) -> bool) -> bool {
+    fn has(&self, test: &dyn Fn(&Self) -> bool) -> bool {
         match self {
             Self::Not(node) => node.has(test),
             Self::All(nodes) | Self::Any(nodes) => nodes.iter().any(|node| node.has(test)),

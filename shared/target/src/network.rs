@@ -17,9 +17,13 @@ impl Network {
         Ok(Self(subnet))
     }
 
+    /// The grain that lists a device's addresses of this kind.
+    pub(crate) fn grain(&self) -> &'static str {
+        if self.0.address.is_ipv4() { "ipv4" } else { "ipv6" }
+    }
+
     pub(crate) fn has_address_in(&self, grains: &Map) -> bool {
-        let addresses = grains.get(if self.0.address.is_ipv4() { "ipv4" } else { "ipv6" });
-        let addresses = addresses.and_then(Value::as_list).unwrap_or_default();
+        let addresses = grains.get(self.grain()).and_then(Value::as_list).unwrap_or_default();
         addresses.iter().filter_map(|it| it.as_str()?.parse().ok()).any(|ip| self.0.contains(ip))
     }
 }

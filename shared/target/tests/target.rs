@@ -32,7 +32,11 @@ fn matches(target: &Target) -> bool {
         "pins" => map! { 17 => true },
     };
     let pillar = map! { "site" => map! { "name" => "lobby" } };
-    target.matches(&Known { id: "kiosk-7", grains: &grains, pillar: &pillar }).unwrap()
+    let with = |grains| target.matches(&Known { id: "kiosk-7", grains, pillar: &pillar }).unwrap();
+    let is_read = |(name, _): &(Value, Value)| target.reads_grain(&name.to_string());
+    let read: Map = grains.clone().into_iter().filter(is_read).collect();
+    assert_eq!(with(&read), with(&grains), "it reads a grain that it does not name");
+    with(&grains)
 }
 
 #[test]
