@@ -2,12 +2,12 @@
 
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
-use std::sync::mpsc;
 
 use pinch_config::Config;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Value};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::{message, tasks};
@@ -33,14 +33,16 @@ pub fn serve(tasks: Tasks<'_>) -> ExitCode {
 
 fn answer_requests(run: Tasks<'_>) -> io::Result<()> {
     let config = set_up(receive()?)?;
-    let (sender, requests) = mpsc::sync_channel(0);
-    std::thread::Builder::new().spawn(move || {
-        while receive().is_ok_and(|request| sender.send(request).is_ok()) {}
-        // The master is gone, and nobody is left to stop a task that runs away.
-        pinch_os::session::signal(std::process::id(), false, Signal::KILL);
-        std::process::exit(0);
+    std::thread::Builder::new().spawn(|| {
+        // With no event asked for, only the closing of the pipe ends the wait.
+        while poll(&mut [PollFd::new(&io::stdin(), PollFlags::empty())], None).is_err() {}
+        abandon()
     })?;
-    for request in requests {
+    loop {
+        let request = match receive() {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => abandon(),
+            request => request?,
+        };
         let Some([Value::Str(task), Value::Map(args)]) = message::pair(request) else {
             return Err(io::Error::other("a request is malformed"));
         };
@@ -51,7 +53,12 @@ fn answer_requests(run: Tasks<'_>) -> io::Result<()> {
         stdout.write_all(&answer.or_else(|reason| encode(false, reason.into()))?)?;
         stdout.flush()?;
     }
-    Ok(())
+}
+
+/// The master is gone, and nobody is left to stop a task that runs away.
+fn abandon() -> ! {
+    pinch_os::session::signal(std::process::id(), false, Signal::KILL);
+    std::process::exit(0)
 }
 
 fn receive() -> io::Result<Value> {

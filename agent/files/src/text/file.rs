@@ -139,7 +139,7 @@ impl TextFile {
     }
 
     pub(super) fn head(&self, most: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(most.min(BUFFER_BYTES));
         let read = self.cursor(0).take(most as u64).read_to_end(&mut bytes);
         read.doing("read", self.path.display())?;
         Ok(bytes)
