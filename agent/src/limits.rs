@@ -50,6 +50,9 @@ pub const MEMORY_SPOOLS: usize = 32;
 /// What droppable text leaves free: the block being filled, and the tails of stdout and stderr.
 pub const CLOSING_BYTES: u64 = (BLOCK_BYTES + 2 * TAIL_BYTES + 8 * 1024) as u64;
 
+/// The most that a worker writes without a pause before it wakes the daemon to send it.
+pub const STRIDE_BYTES: u64 = 512 * 1024;
+
 /// How long a finished worker waits to hear that its result is stored before it syncs the result
 /// itself. On a good link that spares the flash a write.
 pub const SYNC_DELAY: Duration = Duration::from_millis(250);
@@ -103,7 +106,6 @@ pub const EVENT_FILE_BYTES: u64 = 64 * 1024;
 /// Events kept in memory while the disk takes none. More are refused.
 pub const MEMORY_EVENT_BYTES: u64 = 1024 * 1024;
 
-// A record is at least 16 bytes.
 /// Results that the master does not have yet. At this many, or with half of [`MEMORY_SPOOLS`] taken
 /// by results, scheduled jobs still run but keep no result.
 pub const SCHEDULED_RESULTS: usize = JOBS * 3 / 4;
@@ -144,6 +146,7 @@ pub const WORKERS_PER_PROXIED: usize = 4;
 pub const PROXIED_FILES: u64 = 32 * PROXIED_DEVICES as u64;
 
 const _: () = assert!(2 * LONGEST_DRIVER_CALL.as_secs() < ANSWER_WAIT.as_secs());
+// A record is at least 16 bytes.
 const _: () = assert!(EVENT_FILE_BYTES as usize / 16 <= pinch_proto::limits::BATCH_EVENTS);
 const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);
 const _: () = assert!(CLOSING_BYTES + 2 * PIECE_BYTES as u64 <= LEAST_SPOOL_BYTES);

@@ -69,6 +69,7 @@ pub fn main() -> io::Result<()> {
         in_memory: keeping != Keeping::OnDisk,
         follow: task.as_ref().is_ok_and(|task| task.follow),
         closing: false,
+        told: 0,
     };
     let mut output = JobOutput {
         packer: Packer::new(outlet),

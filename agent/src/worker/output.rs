@@ -14,7 +14,7 @@ use pinch_value::{Sink, Token, Value};
 use super::channel::DaemonHost;
 use super::protocol::{ToDaemon, ToWorker};
 use super::task::reports_failure;
-use crate::limits::CLOSING_BYTES;
+use crate::limits::{CLOSING_BYTES, STRIDE_BYTES};
 use crate::outbox::spool::Writer;
 
 /// Between tries for room while there is none to be had.
@@ -32,9 +32,23 @@ pub struct Outlet {
     pub follow: bool,
     /// Set for the last blocks, which `Finished` announces.
     pub closing: bool,
+    /// How much of the return the daemon has been told of.
+    pub told: u64,
 }
 
 impl Outlet {
+    /// Tells the daemon how far the return has got, if that is `least` further than it knows.
+    fn announce(&mut self, least: u64) {
+        let progress = self.writer.progress();
+        // While it may yet go as one message, a stream would only cost it a round trip.
+        let streams = self.follow || progress.written > WHOLE_RETURN_BYTES as u64;
+        if streams && !self.closing && progress.written - self.told >= least {
+            self.told = progress.written;
+            // A daemon that is away learns how far the return has got when it is back.
+            let _ = self.host.channel().tell(&ToDaemon::Wrote(progress));
+        }
+    }
+
     /// Waits for more to be acknowledged. False if the link has been down too long for that.
     fn await_room(&mut self) -> bool {
         let mut channel = self.host.channel();
@@ -69,12 +83,7 @@ impl Write for Outlet {
                 std::thread::sleep(PAUSE);
             }
         }
-        // While it may yet go as one message, a stream would only cost it a round trip.
-        let streams = self.follow || self.writer.progress().written > WHOLE_RETURN_BYTES as u64;
-        if streams && !self.closing {
-            // A daemon that is away learns how far the return has got when it is back.
-            let _ = self.host.channel().tell(&ToDaemon::Wrote(self.writer.progress()));
-        }
+        self.announce(if self.follow { 1 } else { STRIDE_BYTES.min(self.told) });
         Ok(block.len())
     }
 
@@ -113,7 +122,11 @@ impl Output for JobOutput {
     }
 
     fn show_progress(&mut self) -> io::Result<()> {
-        if self.packer.writer().follow { self.packer.flush() } else { Ok(()) }
+        if self.packer.writer().follow {
+            self.packer.flush()?;
+        }
+        self.packer.writer().announce(1);
+        Ok(())
     }
 
     fn has_room(&mut self, bytes: usize) -> bool {

@@ -17,8 +17,10 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use crate::limits::{KILL_GRACE, LINGER, LINGER_BYTES};
 
-/// What a pipe holds.
+/// What a pipe holds, and what it is widened to once it has been found full, so that a child with
+/// much to print and its reader need not take turns.
 const READ_BYTES: usize = 64 * 1024;
+const WIDE_PIPE_BYTES: usize = 1024 * 1024;
 
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +52,7 @@ pub struct Running {
     stdin: Option<PipeWriter>,
     /// Stdout and stderr, until each ends.
     outputs: [Option<PipeReader>; 2],
+    is_wide: [bool; 2],
     buffer: Vec<u8>,
 }
 
@@ -86,6 +89,7 @@ impl Running {
             code: None,
             stdin,
             outputs: [Some(stdout), stderr],
+            is_wide: [false; 2],
             buffer: vec![0; READ_BYTES],
         })
     }
@@ -227,6 +231,10 @@ impl Running {
         if count == 0 {
             self.outputs[output] = None;
             return Ok(0);
+        }
+        if count == READ_BYTES && !std::mem::replace(&mut self.is_wide[output], true) {
+            // A user whose pipes are over the kernel's allowance keeps the narrow one.
+            let _ = rustix::pipe::fcntl_setpipe_size(&pipe, WIDE_PIPE_BYTES);
         }
         to.write_all(&self.buffer[..count])?;
         if rustix::io::ioctl_fionread(pipe)? == 0 {
