@@ -67,6 +67,10 @@ pub const READ_BYTES: usize = 256 * 1024;
 /// Between syncs of a return that is arriving.
 pub const SYNC_INTERVAL: Duration = Duration::from_millis(50);
 
+/// A return that stays in the page cache though no command waits for it. A longer one leaves the
+/// cache as it reaches the disk.
+pub const CACHED_RETURN_BYTES: u64 = 32 * 1024 * 1024;
+
 /// How long a part of a return, or of a pushed file, is kept for its agent to come back.
 pub const PARTIAL_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 

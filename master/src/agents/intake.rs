@@ -15,7 +15,7 @@ use smol::{future, unblock};
 use super::streams::{Arrival, End, Share, Stream};
 use crate::daemon::Master;
 use crate::jobs::{Body, JobResult, Report};
-use crate::limits::SYNC_INTERVAL;
+use crate::limits::{CACHED_RETURN_BYTES, SYNC_INTERVAL};
 use crate::store::returns::{self, Extent};
 
 pub(super) struct Offer {
@@ -105,8 +105,9 @@ async fn transfer(
         transfer.over.raise();
         end
     };
+    let is_watched = || master.watchers.is_watched(offer.ticket);
     // Both run to their ends, so that no write to the file outlasts the claim on it.
-    let (end, synced) = future::zip(writing, transfer.acknowledge(start)).await;
+    let (end, synced) = future::zip(writing, transfer.acknowledge(start, &is_watched)).await;
     synced.and(end).map(|end| (transfer.written.get(), end))
 }
 
@@ -125,13 +126,17 @@ impl Transfer<'_> {
             let (after, bytes) =
                 unblock(move || (returns::append(&file, before, &bytes), bytes)).await;
             self.written.set(after?);
-            self.stream.recycle(bytes);
+            self.stream.recycle(bytes, share);
             self.wrote.raise();
             show(self.written.get().length);
         }
     }
 
-    async fn acknowledge(&self, mut acked: Extent) -> io::Result<()> {
+    async fn acknowledge(
+        &self,
+        mut acked: Extent,
+        is_watched: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
         loop {
             let (file, extent, durable) = (self.file.clone(), self.written.get(), self.durable);
             if extent == acked && self.is_over.get() {
@@ -140,7 +145,15 @@ impl Transfer<'_> {
                 self.wrote.wait().await;
                 continue;
             }
-            if let Err(error) = unblock(move || returns::checkpoint(&file, extent, durable)).await {
+            let uncaches = durable && extent.length > CACHED_RETURN_BYTES && !is_watched();
+            let checkpoint = move || {
+                returns::checkpoint(&file, extent, durable)?;
+                if uncaches {
+                    returns::uncache(&file, extent);
+                }
+                Ok(())
+            };
+            if let Err(error) = unblock(checkpoint).await {
                 self.stream.session.streams.borrow_mut().close(self.stream.id);
                 return Err(error);
             }

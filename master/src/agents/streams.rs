@@ -69,6 +69,8 @@ pub(super) struct End {
 #[derive(Default)]
 struct Buffers {
     incoming: RefCell<Vec<u8>>,
+    /// Takes the place of `incoming` while that is being written out.
+    spare: Cell<Vec<u8>>,
     /// How much more the agent may send.
     allowed: Cell<u64>,
     end: Cell<Option<End>>,
@@ -214,7 +216,7 @@ impl Stream {
         }
         loop {
             if !buffers.incoming.borrow().is_empty() {
-                return Arrival::Bytes(buffers.incoming.take());
+                return Arrival::Bytes(buffers.incoming.replace(buffers.spare.take()));
             } else if let Some(end) = buffers.end.take() {
                 return Arrival::End(end);
             } else if buffers.closed.get() {
@@ -225,12 +227,10 @@ impl Stream {
     }
 
     /// Gives back what `next` gave, to be filled again.
-    pub fn recycle(&self, mut bytes: Vec<u8>) {
-        let mut incoming = self.buffers.incoming.borrow_mut();
-        if incoming.is_empty() {
-            bytes.clear();
-            *incoming = bytes;
-        }
+    pub fn recycle(&self, mut bytes: Vec<u8>, share: &Share) {
+        bytes.clear();
+        bytes.shrink_to(share.bytes() as usize);
+        self.buffers.spare.set(bytes);
     }
 
     /// Sends a file from `offset` to its end, or until the stream is closed.

@@ -63,6 +63,10 @@ impl Watchers {
         }
     }
 
+    pub fn is_watched(&self, ticket: Ticket) -> bool {
+        matches!(ticket, Ticket::Issued(_, jid) if self.0.borrow().contains_key(&jid))
+    }
+
     pub fn tell(&self, jid: Jid, update: &Update) {
         self.each(jid, |inbox| {
             let news = match update.clone() {

@@ -6,12 +6,14 @@
 
 use std::fs::File;
 use std::io;
+use std::num::NonZero;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use pinch_os::durable::{private_folder, sync_folder};
 use pinch_proto::{AgentId, Ticket};
 use pinch_roots::Digest;
+use rustix::fs::{Advice, fadvise};
 
 pub const FOLDER_NAME: &str = "returns";
 const MAGIC: &[u8; 16] = b"pinch-return\0\0\0\x01";
@@ -70,6 +72,12 @@ pub fn append(file: &File, before: Extent, bytes: &[u8]) -> io::Result<Extent> {
     let mut hasher = crc32fast::Hasher::new_with_initial(before.checksum);
     hasher.update(bytes);
     Ok(Extent { length: before.length + bytes.len() as u64, checksum: hasher.finalize() })
+}
+
+/// Has the kernel free the cached pages of what is durable, so that a long return reuses them
+/// and does not push the store out of memory.
+pub fn uncache(file: &File, durable: Extent) {
+    let _ = fadvise(file, 0, NonZero::new(HEAD_BYTES + durable.length), Advice::DontNeed);
 }
 
 /// Records that the file has this much, and if `durable` makes that so.

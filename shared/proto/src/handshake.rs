@@ -4,6 +4,7 @@
 //! 2. The master answers under the newest of its keys that the agent trusts.
 //! 3. The agent checks that key, and only then sends its own key and its [`Hello`].
 
+use snow::resolvers::{BoxedCryptoResolver, DefaultResolver};
 use snow::{Builder, HandshakeState};
 
 use crate::fleet::Hello;
@@ -21,8 +22,20 @@ const HINT_BYTES: usize = 4;
 
 type Buffer = [u8; HANDSHAKE_BYTES];
 
-fn builder(key: &SecretKey) -> Result<Builder<'_>, snow::Error> {
-    Builder::new(PATTERN.parse()?).prologue(PREAMBLE)?.local_private_key(key.bytes())
+fn builder(key: &SecretKey, crypto: BoxedCryptoResolver) -> Result<Builder<'_>, snow::Error> {
+    let builder = Builder::with_resolver(PATTERN.parse()?, crypto);
+    builder.prologue(PREAMBLE)?.local_private_key(key.bytes())
+}
+
+/// The primitives that the master's side uses.
+pub fn master_crypto() -> BoxedCryptoResolver {
+    let crypto = Box::new(DefaultResolver);
+    #[cfg(feature = "ring")]
+    let crypto = {
+        use snow::resolvers::{FallbackResolver, RingResolver};
+        Box::new(FallbackResolver::new(Box::new(RingResolver), crypto))
+    };
+    crypto
 }
 
 impl From<snow::Error> for Fault {
@@ -68,7 +81,7 @@ impl Dialler {
         trusted: &[Fingerprint],
         wire: &mut Vec<u8>,
     ) -> Result<Self, Fault> {
-        let mut noise = builder(key)?.build_initiator()?;
+        let mut noise = builder(key, Box::new(DefaultResolver))?.build_initiator()?;
         let hinted = trusted.iter().rev().take(MASTER_KEYS);
         let hints: Vec<u8> = hinted.flat_map(|key| &key.0[..HINT_BYTES]).copied().collect();
         wire.extend_from_slice(PREAMBLE);
@@ -111,7 +124,7 @@ impl Listener {
             hints.chunks(HINT_BYTES).any(|hint| hint == &fingerprint.0[..HINT_BYTES])
         };
         let key = keys.iter().rfind(hinted).or(keys.last()).ok_or(Fault::Forged)?;
-        let mut noise = builder(key)?.build_responder()?;
+        let mut noise = builder(key, master_crypto())?.build_responder()?;
         noise.read_message(message, &mut [0; HANDSHAKE_BYTES])?;
         write(&mut noise, &[], wire)?;
         Ok(Self { noise })
