@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinch_runtime::{Args, Cx, Result, Returned, args, fail};
-use pinch_value::{Map, Value};
+use pinch_value::Value;
 
 use crate::generation::Generation;
 use crate::kind::Kind;
@@ -39,16 +39,6 @@ impl Proxy {
         let caller = self.caller()?;
         let path = caller.find(Kind::Proxy, name)?;
         path.map(|path| caller.call_in(Kind::Proxy, &path, name, args)).transpose()
-    }
-
-    /// Whether the device answers.
-    pub fn ping(&mut self) -> Result<bool> {
-        Ok(self.call(&format!("{}.ping", self.name), Args::default())?.truthy())
-    }
-
-    /// The device's grains, if the driver gives any.
-    pub fn grains(&mut self) -> Result<Map> {
-        Ok(self.call_if_defined("grains", Args::default())?.into_map().unwrap_or_default())
     }
 
     /// Calls the driver's `shutdown`, if it was started, and ends its process.

@@ -87,7 +87,8 @@ fn a_driver_lives_on_between_calls_and_starts_afresh_after_a_crash() {
     let mut device = Device::with(&[("_proxy/meter", driver)]);
     device.config.set("proxy", map! { "proxytype" => "meter" });
     let [mut first, mut second] = [(); 2].map(|()| Proxy::new(device.job()).unwrap());
-    assert!(first.ping().unwrap() && first.grains().unwrap().is_empty());
+    assert!(first.call("meter.ping", args![]).unwrap().truthy());
+    assert!(first.try_call("meter.grains", args![]).unwrap().is_none());
     assert_eq!(first.call("meter.count", args![]), Ok(Value::Int(12)));
     assert_eq!(second.call("meter.count", args![]), Ok(Value::Int(11)));
     assert!(first.call("meter.crash", args![]).is_err());

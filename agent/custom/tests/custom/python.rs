@@ -198,7 +198,8 @@ fn a_driver_is_initialised_with_its_own_options() {
         def grains():\n    return {'port': __proxy__['meter.port']()}";
     let mut device = Device::with(&[("_proxy/meter.py", module)]);
     device.config.set("proxy", map! { "proxytype" => "meter", "port" => 502 });
-    assert_eq!(Proxy::new(device.job()).unwrap().grains(), Ok(map! { "port" => 502 }));
+    let grains = Proxy::new(device.job()).unwrap().call("meter.grains", args![]);
+    assert_eq!(grains, Ok(map! { "port" => 502 }.into()));
 }
 
 #[test]
