@@ -21,7 +21,7 @@ use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::{Async, LocalExecutor, Timer, future};
 
 pub const LARGE_BYTES: usize = 16 << 20;
-/// What each agent sends for `swarm.events`.
+/// What each agent sends for `swarm.events` or `swarm.notes`, with that name as their tag.
 pub const EVENTS: u64 = 20;
 /// About the size of a ping on the wire.
 pub const ECHO_BYTES: usize = 40;
@@ -193,10 +193,10 @@ impl Bee<'_> {
                 };
                 self.send(offer, Payload::default());
             }
-            "swarm.events" => {
+            tag @ ("swarm.events" | "swarm.notes") => {
                 let (data, mut batch) = (packed(Map::new()), Vec::new());
                 for sequence in 1..=EVENTS {
-                    let event = Sent { sequence, jid: None, tag: "swarm/event", data: &data };
+                    let event = Sent { sequence, jid: None, tag, data: &data };
                     batch = postcard::to_extend(&event, batch).expect("it serialises");
                 }
                 self.task = Some(Task::Events(ticket));

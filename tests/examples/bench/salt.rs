@@ -47,16 +47,10 @@ pub fn run(salt: Option<&Path>) -> Vec<Ratio> {
         let measured = &report["rows"][name];
         let unit = measured["unit"].as_str().unwrap_or_default();
         match ["bin", "vs", "ratio"].map(|side| measured[side].as_f64()) {
-            [Some(ours), Some(theirs), ratio] => {
+            [Some(ours), Some(theirs), Some(times)] => {
                 let figures = format!("{} {unit}, Salt {} {unit}", figure(ours), figure(theirs));
-                // A figure of zero has no ratio: an idle link may carry nothing while it is watched.
-                row(
-                    &format!("{name}: {figures}"),
-                    ratio.unwrap_or(f64::INFINITY),
-                    "times",
-                    Goal::AtLeast(goal),
-                );
-                ratios.extend(ratio.map(|times| Ratio { name, times, figures }));
+                row(&format!("{name}: {figures}"), times, "times", Goal::AtLeast(goal));
+                ratios.push(Ratio { name, times, figures });
             }
             [Some(ours), ..] => row(name, ours, unit, Goal::None),
             _ => println!("  {name}: FAILED"),

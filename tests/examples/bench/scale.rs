@@ -13,6 +13,7 @@ use crate::report::{Goal, MIB, heading, median, row, seconds, timed, while_probi
 
 const SIZES: [u32; 3] = [150, 1500, 15_000];
 const PROCESSES: u32 = 3;
+const JOB_RULE: &str = "swarm.events -> salt://job.sls";
 const REACTIONS: u64 = 60 * 100 * swarm::EVENTS;
 
 /// Starts the benchmark's own program as a part of the swarm.
@@ -93,6 +94,8 @@ fn stored_returns(fleet: &Fleet, agents: u32, mut stored: u32) {
             pinch(fleet, &["bee-*", "test.ping"]);
             stored += agents;
         }
+        // The master trims its event log every five seconds, and that is the flood's cost.
+        sleep(Duration::from_secs(10));
         assert_eq!(fleet.wait_return(&jid, "pi"), "kept");
         let lookup =
             median(9, || timed(fleet.command("pinch-run", "master", &["jobs.lookup_jid", &jid])));
@@ -107,20 +110,36 @@ fn stored_returns(fleet: &Fleet, agents: u32, mut stored: u32) {
     }
 }
 
-/// Each second for a minute, a hundred agents send their events.
-fn reactions(fleet: &Fleet) {
+/// Each second for a minute a hundred agents send their events, and each event is answered by a
+/// durable job on its sender.
+fn job_reactions(fleet: &Fleet) {
     let began = Instant::now();
     for second in 0..60 {
         sleep(Duration::from_secs(second).saturating_sub(began.elapsed()));
         pinch(fleet, &["bee-000*", "swarm.events"]);
     }
-    let seen = || std::fs::metadata(fleet.path("seen")).unwrap().len() / 2;
+    let rule = || fleet.runner(&["reactor.status"])["rules"][JOB_RULE].clone();
+    let ended =
+        |rule: Json| rule["reactions"].as_u64().unwrap() - rule["running"].as_u64().unwrap();
     // However far behind the reactor is, it has to keep moving.
-    while let before @ ..REACTIONS = seen() {
-        wait_until("a reaction", || seen() > before);
-        sleep(Duration::from_millis(50));
+    while let before @ ..REACTIONS = ended(rule()) {
+        wait_until("a reaction", || ended(rule()) > before);
+        sleep(Duration::from_millis(200));
     }
-    assert_eq!(seen(), REACTIONS);
+    let rule = rule();
+    assert!(rule["reactions"] == REACTIONS && rule["failed"] == 0, "{rule}");
+}
+
+/// Runners go one at a time, and each of these syncs a file. Gives how many end in a second.
+fn runner_reactions(fleet: &Fleet) -> f64 {
+    let (notes, path) = (1000 * swarm::EVENTS, fleet.path("seen"));
+    let seen = || std::fs::metadata(&path).unwrap().len() / 2;
+    let took = seconds(|| {
+        pinch(fleet, &["bee-00*", "swarm.notes"]);
+        wait_until("the reactions", || seen() >= notes);
+    });
+    assert_eq!(seen(), notes);
+    notes as f64 / took
 }
 
 fn rollout(fleet: &Fleet, agents: u32) {
@@ -138,11 +157,13 @@ fn rollout(fleet: &Fleet, agents: u32) {
 pub fn run() {
     heading("The swarm");
     swarm::raise_file_limit();
-    let reactor = json!([{"swarm/event": ["salt://react.sls"]}]);
+    let reactor = json!([{"swarm.events": "salt://job.sls"}, {"swarm.notes": "salt://note.sls"}]);
     let config = json!({"log_level": "warning", "gather_job_timeout": 10, "reactor": reactor});
-    let reaction = "note:\n  runner.salt.cmd:\n    - arg: [file.append, @ROOT@/seen, x]\n";
-    let plan = Fleet::plan().master(config).file("srv/react.sls", reaction).file("seen", "");
-    let plan = plan
+    let plan = Fleet::plan()
+        .master(config)
+        .file("srv/job.sls", "answer:\n  local.swarm.answer:\n    - tgt: {{ data.id }}\n")
+        .file("srv/note.sls", "note: {runner.salt.cmd: [arg: [file.append, @ROOT@/seen, x]]}")
+        .file("seen", "")
         .file("pillar/top.sls", "base: {'bee-*': [me]}")
         .file("pillar/me.sls", "me: {{ grains.id }}");
     let mut fleet = plan.agents(&["pi"]).start();
@@ -189,9 +210,10 @@ pub fn run() {
 
     under_load(
         &mut fleet,
-        &format!("{REACTIONS} reactions, to 2,000 events a second for a minute"),
-        reactions,
+        &format!("{REACTIONS} jobs, in reaction to 2,000 events a second for a minute"),
+        job_reactions,
     );
+    row("runner reactions that each sync a file", runner_reactions(&fleet), "/s", Goal::None);
 
     fleet.master().kill_tree();
     let mut slowest = 0.0;
