@@ -143,21 +143,31 @@ fn an_idle_or_pinged_agent_writes_nothing() {
 
 #[test]
 fn an_agents_memory_is_the_same_after_many_jobs_and_failed_connections() {
+    memory_is_the_same_after(100, 1000);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn an_agents_memory_is_the_same_after_ten_thousand_of_each() {
+    memory_is_the_same_after(10_000, 10_000);
+}
+
+fn memory_is_the_same_after(jobs: u64, failures: u64) {
     let config = json!({"recon_default": 1, "recon_max": 1, "log_level": "quiet"});
     let mut fleet = Fleet::plan().agent("pi", config).relayed().start();
-    let mut churn = |rounds: u64| {
-        for _ in 0..rounds / 10 {
+    let mut churn = |jobs: u64, failures: u64| {
+        for _ in 0..jobs {
             fleet.job(&["pi", "cmd.run", "echo"]).expect(0, &[]);
         }
         let before = fleet.relay().connections();
         fleet.relay().block(true);
         wait_for("failed connections", || {
-            (fleet.relay().connections() > before + rounds).then_some(())
+            (fleet.relay().connections() > before + failures).then_some(())
         });
         fleet.relay().block(false);
         fleet.wait_up("pi");
         fleet.agent("pi").memory("RssAnon")
     };
-    let (warm, after) = (churn(100), churn(1000));
+    let (warm, after) = (churn(10, 100), churn(jobs, failures));
     assert!(after <= warm + 128 * 1024, "{warm} bytes grew to {after}");
 }
