@@ -119,6 +119,12 @@ fn the_everyday_runners_find_jobs_and_agents() {
     assert_eq!(fleet.runner(&["manage.alived", "show_ip=True"]), json!({"a": "127.0.0.1"}));
     assert_eq!(fleet.runner(&["manage.down", "removekeys=True"]), json!(["b"]));
     assert_eq!(fleet.runner(&["key.list", "acc"]), json!({"minions": ["a"]}));
+
+    fleet.kill_agent("a");
+    fleet.master().kill_tree();
+    fleet.start_master();
+    fleet.run("pinch-run", &["manage.down", "removekeys=True"]).expect(1, &["no key is deleted"]);
+    assert_eq!(fleet.runner(&["key.list", "acc"]), json!({"minions": ["a"]}));
 }
 
 #[test]

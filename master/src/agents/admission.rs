@@ -125,7 +125,7 @@ fn take_place(master: &Master, session: &Rc<Session>) {
         depart(master, &earlier, false);
     }
     if let Some(agent) = master.roster.borrow_mut().agents.get_mut(&session.id) {
-        agent.session = Some(session.clone());
+        (agent.session, agent.has_connected) = (Some(session.clone()), true);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use pinch_link::now;
 use pinch_proto::AgentId;
@@ -9,12 +10,15 @@ use pinch_proto::keys::PublicKey;
 
 use super::Session;
 use crate::daemon::unix_seconds;
+use crate::limits::RESTART_GRACE;
 use crate::store::{self, AgentRecord, Database, KeyState};
 
 pub struct Agent {
     pub record: AgentRecord,
     /// Its connection: the one that takes jobs if its key is accepted, else one that waits.
     pub session: Option<Rc<Session>>,
+    /// Since this master started.
+    pub has_connected: bool,
     pub visitors: Vec<Rc<Session>>,
     /// When and from where a second device last tried to connect with its key.
     pub clone_seen: Option<(i64, std::net::IpAddr)>,
@@ -22,7 +26,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(record: AgentRecord) -> Self {
-        Self { record, session: None, visitors: Vec::new(), clone_seen: None }
+        Self { record, session: None, has_connected: false, visitors: Vec::new(), clone_seen: None }
     }
 
     /// In seconds since 1970.
@@ -40,6 +44,7 @@ pub struct Roster {
     pub pending: usize,
     pub waiting: usize,
     pub present: usize,
+    loaded_at: Duration,
 }
 
 impl Roster {
@@ -51,7 +56,14 @@ impl Roster {
             denied: database.denied_keys()?.into_iter().collect(),
             waiting: 0,
             present: 0,
+            loaded_at: now(),
         })
+    }
+
+    /// Whether the master started so lately that this agent may still be waiting to try again.
+    pub fn may_be_returning(&self, id: &AgentId) -> bool {
+        now() < self.loaded_at + RESTART_GRACE
+            && self.agents.get(id).is_some_and(|agent| !agent.has_connected)
     }
 
     pub fn accepted(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {

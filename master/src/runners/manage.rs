@@ -67,19 +67,24 @@ runners! {
         Ok(list(&split(master, &tgt, &tgt_type).await?.0))
     }
 
-    /// Lists the accepted agents that are not connected. `removekeys` deletes their keys: mind
-    /// that after a restart of the master, agents take up to a minute to come back.
+    /// Lists the accepted agents that are not connected. `removekeys` deletes their keys. For
+    /// 90 seconds after the master starts that is refused, if one of them has not been back yet.
     "manage.down" fn down(
         master,
         tgt: Value = "*".into(),
         tgt_type: String = "glob".into(),
         removekeys: bool = false,
     ) -> Value {
-        let down = list(&split(master, &tgt, &tgt_type).await?.1);
+        let (_, down) = split(master, &tgt, &tgt_type).await?;
         if removekeys {
-            keys::delete_accepted(master, &down).await?;
+            if let Some(id) = down.iter().find(|id| master.roster.borrow().may_be_returning(id)) {
+                return Err(format!(
+                    "no key is deleted: the master has just started, and {id} may be on its way back"
+                ));
+            }
+            keys::delete_accepted(master, &list(&down)).await?;
         }
-        Ok(down)
+        Ok(list(&down))
     }
 
     /// Lists the agents that are connected; with `show_ip`, each with the address it came from.
