@@ -66,7 +66,7 @@ pub const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Before a return that the master could not store is offered again.
 pub const OFFER_AGAIN: Duration = Duration::from_secs(3);
 
-/// From the daemon's start, or its last job's end, until it lets go of the memory that those took.
+/// From the last job or message until the daemon lets go of the memory that those took.
 pub const SETTLING: Duration = Duration::from_secs(2);
 
 /// Between looks at a worker that an earlier daemon started.

@@ -58,7 +58,8 @@ pub struct Device {
     /// Raised when the master has been asked something, so that silence is noticed sooner.
     pub expecting: Signal,
     was_expecting: Cell<bool>,
-    pub job_ended: Signal,
+    /// Raised when a job ends or the master says something, heartbeats apart.
+    pub has_worked: Signal,
     pub executor: Rc<LocalExecutor<'static>>,
     /// Closed to end every task of this device.
     closing: (Sender<()>, Receiver<()>),
@@ -93,7 +94,7 @@ impl Device {
             changed: Signal::default(),
             expecting: Signal::default(),
             was_expecting: Cell::new(false),
-            job_ended: Signal::default(),
+            has_worked: Signal::default(),
             config,
             executor,
         });
@@ -239,7 +240,7 @@ impl Device {
             Effect::Sweep { pid } => session::signal(pid, false, Kind::KILL),
             Effect::Finished(ticket) => {
                 log::debug!("job {ticket} has ended");
-                self.job_ended.raise();
+                self.has_worked.raise();
                 duties::finished(self, ticket);
             }
         }

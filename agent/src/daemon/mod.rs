@@ -62,12 +62,12 @@ fn run(config: Config) -> Result<(), String> {
     Ok(())
 }
 
-/// Lets go of what starting up, or a run of jobs, has left in memory.
+/// Lets go of what starting up, connecting or a run of jobs has left in memory.
 async fn shed_when_idle(device: Rc<Device>) {
     loop {
-        while pinch_link::within(SETTLING, device.job_ended.wait()).await.is_some() {}
+        while pinch_link::within(SETTLING, device.has_worked.wait()).await.is_some() {}
         pinch_os::memory::shed();
-        device.job_ended.wait().await;
+        device.has_worked.wait().await;
     }
 }
 

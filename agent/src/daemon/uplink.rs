@@ -224,6 +224,7 @@ impl Peer for Session<'_> {
             Incoming::Message(bytes) => decode(bytes)?,
             Incoming::Data(stream, bytes) => return device.relay.borrow_mut().data(stream, bytes),
         };
+        device.has_worked.raise();
         match (message, self.reached.get() == Reached::Welcomed) {
             (ToAgent::Welcome(welcome), false) => self.welcome(&welcome),
             (ToAgent::Welcome(welcome), true) => {
