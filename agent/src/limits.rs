@@ -123,7 +123,7 @@ pub const CLOCK_AGREEMENT_SECONDS: u64 = 120;
 pub const ENVIRONMENT_BYTES: usize = 64 * 1024;
 
 /// One message to or from the beacons' process or a driver's. A larger one fails its call or event.
-pub const RESIDENT_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
+pub const HELPER_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
 
 /// Before the beacons' process, or a proxied device that failed to connect, is tried again. It
 /// doubles each time, up to [`LONGEST_RESTART`].

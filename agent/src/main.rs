@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[cfg(feature = "states")]
-use pinch_agent::resident;
+use pinch_agent::helpers;
 use pinch_agent::{call, daemon, worker};
 
 fn main() -> ExitCode {
@@ -15,12 +15,12 @@ fn main() -> ExitCode {
         Some("pinch-call" | "salt-call") => call::main(),
         _ if flag == worker::FLAG => match worker::main() {
             Ok(()) => ExitCode::SUCCESS,
-            Err(error) => pinch_config::daemon::fail("pinch-agent: a job's worker failed", error),
+            Err(error) => pinch_daemon::fail("pinch-agent: a job's worker failed", error),
         },
         #[cfg(feature = "states")]
-        _ if resident::FLAGS.iter().any(|it| flag == *it) => match resident::main(&flag) {
+        _ if helpers::FLAGS.iter().any(|it| flag == *it) => match helpers::main(&flag) {
             Ok(()) => ExitCode::SUCCESS,
-            Err(error) => pinch_config::daemon::fail("pinch-agent", error),
+            Err(error) => pinch_daemon::fail("pinch-agent", error),
         },
         _ => daemon::main(),
     }

@@ -43,7 +43,7 @@ pub const UNACCEPTED_KEYS: usize = 20_000;
 pub const WAITING_CONNECTIONS: usize = 1024;
 
 /// How long an agent's connection has to show that it is alive when another comes with its key
-/// from a different seat. If it does, the newcomer is a clone.
+/// from a different instance id. If it does, the newcomer is a clone.
 pub const CLONE_PROBE: Duration = Duration::from_secs(5);
 
 /// `pinch-call`s that one device has connected with no daemon. One more closes the oldest.

@@ -7,7 +7,7 @@ use pinch_master::dispatch::recover;
 use pinch_master::jobs::{Change, State};
 use pinch_master::limits::RESTART_GRACE;
 use pinch_master::store::Database;
-use pinch_proto::{AgentId, Epoch, Jid, Outcome, Seat};
+use pinch_proto::{AgentId, Epoch, InstanceId, Jid, Outcome};
 use pinch_value::map;
 use pinch_value::pack::pack;
 
@@ -19,7 +19,8 @@ fn a_restarted_master_waits_as_long_as_a_device_had_asked() {
     let (jid, function, absence) = (Jid(1), "system.reboot", Duration::from_secs(3600));
     let request = pack(&map! { "fun" => function }.into()).unwrap().into();
     let targets = vec![rebooting.clone(), silent.clone()];
-    let sent = |agent: &AgentId| Change::Sent { jid, agent: agent.clone(), seat: Seat(1) };
+    let sent =
+        |agent: &AgentId| Change::Sent { jid, agent: agent.clone(), instance: InstanceId(1) };
     let created =
         Change::Created { jid, function: function.into(), rollout: false, request, targets };
     for change in [created, sent(&rebooting), sent(&silent)] {

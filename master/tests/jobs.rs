@@ -11,10 +11,10 @@ use pinch_master::limits::{
     JOBS_PER_AGENT, LONGEST_PAUSE, OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS,
 };
 use pinch_proto::fleet::ToAgent;
-use pinch_proto::{AgentId, Epoch, Jid, Outcome, Payload, Seat, Status, Ticket};
+use pinch_proto::{AgentId, Epoch, InstanceId, Jid, Outcome, Payload, Status, Ticket};
 
 const EPOCH: Epoch = Epoch(1);
-const SEAT: Seat = Seat(1);
+const INSTANCE: InstanceId = InstanceId(1);
 const SECOND: Duration = Duration::from_secs(1);
 
 type Target = (Jid, AgentId);
@@ -40,7 +40,7 @@ impl Bench {
     fn with_online(agents: &[AgentId]) -> Self {
         let (now, stored_as_sent, starts, outcomes) = Default::default();
         let mut jobs = Jobs::new(EPOCH, Jid(0));
-        agents.iter().for_each(|agent| jobs.agent_up(agent, SEAT, now));
+        agents.iter().for_each(|agent| jobs.agent_up(agent, INSTANCE, now));
         Self { jobs, now, stored_as_sent, starts, outcomes }
     }
 
@@ -58,7 +58,7 @@ impl Bench {
         let report = Report { status: Status::returned(retcode), body: Body::Inline([].into()) };
         let ticket = Ticket::Issued(EPOCH, *jid);
         let result = JobResult { ticket, durable: true, about: Vec::new(), report };
-        self.jobs.reported(agent, SEAT, result, self.now);
+        self.jobs.reported(agent, INSTANCE, result, self.now);
     }
 
     fn wait(&mut self, time: Duration) {
@@ -147,7 +147,9 @@ fn in_any_order_of_events_every_target_ends_once_and_rollouts_keep_their_rules()
             match (rng.u8(..24), rng.choice(&bench.starts).cloned(), rng.choice(&submitted)) {
                 (0..3, ..) => submitted.push(bench.try_submit(random_spec(rng), &fleet).unwrap()),
                 (3..6, ..) if is_online => bench.jobs.agent_down(agent, now),
-                (3..9, ..) if !is_online => bench.jobs.agent_up(agent, Seat(rng.u64(1..3)), now),
+                (3..9, ..) if !is_online => {
+                    bench.jobs.agent_up(agent, InstanceId(rng.u64(1..3)), now)
+                }
                 (9..16, Some(target), _) => bench.report(&target, i32::from(rng.u8(..5) == 0)),
                 (16, Some((jid, agent)), _) => bench.jobs.accepted(&agent, jid, rng.bool()),
                 (17, _, Some(jid)) => {
@@ -171,12 +173,15 @@ fn in_any_order_of_events_every_target_ends_once_and_rollouts_keep_their_rules()
 }
 
 #[test]
-fn a_job_is_sent_again_only_to_its_seat_and_only_until_it_is_accepted_or_expires() {
+fn a_job_is_sent_again_only_to_its_instance_and_only_until_it_is_accepted_or_expires() {
     let fleet = agents(1);
     let queued = Spec { queue: Some(5 * SECOND), ..durable() };
-    for (seat, accepted, away, starts) in
-        [(SEAT, false, 4, 2), (Seat(2), false, 4, 1), (SEAT, true, 4, 1), (SEAT, false, 5, 1)]
-    {
+    for (instance, accepted, away, starts) in [
+        (INSTANCE, false, 4, 2),
+        (InstanceId(2), false, 4, 1),
+        (INSTANCE, true, 4, 1),
+        (INSTANCE, false, 5, 1),
+    ] {
         let mut bench = Bench::with_online(&fleet);
         let jid = bench.submit(queued.clone(), &fleet);
         if accepted {
@@ -184,9 +189,9 @@ fn a_job_is_sent_again_only_to_its_seat_and_only_until_it_is_accepted_or_expires
         }
         bench.jobs.agent_down(&fleet[0], bench.now);
         bench.wait(away * SECOND);
-        bench.jobs.agent_up(&fleet[0], seat, bench.now);
+        bench.jobs.agent_up(&fleet[0], instance, bench.now);
         bench.settle();
-        assert_eq!(bench.starts.len(), starts, "{seat:?}, accepted {accepted}, away {away} s");
+        assert_eq!(bench.starts.len(), starts, "{instance:?}, accepted {accepted}, away {away} s");
     }
 }
 
@@ -196,7 +201,7 @@ fn whoever_takes_a_deleted_id_does_not_get_its_turn_in_a_rollout() {
     let mut bench = Bench::with_online(&fleet);
     let jid = bench.submit(Spec { window: Some(1), ..durable() }, &fleet);
     bench.jobs.forget_agent(&fleet[1], bench.now);
-    bench.jobs.agent_up(&fleet[1], Seat(2), bench.now);
+    bench.jobs.agent_up(&fleet[1], InstanceId(2), bench.now);
     bench.report(&(jid, fleet[0].clone()), 0);
     bench.settle();
     assert_eq!(bench.outcomes(), [Outcome::Succeeded, Outcome::Cancelled]);

@@ -12,7 +12,8 @@ use pinch_proto::events::Sent;
 use pinch_proto::fleet::{Hello, Start, ToAgent, ToMaster};
 use pinch_proto::keys::SecretKey;
 use pinch_proto::{
-    Bulk, Epoch, Fault, Incoming, Lane, Message, Payload, Seat, Status, StreamId, Ticket, decode,
+    Bulk, Epoch, Fault, Incoming, InstanceId, Lane, Message, Payload, Status, StreamId, Ticket,
+    decode,
 };
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
@@ -93,7 +94,7 @@ async fn live(port: u16, number: u32) {
         id: id(number).parse().expect("it is an id"),
         version: env!("CARGO_PKG_VERSION").into(),
         capabilities: 0,
-        seat: Some(Seat(number.into())),
+        instance: Some(InstanceId(number.into())),
         heartbeat_seconds: 60,
         clock_seconds: pinch_link::unix_time().as_secs() as i64,
         grains_checksum: crc32fast::hash(&grains(number)),
@@ -118,7 +119,7 @@ async fn live(port: u16, number: u32) {
         };
         let heartbeat = async {
             while let Some(next) =
-                connection.check_pulse(Duration::from_secs(60), Duration::from_secs(30))
+                connection.check_liveness(Duration::from_secs(60), Duration::from_secs(30))
             {
                 Timer::after(next.saturating_sub(pinch_link::now())).await;
             }

@@ -72,16 +72,13 @@ fn section(folder: &str, source: &str) -> String {
 fn the_page_of_limits_says_what_the_code_does() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut page = OPENING.to_owned();
-    for side in ["master", "agent", "shared"] {
-        let inner = fs::read_dir(root.join(side)).unwrap().flatten();
-        let mut folders: Vec<_> =
-            inner.map(|it| format!("{side}/{}", it.file_name().display())).collect();
-        folders.push(side.into());
-        folders.sort();
-        for folder in folders {
-            if let Ok(source) = fs::read_to_string(root.join(&folder).join("src/limits.rs")) {
-                page += &section(&folder, &source);
-            }
+    let manifest = fs::read_to_string(root.join("Cargo.toml")).unwrap();
+    let members = manifest.lines().filter_map(|it| it.strip_prefix("    \"")?.strip_suffix("\","));
+    let mut folders: Vec<_> = members.collect();
+    folders.sort_by_key(|folder| (!folder.starts_with("master"), *folder));
+    for folder in folders {
+        if let Ok(source) = fs::read_to_string(root.join(folder).join("src/limits.rs")) {
+            page += &section(folder, &source);
         }
     }
     let path = root.join("docs/limits.md");

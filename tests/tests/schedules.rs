@@ -225,7 +225,7 @@ fn startup_states_and_the_mine_run_unasked() {
 }
 
 #[test]
-fn an_agent_with_no_duties_keeps_no_process_and_no_file_for_them() {
+fn an_agent_with_no_schedule_or_beacons_keeps_no_process_and_no_file_for_them() {
     let mut fleet = Fleet::of(&["pi"]);
     fleet.wait_log("pi", "saltutil.refresh_pillar");
     wait_until("the worker to end", || fleet.agent("pi").tree().len() == 1);

@@ -1,4 +1,4 @@
-//! One identity and all that is its own: config, grains, desk, link and workers.
+//! One identity and all that is its own: config, grains, job table, link and workers.
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
@@ -19,13 +19,13 @@ use pinch_value::{Map, Value, map};
 use rustix::process::Signal as Kind;
 use smol::LocalExecutor;
 
-use super::duties::{self, Duties};
+use super::automation::{self, Automation};
 use super::environment::Environment;
 use super::events::Events;
 use super::relay::Relay;
 use super::trust::Trust;
 use super::{identity, local, outbox_folder, uplink};
-use crate::desk::{Desk, Effect, Order, Settings};
+use crate::jobs::{Effect, JobTable, Order, Settings};
 use crate::limits::DURABLE_WORKERS;
 use crate::outbox::Folder;
 use crate::worker::task::Task;
@@ -44,16 +44,16 @@ pub struct Device {
     pub packed_config: Payload,
     pub trust: RefCell<Trust>,
     pub grains: RefCell<Grains>,
-    pub desk: RefCell<Desk<Folder>>,
+    pub jobs: RefCell<JobTable<Folder>>,
     #[cfg_attr(not(feature = "states"), expect(dead_code))]
-    pub duties: Duties,
+    pub automation: Automation,
     pub environment: Environment,
     pub relay: RefCell<Relay>,
     pub events: Events,
     /// Set from the master's welcome until the connection ends.
     pub uplink: RefCell<Option<Rc<Connection>>>,
     pub workers: RefCell<Vec<(Ticket, Rc<Connection>)>>,
-    /// Raised after any input to the desk or the relay.
+    /// Raised after any input to the job table or the relay.
     pub changed: Signal,
     /// Raised when the master has been asked something, so that silence is noticed sooner.
     pub expecting: Signal,
@@ -83,8 +83,8 @@ impl Device {
             packed_config: packed_config.map_err(|error| format!("the config: {error}"))?.into(),
             trust: RefCell::new(Trust::load(&config)?),
             grains: RefCell::default(),
-            desk: RefCell::new(Desk::new(outbox_folder(&config), settings, seed, now())),
-            duties: Duties::default(),
+            jobs: RefCell::new(JobTable::new(outbox_folder(&config), settings, seed, now())),
+            automation: Automation::default(),
             environment: Environment::default(),
             closing: async_channel::bounded(1),
             relay: RefCell::default(),
@@ -106,11 +106,11 @@ impl Device {
     /// Takes up the outbox, and starts listening for workers and for the master.
     pub fn open(self: &Rc<Self>) {
         let boot_id = pinch_modules::grains::boot_id(&self.config);
-        self.desk.borrow_mut().set_boot(boot_id.unwrap_or_default());
-        self.desk.borrow_mut().recover();
+        self.jobs.borrow_mut().set_boot(boot_id.unwrap_or_default());
+        self.jobs.borrow_mut().recover();
         self.events.log.borrow_mut().recover();
         self.spawn(local::listen(self.clone()));
-        duties::open(self);
+        automation::open(self);
         if self.config.str("file_client") == "local" {
             log::info!("file_client is local, so no master is dialled");
         } else {
@@ -165,7 +165,7 @@ impl Device {
     pub fn is_expecting(&self) -> bool {
         self.relay.borrow().is_busy()
             || self.events.log.borrow().awaits_master()
-            || self.desk.borrow().jobs().any(|job| job.awaits_master())
+            || self.jobs.borrow().iter().any(|job| job.awaits_master())
     }
 
     /// Takes a job from the master.
@@ -186,7 +186,7 @@ impl Device {
         let function = start.function.clone();
         let about = pack(&map! { "fun" => &function }.into()).unwrap_or_default();
         self.changed.raise();
-        self.desk
+        self.jobs
             .borrow_mut()
             .start(start, Order { function, payload: payload.into(), durable, about })
     }
@@ -203,11 +203,11 @@ impl Device {
         Some((returned.retcode, packed))
     }
 
-    /// Lets the desk act whenever something has changed or a time has come.
+    /// Lets the job table act whenever something has changed or a time has come.
     async fn tend(self: Rc<Self>) {
         loop {
-            let next = self.desk.borrow_mut().advance(now());
-            while let Some(effect) = { self.desk.borrow_mut().next_effect() } {
+            let next = self.jobs.borrow_mut().advance(now());
+            while let Some(effect) = { self.jobs.borrow_mut().next_effect() } {
                 self.carry_out(effect);
             }
             self.forward_events();
@@ -228,7 +228,7 @@ impl Device {
             Effect::Send(body, Some(payload)) => {
                 self.send(Lane::Urgent, Message::new(&body).with(payload));
             }
-            Effect::Launch(launch) => duties::launch(self, launch),
+            Effect::Launch(launch) => automation::launch(self, launch),
             Effect::Tell(ticket, message) => {
                 if let Some((_, worker)) = self.workers.borrow().iter().find(|it| it.0 == ticket) {
                     worker.send(Lane::Ordered, Message::new(&message));
@@ -241,7 +241,7 @@ impl Device {
             Effect::Finished(ticket) => {
                 log::debug!("job {ticket} has ended");
                 self.has_worked.raise();
-                duties::finished(self, ticket);
+                automation::finished(self, ticket);
             }
         }
     }

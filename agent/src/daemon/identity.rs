@@ -1,11 +1,11 @@
-//! Who this device is: its id, and its seat.
+//! Who this device is: its id, and its instance id.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
 use pinch_config::Config;
-use pinch_proto::{AgentId, Seat};
+use pinch_proto::{AgentId, InstanceId};
 use sha2::{Digest, Sha256};
 
 /// What tells two boards with one SD image apart, best first. The boot id is the safe last resort:
@@ -21,7 +21,7 @@ pub fn id(config: &Config) -> Result<AgentId, String> {
 }
 
 /// Names this state folder on this board, and needs no write to do so.
-pub fn seat(config: &Config, journal_salt: u64) -> Seat {
+pub fn instance(config: &Config, journal_salt: u64) -> InstanceId {
     let mut hash = Sha256::new_with_prefix(journal_salt.to_le_bytes());
     let is_set = |id: &Vec<u8>| id.iter().any(|byte| byte.is_ascii_hexdigit() && *byte != b'0');
     let board = BOARD_IDS.iter().find_map(|path| fs::read(path).ok().filter(is_set));
@@ -35,5 +35,5 @@ pub fn seat(config: &Config, journal_salt: u64) -> Seat {
         _ => hash.update(pinch_link::random::<16>()),
     }
     let digest: [u8; 32] = hash.finalize().into();
-    Seat(u64::from_le_bytes(std::array::from_fn(|at| digest[at])))
+    InstanceId(u64::from_le_bytes(std::array::from_fn(|at| digest[at])))
 }

@@ -60,7 +60,7 @@ pub async fn serve(
     device.workers.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, &connection));
     device.relay.borrow_mut().abandon(&connection, &device);
     if let (None, Some(attached)) = (ticket, caller.ticket) {
-        device.desk.borrow_mut().worker_detached(attached);
+        device.jobs.borrow_mut().worker_detached(attached);
     }
     device.changed.raise();
 }
@@ -101,26 +101,26 @@ impl Peer for Caller {
         let (message, payload) = decode(bytes)?;
         let (device, connection) = (&self.device, &self.connection);
         device.changed.raise();
-        let (mut desk, mut relay) = (device.desk.borrow_mut(), device.relay.borrow_mut());
+        let (mut jobs, mut relay) = (device.jobs.borrow_mut(), device.relay.borrow_mut());
         match (message, self.ticket) {
             (ToDaemon::Attach { ticket, pid }, None) => {
                 // If not, its spool was in the memory of a daemon that has gone. Its return is
                 // lost, but it may still make the requests that its job needs to get to its end.
-                if desk.worker_attached(ticket, pid) {
+                if jobs.worker_attached(ticket, pid) {
                     self.ticket = Some(ticket);
                     device.workers.borrow_mut().push((ticket, connection.clone()));
                 }
             }
             (ToDaemon::Started { journalled }, Some(ticket)) => {
-                desk.worker_started(ticket, journalled)
+                jobs.worker_started(ticket, journalled)
             }
-            (ToDaemon::Wrote(progress), Some(ticket)) => desk.worker_wrote(ticket, progress),
-            (ToDaemon::Waiting { acked }, Some(ticket)) => desk.worker_waits(ticket, acked),
+            (ToDaemon::Wrote(progress), Some(ticket)) => jobs.worker_wrote(ticket, progress),
+            (ToDaemon::Waiting { acked }, Some(ticket)) => jobs.worker_waits(ticket, acked),
             (ToDaemon::Finished(progress, status), Some(ticket)) => {
-                desk.worker_finished(ticket, progress, status);
+                jobs.worker_finished(ticket, progress, status);
             }
             (ToDaemon::Ask { name }, _) => self.ask(name, payload)?,
-            (ToDaemon::Request { name, offset }, _) => match desk.away_for(now()) {
+            (ToDaemon::Request { name, offset }, _) => match jobs.away_for(now()) {
                 Some(since) => {
                     connection.send(Lane::Ordered, Message::new(&ToWorker::Away { since }))
                 }

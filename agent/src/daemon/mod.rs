@@ -2,17 +2,17 @@
 //!
 //! It runs no job's code but instant functions, and waits for nothing but its sockets.
 
+#[cfg_attr(not(feature = "states"), path = "automation/absent.rs")]
+mod automation;
 mod device;
-#[cfg_attr(not(feature = "states"), path = "duties/absent.rs")]
-mod duties;
 mod environment;
 mod events;
+mod handover;
 mod identity;
 mod local;
 mod relay;
 mod services;
 mod spawn;
-mod succession;
 mod trust;
 mod uplink;
 
@@ -20,7 +20,7 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use pinch_config::{Config, Role, daemon};
+use pinch_config::{Config, Role};
 use smol::LocalExecutor;
 
 use self::device::Device;
@@ -46,7 +46,7 @@ fn check(config: &Config) -> Result<(), String> {
 }
 
 pub fn main() -> ExitCode {
-    daemon::main(PROGRAM, Role::Agent, check, run)
+    pinch_daemon::main(PROGRAM, Role::Agent, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {
@@ -54,7 +54,7 @@ fn run(config: Config) -> Result<(), String> {
         pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
     let executor = Rc::new(LocalExecutor::new());
     let device = Device::new(config, executor.clone())?;
-    succession::adopt_children(&device);
+    handover::adopt_children(&device);
     device.open();
     device.spawn(shed_when_idle(device.clone()));
     smol::block_on(executor.run(stop));

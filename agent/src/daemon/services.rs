@@ -10,9 +10,9 @@ use pinch_value::pack::unpack;
 use pinch_value::{Map, Value, map};
 use rustix::process::Signal;
 
+use super::automation;
 use super::device::Device;
-use super::duties;
-use crate::desk::Job;
+use crate::jobs::Job;
 
 /// `caller` is the job that asks, if a job does.
 pub async fn answer(
@@ -23,18 +23,18 @@ pub async fn answer(
 ) -> Result<Value, String> {
     match name {
         "jobs.running" => {
-            let desk = device.desk.borrow();
-            let others = desk.jobs().filter(|job| job.is_running() && Some(job.ticket) != caller);
+            let jobs = device.jobs.borrow();
+            let others = jobs.iter().filter(|job| job.is_running() && Some(job.ticket) != caller);
             let described = others.map(|job| describe(device, job));
-            Ok(described.filter(duties::is_listed).collect())
+            Ok(described.filter(automation::is_listed).collect())
         }
         "event.send" => super::events::serve(device, caller, &args).await,
         update::STATUS => Ok(update::status().into()),
-        update::EXEC => super::succession::exec(device, caller, &args),
+        update::EXEC => super::handover::exec(device, caller, &args),
         "jobs.signal" => signal(device, &args),
         "grains.refresh" => {
             if args.get("refresh_pillar").is_some_and(Value::truthy) {
-                duties::refresh_pillar(device);
+                automation::refresh_pillar(device);
             }
             device.set_grains(pinch_modules::grains::collect(&device.config)).map(Value::from)
         }
@@ -42,7 +42,7 @@ pub async fn answer(
             .environment
             .update(args.get("variables").and_then(Value::as_map))
             .map(Value::from),
-        _ => duties::answer(device, caller, name, args).await,
+        _ => automation::answer(device, caller, name, args).await,
     }
 }
 
@@ -74,15 +74,15 @@ fn describe<F>(device: &Device, job: &Job<F>) -> Map {
 fn signal(device: &Device, args: &Map) -> Result<Value, String> {
     let number = args.get("signal").and_then(Value::as_int).and_then(|it| it.try_into().ok());
     let signal = number.and_then(Signal::from_named_raw).ok_or("that is not a signal's number")?;
-    let mut desk = device.desk.borrow_mut();
+    let mut jobs = device.jobs.borrow_mut();
     let wanted = |job: &&Job<_>| args.str("jid") == Some(&public_name(job.ticket));
     let Some((ticket, pid)) =
-        desk.jobs().find(wanted).and_then(|job| Some((job.ticket, job.pid()?)))
+        jobs.iter().find(wanted).and_then(|job| Some((job.ticket, job.pid()?)))
     else {
         return Ok(Value::Null);
     };
     if signal == Signal::TERM {
-        desk.stop(ticket, now());
+        jobs.stop(ticket, now());
         device.changed.raise();
     } else {
         pinch_os::session::signal(pid, true, signal);

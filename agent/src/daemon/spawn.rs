@@ -13,7 +13,7 @@ use pinch_proto::{Ending, Lane, Message, Status, Ticket};
 
 use super::device::Device;
 use super::local;
-use crate::desk::Launch;
+use crate::jobs::Launch;
 use crate::worker::{self, protocol::ToWorker};
 
 /// This very program, even if its file has been replaced since it started.
@@ -32,14 +32,14 @@ pub fn launch(device: &Rc<Device>, Launch { assignment, payload }: Launch) {
         Ok(started) => started,
         Err(error) => {
             let why = format!("not run: cannot start a worker: {error}");
-            device.desk.borrow_mut().worker_gone(ticket, Status::cut(Ending::Refused, &why));
+            device.jobs.borrow_mut().worker_gone(ticket, Status::cut(Ending::Refused, &why));
             return device.changed.raise();
         }
     };
-    device.desk.borrow_mut().launched(ticket, child.id());
+    device.jobs.borrow_mut().launched(ticket, child.id());
     let connection = Rc::new(Connection::default());
     for (message, payload) in [
-        (ToWorker::Config, super::duties::packed_config(device)),
+        (ToWorker::Config, super::automation::packed_config(device)),
         (ToWorker::Grains, device.grains.borrow().packed.clone()),
         (ToWorker::Run(assignment), payload),
     ] {
@@ -50,13 +50,13 @@ pub fn launch(device: &Rc<Device>, Launch { assignment, payload }: Launch) {
     device.spawn(async move {
         local::serve(owner.clone(), socket, Some((ticket, connection))).await;
         let why = format!("its worker ended early ({})", reap(&mut child).await);
-        owner.desk.borrow_mut().worker_gone(ticket, Status::cut(Ending::Stopped, &why));
+        owner.jobs.borrow_mut().worker_gone(ticket, Status::cut(Ending::Stopped, &why));
         owner.changed.raise();
     });
 }
 
 fn start_process(device: &Device, ticket: Ticket) -> io::Result<(UnixStream, Child)> {
-    let spool = device.desk.borrow().spool(ticket).ok_or(io::ErrorKind::NotFound)?.try_clone()?;
+    let spool = device.jobs.borrow().spool(ticket).ok_or(io::ErrorKind::NotFound)?.try_clone()?;
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = this_program();
     device.environment.apply(&mut command);

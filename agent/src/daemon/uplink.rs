@@ -11,7 +11,7 @@ use pinch_link::{Connection, Peer, now, unix_time, within};
 use pinch_proto::fleet::{CAPABILITIES, Hello, ToAgent, Welcome};
 use pinch_proto::keys::Fingerprint;
 use pinch_proto::limits::LONGEST_HEARTBEAT;
-use pinch_proto::{Bulk, Fault, Incoming, Link, Seat, StreamId, decode};
+use pinch_proto::{Bulk, Fault, Incoming, InstanceId, Link, StreamId, decode};
 use smol::{Async, future};
 
 use super::device::Device;
@@ -46,7 +46,7 @@ enum Reached {
 
 pub async fn keep(device: Rc<Device>) {
     let config = &device.config;
-    let seat = identity::seat(config, device.desk.borrow().salt());
+    let instance = identity::instance(config, device.jobs.borrow().salt());
     let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(pinch_link::random()));
     let mut masters: Vec<&str> = config.strings("master").collect();
     if config.flag("random_master") {
@@ -61,7 +61,7 @@ pub async fn keep(device: Rc<Device>) {
         let mut at_least = Duration::ZERO;
         for (master, logged) in masters.iter().zip(&mut logged) {
             let began = now();
-            let (reached, reason) = attend(&device, master, Some(seat), &|_| {}).await;
+            let (reached, reason) = attend(&device, master, Some(instance), &|_| {}).await;
             let fault = format!("no link to {master}: {reason}");
             let is_news = *logged != fault || reached == Reached::Welcomed;
             log::log!(if is_news { log::Level::Warn } else { log::Level::Debug }, "{fault}");
@@ -102,11 +102,11 @@ pub async fn visit(device: &Rc<Device>, welcomed: &dyn Fn()) -> Result<(), Strin
 async fn attend(
     device: &Device,
     master: &str,
-    seat: Option<Seat>,
+    instance: Option<InstanceId>,
     watch: &dyn Fn(&Session<'_>),
 ) -> (Reached, String) {
     let interval = device.config.seconds("heartbeat_interval").min(LONGEST_HEARTBEAT);
-    let dialled = within(DIAL_DEADLINE, dial(device, master, seat, interval)).await;
+    let dialled = within(DIAL_DEADLINE, dial(device, master, instance, interval)).await;
     let (socket, mut link, key) = match dialled.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
         Ok(dialled) => dialled,
         Err(error) => {
@@ -134,13 +134,13 @@ async fn attend(
         loop {
             let hurried = device.is_expecting() || reached.get() == Reached::Nothing;
             let quiet = if hurried { interval.min(BUSY_HEARTBEAT) } else { interval };
-            let next = connection.check_pulse(quiet, interval.min(HEARTBEAT_PATIENCE));
+            let next = connection.check_liveness(quiet, interval.min(HEARTBEAT_PATIENCE));
             device.expecting.wait_until(next).await;
         }
     };
     let reason = future::or(connection.drive(&socket, &mut link, &mut session), heartbeat).await;
     if device.uplink.take().is_some() {
-        device.desk.borrow_mut().link_down(now());
+        device.jobs.borrow_mut().link_down(now());
         device.relay.borrow_mut().link_down();
         device.events.log.borrow_mut().link_down();
         device.changed.raise();
@@ -151,7 +151,7 @@ async fn attend(
 async fn dial(
     device: &Device,
     master: &str,
-    seat: Option<Seat>,
+    instance: Option<InstanceId>,
     interval: Duration,
 ) -> io::Result<(Socket, Link, Fingerprint)> {
     let mut connected = Err(io::Error::other("the name has no address"));
@@ -167,7 +167,7 @@ async fn dial(
         id: device.id.clone(),
         version: env!("CARGO_PKG_VERSION").into(),
         capabilities: CAPABILITIES,
-        seat,
+        instance,
         heartbeat_seconds: interval.as_secs_f32().ceil() as u32,
         clock_seconds: unix_time().as_secs() as i64,
         grains_checksum: crc32fast::hash(&device.grains.borrow().packed),
@@ -207,11 +207,11 @@ impl Session<'_> {
         log::info!("connected to {} as {}", self.master, device.id);
         device.trust.borrow_mut().learn(self.key, Some(welcome));
         device.uplink.replace(Some(self.connection.clone()));
-        device.desk.borrow_mut().link_up(welcome.epoch);
+        device.jobs.borrow_mut().link_up(welcome.epoch);
         if welcome.wants_grains {
             device.send_grains();
         }
-        super::duties::welcomed(device, welcome);
+        super::automation::welcomed(device, welcome);
         self.reached.set(Reached::Welcomed);
         (self.watch)(self);
     }
@@ -252,7 +252,7 @@ impl Peer for Session<'_> {
                 | ToAgent::Reply { stream, .. }),
                 true,
             ) if is_request(stream) => device.relay.borrow_mut().handle(stream, message, payload),
-            (message, true) => device.desk.borrow_mut().handle(message, now())?,
+            (message, true) => device.jobs.borrow_mut().handle(message, now())?,
         }
         device.changed.raise();
         Ok(())
@@ -261,13 +261,13 @@ impl Peer for Session<'_> {
 
 impl Bulk for Session<'_> {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        let (mut desk, mut relay) = (self.device.desk.borrow_mut(), self.device.relay.borrow_mut());
+        let (mut jobs, mut relay) = (self.device.jobs.borrow_mut(), self.device.relay.borrow_mut());
         self.returns_go_first = !self.returns_go_first;
         let filled = match self.returns_go_first {
-            true => desk.fill(room).or_else(|| relay.fill(room)),
-            false => relay.fill(room).or_else(|| desk.fill(room)),
+            true => jobs.fill(room).or_else(|| relay.fill(room)),
+            false => relay.fill(room).or_else(|| jobs.fill(room)),
         };
-        if desk.wants_advance() || relay.wants_sending() {
+        if jobs.wants_advance() || relay.wants_sending() {
             self.device.changed.raise();
         }
         filled

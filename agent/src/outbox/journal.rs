@@ -144,7 +144,7 @@ impl<D: Disk> Journal<D> {
         }
     }
 
-    /// Goes into the device's seat, so that a master never trusts a journal which lost a record
+    /// Goes into the device's instance id, so that a master never trusts a journal which lost a record
     /// to know what it was sent before.
     pub fn salt(&self) -> u64 {
         self.salt

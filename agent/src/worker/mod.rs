@@ -30,7 +30,7 @@ use self::channel::{Channel, DaemonHost};
 use self::output::{JobOutput, Outlet};
 use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
 use self::task::Task;
-use crate::desk::pause_name;
+use crate::jobs::pause_name;
 use crate::limits::{PROCEED_WAIT, SYNC_DELAY};
 use crate::outbox::Folder;
 use crate::outbox::spool::{self, Writer};
@@ -57,7 +57,7 @@ pub fn main() -> io::Result<()> {
         return Err(Fault::Unexpected("no job").into());
     };
     let task = Task::unpack(payload);
-    pinch_config::daemon::start_logging(&config);
+    pinch_daemon::start_logging(&config);
 
     let Assignment { ticket, function, capacity, keeping } = assignment;
     let host = Arc::new(DaemonHost::new(Channel::new(client, &config, Some(ticket)), &config));

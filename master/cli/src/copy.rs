@@ -12,14 +12,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueHint};
+use pinch_client::{Master, Result, Stop};
 use pinch_config::parse_duration;
 use pinch_proto::control::ToMaster;
 use pinch_value::{Map, Value, map};
 
-use crate::exit::{self, Result, Stop};
+use crate::exit;
 use crate::flags::{Call, Logged, OutputFlags, RolloutFlags, TargetFlags, given, seconds};
 use crate::limits::{COPIED_ENTRIES, STAGED_PART_BYTES};
-use crate::master::Master;
 use crate::watch;
 
 const EXAMPLES: &str = "\

@@ -7,12 +7,11 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueHint};
 use clap_complete::Shell;
+use pinch_client::{Master, Result, Stop};
 use pinch_config::{Config, Role, parse_duration};
 use pinch_output::{Destination, Format, Options, Printer, parse_switch};
 use pinch_value::{Map, Value, map};
 
-use crate::exit::{Result, Stop};
-use crate::master::Master;
 use crate::watch::View;
 
 #[derive(Args)]
@@ -35,7 +34,7 @@ impl General {
             Config::load(Role::Master, self.config_dir.as_deref()).map_err(Stop::failed)?;
         // The master has warned of these already.
         loaded.warnings.iter().for_each(|warning| log::info!("{warning}"));
-        let master = Master::connect(&loaded.config)?;
+        let master = Master::connect(&loaded.config, crate::exit::notice)?;
         Ok((loaded.config, master))
     }
 }

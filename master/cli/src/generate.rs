@@ -6,17 +6,17 @@ use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
 use clap_complete::Shell;
-use pinch_config::{Role, daemon};
+use pinch_client::{Result, Stop};
+use pinch_config::Role;
 
-use crate::exit::{Result, Stop};
 use crate::{copy, job, key, runner};
 
 /// The programs that read their flags by hand, to stay small, and the help of each.
 fn without_clap() -> [(&'static str, String); 3] {
     [
         ("pinch-call", include_str!("../../../agent/src/call/help.txt").into()),
-        ("pinch-agent", daemon::help("pinch-agent", Role::Agent)),
-        ("pinch-master", daemon::help("pinch-master", Role::Master)),
+        ("pinch-agent", pinch_daemon::help("pinch-agent", Role::Agent)),
+        ("pinch-master", pinch_daemon::help("pinch-master", Role::Master)),
     ]
 }
 

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueHint};
+use pinch_client::{Result, Stop};
 use pinch_config::parse_duration;
 use pinch_value::{Value, map};
 
-use crate::exit::{self, Result, Stop};
+use crate::exit;
 use crate::flags::{Call, Logged, ReturnFlags, RolloutFlags, TargetFlags, given, seconds};
 use crate::generate;
 use crate::watch::{self, View};

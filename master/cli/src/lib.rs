@@ -3,7 +3,6 @@
 //! They only ask and watch. Targeting, rollouts, keys and runners all run in the master, so ending
 //! a command never harms a job. Returns go to stdout and everything else to stderr.
 
-pub mod client;
 pub mod copy;
 mod exit;
 mod flags;
@@ -11,7 +10,5 @@ mod generate;
 pub mod job;
 pub mod key;
 pub mod limits;
-mod master;
 pub mod runner;
-mod value;
 mod watch;

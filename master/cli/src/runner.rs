@@ -3,15 +3,14 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use pinch_client::{Master, Result, Stop, value};
 use pinch_os::interrupt;
 use pinch_output::Printer;
 use pinch_proto::Jid;
 use pinch_proto::control::ToCommand;
 
-use crate::exit::{self, FAILED, Result, Stop, notice};
+use crate::exit::{self, FAILED, notice};
 use crate::flags::{Call, Logged, ReturnFlags};
-use crate::master::Master;
-use crate::value;
 use crate::watch::{self, View};
 
 const EXAMPLES: &str = "\
@@ -66,7 +65,7 @@ fn run(flags: Flags) -> Result<u8> {
 fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result<u8> {
     let (mut outputter, mut lowest_code, mut recorded) = (None, 0, None);
     loop {
-        let message = match (master.next(), recorded) {
+        let message = match (master.receive(), recorded) {
             (Err(stop), Some(jid)) => Err(left_behind(stop, jid)),
             (message, _) => message,
         };

@@ -22,9 +22,9 @@ pub(super) async fn consider(master: Rc<Master>, session: Rc<Session>) {
 }
 
 async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String> {
-    let is_new = || !master.roster.borrow().agents.contains_key(&session.id);
+    let is_new = || !master.fleet.borrow().agents.contains_key(&session.id);
     // Strangers who fill the list of pending keys must not keep out a device with a token.
-    let is_crowded = master.roster.borrow().pending >= UNACCEPTED_KEYS;
+    let is_crowded = master.fleet.borrow().pending >= UNACCEPTED_KEYS;
     let is_invited = is_crowded && is_new() && tokens::is_good(master, session).await;
     if is_new() {
         enrol(master, session, is_invited).await?;
@@ -35,14 +35,14 @@ async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String>
     {
         let (id, first, second) = (&session.id, rival.address, session.address);
         log::warn!("clone conflict: devices at {first} and {second} share the id and key of {id}");
-        if let Some(agent) = master.roster.borrow_mut().agents.get_mut(id) {
+        if let Some(agent) = master.fleet.borrow_mut().agents.get_mut(id) {
             agent.clone_seen = Some((unix_seconds(), second));
         }
         return Err("another device is connected with this id and key; one is a clone".into());
     }
     // Nothing waits from here on, so what is read stays true.
     let known =
-        master.roster.borrow().agents.get(&session.id).map(|it| (it.record.key, it.record.state));
+        master.fleet.borrow().agents.get(&session.id).map(|it| (it.record.key, it.record.state));
     let act = match known {
         Some((key, _)) if key != session.key => "denied",
         Some((_, KeyState::Accepted)) => "accept",
@@ -58,7 +58,7 @@ async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String>
             deny(master, session);
             Err(format!("the id {} is already taken by another key", session.id))
         }
-        Some((_, KeyState::Accepted)) => seat(master, session),
+        Some((_, KeyState::Accepted)) => instance(master, session),
         Some((_, KeyState::Pending)) => keep_waiting(master, session),
         _ => Err("its key has been rejected".into()),
     }
@@ -72,26 +72,24 @@ async fn enrol(master: &Master, session: &Session, is_invited: bool) -> Result<(
     if key.is_weak() {
         return Err("its key is a weak one".into());
     }
-    if state == KeyState::Pending
-        && !is_invited
-        && master.roster.borrow().pending >= UNACCEPTED_KEYS
+    if state == KeyState::Pending && !is_invited && master.fleet.borrow().pending >= UNACCEPTED_KEYS
     {
         return Err(format!("{UNACCEPTED_KEYS} keys are waiting already"));
     }
     master.store.trouble().map_or(Ok(()), Err)?;
     log::info!("{id} is new, from {}; its key is in {}", session.address, state.name());
-    master.roster.borrow_mut().put_key(&id, state, key);
+    master.fleet.borrow_mut().put_key(&id, state, key);
     master.store.write(0, Box::new(move |database| database.put_key(&id, state, key))).next().await
 }
 
 fn deny(master: &Master, session: &Session) {
-    let (id, key, mut roster) = (session.id.clone(), session.key, master.roster.borrow_mut());
-    if roster.denied.len() < UNACCEPTED_KEYS
-        && roster.key(id.as_str(), KeyState::Denied) != Some(key)
+    let (id, key, mut fleet) = (session.id.clone(), session.key, master.fleet.borrow_mut());
+    if fleet.denied.len() < UNACCEPTED_KEYS
+        && fleet.key(id.as_str(), KeyState::Denied) != Some(key)
         && !key.is_weak()
     {
         log::warn!("{id} from {} is denied: that id has another key", session.address);
-        roster.put_key(&id, KeyState::Denied, key);
+        fleet.put_key(&id, KeyState::Denied, key);
         let write = move |database: &_| {
             crate::store::Database::put_key(database, &id, KeyState::Denied, key)
         };
@@ -101,8 +99,8 @@ fn deny(master: &Master, session: &Session) {
 
 /// The connection that has this one's place, if it may be another device's.
 fn rival_of(master: &Master, session: &Session) -> Option<Rc<Session>> {
-    let current = master.roster.borrow().agents.get(&session.id)?.session.clone()?;
-    let differs = session.seat.is_some() && current.seat != session.seat;
+    let current = master.fleet.borrow().agents.get(&session.id)?.session.clone()?;
+    let differs = session.instance.is_some() && current.instance != session.instance;
     (differs && current.key == session.key && current.is_present()).then_some(current)
 }
 
@@ -119,18 +117,18 @@ async fn is_alive(session: &Session) -> bool {
 }
 
 fn take_place(master: &Master, session: &Rc<Session>) {
-    let earlier = master.roster.borrow().agents.get(&session.id).and_then(|it| it.session.clone());
+    let earlier = master.fleet.borrow().agents.get(&session.id).and_then(|it| it.session.clone());
     if let Some(earlier) = earlier.filter(|earlier| !Rc::ptr_eq(earlier, session)) {
         earlier.connection.close("the agent has connected again");
         depart(master, &earlier, false);
     }
-    if let Some(agent) = master.roster.borrow_mut().agents.get_mut(&session.id) {
+    if let Some(agent) = master.fleet.borrow_mut().agents.get_mut(&session.id) {
         (agent.session, agent.has_connected) = (Some(session.clone()), true);
     }
 }
 
 fn keep_waiting(master: &Master, session: &Rc<Session>) -> Result<(), String> {
-    if session.seat.is_none() || master.roster.borrow().waiting >= WAITING_CONNECTIONS {
+    if session.instance.is_none() || master.fleet.borrow().waiting >= WAITING_CONNECTIONS {
         return Err(format!("its key is not accepted yet: run `pinch-key -a {}`", session.id));
     }
     take_place(master, session);
@@ -139,18 +137,18 @@ fn keep_waiting(master: &Master, session: &Rc<Session>) -> Result<(), String> {
     Ok(())
 }
 
-fn seat(master: &Master, session: &Rc<Session>) -> Result<(), String> {
+fn instance(master: &Master, session: &Rc<Session>) -> Result<(), String> {
     let most = master.config.number("max_minions") as usize;
-    if session.seat.is_some() {
+    if session.instance.is_some() {
         take_place(master, session);
-        if (1..=master.roster.borrow().present).contains(&most) {
+        if (1..=master.fleet.borrow().present).contains(&most) {
             return Err(format!("the master has its max_minions of {most} connected"));
         }
     }
-    let mut roster = master.roster.borrow_mut();
-    let Some(agent) = roster.agents.get_mut(&session.id) else { return Ok(()) };
+    let mut fleet = master.fleet.borrow_mut();
+    let Some(agent) = fleet.agents.get_mut(&session.id) else { return Ok(()) };
     let has_grains = !agent.record.grains.is_empty();
-    let wants_grains = match session.seat {
+    let wants_grains = match session.instance {
         Some(_) => !has_grains || crc32fast::hash(&agent.record.grains) != session.grains_checksum,
         None => {
             agent.visitors.push(session.clone());
@@ -160,7 +158,7 @@ fn seat(master: &Master, session: &Rc<Session>) -> Result<(), String> {
             !has_grains
         }
     };
-    drop(roster);
+    drop(fleet);
     session.connection.admit();
     send_welcome(master, session, wants_grains);
     set_stage(master, session, Stage::Welcomed);
@@ -185,21 +183,21 @@ fn send_welcome(master: &Master, session: &Session, wants_grains: bool) {
 
 /// Tells connected agents what the master's keys now are.
 pub fn welcome_again(master: &Master) {
-    let roster = master.roster.borrow();
-    let sessions = roster.agents.values().filter_map(|agent| agent.session.as_ref());
+    let fleet = master.fleet.borrow();
+    let sessions = fleet.agents.values().filter_map(|agent| agent.session.as_ref());
     sessions.filter(|session| session.is_welcomed()).for_each(|it| send_welcome(master, it, false));
 }
 
 /// The master has a welcomed agent's grains, so the agent can be targeted.
 pub(super) fn arrive(master: &Master, session: &Session) {
-    if let (Stage::Welcomed, Some(seat)) = (session.stage.get(), session.seat) {
+    if let (Stage::Welcomed, Some(instance)) = (session.stage.get(), session.instance) {
         log::info!("{} has connected from {}", session.id, session.address);
         set_stage(master, session, Stage::Present);
-        if let Some(agent) = master.roster.borrow_mut().agents.get_mut(&session.id) {
+        if let Some(agent) = master.fleet.borrow_mut().agents.get_mut(&session.id) {
             agent.record.version.clone_from(&session.version);
             agent.record.clock_skew = Some(session.clock_skew);
         }
-        master.change_jobs(|jobs, now| jobs.agent_up(&session.id, seat, now));
+        master.change_jobs(|jobs, now| jobs.agent_up(&session.id, instance, now));
         master.fire_presence(&session.id, true);
     }
     save_sighting(master, &session.id);
@@ -212,7 +210,7 @@ pub(super) fn depart(master: &Master, session: &Rc<Session>, went_silent: bool) 
         save_sighting(master, &session.id);
     }
     set_stage(master, session, Stage::Gone);
-    if let Some(agent) = master.roster.borrow_mut().agents.get_mut(&session.id) {
+    if let Some(agent) = master.fleet.borrow_mut().agents.get_mut(&session.id) {
         agent.session.take_if(|current| Rc::ptr_eq(current, session));
         agent.visitors.retain(|visitor| !Rc::ptr_eq(visitor, session));
     }
@@ -224,16 +222,16 @@ pub(super) fn depart(master: &Master, session: &Rc<Session>, went_silent: bool) 
 }
 
 fn set_stage(master: &Master, session: &Session, stage: Stage) {
-    let (before, mut roster) = (session.stage.replace(stage), master.roster.borrow_mut());
+    let (before, mut fleet) = (session.stage.replace(stage), master.fleet.borrow_mut());
     let counted =
         |count: usize, kind| count + usize::from(stage == kind) - usize::from(before == kind);
-    roster.waiting = counted(roster.waiting, Stage::Waiting);
-    roster.present = counted(roster.present, Stage::Present);
+    fleet.waiting = counted(fleet.waiting, Stage::Waiting);
+    fleet.present = counted(fleet.present, Stage::Present);
 }
 
 fn save_sighting(master: &Master, id: &AgentId) {
-    let mut roster = master.roster.borrow_mut();
-    let Some(agent) = roster.agents.get_mut(id) else { return };
+    let mut fleet = master.fleet.borrow_mut();
+    let Some(agent) = fleet.agents.get_mut(id) else { return };
     agent.record.last_seen = agent.last_seen();
     let (id, record) = (id.clone(), agent.record.clone());
     master.store.write_lazily(0, Box::new(move |database| database.put_sighting(&id, &record)));
@@ -241,13 +239,13 @@ fn save_sighting(master: &Master, id: &AgentId) {
 
 pub fn save_sightings(master: &Master) {
     let connected = |(id, agent): (&AgentId, &Agent)| agent.session.is_some().then(|| id.clone());
-    let ids: Vec<_> = master.roster.borrow().accepted().filter_map(connected).collect();
+    let ids: Vec<_> = master.fleet.borrow().accepted().filter_map(connected).collect();
     ids.iter().for_each(|id| save_sighting(master, id));
 }
 
 /// Lets in the connection that waits for this id, now that its key is accepted.
 pub fn reconsider(master: &Rc<Master>, id: &AgentId) {
-    let session = master.roster.borrow().agents.get(id).and_then(|agent| agent.session.clone());
+    let session = master.fleet.borrow().agents.get(id).and_then(|agent| agent.session.clone());
     if let Some(session) = session.filter(|session| session.stage.get() == Stage::Waiting) {
         set_stage(master, &session, Stage::New);
         master.spawn(consider(master.clone(), session));

@@ -67,7 +67,7 @@ fn warn_of_limit(limit: usize) {
 type Handshakes = Rc<RefCell<BTreeMap<u64, (Duration, Rc<Signal>)>>>;
 
 pub async fn listen(master: Rc<Master>, listener: Async<TcpListener>) {
-    let limit = connection_limit(master.roster.borrow().accepted().count());
+    let limit = connection_limit(master.fleet.borrow().accepted().count());
     // Each connection holds a clone, so its count is theirs.
     let (connections, handshakes, mut warned) = (Rc::new(()), Handshakes::default(), false);
     for number in 0_u64.. {
@@ -142,19 +142,19 @@ pub async fn watch_links(master: Rc<Master>) {
     let patience = master.config.seconds("gather_job_timeout");
     for round in (0..IDLE_EVERY).cycle() {
         Timer::after(WATCH_INTERVAL).await;
-        let (roster, now) = (master.roster.borrow(), now());
+        let (fleet, now) = (master.fleet.borrow(), now());
         for (id, since, timeout) in master.jobs.borrow().busy_agents() {
-            let session = roster.agents.get(id).and_then(|agent| agent.session.as_ref());
+            let session = fleet.agents.get(id).and_then(|agent| agent.session.as_ref());
             if let Some(session) = session.filter(|_| now >= since + timeout) {
-                session.connection.check_pulse(timeout, patience);
+                session.connection.check_liveness(timeout, patience);
             }
         }
         if round == 0 {
             let sessions =
-                roster.agents.values().flat_map(|it| it.session.iter().chain(&it.visitors));
+                fleet.agents.values().flat_map(|it| it.session.iter().chain(&it.visitors));
             for session in sessions {
                 // The agent's own heartbeat comes first, so a healthy link is never probed.
-                session.connection.check_pulse(session.heartbeat * 3 / 2, session.heartbeat);
+                session.connection.check_liveness(session.heartbeat * 3 / 2, session.heartbeat);
             }
         }
     }

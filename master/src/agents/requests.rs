@@ -107,7 +107,7 @@ pub async fn pillar_of(master: &Master, agent: &str, pillarenv: Value) -> Result
         return Ok(Map::new());
     }
     let _turn = master.traffic.pillar_turn().await;
-    let packed = master.roster.borrow().agents.get(agent).map(|agent| agent.record.grains.clone());
+    let packed = master.fleet.borrow().agents.get(agent).map(|agent| agent.record.grains.clone());
     let grains = unpack(&packed.unwrap_or_default(), WHOLE_BYTES).ok().and_then(Value::into_map);
     let args =
         map! { "id" => agent, "grains" => grains.unwrap_or_default(), "pillarenv" => pillarenv };

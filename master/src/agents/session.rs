@@ -16,7 +16,7 @@ use pinch_proto::limits::{
     WHOLE_RETURN_BYTES,
 };
 use pinch_proto::{
-    AgentId, Bulk, Fault, Incoming, Lane, Link, Message, Seat, Status, StreamId, decode,
+    AgentId, Bulk, Fault, Incoming, InstanceId, Lane, Link, Message, Status, StreamId, decode,
 };
 use pinch_roots::Digest;
 use pinch_value::pack::unpack;
@@ -47,7 +47,7 @@ pub struct Session {
     pub id: AgentId,
     pub address: IpAddr,
     pub connection: Connection,
-    pub seat: Option<Seat>,
+    pub instance: Option<InstanceId>,
     pub(super) key: PublicKey,
     /// The hash of its enrolment token, until that has been looked at.
     pub(super) token: Cell<Option<Digest>>,
@@ -69,7 +69,7 @@ impl Session {
             id: hello.id,
             address: address.to_canonical(),
             connection: Connection::default(),
-            seat: hello.seat,
+            instance: hello.instance,
             key,
             token: Cell::new((!hello.token.is_empty()).then(|| Token::hash(&hello.token))),
             heartbeat: heartbeat.min(LONGEST_HEARTBEAT),
@@ -102,12 +102,12 @@ impl Session {
 
     /// Hands the job machine a result that the agent keeps until it hears `Stored`.
     pub(super) fn report(&self, master: &Master, result: JobResult) {
-        let Some(seat) = self.seat else { return };
+        let Some(instance) = self.instance else { return };
         self.unstored.set(self.unstored.get() + 1);
         if self.unstored.get() > UNSTORED_RESULTS {
             return self.connection.close("it sends results faster than they are stored");
         }
-        master.change_jobs(|jobs, now| jobs.reported(&self.id, seat, result, now));
+        master.change_jobs(|jobs, now| jobs.reported(&self.id, instance, result, now));
     }
 }
 
@@ -154,7 +154,7 @@ impl Gate<'_> {
             .ok()
             .and_then(|it| it.into_map())
             .ok_or(Fault::Malformed)?;
-        if let Some(agent) = self.master.roster.borrow_mut().agents.get_mut(&self.session.id) {
+        if let Some(agent) = self.master.fleet.borrow_mut().agents.get_mut(&self.session.id) {
             agent.record.grains = packed.into();
         }
         admission::arrive(self.master, self.session);
@@ -164,7 +164,7 @@ impl Gate<'_> {
     fn take(&self, message: ToMaster, payload: &[u8]) -> Result<(), Fault> {
         let Self { master, session } = *self;
         // An agent's results may overtake its grains.
-        let takes_jobs = session.seat.is_some();
+        let takes_jobs = session.instance.is_some();
         match message {
             ToMaster::Grains => self.take_grains(payload)?,
             ToMaster::Request { stream, name, offset } => {

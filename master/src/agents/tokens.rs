@@ -17,7 +17,7 @@ pub(super) async fn is_good(master: &Master, session: &Session) -> bool {
 /// Accepts the session's key if it is pending and its token is good. The error is for the device.
 pub(super) async fn redeem(master: &Master, session: &Session) -> Result<(), String> {
     let (id, key) = (&session.id, session.key);
-    let is_pending = || master.roster.borrow().key(id.as_str(), KeyState::Pending) == Some(key);
+    let is_pending = || master.fleet.borrow().key(id.as_str(), KeyState::Pending) == Some(key);
     let Some(hash) = session.token.take().filter(|_| is_pending()) else { return Ok(()) };
     let (owned_id, now) = (id.clone(), unix_seconds());
     let redeemed = master.store.call(move |it| it.redeem_token(hash, &owned_id, key, now)).await?;
@@ -27,7 +27,7 @@ pub(super) async fn redeem(master: &Master, session: &Session) -> Result<(), Str
         Ok(false) => {}
         Ok(true) => {
             log::info!("the key of {id} is accepted by the token {}", Token::name(hash));
-            master.roster.borrow_mut().put_key(id, KeyState::Accepted, key);
+            master.fleet.borrow_mut().put_key(id, KeyState::Accepted, key);
         }
         Err(unfit) => {
             let advice = format!("give it another, or run `pinch-key -a {id}`");

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinch_config::{Config, Role, daemon};
+use pinch_config::{Config, Role};
 use pinch_link::{Signal, unix_time, within};
 use pinch_proto::Epoch;
 use pinch_render::Pool;
@@ -20,7 +20,7 @@ use pinch_roots::Roots;
 use smol::LocalExecutor;
 
 use self::keyring::Keyring;
-use crate::agents::{self, Roster, Traffic};
+use crate::agents::{self, Fleet, Traffic};
 use crate::control::{self, Staged};
 use crate::dispatch::{self, Watchers};
 use crate::events::{Cause, Unlogged, caused_by};
@@ -41,7 +41,7 @@ pub struct Master {
     pub config: Config,
     pub keyring: RefCell<Rc<Keyring>>,
     pub store: Store,
-    pub roster: RefCell<Roster>,
+    pub fleet: RefCell<Fleet>,
     /// Changed only through [`Master::change_jobs`].
     pub jobs: RefCell<Jobs>,
     pub jobs_changed: Signal,
@@ -76,7 +76,7 @@ pub fn unix_seconds() -> i64 {
 pub fn main() -> ExitCode {
     let check =
         |config: &Config| agents::address(config).and(reactor::configured(config)).map(drop);
-    daemon::main(PROGRAM, Role::Master, check, run)
+    pinch_daemon::main(PROGRAM, Role::Master, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {
@@ -114,7 +114,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
     let path = config.path("state_dir").join(DATABASE_NAME);
     let database = Database::open(&path, Epoch(u64::from_le_bytes(pinch_link::random())))?;
     let unreadable = |error| format!("cannot read the store {}: {error}", path.display());
-    let roster = Roster::load(&database).map_err(unreadable)?;
+    let fleet = Fleet::load(&database).map_err(unreadable)?;
     recorded::mark_interrupted(&database).map_err(unreadable)?;
     let jobs = dispatch::recover(&database, &config).map_err(unreadable)?;
     let rules =
@@ -122,7 +122,7 @@ fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Maste
     Ok(Rc::new(Master {
         keyring: RefCell::new(Rc::new(keyring)),
         store: Store::start(database).map_err(|error| format!("cannot start a thread: {error}"))?,
-        roster: RefCell::new(roster),
+        fleet: RefCell::new(fleet),
         jobs: RefCell::new(jobs),
         jobs_changed: Signal::default(),
         watchers: Watchers::default(),

@@ -94,13 +94,14 @@ pub async fn pump(master: Rc<Master>) {
 }
 
 fn carry_out(master: &Master, effect: Effect) {
-    let (agent, seat, message, payload) = match effect {
+    let (agent, instance, message, payload) = match effect {
         Effect::Tell(jid, update) => return master.watchers.tell(jid, &update),
-        Effect::Send { agent, seat, message, payload } => (agent, seat, message, payload),
+        Effect::Send { agent, instance, message, payload } => (agent, instance, message, payload),
     };
-    let roster = master.roster.borrow();
-    let session = roster.agents.get(&agent).and_then(|agent| agent.session.as_ref());
-    let Some(session) = session.filter(|it| it.is_welcomed() && it.seat == Some(seat)) else {
+    let fleet = master.fleet.borrow();
+    let session = fleet.agents.get(&agent).and_then(|agent| agent.session.as_ref());
+    let Some(session) = session.filter(|it| it.is_welcomed() && it.instance == Some(instance))
+    else {
         return;
     };
     // A job's messages keep their order. Only a volatile job may overtake another.

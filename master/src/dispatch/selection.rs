@@ -50,9 +50,9 @@ impl Selection {
 
     /// Ids that the expression names outright and that no accepted agent has.
     pub fn unknown_ids(&self, master: &Master) -> Vec<String> {
-        let roster = master.roster.borrow();
+        let fleet = master.fleet.borrow();
         let named = self.0.exact_ids().unwrap_or_default().into_iter();
-        named.filter(|id| roster.key(id, KeyState::Accepted).is_none()).map(Into::into).collect()
+        named.filter(|id| fleet.key(id, KeyState::Accepted).is_none()).map(Into::into).collect()
     }
 
     fn matches(&self, id: &AgentId, grains: &[u8], pillar: &Map) -> Result<bool, String> {
@@ -66,16 +66,16 @@ impl Selection {
     }
 
     fn candidates(&self, master: &Master) -> Vec<(AgentId, Payload)> {
-        let roster = master.roster.borrow();
+        let fleet = master.fleet.borrow();
         let candidate = |(id, agent): (&AgentId, &Agent)| {
             (agent.record.state == KeyState::Accepted)
                 .then(|| (id.clone(), agent.record.grains.clone()))
         };
         match self.0.exact_ids() {
             Some(ids) => {
-                ids.iter().filter_map(|id| candidate(roster.agents.get_key_value(*id)?)).collect()
+                ids.iter().filter_map(|id| candidate(fleet.agents.get_key_value(*id)?)).collect()
             }
-            None => roster.agents.iter().filter_map(candidate).collect(),
+            None => fleet.agents.iter().filter_map(candidate).collect(),
         }
     }
 

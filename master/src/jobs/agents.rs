@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pinch_proto::fleet::ToAgent;
-use pinch_proto::{AgentId, Ending, Jid, Outcome, Seat, Ticket};
+use pinch_proto::{AgentId, Ending, InstanceId, Jid, Outcome, Ticket};
 
 use super::job::{Alarm, Index, Presence};
 use super::{Change, Effect, Jobs, Report, State};
@@ -25,11 +25,11 @@ impl Presence {
 
 impl Jobs {
     pub fn is_online(&self, agent: &AgentId) -> bool {
-        self.seat_of(agent).is_some()
+        self.instance_of(agent).is_some()
     }
 
-    fn seat_of(&self, agent: &AgentId) -> Option<Seat> {
-        self.agents.get(agent)?.seat
+    fn instance_of(&self, agent: &AgentId) -> Option<InstanceId> {
+        self.agents.get(agent)?.instance
     }
 
     /// Agents that owe an answer, each with since when and with how long it may be silent.
@@ -45,11 +45,11 @@ impl Jobs {
         self.agents.get(agent).into_iter().flat_map(|presence| presence.queued.keys().copied())
     }
 
-    pub fn agent_up(&mut self, agent: &AgentId, seat: Seat, now: Duration) {
+    pub fn agent_up(&mut self, agent: &AgentId, instance: InstanceId, now: Duration) {
         // What has run out must not be sent.
         self.tick(now);
         let presence = self.agents.entry(agent.clone()).or_default();
-        presence.seat = Some(seat);
+        presence.instance = Some(instance);
         for (jid, index) in presence.waited_for() {
             self.set_alarm(jid, index, Alarm::GiveUp, None);
             self.remind(jid, index, self.job(jid).is_some_and(|job| job.is_stale(now)));
@@ -60,7 +60,7 @@ impl Jobs {
     /// The agent's connection has ended. Nothing has been heard from it `since`.
     pub fn agent_down(&mut self, agent: &AgentId, since: Duration) {
         let Some(presence) = self.agents.get_mut(agent) else { return };
-        presence.seat = None;
+        presence.instance = None;
         let since = self.busy.get(agent).map_or(since, |busy| since.max(*busy));
         for (jid, index) in presence.waited_for() {
             self.await_agent(jid, index, since);
@@ -85,8 +85,9 @@ impl Jobs {
     }
 
     pub fn accepted(&mut self, agent: &AgentId, jid: Jid, journalled: bool) {
-        let Some(seat) = self.seat_of(agent) else { return };
-        let send = |message| Effect::Send { agent: agent.clone(), seat, message, payload: None };
+        let Some(instance) = self.instance_of(agent) else { return };
+        let send =
+            |message| Effect::Send { agent: agent.clone(), instance, message, payload: None };
         let job = self.jobs.get_mut(&jid);
         let target =
             job.and_then(|job| job.index_of(agent).map(|at| &mut job.targets[at as usize]));
@@ -139,7 +140,13 @@ impl Jobs {
 
     /// Takes a result. The agent is told that it may let go at once or, if the result is `durable`,
     /// when it is.
-    pub fn reported(&mut self, agent: &AgentId, seat: Seat, result: JobResult, now: Duration) {
+    pub fn reported(
+        &mut self,
+        agent: &AgentId,
+        instance: InstanceId,
+        result: JobResult,
+        now: Duration,
+    ) {
         let JobResult { ticket, durable, about, report } = result;
         if let Some((jid, index)) = self.open_target(agent, ticket) {
             let job = self.jobs.get_mut(&jid).expect("the target is open");
@@ -152,7 +159,7 @@ impl Jobs {
             self.changes.push(Change::Unawaited { agent, ticket, spare, about, report });
         }
         let (agent, message) = (agent.clone(), ToAgent::Stored { ticket });
-        self.emit(durable, Effect::Send { agent, seat, message, payload: None });
+        self.emit(durable, Effect::Send { agent, instance, message, payload: None });
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the job machine asks for: changes to store, messages to send, and news for watchers.
 
 use pinch_proto::fleet::ToAgent;
-use pinch_proto::{AgentId, Jid, Outcome, Payload, Seat, Status, Ticket};
+use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Payload, Status, Ticket};
 
 use super::Phase;
 
@@ -45,7 +45,7 @@ pub enum Change {
     Sent {
         jid: Jid,
         agent: AgentId,
-        seat: Seat,
+        instance: InstanceId,
     },
     Accepted {
         jid: Jid,
@@ -118,10 +118,10 @@ pub enum Update {
 
 #[derive(Debug)]
 pub enum Effect {
-    /// For the agent's connection, if it is still from this seat.
+    /// For the agent's connection, if it is still from this instance id.
     Send {
         agent: AgentId,
-        seat: Seat,
+        instance: InstanceId,
         message: ToAgent,
         payload: Option<Payload>,
     },

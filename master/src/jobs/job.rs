@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use pinch_proto::{AgentId, Jid, Outcome, Seat};
+use pinch_proto::{AgentId, InstanceId, Jid, Outcome};
 
 use super::{Phase, Spec};
 
@@ -23,7 +23,7 @@ pub enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sent {
     /// The job may only ever be started there.
-    pub seat: Seat,
+    pub instance: InstanceId,
     /// False while the sending waits for the store.
     pub left: bool,
     pub accepted: bool,
@@ -145,7 +145,7 @@ impl Job {
 #[derive(Default)]
 pub(super) struct Presence {
     /// Set while it is connected.
-    pub seat: Option<Seat>,
+    pub instance: Option<InstanceId>,
     pub sent: BTreeMap<Jid, Index>,
     /// Its parked targets of jobs that are not queued.
     pub parked: BTreeMap<Jid, Index>,

@@ -4,7 +4,7 @@
 //! of changes for the store, and effects. It keeps these promises:
 //!
 //! - Every target ends in exactly one outcome.
-//! - A durable job goes to an agent only once that is stored, and is only ever started on the seat
+//! - A durable job goes to an agent only once that is stored, and is only ever started on the instance id
 //!   that it first went to, whose journal refuses a second run.
 //! - An agent is told that a durable result is stored only once it is.
 //! - No more targets have a job at once than its window allows.

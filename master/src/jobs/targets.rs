@@ -45,7 +45,7 @@ impl Jobs {
             let presence =
                 self.agents.entry(job.targets[index as usize].agent.clone()).or_default();
             presence.queued.insert(jid, index);
-            if presence.seat.is_none() {
+            if presence.instance.is_none() {
                 return self.park(jid, index, now);
             }
         }
@@ -61,7 +61,7 @@ impl Jobs {
             presence.parked.insert(jid, index);
         }
         // An agent that is only busy is waited for as long as its other jobs take.
-        if job.expires.is_some() || presence.seat.is_none() {
+        if job.expires.is_some() || presence.instance.is_none() {
             self.await_agent(jid, index, now);
         }
     }
@@ -69,7 +69,7 @@ impl Jobs {
     /// Gives an agent that has room the jobs that were parked for it, oldest first.
     pub(super) fn unpark(&mut self, agent: &AgentId, now: Duration) {
         while let Some(presence) = self.agents.get_mut(agent)
-            && presence.seat.is_some()
+            && presence.instance.is_some()
             && presence.sent.len() < JOBS_PER_AGENT
         {
             let is_parked = |&(jid, index): &(Jid, Index)| {
@@ -105,16 +105,18 @@ impl Jobs {
             let presence = self.agents.entry(agent.clone()).or_default();
             let room = JOBS_PER_AGENT * if job.spec.is_durable() { 1 } else { 8 };
             let in_turn = job.expires.is_none() || presence.queued.keys().next() == Some(&jid);
-            let Some(seat) = presence.seat.filter(|_| in_turn && presence.sent.len() < room) else {
+            let Some(instance) =
+                presence.instance.filter(|_| in_turn && presence.sent.len() < room)
+            else {
                 self.park(jid, index, now);
                 continue;
             };
-            target.state = State::Sent(Sent { seat, left: false, accepted: false, stop: None });
+            target.state = State::Sent(Sent { instance, left: false, accepted: false, stop: None });
             presence.sent.insert(jid, index);
             job.occupied += 1;
             job.started += 1;
             if job.spec.is_durable() {
-                self.changes.push(Change::Sent { jid, agent, seat });
+                self.changes.push(Change::Sent { jid, agent, instance });
                 self.held.push_back((self.mark, Held::Start(jid, index)));
             } else {
                 self.let_go(jid, index, now);
@@ -142,16 +144,21 @@ impl Jobs {
     pub(super) fn remind(&mut self, jid: Jid, index: Index, is_stale: bool) {
         let Some(job) = self.jobs.get(&jid) else { return };
         let agent = &job.targets[index as usize].agent;
-        let seat = self.agents.get(agent).and_then(|presence| presence.seat);
-        let (State::Sent(sent @ Sent { left: true, .. }), Some(seat)) =
-            (job.targets[index as usize].state, seat)
+        let instance = self.agents.get(agent).and_then(|presence| presence.instance);
+        let (State::Sent(sent @ Sent { left: true, .. }), Some(instance)) =
+            (job.targets[index as usize].state, instance)
         else {
             return;
         };
         let mut send = |message, payload| {
-            self.effects.push_back(Effect::Send { agent: agent.clone(), seat, message, payload });
+            self.effects.push_back(Effect::Send {
+                agent: agent.clone(),
+                instance,
+                message,
+                payload,
+            });
         };
-        let may_start = job.spec.volatile || (seat == sent.seat && !sent.accepted);
+        let may_start = job.spec.volatile || (instance == sent.instance && !sent.accepted);
         if may_start && !is_stale && sent.stop.is_none() {
             let (function, recovered) = (job.spec.function.clone(), job.recovered.is_some());
             let start = Start { jid, age: self.clock - jid.0, recovered, function };
@@ -173,10 +180,10 @@ impl Jobs {
         }
         sent.stop = Some(outcome);
         let agent = target.agent.clone();
-        match self.agents.get(&agent).and_then(|presence| presence.seat) {
-            Some(seat) => {
+        match self.agents.get(&agent).and_then(|presence| presence.instance) {
+            Some(instance) => {
                 let message = ToAgent::Stop { jid };
-                self.effects.push_back(Effect::Send { agent, seat, message, payload: None });
+                self.effects.push_back(Effect::Send { agent, instance, message, payload: None });
             }
             None => self.await_agent(jid, index, now),
         }

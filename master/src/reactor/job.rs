@@ -33,7 +33,7 @@ async fn unsuccessful(master: &Master, jid: Jid) -> Result<Vec<(AgentId, Outcome
 
 /// Whether an agent is away that is likely to be back soon.
 fn is_returning(master: &Master, rule: &Rule, agent: &AgentId) -> bool {
-    let last_seen = || master.roster.borrow().agents.get(agent)?.last_seen();
+    let last_seen = || master.fleet.borrow().agents.get(agent)?.last_seen();
     let is_recent = |seen: i64| unix_seconds() - seen < RESTART_GRACE.as_secs() as i64;
     !master.jobs.borrow().is_online(agent)
         && (now() < rule.began + RESTART_GRACE || last_seen().is_some_and(is_recent))

@@ -43,7 +43,7 @@ runners! {
         keys: OneOrMany<String> = OneOrMany::default(),
     ) -> Map {
         let ids = select(master, &tgt, &tgt_type)?.resolve(master).await?;
-        let grains_of = |id| Some((master.roster.borrow().agents.get(&id)?.record.grains.clone(), id));
+        let grains_of = |id| Some((master.fleet.borrow().agents.get(&id)?.record.grains.clone(), id));
         let packed: Vec<_> = ids.into_iter().filter_map(grains_of).collect();
         smol::unblock(move || {
             let mut all = ByAgent::default();

@@ -25,16 +25,16 @@ fn is_match(patterns: &OneOrMany<String>, name: &str) -> bool {
 }
 
 fn matching(master: &Master, patterns: &OneOrMany<String>, states: &[KeyState]) -> Vec<Key> {
-    let roster = master.roster.borrow();
+    let fleet = master.fleet.borrow();
     let keys =
-        states.iter().flat_map(|&state| roster.keys(state).map(move |(id, key)| (id, state, key)));
+        states.iter().flat_map(|&state| fleet.keys(state).map(move |(id, key)| (id, state, key)));
     let keys = keys.filter(|(id, ..)| is_match(patterns, id.as_str()));
     keys.map(|(id, state, key)| Key { id: id.clone(), state, key }).collect()
 }
 
 /// The keys that a mapping of states to ids names.
 fn named(master: &Master, groups: &Map) -> Result<Vec<Key>, String> {
-    let (roster, mut keys) = (master.roster.borrow(), Vec::new());
+    let (fleet, mut keys) = (master.fleet.borrow(), Vec::new());
     for (name, ids) in groups {
         let state = name
             .as_str()
@@ -42,7 +42,7 @@ fn named(master: &Master, groups: &Map) -> Result<Vec<Key>, String> {
             .ok_or(format!("'{name}' is not a state of keys"))?;
         for id in ids.as_list().ok_or(format!("'{name}' must be a list of ids"))? {
             let id: AgentId = id.to_string().parse()?;
-            keys.extend(roster.key(id.as_str(), state).map(|key| Key { id, state, key }));
+            keys.extend(fleet.key(id.as_str(), state).map(|key| Key { id, state, key }));
         }
     }
     Ok(keys)
@@ -84,8 +84,8 @@ async fn change(
     keys.retain(|key| Some(key.state) != to);
     // Rejecting an impostor's key must not put out the device whose id it took.
     if to == Some(Rejected) {
-        let roster = master.roster.borrow();
-        keys.retain(|key| key.state != Denied || !roster.agents.contains_key(&key.id));
+        let fleet = master.fleet.borrow();
+        keys.retain(|key| key.state != Denied || !fleet.agents.contains_key(&key.id));
     }
     let stored = keys.clone();
     let store = master.store.call(move |database| {
@@ -114,20 +114,20 @@ async fn change(
 
 fn apply(master: &Rc<Master>, Key { id, state, key }: &Key, to: Option<KeyState>) {
     let sessions = |agent: &Agent| agent.session.iter().chain(&agent.visitors).cloned().collect();
-    let mut roster = master.roster.borrow_mut();
+    let mut fleet = master.fleet.borrow_mut();
     if *state == Denied {
-        roster.denied.remove(id);
+        fleet.denied.remove(id);
     }
     let ousted = match to {
         None if *state == Denied => None,
-        None => roster.remove(id).map(|agent| (sessions(&agent), "its key has been deleted")),
-        Some(to) => roster
-            .put_key(id, to, *key)
-            .map(|agent| (sessions(&agent), "its key has been replaced")),
+        None => fleet.remove(id).map(|agent| (sessions(&agent), "its key has been deleted")),
+        Some(to) => {
+            fleet.put_key(id, to, *key).map(|agent| (sessions(&agent), "its key has been replaced"))
+        }
     };
-    let rejected = roster.agents.get(id).filter(|_| to == Some(Rejected));
+    let rejected = fleet.agents.get(id).filter(|_| to == Some(Rejected));
     let ousted = ousted.or(rejected.map(|agent| (sessions(agent), "its key has been rejected")));
-    drop(roster);
+    drop(fleet);
     match ousted {
         Some((sessions, reason)) => agents::close_sessions(master, id, sessions, reason),
         None if to == Some(Accepted) => agents::reconsider(master, id),
@@ -141,8 +141,8 @@ pub(super) async fn delete_accepted(master: &Rc<Master>, ids: &Value) -> Result<
 }
 
 fn ids_in(master: &Master, states: &[KeyState]) -> Map {
-    let roster = master.roster.borrow();
-    let ids = |state| roster.keys(state).map(|(id, _)| id.as_str()).collect::<Value>();
+    let fleet = master.fleet.borrow();
+    let ids = |state| fleet.keys(state).map(|(id, _)| id.as_str()).collect::<Value>();
     states.iter().map(|&state| (state.name(), ids(state))).collect()
 }
 

@@ -30,8 +30,8 @@ async fn connected(master: &Master, with_addresses: bool) -> Result<Value, Strin
     if !with_addresses {
         return Ok(list(&up));
     }
-    let roster = master.roster.borrow();
-    let address = |id: &AgentId| Some(roster.agents.get(id)?.session.as_ref()?.address.to_string());
+    let fleet = master.fleet.borrow();
+    let address = |id: &AgentId| Some(fleet.agents.get(id)?.session.as_ref()?.address.to_string());
     Ok(up.iter().map(|id| (id.as_str(), address(id))).collect::<Map>().into())
 }
 
@@ -77,7 +77,7 @@ runners! {
     ) -> Value {
         let (_, down) = split(master, &tgt, &tgt_type).await?;
         if removekeys {
-            if let Some(id) = down.iter().find(|id| master.roster.borrow().may_be_returning(id)) {
+            if let Some(id) = down.iter().find(|id| master.fleet.borrow().may_be_returning(id)) {
                 return Err(format!(
                     "no key is deleted: the master has just started, and {id} may be on its way back"
                 ));
@@ -112,15 +112,15 @@ runners! {
         detail: bool = false,
     ) -> super::Answer {
         let (up, down) = split(master, &tgt, &tgt_type).await?;
-        let roster = master.roster.borrow();
+        let fleet = master.fleet.borrow();
         let describe = |ids: &[AgentId]| match detail {
             false => list(ids),
             true => {
-                let each = |id: &AgentId| Some((id.to_string(), details(master, id, roster.agents.get(id)?)));
+                let each = |id: &AgentId| Some((id.to_string(), details(master, id, fleet.agents.get(id)?)));
                 ids.iter().filter_map(each).collect::<Map>().into()
             }
         };
-        let cloned = roster.accepted().filter(|(_, agent)| agent.clone_seen.is_some());
+        let cloned = fleet.accepted().filter(|(_, agent)| agent.clone_seen.is_some());
         let cloned: Vec<_> = cloned.map(|(id, _)| id.as_str()).take(20).collect();
         let notice = (!cloned.is_empty()).then(|| format!("Clone conflict: a second device has the key of {}", cloned.join(", ")));
         Ok(super::Answer { notice, ..map! { "up" => describe(&up), "down" => describe(&down) }.into() })
@@ -129,7 +129,7 @@ runners! {
     /// Sorts the agents by how their version stands to the master's.
     "manage.versions" fn versions(master) -> Map {
         let mut groups = Map::new();
-        for (id, agent) in master.roster.borrow().accepted() {
+        for (id, agent) in master.fleet.borrow().accepted() {
             let version = &agent.record.version;
             let (group, value): (_, Value) = match numbers(version).cmp(&numbers(VERSION)) {
                 _ if !master.jobs.borrow().is_online(id) => ("Minion offline", false.into()),

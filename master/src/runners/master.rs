@@ -13,9 +13,9 @@ use crate::daemon::{Master, backup};
 
 /// Accepted agents that may not have heard of the newest key.
 fn uninformed(master: &Master) -> Vec<String> {
-    let (rotated, jobs, roster) =
-        (master.keyring.borrow().rotated(), master.jobs.borrow(), master.roster.borrow());
-    let away = roster.accepted().filter(|(id, _)| !jobs.is_online(id));
+    let (rotated, jobs, fleet) =
+        (master.keyring.borrow().rotated(), master.jobs.borrow(), master.fleet.borrow());
+    let away = fleet.accepted().filter(|(id, _)| !jobs.is_online(id));
     away.filter(|(_, agent)| agent.last_seen().is_none_or(|seen| seen <= rotated))
         .map(|(id, _)| id.to_string())
         .collect()

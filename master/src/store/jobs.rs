@@ -37,9 +37,9 @@ impl Database {
                 self.create(*jid, function, *rollout, request, None, targets)?;
                 self.put_job_event(*jid, None)
             }
-            Change::Sent { jid, agent, seat } => {
+            Change::Sent { jid, agent, instance } => {
                 let sql = "UPDATE targets SET seat = ? WHERE jid = ? AND agent = ?";
-                self.run(sql, params![seat.0 as i64, jid.0 as i64, agent.as_str()]).map(drop)
+                self.run(sql, params![instance.0 as i64, jid.0 as i64, agent.as_str()]).map(drop)
             }
             Change::Accepted { jid, agent } => {
                 let sql = "UPDATE targets SET accepted = 1 WHERE jid = ? AND agent = ?";

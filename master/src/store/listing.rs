@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_proto::{AgentId, Jid, Outcome, Seat, Status};
+use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Status};
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Value};
@@ -61,8 +61,8 @@ fn target_record(row: &Row<'_>) -> Result<TargetRecord> {
     let is_set = |column| row.get_ref(column).map(|value| value != rusqlite::types::ValueRef::Null);
     let state = match (is_set(3)?, row.get::<_, Option<i64>>(1)?) {
         (true, _) => State::Ended(parsed(row, 3, Outcome::from_name)?),
-        (false, Some(seat)) => State::Sent(Sent {
-            seat: Seat(seat as u64),
+        (false, Some(instance)) => State::Sent(Sent {
+            instance: InstanceId(instance as u64),
             left: true,
             accepted: row.get(2)?,
             stop: None,

@@ -145,7 +145,7 @@ fn as_written(kind: Kind, value: Value, place: &Lines, text: &str) -> Value {
 }
 
 /// A file's text; empty if there is no such file.
-pub(crate) fn read_text(file: &Path) -> Result<String, Error> {
+pub fn read_text(file: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     match File::open(file).and_then(|open| open.take(FILE_BYTES + 1).read_to_end(&mut bytes)) {
         Err(error) if error.kind() != ErrorKind::NotFound => {

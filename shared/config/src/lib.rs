@@ -4,12 +4,10 @@
 //! [`KEYS`], which gives its type, its default and its line in the manual.
 
 mod config;
-pub mod daemon;
 mod error;
 mod files;
 mod foreign;
 mod id;
-mod join;
 mod keys;
 mod kind;
 pub mod limits;
@@ -19,6 +17,7 @@ mod units;
 
 pub use config::Config;
 pub use error::Error;
+pub use files::read_text;
 pub use keys::{KEYS, Key, Role, Roles};
 pub use kind::Kind;
 pub use load::Loaded;

@@ -28,7 +28,7 @@ impl Config {
     }
 
     /// As if `last`, a file's name and text, were read after all the others.
-    pub(crate) fn load_with(
+    pub fn load_with(
         machine: &Machine,
         role: Role,
         dir: Option<&Path>,

@@ -13,7 +13,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pinch_proto::limits::FRAME_BYTES;
-use pinch_proto::{Beat, Bulk, Fault, Frame, Incoming, Lane, Link, Message, Pulse};
+use pinch_proto::{Beat, Bulk, Fault, Frame, Incoming, Lane, Link, Liveness, Message};
 use rustix::net::{RecvFlags, SendFlags};
 use smol::Async;
 
@@ -50,7 +50,7 @@ pub struct Connection {
     /// Messages wait here, and not in the link, so that a [`Peer`] can send while it is called.
     queue: RefCell<VecDeque<(Lane, Message)>>,
     backlog: Cell<usize>,
-    pulse: Cell<Pulse>,
+    liveness: Cell<Liveness>,
     wants_ping: Cell<bool>,
     admitted: Cell<bool>,
     closing: Cell<Option<&'static str>>,
@@ -63,7 +63,7 @@ impl Default for Connection {
         Self {
             queue: RefCell::default(),
             backlog: Cell::new(0),
-            pulse: Cell::new(Pulse::new(now())),
+            liveness: Cell::new(Liveness::new(now())),
             wants_ping: Cell::new(false),
             admitted: Cell::new(false),
             closing: Cell::new(None),
@@ -116,7 +116,7 @@ impl Connection {
     }
 
     pub fn last_heard(&self) -> Duration {
-        self.pulse.get().last_heard()
+        self.liveness.get().last_heard()
     }
 
     pub fn ping(&self) {
@@ -126,13 +126,13 @@ impl Connection {
 
     /// Probes the peer if it has been `quiet`, and closes if `patience` brings no answer. Returns
     /// when to call again, or `None` once it has closed.
-    pub fn check_pulse(&self, quiet: Duration, patience: Duration) -> Option<Duration> {
-        let mut pulse = self.pulse.get();
+    pub fn check_liveness(&self, quiet: Duration, patience: Duration) -> Option<Duration> {
+        let mut liveness = self.liveness.get();
         loop {
-            match pulse.check(now(), quiet, patience) {
+            match liveness.check(now(), quiet, patience) {
                 Beat::Probe => self.ping(),
                 Beat::Wait(until) => {
-                    self.pulse.set(pulse);
+                    self.liveness.set(liveness);
                     return Some(until);
                 }
                 Beat::Dead => {
@@ -217,7 +217,7 @@ impl Pump<'_> {
             Err(error) => return Err(error.into()),
         };
         let now = now();
-        self.connection.pulse.set(Pulse::new(now));
+        self.connection.liveness.set(Liveness::new(now));
         if self.connection.admitted.get() {
             self.link.admit(true);
         }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Fingerprint;
-use crate::{AgentId, Epoch, Jid, Seat, Status, StreamId, Ticket};
+use crate::{AgentId, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
 
 /// The kinds beyond those below that this build understands, one bit each.
 pub const CAPABILITIES: u64 = 0;
@@ -19,7 +19,7 @@ pub struct Hello {
     pub capabilities: u64,
     /// `None` from a visitor, such as `pinch-call` with no daemon: it makes requests, takes no
     /// jobs and does not count as present.
-    pub seat: Option<Seat>,
+    pub instance: Option<InstanceId>,
     pub heartbeat_seconds: u32,
     /// The device's clock, only ever reported.
     pub clock_seconds: i64,

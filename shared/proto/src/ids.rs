@@ -110,9 +110,9 @@ impl FromStr for Jid {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
-/// Names one journal on one board. Copies of an SD card share a key but not a seat.
+/// Names one journal on one board. Copies of an SD card share a key but not an instance id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat(pub u64);
+pub struct InstanceId(pub u64);
 
 /// What an agent calls a job whose result it owes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -14,12 +14,12 @@ mod ids;
 pub mod keys;
 pub mod limits;
 mod link;
+mod liveness;
 mod outcome;
 mod pacer;
-mod pulse;
 
 pub use fault::Fault;
-pub use ids::{AgentId, Epoch, Jid, Seat, StreamId, Ticket};
+pub use ids::{AgentId, Epoch, InstanceId, Jid, StreamId, Ticket};
 pub use link::{Bulk, Frame, Incoming, Lane, Link, Message, NoBulk, Payload, decode};
+pub use liveness::{Beat, Liveness};
 pub use outcome::{Ending, Outcome, Status};
-pub use pulse::{Beat, Pulse};

@@ -10,7 +10,7 @@ use pinch_proto::handshake::Dialler;
 use pinch_proto::keys::{Fingerprint, SecretKey};
 use pinch_proto::limits::{FRAME_BYTES, TAG_BYTES};
 use pinch_proto::{
-    AgentId, Bulk, Ending, Epoch, Incoming, Jid, Lane, Link, Message, NoBulk, Outcome, Seat,
+    AgentId, Bulk, Ending, Epoch, Incoming, InstanceId, Jid, Lane, Link, Message, NoBulk, Outcome,
     Status, StreamId, Ticket, decode,
 };
 use serde::Serialize;
@@ -186,7 +186,7 @@ fn hello() -> Hello {
         id: agent(),
         version: "1".into(),
         capabilities: 2,
-        seat: Some(Seat(3)),
+        instance: Some(InstanceId(3)),
         heartbeat_seconds: 60,
         clock_seconds: -1,
         grains_checksum: 300,

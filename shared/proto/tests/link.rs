@@ -29,7 +29,7 @@ fn shake_hands(trusted: &SecretKey) -> Result<(Link, Link), Fault> {
         id: "kiosk".parse().unwrap(),
         version: String::new(),
         capabilities: 0,
-        seat: None,
+        instance: None,
         heartbeat_seconds: 60,
         clock_seconds: 0,
         grains_checksum: 0,

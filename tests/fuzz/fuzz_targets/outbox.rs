@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use libfuzzer_sys::fuzz_target;
-use pinch_agent::desk::{Desk, Effect, Order, Settings};
+use pinch_agent::jobs::{Effect, JobTable, Order, Settings};
 use pinch_agent::outbox::{Blob, Disk, JOURNAL_NAME, spool};
 use pinch_proto::fleet::{ToAgent, ToMaster};
 use pinch_proto::{Bulk, Epoch, Jid, Ticket};
@@ -124,35 +124,35 @@ fn lay_out(input: &[u8]) -> io::Result<Folder> {
 }
 
 /// Plays a master that stores whatever comes.
-fn drain(desk: &mut Desk<Folder>) {
-    desk.advance(NOW);
-    while let Some(effect) = desk.next_effect() {
+fn drain(jobs: &mut JobTable<Folder>) {
+    jobs.advance(NOW);
+    while let Some(effect) = jobs.next_effect() {
         match effect {
             Effect::Send(ToMaster::Offer { stream, .. }, _) => {
-                desk.handle(ToAgent::Resume { stream, offset: 0 }, NOW).expect("it resumes");
+                jobs.handle(ToAgent::Resume { stream, offset: 0 }, NOW).expect("it resumes");
                 let offset = u64::MAX;
-                desk.handle(ToAgent::Credit { stream, offset }, NOW).expect("it takes credit");
-                while desk.fill(&mut [0; 1000]).is_some() {}
+                jobs.handle(ToAgent::Credit { stream, offset }, NOW).expect("it takes credit");
+                while jobs.fill(&mut [0; 1000]).is_some() {}
             }
-            Effect::Send(ToMaster::Result { ticket, .. }, _) => desk.stored(ticket),
+            Effect::Send(ToMaster::Result { ticket, .. }, _) => jobs.stored(ticket),
             _ => {}
         }
-        desk.advance(NOW);
+        jobs.advance(NOW);
     }
 }
 
 fuzz_target!(|input: &[u8]| {
     let Ok(folder) = lay_out(input) else { return };
     let settings = Settings { durable_workers: 1, outbox_bytes: 1 << 30, grace: NOW };
-    let mut desk = Desk::new(folder, settings, 0, NOW);
-    desk.recover();
-    desk.link_up(Epoch(1));
-    drain(&mut desk);
-    assert!(desk.jobs().all(|job| job.awaits_master()), "a result is neither sent nor settled");
+    let mut jobs = JobTable::new(folder, settings, 0, NOW);
+    jobs.recover();
+    jobs.link_up(Epoch(1));
+    drain(&mut jobs);
+    assert!(jobs.iter().all(|job| job.awaits_master()), "a result is neither sent nor settled");
 
     let (function, payload, about) = Default::default();
     let order = Order { function, payload, about, durable: true };
-    let ticket = desk.start_local(order).expect("there is room for a job");
-    desk.advance(NOW);
-    assert!(desk.spool(ticket).is_some(), "a new job does not start");
+    let ticket = jobs.start_local(order).expect("there is room for a job");
+    jobs.advance(NOW);
+    assert!(jobs.spool(ticket).is_some(), "a new job does not start");
 });

@@ -1,16 +1,16 @@
-//! One board: its disk, its workers, and its daemon around the real desk.
+//! One board: its disk, its workers, and its daemon around the real job table.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use pinch_agent::desk::{Desk, Effect, Launch, Order, Settings};
+use pinch_agent::jobs::{Effect, JobTable, Launch, Order, Settings};
 use pinch_agent::limits::{LEAST_SPOOL_BYTES, VOLATILE_WORKERS};
 use pinch_agent::outbox::JOURNAL_NAME;
 use pinch_proto::fleet::{ToAgent, ToMaster};
 use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS};
 use pinch_proto::{
-    AgentId, Ending, Incoming, Lane, Message, Seat, Status, StreamId, Ticket, decode,
+    AgentId, Ending, Incoming, InstanceId, Lane, Message, Status, StreamId, Ticket, decode,
 };
 
 use crate::Sabotage;
@@ -21,9 +21,9 @@ use crate::wire::{self, End, Wire};
 use crate::worker::Worker;
 
 struct Daemon {
-    desk: Box<Desk<Mount>>,
+    jobs: Box<JobTable<Mount>>,
     mount: Mount,
-    seat: Seat,
+    instance: InstanceId,
     uplink: Option<End>,
     owed: Owed,
 }
@@ -138,7 +138,7 @@ impl Device {
     pub fn is_drained(&self, now: Duration) -> bool {
         self.workers.is_empty()
             && self.wire().is_some_and(|wire| wire.is_alive(now))
-            && self.daemon.as_ref().is_some_and(|daemon| daemon.desk.jobs().next().is_none())
+            && self.daemon.as_ref().is_some_and(|daemon| daemon.jobs.iter().next().is_none())
     }
 
     pub fn spools(&self) -> Vec<String> {
@@ -148,8 +148,8 @@ impl Device {
     pub fn step(&mut self, master: &mut Master, scene: &mut Scene) -> Verdict {
         for worker in &mut self.workers {
             for _ in 0..scene.rng.u8(u8::from(scene.is_calm)..5) {
-                let desk = self.daemon.as_mut().map(|daemon| &mut *daemon.desk);
-                worker.step(desk, !self.is_clone, scene)?;
+                let jobs = self.daemon.as_mut().map(|daemon| &mut *daemon.jobs);
+                worker.step(jobs, !self.is_clone, scene)?;
             }
         }
         self.reap();
@@ -159,25 +159,25 @@ impl Device {
         let is_back = scene.now >= self.away_until;
         let daemon = self.daemon.take().or_else(|| is_back.then(|| self.start_daemon(scene)));
         let Some(mut daemon) = daemon else { return Ok(()) };
-        if daemon.uplink.is_none() && is_back && master.admits(&self.id, daemon.seat, scene) {
-            let [ours, theirs] = wire::connect(&self.id, daemon.seat, scene)?;
-            master.welcome(&self.id, daemon.seat, theirs, scene)?;
+        if daemon.uplink.is_none() && is_back && master.admits(&self.id, daemon.instance, scene) {
+            let [ours, theirs] = wire::connect(&self.id, daemon.instance, scene)?;
+            master.welcome(&self.id, daemon.instance, theirs, scene)?;
             (daemon.uplink, daemon.owed) = (Some(ours), Owed::default());
         }
         daemon.listen(&self.id, scene)?;
-        daemon.desk.advance(scene.now);
+        daemon.jobs.advance(scene.now);
         if daemon.mount.has_blown() {
             scene.count("daemon kills amid writes", &self.id);
             self.kill_daemon();
             return Ok(());
         }
-        while let Some(effect) = daemon.desk.next_effect() {
+        while let Some(effect) = daemon.jobs.next_effect() {
             self.carry_out(effect, &mut daemon, scene)?;
         }
         if let Some(uplink) = &mut daemon.uplink {
-            uplink.transmit(scene.now, &mut *daemon.desk)?;
+            uplink.transmit(scene.now, &mut *daemon.jobs)?;
         }
-        let running = daemon.desk.jobs().filter(|job| job.is_running()).count();
+        let running = daemon.jobs.iter().filter(|job| job.is_running()).count();
         let places = self.settings.durable_workers + VOLATILE_WORKERS;
         ensure!(running <= places, "a bound is exceeded: {running} workers run on {}", self.id);
         self.daemon = Some(daemon);
@@ -189,20 +189,20 @@ impl Device {
             self.platter = Rc::default();
         }
         let mount = Mount::of(&self.platter);
-        let mut desk = Desk::new(mount.clone(), self.settings, scene.rng.u64(..), scene.now);
-        desk.recover();
-        let seat = Seat(self.board ^ desk.salt());
-        scene.trace(format_args!("{}: the daemon starts on {seat:?}", self.id));
-        Daemon { desk: Box::new(desk), mount, seat, uplink: None, owed: Owed::default() }
+        let mut jobs = JobTable::new(mount.clone(), self.settings, scene.rng.u64(..), scene.now);
+        jobs.recover();
+        let instance = InstanceId(self.board ^ jobs.salt());
+        scene.trace(format_args!("{}: the daemon starts on {instance:?}", self.id));
+        Daemon { jobs: Box::new(jobs), mount, instance, uplink: None, owed: Owed::default() }
     }
 
     fn reap(&mut self) {
         for worker in self.workers.extract_if(.., |worker| worker.is_gone()) {
-            let Some(Daemon { desk, .. }) = &mut self.daemon else { continue };
+            let Some(Daemon { jobs, .. }) = &mut self.daemon else { continue };
             if worker.is_child {
-                desk.worker_gone(worker.ticket, Status::cut(Ending::Stopped, "it ended early"));
+                jobs.worker_gone(worker.ticket, Status::cut(Ending::Stopped, "it ended early"));
             } else if worker.inbox.is_some() {
-                desk.worker_detached(worker.ticket);
+                jobs.worker_detached(worker.ticket);
             }
         }
     }
@@ -213,17 +213,17 @@ impl Device {
                 scene.trace(format_args!("{} says {body:?}", self.id));
                 daemon.owed.sending(&body)?;
                 let message = Message::new(&body).with(payload.unwrap_or_default());
-                let uplink = daemon.uplink.as_mut().ok_or("the desk sends with no link")?;
+                let uplink = daemon.uplink.as_mut().ok_or("the job table sends with no link")?;
                 uplink.send(Lane::Urgent, message)?;
             }
             Effect::Launch(Launch { assignment, .. }) => {
                 scene.trace(format_args!("{} launches {assignment:?}", self.id));
                 self.last_pid += 1;
                 let (pid, ticket) = (self.last_pid, assignment.ticket);
-                let spool = daemon.desk.spool(ticket).ok_or("a job starts with no spool")?;
+                let spool = daemon.jobs.spool(ticket).ok_or("a job starts with no spool")?;
                 let mount = Mount::of(&self.platter);
                 self.workers.push(Worker::new(&self.id, pid, assignment, spool, mount));
-                daemon.desk.launched(ticket, pid);
+                daemon.jobs.launched(ticket, pid);
             }
             Effect::Tell(ticket, message) => {
                 let mut own = self.workers.iter_mut().filter(|worker| worker.ticket == ticket);
@@ -243,7 +243,7 @@ impl Device {
 
 impl Daemon {
     fn listen(&mut self, id: &AgentId, scene: &mut Scene) -> Verdict {
-        let Self { desk, uplink: Some(uplink), owed, .. } = self else { return Ok(()) };
+        let Self { jobs, uplink: Some(uplink), owed, .. } = self else { return Ok(()) };
         let mut take = |incoming: Incoming<'_>, scene: &mut Scene| {
             let Incoming::Message(bytes) = incoming else { return Err("unasked data".into()) };
             let (message, payload) = decode(bytes).map_err(|fault| fault.to_string())?;
@@ -259,21 +259,21 @@ impl Daemon {
             }
             let taken = match message {
                 ToAgent::Welcome(welcome) => {
-                    desk.link_up(welcome.epoch);
+                    jobs.link_up(welcome.epoch);
                     Ok(())
                 }
                 ToAgent::Start(start) => {
                     let (function, payload) = (start.function.clone(), payload.into());
                     let durable = function != VOLATILE_FUNCTION;
-                    desk.start(&start, Order { function, payload, durable, about: Vec::new() })
+                    jobs.start(&start, Order { function, payload, durable, about: Vec::new() })
                 }
-                message => desk.handle(message, scene.now),
+                message => jobs.handle(message, scene.now),
             };
             taken.map_err(|fault| format!("{id} refuses its master: {fault}"))
         };
         if !uplink.receive(scene, &mut take)? {
             self.uplink = None;
-            self.desk.link_down(scene.now);
+            self.jobs.link_down(scene.now);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A seeded simulator of a master and its agents, through crashes and power loss.
 //!
-//! The link, the desk, the journal, the spool, the job machine and the database are the product's
+//! The link, the job table, the journal, the spool, the job machine and the database are the product's
 //! own. What stands around them is modelled: the clock, the network, the device's disk, the
 //! worker's process and the master's return files. Every choice comes from one seed, so a run
 //! replays exactly. A run is a storm of faults under jobs and then a calm, in which all must end.

@@ -11,7 +11,9 @@ use pinch_master::jobs::{
 };
 use pinch_master::store::{self, Database};
 use pinch_proto::fleet::{CAPABILITIES, ToAgent, ToMaster, Welcome};
-use pinch_proto::{AgentId, Epoch, Incoming, Jid, Lane, Message, NoBulk, Payload, Seat, decode};
+use pinch_proto::{
+    AgentId, Epoch, Incoming, InstanceId, Jid, Lane, Message, NoBulk, Payload, decode,
+};
 
 use crate::intake::{self, Files, Intake};
 use crate::scene::{Scene, Verdict};
@@ -52,7 +54,7 @@ impl Store {
 }
 
 struct Session {
-    seat: Seat,
+    instance: InstanceId,
     end: End,
     intake: Intake,
 }
@@ -129,15 +131,15 @@ impl Master {
     }
 
     /// A device is a clone, and is refused, if another with its key answers a ping.
-    pub fn admits(&self, id: &AgentId, seat: Seat, scene: &Scene) -> bool {
-        let is_rival = |it: &Session| it.seat != seat && it.end.wire.is_alive(scene.now);
+    pub fn admits(&self, id: &AgentId, instance: InstanceId, scene: &Scene) -> bool {
+        let is_rival = |it: &Session| it.instance != instance && it.end.wire.is_alive(scene.now);
         self.process.as_ref().is_some_and(|process| !process.sessions.get(id).is_some_and(is_rival))
     }
 
     pub fn welcome(
         &mut self,
         id: &AgentId,
-        seat: Seat,
+        instance: InstanceId,
         mut end: End,
         scene: &mut Scene,
     ) -> Verdict {
@@ -155,9 +157,9 @@ impl Master {
             process.jobs.agent_down(id, scene.now);
         }
         process.carry_out(false, scene)?;
-        process.sessions.insert(id.clone(), Session { seat, end, intake: Intake::default() });
+        process.sessions.insert(id.clone(), Session { instance, end, intake: Intake::default() });
         process.jobs.set_wall_clock(scene.wall_clock());
-        process.jobs.agent_up(id, seat, scene.now);
+        process.jobs.agent_up(id, instance, scene.now);
         process.carry_out(true, scene)
     }
 
@@ -221,8 +223,9 @@ impl Process {
                 }
                 Effect::Tell(jid, Update::Recorded) => scene.ledger.recorded(jid),
                 Effect::Tell(..) => {}
-                Effect::Send { agent, seat, message, payload } => {
-                    let session = self.sessions.get_mut(&agent).filter(|it| it.seat == seat);
+                Effect::Send { agent, instance, message, payload } => {
+                    let session =
+                        self.sessions.get_mut(&agent).filter(|it| it.instance == instance);
                     let Some(Session { end, .. }) = session else { continue };
                     if let (ToAgent::Start(start), true) = (&message, on_arrival) {
                         scene.ledger.sent_on_arrival(start.jid, &agent, scene.now)?;
@@ -249,10 +252,10 @@ impl Session {
         store: &mut Store,
         scene: &mut Scene,
     ) -> Verdict<bool> {
-        let Self { seat, end, intake } = self;
+        let Self { instance, end, intake } = self;
         let report = |jobs: &mut Jobs, result: JobResult, files: &Files, scene: &Scene| {
             audit::report(result.ticket, id, &result.report, files)?;
-            jobs.reported(id, *seat, result, scene.now);
+            jobs.reported(id, *instance, result, scene.now);
             Verdict::Ok(())
         };
         let mut take = |incoming: Incoming<'_>, scene: &mut Scene| {
@@ -285,7 +288,7 @@ impl Session {
                     intake.end(stream, intake::End { length, checksum, status });
                 }
                 ToMaster::Reset { stream } => intake.close(stream),
-                other => return Err(format!("the desk sent {other:?}")),
+                other => return Err(format!("the job table sent {other:?}")),
             }
             Ok(())
         };

@@ -9,7 +9,9 @@ use pinch_proto::fleet::{CAPABILITIES, Hello};
 use pinch_proto::handshake::{Dialler, Listener, PREAMBLE};
 use pinch_proto::keys::SecretKey;
 use pinch_proto::limits::{ARGUMENT_BYTES, FRAME_BYTES};
-use pinch_proto::{AgentId, Beat, Bulk, Fault, Frame, Incoming, Lane, Link, Message, Pulse, Seat};
+use pinch_proto::{
+    AgentId, Beat, Bulk, Fault, Frame, Incoming, InstanceId, Lane, Link, Liveness, Message,
+};
 
 use crate::scene::{Scene, Verdict};
 
@@ -61,7 +63,7 @@ pub struct End {
     pub wire: Rc<Wire>,
     link: Link,
     side: usize,
-    pulse: Pulse,
+    liveness: Liveness,
 }
 
 impl Drop for End {
@@ -70,12 +72,12 @@ impl Drop for End {
     }
 }
 
-fn shake_hands(id: &AgentId, seat: Seat) -> Result<[Link; 2], Fault> {
+fn shake_hands(id: &AgentId, instance: InstanceId) -> Result<[Link; 2], Fault> {
     let hello = Hello {
         id: id.clone(),
         version: String::new(),
         capabilities: CAPABILITIES,
-        seat: Some(seat),
+        instance: Some(instance),
         heartbeat_seconds: QUIET.as_secs() as u32,
         clock_seconds: 0,
         grains_checksum: 0,
@@ -96,15 +98,20 @@ fn broken(fault: Fault) -> String {
 
 /// The agent's end and the master's. A handshake costs as much as the rest of a run, so most
 /// connections have the link that Unix sockets have: the same frames, with no cipher or pacer.
-pub fn connect(id: &AgentId, seat: Seat, scene: &mut Scene) -> Verdict<[End; 2]> {
+pub fn connect(id: &AgentId, instance: InstanceId, scene: &mut Scene) -> Verdict<[End; 2]> {
     let [agent, master] = if scene.one_in(8) {
         scene.count("handshakes", id);
-        shake_hands(id, seat).map_err(broken)?
+        shake_hands(id, instance).map_err(broken)?
     } else {
         [ARGUMENT_BYTES; 2].map(Link::local)
     };
-    let (wire, pulse) = (Rc::<Wire>::default(), Pulse::new(scene.now));
-    Ok([(agent, 0), (master, 1)].map(|(link, side)| End { wire: wire.clone(), link, side, pulse }))
+    let (wire, liveness) = (Rc::<Wire>::default(), Liveness::new(scene.now));
+    Ok([(agent, 0), (master, 1)].map(|(link, side)| End {
+        wire: wire.clone(),
+        link,
+        side,
+        liveness,
+    }))
 }
 
 impl End {
@@ -113,7 +120,7 @@ impl End {
     }
 
     pub fn last_heard(&self) -> Duration {
-        self.pulse.last_heard()
+        self.liveness.last_heard()
     }
 
     pub fn transmit(&mut self, now: Duration, bulk: &mut dyn Bulk) -> Verdict {
@@ -143,7 +150,7 @@ impl End {
             }
             let length = if scene.lags() { scene.rng.usize(..=path.len()) } else { path.len() };
             if length > 0 {
-                self.pulse.heard(now);
+                self.liveness.heard(now);
                 let mut bytes = &path[..length];
                 BUFFERS.with_borrow_mut(|(plain, _)| {
                     while let Some(it) =
@@ -156,7 +163,7 @@ impl End {
                 path.drain(..length);
             }
         }
-        let beat = self.pulse.check(now, QUIET, PATIENCE);
+        let beat = self.liveness.check(now, QUIET, PATIENCE);
         if beat == Beat::Probe {
             self.link.ping();
         }

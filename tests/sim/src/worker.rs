@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use pinch_agent::desk::Desk;
+use pinch_agent::jobs::JobTable;
 use pinch_agent::limits::{PROCEED_WAIT, SYNC_DELAY};
 use pinch_agent::outbox::Blob;
 use pinch_agent::outbox::spool::{self, Progress, Writer};
@@ -50,7 +50,7 @@ pub struct Worker {
     stage: Stage,
 }
 
-type Daemon<'a> = Option<&'a mut Desk<Mount>>;
+type Daemon<'a> = Option<&'a mut JobTable<Mount>>;
 
 impl Worker {
     pub fn new(agent: &AgentId, pid: u32, job: Assignment, spool: &File, mount: Mount) -> Self {
@@ -80,13 +80,13 @@ impl Worker {
         self.stage = Stage::Gone;
     }
 
-    /// The desk, after connecting to it if need be.
+    /// The job table, after connecting to it if need be.
     fn reach<'a>(&mut self, daemon: Daemon<'a>) -> Daemon<'a> {
-        let desk = daemon?;
-        if self.inbox.is_none() && desk.worker_attached(self.ticket, self.pid) {
+        let jobs = daemon?;
+        if self.inbox.is_none() && jobs.worker_attached(self.ticket, self.pid) {
             self.inbox = Some(VecDeque::new());
         }
-        self.inbox.is_some().then_some(desk)
+        self.inbox.is_some().then_some(jobs)
     }
 
     fn hear(&mut self) -> Option<ToWorker> {
@@ -139,8 +139,8 @@ impl Worker {
     fn start(&mut self, daemon: Daemon<'_>, scene: &Scene) -> Stage {
         let mount = self.mount.ignoring_sync(scene.options.sabotage == Some(Sabotage::JournalSync));
         let Some(journalled) = secure_start(&self.keeping, &mount) else { return Stage::Cleared };
-        if let Some(desk) = self.reach(daemon) {
-            desk.worker_started(self.ticket, journalled);
+        if let Some(jobs) = self.reach(daemon) {
+            jobs.worker_started(self.ticket, journalled);
         }
         let until = scene.now + PROCEED_WAIT;
         if journalled { Stage::Cleared } else { Stage::AwaitingLeave { until } }
@@ -160,13 +160,13 @@ impl Worker {
             }
             return Ok(Stage::Ended(Status::returned(self.script.retcode)));
         }
-        let Some(desk) = self.reach(daemon) else {
+        let Some(jobs) = self.reach(daemon) else {
             let can_wait = fitted || self.keeping == Keeping::OnDisk;
             return Ok(if can_wait { Stage::Writing } else { lost });
         };
-        desk.worker_wrote(self.ticket, progress);
+        jobs.worker_wrote(self.ticket, progress);
         if !fitted {
-            desk.worker_waits(self.ticket, acked);
+            jobs.worker_waits(self.ticket, acked);
         }
         Ok(if fitted { Stage::Writing } else { Stage::AwaitingRoom })
     }
@@ -181,8 +181,8 @@ impl Worker {
     }
 
     fn tell_finished(&mut self, status: Status, daemon: Daemon<'_>) {
-        if let Some(desk) = self.reach(daemon) {
-            desk.worker_finished(self.ticket, self.writer.progress(), status);
+        if let Some(jobs) = self.reach(daemon) {
+            jobs.worker_finished(self.ticket, self.writer.progress(), status);
         }
     }
 

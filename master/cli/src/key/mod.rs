@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+use pinch_client::{Master, Result, Stop};
 use pinch_output::{Format, Options, Printer};
 use pinch_value::{Map, Value};
 
-use crate::exit::{self, Result, Stop};
+use crate::exit;
 use crate::flags::{Call, General, OutputFlags};
-use crate::master::Master;
 
 const ACCEPTED: &str = "minions";
 const PENDING: &str = "minions_pre";

@@ -6,11 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use pinch_client::{Result, Stop};
 use pinch_os::durable;
 use pinch_release::{Release, SUFFIX, SecretKey, Version};
 use pinch_roots::Digest;
-
-use crate::exit::{Result, Stop};
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const ELF_MACHINE_AT: usize = 18;

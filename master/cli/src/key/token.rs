@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use clap::Args;
+use pinch_client::Result;
 use pinch_config::{Config, Machine, parse_duration};
 use pinch_value::{Value, map};
 
 use super::Keys;
-use crate::exit::Result;
 use crate::flags::Call;
 
 #[derive(Args)]

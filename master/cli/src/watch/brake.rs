@@ -2,15 +2,14 @@
 
 use std::thread::{self, JoinHandle};
 
+use pinch_client::limits::TICK;
+use pinch_client::{Master, Result, Stop};
 use pinch_os::interrupt;
 use pinch_proto::Jid;
 use pinch_value::Value;
 
 use super::tally::Tally;
-use crate::exit::{Result, Stop};
 use crate::flags::Call;
-use crate::limits::TICK;
-use crate::master::Master;
 
 /// Pauses a rollout on Ctrl-C. It has a thread of its own because the watching one may be stuck
 /// behind a pager that has stopped reading.
@@ -27,7 +26,7 @@ impl Brake {
                 thread::park_timeout(TICK / 8);
             }
             let pause = Call::new("rollout.pause", vec![jid.to_string().into()]);
-            Master::at(folder)?.ask("run", pause.request())
+            Master::at(folder, crate::exit::notice)?.ask("run", pause.request())
         });
         Ok(Self { jid, thread: thread.map_err(Stop::failed)? })
     }

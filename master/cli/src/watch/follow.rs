@@ -6,6 +6,8 @@
 use std::collections::HashMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use pinch_client::value::Packed;
+use pinch_client::{Master, Result, unexpected};
 use pinch_output::{Color, Format, Options, Printer};
 use pinch_proto::control::ToCommand;
 use pinch_proto::{AgentId, Outcome};
@@ -13,9 +15,6 @@ use pinch_proto::{AgentId, Outcome};
 use super::spool::{Extent, Spool};
 use super::tagged::Shared;
 use super::{Ended, Job, View};
-use crate::exit::Result;
-use crate::master::{Master, unexpected};
-use crate::value::Packed;
 
 /// The functions whose return is a state run. A return names its outputter only when it ends.
 const STATE_RUNS: [&str; 8] =
@@ -102,7 +101,7 @@ impl Follow {
     ) -> Result<Option<String>> {
         let mut live = self.take(&ended.agent);
         loop {
-            match master.next()? {
+            match master.receive()? {
                 ToCommand::Bytes => self.feed(&mut live, master.payload())?,
                 ToCommand::End => break,
                 other => return Err(unexpected(&other)),

@@ -9,6 +9,7 @@ mod tally;
 
 use std::io::{self, IsTerminal};
 
+use pinch_client::{Master, Result, Stop, unexpected, value};
 use pinch_os::interrupt;
 use pinch_output::{Format, Printer};
 use pinch_proto::control::ToCommand;
@@ -20,9 +21,7 @@ pub(crate) use self::brake::advice_to_attach;
 use self::follow::Follow;
 use self::progress::Progress;
 use self::tally::Tally;
-use crate::exit::{Result, Stop, notice};
-use crate::master::{Master, unexpected};
-use crate::value;
+use crate::exit::notice;
 
 /// What the operator asked to see.
 #[derive(Clone, Copy, Default)]
@@ -188,7 +187,7 @@ impl Watch<'_> {
         let damage = match &mut self.follow {
             Some(follow) => follow.finish(self.master, ended, &mut self.printer)?,
             None => {
-                let first = self.master.next()?;
+                let first = self.master.receive()?;
                 self.printer.begin(Some(agent.as_str()), Some(&ended.outputter));
                 let damage = value::read(self.master, first, &mut self.printer)?;
                 self.printer.end(*outcome != Outcome::Succeeded)?;

@@ -4,9 +4,9 @@
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use pinch_client::limits::TICK;
 
 use super::tally::Tally;
-use crate::limits::TICK;
 
 const TEMPLATE: &str = "{spinner} [{bar:24}] {pos}/{len} done{msg} ({elapsed})";
 

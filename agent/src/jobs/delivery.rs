@@ -1,0 +1,208 @@
+//! Gets each return to the master: whole if it is small, else as a stream that resumes.
+
+use std::io;
+use std::time::Duration;
+
+use pinch_proto::fleet::{Setback, ToMaster};
+use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
+use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
+
+use super::job::{Delivery, Stage};
+use super::{Effect, Job, JobTable, Uplink};
+use crate::limits::{BACKLOG_STREAMS, OFFER_AGAIN};
+use crate::outbox::{Disk, spool};
+use crate::worker::protocol::ToWorker;
+
+impl<D: Disk> JobTable<D> {
+    /// Returns when a delivery that was put off is due.
+    pub(super) fn deliver(&mut self, now: Duration) -> Option<Duration> {
+        if matches!(self.uplink, Uplink::Down { .. }) {
+            return None;
+        }
+        let sent_whole = |job: &&Job<_>| matches!(job.delivery, Delivery::Sent(None));
+        let backlogged = |job: &&Job<_>| job.is_finished() && job.delivery.stream().is_some();
+        let mut wholes = self.iter().filter(sent_whole).count();
+        let mut streams = self.iter().filter(backlogged).count();
+        // A job that finishes keeps its stream, while the next one takes its worker's place.
+        let mut open = self.iter().filter(|job| job.delivery.stream().is_some()).count();
+        let mut next = None::<Duration>;
+        for at in 0..self.jobs.len() {
+            let job = &self.jobs[at];
+            let small = job.damaged || job.progress.written <= WHOLE_RETURN_BYTES as u64;
+            match (&job.delivery, &job.stage) {
+                (&Delivery::Idle(due), _) if due > now => next = Some(next.unwrap_or(due).min(due)),
+                (Delivery::Idle(_), Stage::Finished(_)) if small && wholes >= UNSTORED_RESULTS => {}
+                (Delivery::Idle(_), Stage::Finished(_)) if small => {
+                    wholes += 1;
+                    self.send_whole(at);
+                }
+                (Delivery::Idle(_), _) if open >= RETURN_STREAMS => {}
+                (Delivery::Idle(_), Stage::Finished(_)) if streams < BACKLOG_STREAMS => {
+                    (streams, open) = (streams + 1, open + 1);
+                    self.offer(at);
+                }
+                (Delivery::Idle(_), Stage::Running(_))
+                    if job.progress.written > 0 && !job.damaged =>
+                {
+                    open += 1;
+                    self.offer(at);
+                }
+                (&Delivery::Streaming { stream, sent, .. }, Stage::Finished(status))
+                    if sent == job.progress.written =>
+                {
+                    let (checksum, status) = (job.progress.checksum, status.clone());
+                    self.jobs[at].delivery = Delivery::Sent(Some(stream));
+                    self.send(ToMaster::End { stream, length: sent, checksum, status }, None);
+                }
+                _ => {}
+            }
+        }
+        next
+    }
+
+    fn open_spool(&mut self, at: usize) -> io::Result<&D::File> {
+        let job = &mut self.jobs[at];
+        let file = job.spool.take().map_or_else(|| self.disk.open(&job.ticket.to_string()), Ok)?;
+        Ok(job.spool.insert(file))
+    }
+
+    /// The whole of a small return, unless it is damaged.
+    fn read_whole(&mut self, at: usize) -> Option<Vec<u8>> {
+        let progress = Some(self.jobs[at].progress).filter(|_| !self.jobs[at].damaged)?;
+        let mut bytes = vec![0; progress.written as usize];
+        if !bytes.is_empty() {
+            spool::read(self.open_spool(at).ok()?, progress, 0, &mut bytes).ok()?;
+        }
+        (crc32fast::hash(&bytes) == progress.checksum).then_some(bytes)
+    }
+
+    fn send_whole(&mut self, at: usize) {
+        let body = self.read_whole(at);
+        let job = &mut self.jobs[at];
+        let Stage::Finished(status) = &job.stage else { return };
+        let status = if body.is_some() || status.ending != Ending::Returned {
+            status.clone()
+        } else {
+            let why = format!("it ended with code {}, but its return is damaged", status.retcode);
+            log::warn!("job {}: {why}", job.ticket);
+            Status::cut(Ending::Interrupted, &why)
+        };
+        job.delivery = Delivery::Sent(None);
+        let (ticket, durable, about) = (job.ticket, job.durable, job.about.clone());
+        self.send(ToMaster::Result { ticket, durable, about, status }, body.map(Into::into));
+    }
+
+    fn offer(&mut self, at: usize) {
+        // Odd streams are requests'.
+        self.last_stream = self.last_stream.wrapping_add(2);
+        let (job, stream) = (&mut self.jobs[at], self.last_stream);
+        job.delivery = Delivery::Offered(stream);
+        let (ticket, attempt, durable) = (job.ticket, job.attempt, job.durable);
+        let about = job.about.clone();
+        self.send(ToMaster::Offer { stream, ticket, attempt, durable, about }, None);
+    }
+
+    /// What the master says of a stream that has ended here is ignored: the two crossed.
+    fn on_stream(&self, stream: StreamId) -> Option<usize> {
+        self.iter().position(|job| job.delivery.stream() == Some(stream))
+    }
+
+    pub(super) fn resume(&mut self, stream: StreamId, offset: u64) {
+        let Some(at) = self.on_stream(stream) else { return };
+        let progress = self.jobs[at].progress;
+        if (progress.oldest()..=progress.written).contains(&offset) && self.open_spool(at).is_ok() {
+            let job = &mut self.jobs[at];
+            job.acked = offset;
+            job.delivery = Delivery::Streaming { stream, sent: offset, credit: offset };
+        } else {
+            self.give_up_stream(at);
+        }
+    }
+
+    fn give_up_stream(&mut self, at: usize) {
+        let job = &mut self.jobs[at];
+        job.damaged = true;
+        if let Some(stream) = std::mem::take(&mut job.delivery).stream() {
+            self.send(ToMaster::Reset { stream }, None);
+        }
+    }
+
+    pub(super) fn credit(&mut self, stream: StreamId, offset: u64) {
+        if let Some(at) = self.on_stream(stream)
+            && let Delivery::Streaming { credit, .. } = &mut self.jobs[at].delivery
+        {
+            *credit = offset.max(*credit);
+        }
+    }
+
+    pub(super) fn acknowledge(&mut self, stream: StreamId, offset: u64) -> Result<(), Fault> {
+        let Some(at) = self.on_stream(stream) else { return Ok(()) };
+        let job = &mut self.jobs[at];
+        if offset > job.progress.written {
+            return Err(Fault::Unexpected("an acknowledgement of bytes that were not sent"));
+        }
+        job.acked = offset.max(job.acked);
+        Ok(())
+    }
+
+    pub(super) fn reset(&mut self, stream: StreamId, why: Setback, now: Duration) {
+        let Some(at) = self.on_stream(stream) else { return };
+        let job = &mut self.jobs[at];
+        job.damaged |= why == Setback::Damaged;
+        job.delivery = Delivery::Idle(if job.damaged { now } else { now + OFFER_AGAIN });
+    }
+
+    /// Lets go of a job whose result is safe, or not wanted.
+    pub fn stored(&mut self, ticket: Ticket) {
+        let Some(at) = self.find(ticket) else { return };
+        if !self.jobs[at].is_finished() {
+            // The master has an answer from elsewhere, and wants no more of this one.
+            self.jobs[at].damaged = true;
+            self.jobs[at].delivery = Delivery::default();
+            return;
+        }
+        let job = self.jobs.remove(at);
+        if job.durable {
+            self.journal.settle(ticket);
+            let _ = self.disk.remove(&ticket.to_string());
+        }
+        self.effects.push_back(Effect::Tell(ticket, ToWorker::Released));
+    }
+}
+
+/// Streams take turns, a frame each. Call [`JobTable::advance`] afterwards if
+/// [`wants_advance`](JobTable::wants_advance).
+impl<D: Disk> Bulk for JobTable<D> {
+    fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
+        for _ in 0..self.jobs.len() {
+            self.turn = (self.turn + 1) % self.jobs.len();
+            let job = &mut *self.jobs[self.turn];
+            let (Delivery::Streaming { stream, sent, credit }, Some(file)) =
+                (&mut job.delivery, &job.spool)
+            else {
+                continue;
+            };
+            let ready = job.progress.written.min(*credit).saturating_sub(*sent);
+            let length = ready.min(room.len() as u64) as usize;
+            if length == 0 {
+                continue;
+            }
+            match spool::read(file, job.progress, *sent, &mut room[..length]) {
+                Ok(length) => {
+                    *sent += length as u64;
+                    return Some((*stream, length));
+                }
+                Err(_) => self.give_up_stream(self.turn),
+            }
+        }
+        None
+    }
+}
+
+impl<D: Disk> JobTable<D> {
+    /// Whether sending data has left something to do: a stream to end, or one that broke.
+    pub fn wants_advance(&self) -> bool {
+        let all_sent = |job: &Job<_>| matches!(job.delivery, Delivery::Streaming { sent, .. } if sent == job.progress.written);
+        !self.effects.is_empty() || self.iter().any(|job| job.is_finished() && all_sent(job))
+    }
+}

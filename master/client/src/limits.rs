@@ -1,0 +1,12 @@
+//! Bounds on what a client of the master waits for and holds.
+
+use std::time::Duration;
+
+/// The master's first answer to a job, a key request or a staged file. Past it the command fails.
+pub const ANSWER_WAIT: Duration = Duration::from_secs(60);
+
+/// How often a waiting command wakes to draw its progress.
+pub const TICK: Duration = Duration::from_millis(200);
+
+/// An answer that is read whole, such as a list of keys. A larger one is an error.
+pub const WHOLE_ANSWER_BYTES: usize = 64 * 1024 * 1024;

@@ -1,0 +1,166 @@
+//! Calls a runner by name, wherever it is: in the daemon, among users' own, or in this crate.
+
+use std::sync::Arc;
+
+use pinch_client::Client;
+use pinch_config::Config;
+use pinch_custom::Kind;
+use pinch_runtime::{
+    Args, Bound, Cx, Declaration, Detached, Error, ErrorKind, Extra, Output, Rest, Result,
+    Returned, args, functions,
+};
+use pinch_value::{Map, Value, did_you_mean, map};
+
+use crate::worker::in_daemon;
+use crate::{REGISTRY, RUNNERS};
+
+/// The outermost call of a runner. All that it calls in turn is done in its name.
+#[derive(Clone, Default)]
+pub struct Call {
+    pub user: String,
+    /// Set if it is in the job cache.
+    pub jid: Option<String>,
+    /// Where the event log ended when it was made, if the master has noted that.
+    pub events_after: Option<u64>,
+    /// The reactions that led to it, which the master wants back with all that it does.
+    pub cause: Option<Value>,
+}
+
+impl Call {
+    /// What a worker is sent.
+    pub fn into_task(self, args: Args) -> Map {
+        map! {
+            "user" => self.user,
+            "jid" => self.jid,
+            "events_after" => self.events_after,
+            "cause" => self.cause,
+            "arg" => args.into_list(),
+        }
+    }
+
+    pub(crate) fn from_task(mut task: Map) -> (Self, Args) {
+        let call = Self {
+            user: task.str("user").unwrap_or_default().into(),
+            jid: task.str("jid").map(Into::into),
+            events_after: task.get("events_after").and_then(Value::as_int).map(i64::unsigned_abs),
+            cause: task.remove("cause").filter(|cause| !cause.is_null()),
+        };
+        let args =
+            if let Some(Value::List(items)) = task.remove("arg") { items } else { Vec::new() };
+        (call, Args::from_list(args))
+    }
+
+    pub(crate) fn of(cx: &Cx) -> Self {
+        cx.with(|call: &mut Self| call.clone())
+    }
+
+    pub(crate) fn context(self, config: Config, grains: Arc<Map>) -> Cx {
+        let cx = Cx::new(config, grains, REGISTRY, Arc::new(Detached), self.jid.clone());
+        cx.with(|call: &mut Self| *call = self);
+        cx
+    }
+}
+
+/// A context for the same call, with no pillar, files or modules loaded yet.
+pub(crate) fn afresh(cx: &Cx) -> Cx {
+    Call::of(cx).context(cx.config().clone(), cx.grains())
+}
+
+pub(crate) fn connect(cx: &Cx) -> Result<Client> {
+    Client::connect(cx.config()).map_err(Error::failed)
+}
+
+/// Calls one of the daemon's own runners.
+pub(crate) fn ask_daemon(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    let Call { user, cause, .. } = Call::of(cx);
+    let request = map! {
+        "fun" => name,
+        "arg" => args.into_list(),
+        "user" => user,
+        "nested" => true,
+        "cause" => cause,
+    };
+    let (value, retcode) = connect(cx)?.ask("run", request).map_err(Error::failed)?;
+    Ok(Returned { value, retcode })
+}
+
+/// By way of a function, so that runners which call one another meet the limit on depth.
+pub(crate) fn runner(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    cx.call_with_code("saltutil.runner", args![name; arg = args.positional, kwarg = args.named])
+}
+
+functions! {
+    /// Calls a runner with the list `arg`, and with `kwarg` and any other named arguments.
+    Durable "saltutil.runner" fn call_runner(
+        [cx, out], name: String, arg: Vec<Value> = Vec::new(), kwarg: Map = Map::new(), kwargs: Extra,
+    ) {
+        dispatch(cx, &name, gather(arg, kwarg, kwargs), out)
+    }
+
+    /// As `saltutil.runner`, with the positional arguments after the name: the wheel's functions
+    /// are runners.
+    Durable "saltutil.wheel" fn call_wheel([cx, out], name: String, args: Rest, kwargs: Extra) {
+        dispatch(cx, &name, Args { positional: args.0, named: kwargs.0 }, out)
+    }
+}
+
+/// Salt's two ways to give named arguments, as one.
+pub(crate) fn gather(arg: Vec<Value>, kwarg: Map, others: Extra) -> Args {
+    let mut args = Args::from_list(arg);
+    args.named.extend(kwarg);
+    args.named.extend(others.0);
+    args
+}
+
+fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
+    out.set_retcode(returned.retcode);
+    Ok(out.value(returned.value)?)
+}
+
+fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
+    if in_daemon().any(|runner| runner.name == name) {
+        return write(ask_daemon(cx, name, args)?, out);
+    }
+    match (pinch_custom::defines(cx, Kind::Runners, name), RUNNERS.function(name)) {
+        (Ok(true), _) => {
+            let others = |name: &str, args| runner(cx, name, args);
+            let mut returned = pinch_custom::run_runner(cx, name, args, &others)?;
+            // Salt's way for a runner to choose its exit code.
+            let stated = returned.value.get("retcode").and_then(Value::as_int);
+            returned.retcode = stated.and_then(|it| it.try_into().ok()).unwrap_or(returned.retcode);
+            write(returned, out)
+        }
+        (_, Some(built_in)) => (built_in.body)(cx, &mut bind(&built_in.declaration, args)?, out),
+        (Ok(false), None) => Err(unknown(name, in_daemon().map(|runner| runner.name))),
+        (Err(not_loaded), None) => Err(unavailable(name, format!(" {not_loaded}"))),
+    }
+}
+
+fn bind(runner: &Declaration, args: Args) -> Result<Bound> {
+    let usage = |error| Error::invalid(format!("{error}; usage: {}", runner.signature()));
+    Bound::new(runner.params, args).map_err(usage)
+}
+
+fn unavailable(name: &str, why: String) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("'{name}' is not available.{why}"))
+}
+
+fn unknown(name: &str, in_daemon: impl Iterator<Item = &'static str>) -> Error {
+    let names = in_daemon.chain(RUNNERS.functions().map(|runner| runner.declaration.name));
+    unavailable(name, did_you_mean(name, names))
+}
+
+/// Refuses a call that a worker would, as far as that shows without running a user's code.
+/// `in_daemon` is the names of the daemon's own runners, for a hint.
+pub fn check(
+    config: &Config,
+    name: &str,
+    args: Args,
+    in_daemon: impl Iterator<Item = &'static str>,
+) -> Result<(), String> {
+    if pinch_custom::is_synced(config, Kind::Runners, name.split('.').next()) {
+        return Ok(());
+    }
+    let built_in = RUNNERS.function(name).ok_or_else(|| unknown(name, in_daemon));
+    built_in.and_then(|it| bind(&it.declaration, args)).map(drop).map_err(|error| error.message)
+}

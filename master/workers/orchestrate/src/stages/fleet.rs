@@ -1,0 +1,247 @@
+//! `salt.state` and `salt.function`: one job on agents, batched or not, and its verdict.
+
+use std::collections::BTreeSet;
+
+use pinch_client::Ended;
+use pinch_proto::Outcome;
+use pinch_runtime::{Args, Error, Report, Result, Step, args, states};
+use pinch_value::{Map, Value, map};
+
+use super::verdict::{Tolerance, Verdict};
+use super::{Names, listed, names, reboot};
+use crate::job;
+use crate::limits::QUOTED_ERROR_BYTES;
+
+states! {
+    /// Applies states on agents: the SLS files in `sls`, the top file `top`, or with `highstate`
+    /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue` and
+    /// `concurrent` are passed to the state run. [Orchestration](orchestration.md) has the others.
+    "salt.state" fn state(
+        step, tgt: Value, tgt_type: String = "glob".into(), sls: Option<Names> = None,
+        top: Option<String> = None, highstate: bool = false, saltenv: Option<String> = None,
+        test: Option<bool> = None, pillar: Option<Map> = None, pillarenv: Option<String> = None,
+        exclude: Value = Value::Null, queue: bool = false, concurrent: bool = false,
+        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
+        timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
+        batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
+        max_failures: Value = Value::Null, health_check: Option<String> = None,
+    ) {
+        let sls = sls.map(|sls| sls.0.join(",")).filter(|sls| !sls.is_empty());
+        let (function, positional) = match (highstate, top, sls) {
+            (true, None, None) => ("state.highstate", Vec::new()),
+            (false, Some(top), None) => ("state.top", vec![top.into()]),
+            (false, None, Some(sls)) => ("state.sls", vec![sls.into()]),
+            (false, None, None) => return Ok(Report::failed("No highstate or sls specified, no execution made")),
+            _ => return Err(Error::invalid("give only one of sls, top and highstate")),
+        };
+        // A dry run of the orchestration changes nothing, whatever a stage says.
+        let test = if step.test { Some(true) } else { test };
+        let mut named = map! {
+            "test" => test, "pillar" => pillar, "saltenv" => saltenv, "pillarenv" => pillarenv,
+            "exclude" => exclude, "queue" => queue.then_some(true),
+            "concurrent" => concurrent.then_some(true),
+        };
+        named.retain(|_, value| !value.is_null());
+        let is_test = test == Some(true);
+        let options = map! {
+            "timeout" => timeout, "deadline" => deadline, "subset" => subset, "batch" => batch,
+            "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
+            "health_check" => health_check.filter(|_| !is_test),
+        };
+        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
+        Stage { step, tgt, tgt_type, options, tolerance }.apply(function, Args { positional, named }, is_test)
+    }
+
+    /// Runs the function `name` on agents, with the list `arg` and the mapping `kwarg`. It fails
+    /// where the function does, returns `False`, or returns something for which the function
+    /// `fail_function`, called on the master, is false. The other arguments are as in `salt.state`.
+    "salt.function" fn function(
+        step, name: String, tgt: Value, tgt_type: String = "glob".into(), arg: Value = Value::Null,
+        kwarg: Map = Map::new(), fail_function: Option<String> = None,
+        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
+        timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
+        batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
+        max_failures: Value = Value::Null, health_check: Option<String> = None,
+    ) {
+        if let Some(judge) = fail_function.as_deref().filter(|judge| !step.has_function(judge)) {
+            return Err(step.registry().unavailable(judge));
+        } else if step.test {
+            let comment = format!("Function {name} would be executed on target {tgt}");
+            return Ok(Report::pending(comment, Map::new()));
+        }
+        let is_text = arg.as_str().is_some();
+        let arg = match arg {
+            Value::Null => Vec::new(),
+            Value::List(items) => items,
+            Value::Str(words) => words.split_whitespace().map(Value::from).collect(),
+            other => vec![other],
+        };
+        let options = map! {
+            "timeout" => timeout, "deadline" => deadline, "subset" => subset, "batch" => batch,
+            "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
+            "health_check" => health_check,
+        };
+        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
+        let stage = Stage { step, tgt, tgt_type, options, tolerance };
+        let mut report = stage.call(&name, job::arguments(step, &name, arg, kwarg), fail_function)?;
+        let warning = vec!["Please specify 'arg' as a list of arguments."];
+        report.extra.extend(is_text.then_some(("warnings", warning)));
+        Ok(report)
+    }
+}
+
+fn tolerance(expect_minions: bool, fail_minions: Option<Names>, allow_fail: u32) -> Tolerance {
+    let fail_minions = fail_minions.unwrap_or_default().0.into_iter().collect();
+    Tolerance { expect_minions, fail_minions, allow_fail: allow_fail as usize }
+}
+
+struct Stage<'a> {
+    step: &'a Step<'a>,
+    tgt: Value,
+    tgt_type: String,
+    /// Further keys of the job's request.
+    options: Map,
+    tolerance: Tolerance,
+}
+
+/// What came of a stage's job.
+struct Ran {
+    /// `None` if nothing matched.
+    jid: Option<String>,
+    verdict: Verdict,
+}
+
+impl Ran {
+    fn report(self, result: Option<bool>, comment: String, changes: Map) -> Report {
+        let mut report = Report::new(result, comment + &self.verdict.details(), changes);
+        report.extra.extend(self.jid.map(|jid| ("__jid__", jid)));
+        report
+    }
+}
+
+impl Stage<'_> {
+    /// Runs the job. `take` gets each target as it ends, and may change its outcome.
+    fn run(self, function: &str, args: Args, take: &mut dyn FnMut(&mut Ended)) -> Result<Ran> {
+        let Self { step, tgt, tgt_type, mut options, tolerance } = self;
+        let mut verdict = Verdict::new(tolerance);
+        reboot::note_boots(step, &tgt, &tgt_type, function)?;
+        let failhard = step.low.get("failhard").unwrap_or(step.config().get("failhard"));
+        let is_rollout =
+            ["batch", "canary"].iter().any(|key| options.get(key).is_some_and(Value::truthy));
+        // A budget of the stage's own is the finer rule; `failhard` still stops the stages after it.
+        let has_budget = options.get("max_failures").is_some_and(|it| !it.is_null());
+        let halts = (failhard.truthy() && is_rollout && !has_budget).then_some(true);
+        options.extend(map! { "tgt" => tgt, "tgt_type" => tgt_type, "failhard" => halts });
+        let Some(mut job) = job::start(step, function, args, options)? else {
+            return Ok(Ran { jid: None, verdict });
+        };
+        while let Some(mut ended) = job.next_ended().map_err(Error::failed)? {
+            let quoted = quoted_error(&ended).filter(|_| function.starts_with("state."));
+            let has_return = ended.value.is_some();
+            take(&mut ended);
+            verdict.add(ended.agent.as_str(), ended.outcome, explain(&ended, has_return, quoted));
+        }
+        Ok(Ran { jid: Some(job.jid.to_string()), verdict })
+    }
+
+    fn apply(self, function: &str, args: Args, is_test: bool) -> Result<Report> {
+        let expect_minions = self.tolerance.expect_minions;
+        let (mut returns, mut updated, mut same) = (Map::new(), BTreeSet::new(), BTreeSet::new());
+        let ran = self.run(function, args, &mut |ended| {
+            let (id, value) = (ended.agent.to_string(), take_return(ended));
+            if ended.outcome == Outcome::Succeeded && !has_changes(&value) {
+                same.insert(id);
+            } else if ended.outcome != Outcome::Skipped {
+                updated.extend(has_changes(&value).then(|| id.clone()));
+                returns.insert(id, value);
+            }
+        })?;
+        if ran.jid.is_none() && expect_minions {
+            return Ok(ran.report(Some(false), "No minions returned".into(), Map::new()));
+        }
+        let has_passed = ran.verdict.has_passed();
+        // An absent target that is let off must not set off `onchanges`.
+        let shows_returns = !updated.is_empty() || !has_passed && !returns.is_empty();
+        returns.sort();
+        let changes = shows_returns.then(|| map! { "out" => "highstate", "ret" => returns });
+        let mut comment = format!("Run failed on minions: {}", ran.verdict.failed_ids());
+        if has_passed {
+            comment = "States ran successfully.".into();
+            for (title, ids) in [("Updating", &updated), ("No changes made to", &same)] {
+                comment.extend((!ids.is_empty()).then(|| format!(" {title} {}.", listed(ids))));
+            }
+        }
+        let is_pending = is_test && has_passed && shows_returns;
+        Ok(ran.report((!is_pending).then_some(has_passed), comment, changes.unwrap_or_default()))
+    }
+
+    fn call(self, function: &str, args: Args, judge: Option<String>) -> Result<Report> {
+        let (step, mut returns, mut ran_on) = (self.step, Map::new(), BTreeSet::new());
+        let ran = self.run(function, args, &mut |ended| {
+            ran_on.extend(ended.value.is_some().then(|| ended.agent.to_string()));
+            let value = take_return(ended);
+            if ended.outcome == Outcome::Succeeded {
+                let verdict = judge.as_ref().map(|judge| step.call(judge, args![&value]));
+                let is_good =
+                    verdict.as_ref().is_none_or(|it| it.as_ref().is_ok_and(Value::truthy));
+                if value == Value::Bool(false) || !is_good {
+                    ended.outcome = Outcome::Failed;
+                }
+                if let Some(Err(error)) = verdict {
+                    ended.note = format!("fail_function failed: {error}");
+                }
+            }
+            returns
+                .extend((ended.outcome != Outcome::Skipped).then(|| (ended.agent.as_str(), value)));
+        })?;
+        if ran.jid.is_none() {
+            return Ok(ran.report(Some(false), "No minions responded".into(), Map::new()));
+        }
+        let has_passed = ran.verdict.has_passed();
+        let mut comment = match has_passed {
+            true => "Function ran successfully.".into(),
+            false => format!(
+                "Running function {function} failed on minions: {}",
+                ran.verdict.failed_ids()
+            ),
+        };
+        if !ran_on.is_empty() {
+            comment += &format!(" Function {function} ran on {}.", listed(&ran_on));
+        }
+        returns.sort();
+        Ok(ran.report(Some(has_passed), comment, map! { "ret" => returns }))
+    }
+}
+
+/// As in Salt, a target that returned nothing is `False`.
+fn take_return(ended: &mut Ended) -> Value {
+    ended.value.take().unwrap_or(Ok(false.into())).unwrap_or_else(Value::from)
+}
+
+fn has_changes(states: &Value) -> bool {
+    let mut states = states.as_map().into_iter().flat_map(Map::values);
+    states.any(|state| state.get("changes").is_some_and(Value::truthy))
+}
+
+/// The start of what a state run returned in the place of its states.
+fn quoted_error(ended: &Ended) -> Option<String> {
+    let mut text = match ended.value.as_ref()? {
+        Ok(errors @ Value::List(_)) => names(errors).join("; "),
+        Ok(Value::Str(error)) | Err(error) => error.clone(),
+        Ok(_) => return None,
+    };
+    text.truncate(text.floor_char_boundary(QUOTED_ERROR_BYTES));
+    Some(text)
+}
+
+/// Why a target did not succeed, where its return does not show that.
+fn explain(ended: &Ended, has_return: bool, quoted: Option<String>) -> String {
+    let Ended { agent, outcome, note, .. } = ended;
+    let note = if note.is_empty() { String::new() } else { format!(": {note}") };
+    match quoted {
+        _ if !has_return => format!("Minion {agent} did not return ({outcome}{note})."),
+        Some(errors) => format!("Minion {agent} returned errors: {errors}"),
+        None if *outcome == Outcome::Failed && note.is_empty() => String::new(),
+        None => format!("Minion {agent} ended as {outcome}{note}."),
+    }
+}

@@ -1,0 +1,226 @@
+//! How both daemons start: flags, config, logging, user, and the lock on the state folder.
+
+mod join;
+
+use std::fmt::Display;
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind::{ReadOnlyFilesystem, StorageFull};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use pinch_config::{Config, Role};
+use pinch_os::{accounts, durable, logging};
+use pinch_value::Map;
+
+const USAGE: u8 = 64;
+
+const FLAGS_HELP: &str = "
+Options:
+  -c, --config-dir DIR    The folder with the config file; /etc/pinch by default
+  -l, --log-level LEVEL   quiet, error, warning (the default), info, debug or trace
+      --log-file FILE     Log to this file as well as to stderr
+      --pid-file FILE     Write the process id to this file
+  -u, --user USER         Run as this user
+      --proxyid ID        Agent only: stand for this proxied device, by the file `proxy`
+      --check-config      Read the config, report what is wrong with it, and exit
+  -V, --version           Print the version
+  -h, --help              Print this
+";
+
+const JOIN_HELP: &str = "
+Joining a fleet:
+      --join MASTER       Save the settings for this master, as HOST or HOST:PORT, and exit
+      --finger KEY        The master's fingerprint, which --join needs
+      --token TOKEN       A token from pinch-key --create-token
+      --id ID             This device's id, which may hold {serial}, {mac} or {hostname}
+";
+
+const LAST_HELP: &str = "\nIt stays in the foreground, and stops on SIGTERM or SIGINT.\n";
+
+/// Refuses a config for reasons that only the daemon knows.
+pub type Check = fn(&Config) -> Result<(), String>;
+
+/// A daemon that has its config and is the only one on its folder, for as long as this lives.
+struct Started {
+    config: Config,
+    _lock: Option<File>,
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.config.path("pidfile"));
+    }
+}
+
+/// What `--help` prints, and the man page is made from.
+pub fn help(program: &str, role: Role) -> String {
+    let about = match role {
+        Role::Agent => "agent: connects this device to its master and runs the jobs it is sent",
+        Role::Master => "master: accepts agents, and runs the operator's commands across them",
+    };
+    let join_help = if role == Role::Agent { JOIN_HELP } else { "" };
+    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{join_help}{LAST_HELP}")
+}
+
+/// Says why a daemon cannot go on, in one line.
+pub fn fail(program: &str, reason: impl Display) -> ExitCode {
+    let _ = writeln!(io::stderr(), "{program}: {reason}");
+    ExitCode::FAILURE
+}
+
+fn usage(program: &str, problem: impl Display) -> ExitCode {
+    fail(program, format_args!("{problem}; see {program} --help"));
+    ExitCode::from(USAGE)
+}
+
+fn say(text: impl Display) -> ExitCode {
+    let _ = write!(io::stdout(), "{text}");
+    ExitCode::SUCCESS
+}
+
+/// The whole life of a daemon, which serves until `run` returns.
+pub fn main(
+    program: &str,
+    role: Role,
+    check: Check,
+    run: fn(Config) -> Result<(), String>,
+) -> ExitCode {
+    match start(program, role, check) {
+        Ok(started) => run(started.config.clone())
+            .map_or_else(|reason| fail(program, reason), |()| ExitCode::SUCCESS),
+        Err(code) => code,
+    }
+}
+
+/// `Err` is the code to exit with, all having been said.
+fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
+    let (mut folder, mut only_check, mut overrides) = (None, false, Vec::new());
+    let (is_agent, mut joining) = (role == Role::Agent, Map::new());
+    let mut proxied = None;
+    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    while let Some(word) = words.next() {
+        let (flag, attached) = match word.split_once('=').filter(|_| word.starts_with("--")) {
+            Some((flag, value)) => (flag, Some(value.to_owned())),
+            None => (word.as_str(), None),
+        };
+        let value = || {
+            let missing = || usage(program, format_args!("{flag} needs a value"));
+            attached.or_else(|| words.next()).ok_or_else(missing)
+        };
+        match flag {
+            "-c" | "--config-dir" => folder = Some(PathBuf::from(value()?)),
+            "-l" | "--log-level" => overrides.push(("log_level", value()?)),
+            "--log-file" => overrides.push(("log_file", value()?)),
+            "--pid-file" => overrides.push(("pidfile", value()?)),
+            "-u" | "--user" => overrides.push(("user", value()?)),
+            "--join" if is_agent => drop(joining.insert("master", value()?)),
+            "--finger" if is_agent => drop(joining.insert("master_finger", value()?)),
+            "--token" if is_agent => drop(joining.insert("enrol_token", value()?)),
+            "--id" if is_agent => drop(joining.insert("id", value()?)),
+            "--proxyid" if is_agent => proxied = Some(value()?),
+            "--check-config" => only_check = true,
+            "-V" | "--version" => {
+                return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
+            }
+            "-h" | "--help" => return Err(say(help(program, role))),
+            _ => return Err(usage(program, format_args!("unknown option {word:?}"))),
+        }
+    }
+
+    let folder = folder.as_deref();
+    if !joining.is_empty() {
+        if only_check || !joining.contains("master") || !joining.contains("master_finger") {
+            return Err(usage(program, "to join, give --join MASTER --finger KEY [--token TOKEN]"));
+        }
+        let joined = join::by_command(folder, &joining, check);
+        return Err(joined.map_or_else(|reason| fail(program, reason), say));
+    }
+    let started_as = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    let loaded = match proxied {
+        Some(id) => Config::load_proxied(&id, folder),
+        None if started_as.ends_with("salt-proxy") => {
+            return Err(usage(program, "salt-proxy needs --proxyid"));
+        }
+        None => Config::load(role, folder),
+    };
+    let mut loaded = loaded.map_err(|error| fail(program, error))?;
+    if is_agent && !loaded.config.is_proxied() {
+        join::by_boot_file(&mut loaded, folder, !only_check, check)
+            .map_err(|reason| fail(program, reason))?;
+    }
+    let mut config = loaded.config;
+    overrides.into_iter().for_each(|(key, value)| config.set(key, value));
+    logging::start(config.str("log_level")).map_err(|problem| usage(program, problem))?;
+    check(&config).map_err(|reason| fail(program, reason))?;
+    if !only_check {
+        start_logging(&config);
+    }
+    loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    if only_check {
+        return Err(say(format_args!("{program}: the configuration is valid\n")));
+    }
+    let lock = take_over(&config).map_err(|reason| fail(program, reason))?;
+    Ok(Started { config, _lock: lock })
+}
+
+/// Logs as the config says. A log file that cannot be opened stops nothing.
+pub fn start_logging(config: &Config) {
+    let _ = logging::start(config.str("log_level"));
+    let file = config.str("log_file");
+    if !file.is_empty()
+        && let Err(error) = logging::copy_to(file.as_ref())
+    {
+        log::warn!("cannot log to {file}: {error}");
+    }
+}
+
+fn take_over(config: &Config) -> Result<Option<File>, String> {
+    let folder = config.path("state_dir");
+    let (is_new, lock_path) = (!folder.exists(), folder.join("daemon-lock"));
+    // A folder as the lock needs no write once it is there. If the disk cannot even take that,
+    // the daemon is more use running than not.
+    let made = [&folder, &lock_path].into_iter().try_for_each(|it| durable::private_folder(it));
+    let lock = match made.and_then(|()| File::open(&lock_path)) {
+        Err(error) if matches!(error.kind(), ReadOnlyFilesystem | StorageFull) => None,
+        opened => {
+            Some(opened.map_err(|error| format!("cannot use {}: {error}", folder.display()))?)
+        }
+    };
+    if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
+        return Err(format!("another copy is already running on {}", folder.display()));
+    }
+    let pidfile = config.str("pidfile");
+    if !pidfile.is_empty()
+        && let Err(error) = fs::write(pidfile, format!("{}\n", std::process::id()))
+    {
+        log::warn!("cannot write {pidfile}: {error}");
+    }
+    let user = config.str("user");
+    if !user.is_empty() {
+        become_user(user, is_new.then_some(folder))
+            .map_err(|error| format!("cannot run as the user {user}: {error}"))?;
+    }
+    Ok(lock)
+}
+
+/// No other thread exists yet, so changing this one's ids changes the process's.
+fn become_user(name: &str, new_folder: Option<PathBuf>) -> io::Result<()> {
+    use rustix::process::{Gid, Uid, geteuid};
+
+    // An empty root has no passwd file to find root in.
+    if name == "root" && geteuid().is_root() {
+        return Ok(());
+    }
+    let user = accounts::user_by_name(name)?.ok_or_else(|| io::Error::other("no such user"))?;
+    if user.uid == geteuid().as_raw() {
+        return Ok(());
+    }
+    if let Some(folder) = new_folder {
+        std::os::unix::fs::chown(folder, Some(user.uid), Some(user.gid))?;
+    }
+    let groups: Vec<_> = user.groups()?.into_iter().map(Gid::from_raw).collect();
+    rustix::thread::set_thread_groups(&groups)?;
+    rustix::thread::set_thread_gid(Gid::from_raw(user.gid))?;
+    Ok(rustix::thread::set_thread_uid(Uid::from_raw(user.uid))?)
+}
