@@ -93,7 +93,7 @@ async fn live(port: u16, number: u32) {
     let hello = Hello {
         id: id(number).parse().expect("it is an id"),
         version: env!("CARGO_PKG_VERSION").into(),
-        capabilities: 0,
+        capabilities: Default::default(),
         instance: Some(InstanceId(number.into())),
         heartbeat_seconds: 60,
         clock_seconds: pinch_link::unix_time().as_secs() as i64,

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use pinch_proto::fleet::{Setback, ToMaster};
-use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
+use pinch_proto::limits::{UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
 use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
 
 use super::job::{Delivery, Stage};
@@ -19,12 +19,10 @@ impl<D: Disk> JobTable<D> {
         if matches!(self.uplink, Uplink::Down { .. }) {
             return None;
         }
-        let sent_whole = |job: &&Job<_>| matches!(job.delivery, Delivery::Sent(None));
+        let sent_whole = |job: &&Job<_>| matches!(job.delivery, Delivery::Whole);
         let backlogged = |job: &&Job<_>| job.is_finished() && job.delivery.stream().is_some();
         let mut wholes = self.iter().filter(sent_whole).count();
         let mut streams = self.iter().filter(backlogged).count();
-        // A job that finishes keeps its stream, while the next one takes its worker's place.
-        let mut open = self.iter().filter(|job| job.delivery.stream().is_some()).count();
         let mut next = None::<Duration>;
         for at in 0..self.jobs.len() {
             let job = &self.jobs[at];
@@ -36,24 +34,16 @@ impl<D: Disk> JobTable<D> {
                     wholes += 1;
                     self.send_whole(at);
                 }
-                (Delivery::Idle(_), _) if open >= RETURN_STREAMS => {}
                 (Delivery::Idle(_), Stage::Finished(_)) if streams < BACKLOG_STREAMS => {
-                    (streams, open) = (streams + 1, open + 1);
+                    streams += 1;
                     self.offer(at);
                 }
                 (Delivery::Idle(_), Stage::Running(_))
                     if job.progress.written > 0 && !job.damaged =>
                 {
-                    open += 1;
                     self.offer(at);
                 }
-                (&Delivery::Streaming { stream, sent, .. }, Stage::Finished(status))
-                    if sent == job.progress.written =>
-                {
-                    let (checksum, status) = (job.progress.checksum, status.clone());
-                    self.jobs[at].delivery = Delivery::Sent(Some(stream));
-                    self.send(ToMaster::End { stream, length: sent, checksum, status }, None);
-                }
+                (&Delivery::Stream(stream), _) => self.supply(at, stream),
                 _ => {}
             }
         }
@@ -87,19 +77,33 @@ impl<D: Disk> JobTable<D> {
             log::warn!("job {}: {why}", job.ticket);
             Status::cut(Ending::Interrupted, &why)
         };
-        job.delivery = Delivery::Sent(None);
+        job.delivery = Delivery::Whole;
         let (ticket, durable, about) = (job.ticket, job.durable, job.about.clone());
         self.send(ToMaster::Result { ticket, durable, about, status }, body.map(Into::into));
     }
 
+    /// A job that finishes keeps its stream while the next one takes its worker's place, so there
+    /// may be none to be had. Then the job waits.
     fn offer(&mut self, at: usize) {
-        // Odd streams are requests'.
-        self.last_stream = self.last_stream.wrapping_add(2);
-        let (job, stream) = (&mut self.jobs[at], self.last_stream);
-        job.delivery = Delivery::Offered(stream);
+        let job = &mut self.jobs[at];
+        let Some(stream) = self.streams.open(job.ticket).map(|it| it.id()) else { return };
+        job.delivery = Delivery::Stream(stream);
         let (ticket, attempt, durable) = (job.ticket, job.attempt, job.durable);
         let about = job.about.clone();
         self.send(ToMaster::Offer { stream, ticket, attempt, durable, about }, None);
+    }
+
+    /// Lets a stream send what its job has written, and ends it after the last byte.
+    fn supply(&mut self, at: usize, stream: StreamId) {
+        let Some(outflow) = self.streams.get(stream).map(|it| &mut it.outflow) else { return };
+        let job = &self.jobs[at];
+        outflow.supply(job.progress.written);
+        let Stage::Finished(status) = &job.stage else { return };
+        outflow.close();
+        if let Some(length) = outflow.take_end() {
+            let (checksum, status) = (job.progress.checksum, status.clone());
+            self.send(ToMaster::End { stream, length, checksum, status }, None);
+        }
     }
 
     /// What the master says of a stream that has ended here is ignored: the two crossed.
@@ -111,28 +115,32 @@ impl<D: Disk> JobTable<D> {
         let Some(at) = self.on_stream(stream) else { return };
         let progress = self.jobs[at].progress;
         if (progress.oldest()..=progress.written).contains(&offset) && self.open_spool(at).is_ok() {
-            let job = &mut self.jobs[at];
-            job.acked = offset;
-            job.delivery = Delivery::Streaming { stream, sent: offset, credit: offset };
+            self.jobs[at].acked = offset;
+            if let Some(stream) = self.streams.get(stream) {
+                stream.outflow.start(offset);
+                stream.outflow.supply(progress.written);
+            }
         } else {
             self.give_up_stream(at);
         }
     }
 
-    fn give_up_stream(&mut self, at: usize) {
-        let job = &mut self.jobs[at];
-        job.damaged = true;
-        if let Some(stream) = std::mem::take(&mut job.delivery).stream() {
+    /// Forgets how far a job's delivery has got, and gives the stream that it had.
+    fn end_delivery(&mut self, at: usize) -> Option<StreamId> {
+        let stream = std::mem::take(&mut self.jobs[at].delivery).stream()?;
+        self.streams.remove(stream).map(|_| stream)
+    }
+
+    /// Resets a job's stream, if it has one.
+    pub(super) fn withdraw(&mut self, at: usize) {
+        if let Some(stream) = self.end_delivery(at) {
             self.send(ToMaster::Reset { stream }, None);
         }
     }
 
-    pub(super) fn credit(&mut self, stream: StreamId, offset: u64) {
-        if let Some(at) = self.on_stream(stream)
-            && let Delivery::Streaming { credit, .. } = &mut self.jobs[at].delivery
-        {
-            *credit = offset.max(*credit);
-        }
+    fn give_up_stream(&mut self, at: usize) {
+        self.jobs[at].damaged = true;
+        self.withdraw(at);
     }
 
     pub(super) fn acknowledge(&mut self, stream: StreamId, offset: u64) -> Result<(), Fault> {
@@ -147,6 +155,7 @@ impl<D: Disk> JobTable<D> {
 
     pub(super) fn reset(&mut self, stream: StreamId, why: Setback, now: Duration) {
         let Some(at) = self.on_stream(stream) else { return };
+        self.end_delivery(at);
         let job = &mut self.jobs[at];
         job.damaged |= why == Setback::Damaged;
         job.delivery = Delivery::Idle(if job.damaged { now } else { now + OFFER_AGAIN });
@@ -155,10 +164,10 @@ impl<D: Disk> JobTable<D> {
     /// Lets go of a job whose result is safe, or not wanted.
     pub fn stored(&mut self, ticket: Ticket) {
         let Some(at) = self.find(ticket) else { return };
+        self.end_delivery(at);
         if !self.jobs[at].is_finished() {
             // The master has an answer from elsewhere, and wants no more of this one.
             self.jobs[at].damaged = true;
-            self.jobs[at].delivery = Delivery::default();
             return;
         }
         let job = self.jobs.remove(at);
@@ -174,35 +183,22 @@ impl<D: Disk> JobTable<D> {
 /// [`wants_advance`](JobTable::wants_advance).
 impl<D: Disk> Bulk for JobTable<D> {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        for _ in 0..self.jobs.len() {
-            self.turn = (self.turn + 1) % self.jobs.len();
-            let job = &mut *self.jobs[self.turn];
-            let (Delivery::Streaming { stream, sent, credit }, Some(file)) =
-                (&mut job.delivery, &job.spool)
-            else {
-                continue;
-            };
-            let ready = job.progress.written.min(*credit).saturating_sub(*sent);
-            let length = ready.min(room.len() as u64) as usize;
-            if length == 0 {
-                continue;
-            }
-            match spool::read(file, job.progress, *sent, &mut room[..length]) {
-                Ok(length) => {
-                    *sent += length as u64;
-                    return Some((*stream, length));
-                }
-                Err(_) => self.give_up_stream(self.turn),
-            }
-        }
-        None
+        let mut unreadable = Vec::new();
+        let filled = self.streams.fill(room, &mut |ticket, offset, into| {
+            let Some(at) = self.jobs.iter().position(|job| job.ticket == *ticket) else { return 0 };
+            let Job { spool: file, progress, .. } = &*self.jobs[at];
+            let read = file.as_ref().and_then(|it| spool::read(it, *progress, offset, into).ok());
+            unreadable.extend(read.is_none().then_some(at));
+            read.unwrap_or_default()
+        });
+        unreadable.into_iter().for_each(|at| self.give_up_stream(at));
+        filled
     }
 }
 
 impl<D: Disk> JobTable<D> {
     /// Whether sending data has left something to do: a stream to end, or one that broke.
     pub fn wants_advance(&self) -> bool {
-        let all_sent = |job: &Job<_>| matches!(job.delivery, Delivery::Streaming { sent, .. } if sent == job.progress.written);
-        !self.effects.is_empty() || self.iter().any(|job| job.is_finished() && all_sent(job))
+        !self.effects.is_empty() || self.streams.is_end_due()
     }
 }

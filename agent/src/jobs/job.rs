@@ -61,14 +61,9 @@ pub(super) struct Worker {
 pub(super) enum Delivery {
     /// Not begun on this connection, and not to be before this time.
     Idle(Duration),
-    Offered(StreamId),
-    Streaming {
-        stream: StreamId,
-        sent: u64,
-        credit: u64,
-    },
-    /// All is sent, in this stream or in one message.
-    Sent(Option<StreamId>),
+    Stream(StreamId),
+    /// Sent whole, in one message.
+    Whole,
 }
 
 impl Default for Delivery {
@@ -79,11 +74,7 @@ impl Default for Delivery {
 
 impl Delivery {
     pub fn stream(&self) -> Option<StreamId> {
-        match *self {
-            Self::Idle(_) => None,
-            Self::Offered(stream) | Self::Streaming { stream, .. } => Some(stream),
-            Self::Sent(stream) => stream,
-        }
+        if let Self::Stream(stream) = *self { Some(stream) } else { None }
     }
 }
 

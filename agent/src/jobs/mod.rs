@@ -18,7 +18,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use pinch_proto::fleet::{Start, ToAgent, ToMaster};
-use pinch_proto::{Ending, Epoch, Fault, Jid, Payload, Status, StreamId, Ticket};
+use pinch_proto::limits::RETURN_STREAMS;
+use pinch_proto::streams::{Series, Streams};
+use pinch_proto::{Ending, Epoch, Fault, Jid, Payload, Status, Ticket};
 
 use job::{Delivery, Stage};
 pub use job::{Job, Order};
@@ -73,9 +75,7 @@ pub struct JobTable<D: Disk> {
     uplink: Uplink,
     /// The id of this boot.
     boot: String,
-    last_stream: StreamId,
-    /// Whose turn it is to send data.
-    turn: usize,
+    streams: Streams<Ticket>,
     attempts: fastrand::Rng,
     effects: VecDeque<Effect>,
 }
@@ -91,8 +91,7 @@ impl<D: Disk + Clone> JobTable<D> {
             sweeps: Vec::new(),
             uplink: Uplink::Down { since: now },
             boot: String::new(),
-            last_stream: 0,
-            turn: 0,
+            streams: Streams::new(Series::Returns, RETURN_STREAMS),
             attempts: fastrand::Rng::with_seed(seed),
             effects: VecDeque::new(),
         }
@@ -125,6 +124,7 @@ impl<D: Disk> JobTable<D> {
     pub fn link_down(&mut self, now: Duration) {
         self.uplink = Uplink::Down { since: now };
         self.effects.retain(|effect| !matches!(effect, Effect::Send(..)));
+        self.streams.remove_all();
         for job in &mut self.jobs {
             job.delivery = Delivery::default();
         }
@@ -226,7 +226,7 @@ impl<D: Disk> JobTable<D> {
             ToAgent::Stop { jid } => self.stop(self.ticket(jid)?, now),
             ToAgent::Stored { ticket } => self.stored(ticket),
             ToAgent::Resume { stream, offset } => self.resume(stream, offset),
-            ToAgent::Credit { stream, offset } => self.credit(stream, offset),
+            ToAgent::Credit { stream, offset } => self.streams.credit(stream, offset),
             ToAgent::Ack { stream, offset } => self.acknowledge(stream, offset)?,
             ToAgent::Reset { stream, why } => self.reset(stream, why, now),
             _ => return Err(Fault::Unexpected("a message that is not for a working link")),

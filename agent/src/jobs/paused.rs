@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use pinch_lifecycle::limits::PAUSE_LINE_BYTES;
 use pinch_lifecycle::reboot::{Pause, RESUME};
-use pinch_proto::fleet::ToMaster;
 use pinch_proto::{Ending, Payload, Status, Ticket};
 
 use super::job::{Stage, Worker};
@@ -46,9 +45,7 @@ impl<D: Disk> JobTable<D> {
         let (attached, journalled) = (true, Some(true));
         job.stage = Stage::Running(Worker { attached, journalled, resume_at, ..Worker::default() });
         (job.paused_until, job.spool, job.progress) = (Some(pause.due), None, Progress::default());
-        if let Some(stream) = std::mem::take(&mut job.delivery).stream() {
-            self.send(ToMaster::Reset { stream }, None);
-        }
+        self.withdraw(at);
         true
     }
 

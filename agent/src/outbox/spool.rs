@@ -100,7 +100,7 @@ pub fn read(
     offset: u64,
     into: &mut [u8],
 ) -> io::Result<usize> {
-    let wanted = (progress.written - offset).min(into.len() as u64) as usize;
+    let wanted = progress.written.saturating_sub(offset).min(into.len() as u64) as usize;
     let (position, length) = progress.locate(offset, wanted);
     file.read(position, &mut into[..length])?;
     Ok(length)

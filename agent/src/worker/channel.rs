@@ -15,6 +15,7 @@ use pinch_config::Config;
 use pinch_link::local::Client;
 use pinch_link::now;
 use pinch_proto::limits::{ARGUMENT_BYTES, CREDIT_BYTES, FRAME_BYTES};
+use pinch_proto::streams::Inflow;
 use pinch_proto::{Fault, Message, Payload, Ticket};
 use pinch_runtime::{Doing, Error, Host, Result, fail};
 use pinch_value::limits::WHOLE_BYTES;
@@ -111,13 +112,12 @@ impl Channel {
     /// One try at a request. `Err` is the daemon's going away.
     fn attempt(&mut self, first: Message, transfer: &mut Transfer<'_>) -> io::Result<Attempt> {
         self.send(first)?;
-        let mut credit = 0;
+        let mut inflow = Inflow::at(transfer.offset());
         loop {
             if let Transfer::Download { offset, .. } = transfer
-                && credit < *offset + CREDIT_BYTES * 3 / 4
+                && let Some(offset) = inflow.top_up(*offset, CREDIT_BYTES)
             {
-                credit = *offset + CREDIT_BYTES;
-                self.send(Message::new(&ToDaemon::Credit { offset: credit }))?;
+                self.send(Message::new(&ToDaemon::Credit { offset }))?;
             }
             let step = self.receive(Some(ANSWER_WAIT), |message, payload| match message {
                 ToWorker::Bytes => Ok(transfer.store(payload).map(|()| Step::Going)),

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use pinch_proto::{Status, Ticket};
+use pinch_proto::{Body, Status, Ticket};
 use serde::{Deserialize, Serialize};
 
 use crate::outbox::spool::Progress;
@@ -102,3 +102,6 @@ pub enum ToDaemon {
     /// Gives the request up. A `Reply` or `Away` still ends it.
     Abandon,
 }
+
+impl Body for ToWorker {}
+impl Body for ToDaemon {}

@@ -1,4 +1,4 @@
-//! One link on one socket.
+//! One link on one transport.
 //!
 //! Reading and writing never wait for each other, and a connection yields after each buffer's
 //! worth, so neither a stalled peer nor a busy one holds up the rest. All connections of a thread
@@ -8,16 +8,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pinch_proto::limits::FRAME_BYTES;
-use pinch_proto::{Beat, Bulk, Fault, Frame, Incoming, Lane, Link, Liveness, Message};
-use rustix::net::{RecvFlags, SendFlags};
-use smol::Async;
+use pinch_proto::{
+    Beat, Bulk, Capabilities, Fault, Frame, Incoming, Lane, Link, Liveness, Message,
+};
 
-use crate::{Signal, now};
+use crate::transport::{closed, unless_blocked};
+use crate::{Signal, Transport, now};
 
 /// Eight frames a system call keeps its cost small beside the cipher's.
 const WIRE_BYTES: usize = 8 * (FRAME_BYTES + 2);
@@ -53,6 +53,7 @@ pub struct Connection {
     liveness: Cell<Liveness>,
     wants_ping: Cell<bool>,
     admitted: Cell<bool>,
+    peer_capabilities: Cell<Capabilities>,
     closing: Cell<Option<&'static str>>,
     work: Signal,
     drained: Signal,
@@ -66,6 +67,7 @@ impl Default for Connection {
             liveness: Cell::new(Liveness::new(now())),
             wants_ping: Cell::new(false),
             admitted: Cell::new(false),
+            peer_capabilities: Cell::default(),
             closing: Cell::new(None),
             work: Signal::default(),
             drained: Signal::default(),
@@ -74,9 +76,22 @@ impl Default for Connection {
 }
 
 impl Connection {
-    /// A peer that lets too much pile up loses its connection.
+    /// Keeps what the peer's `Hello` or `Welcome` declares. Until then it has declared nothing.
+    pub fn set_peer_capabilities(&self, declared: Capabilities) {
+        self.peer_capabilities.set(declared);
+    }
+
+    /// Ask this before sending a kind that is newer than the first release, and fall back or refuse.
+    pub fn peer_has(&self, needed: Capabilities) -> bool {
+        self.peer_capabilities.get().has(needed)
+    }
+
+    /// A message that the peer has not declared is left out, since it would end the connection. A
+    /// peer that lets too much pile up loses its connection.
     pub fn send(&self, lane: Lane, message: Message) {
-        if self.is_open() {
+        if !self.peer_has(message.needs()) {
+            log::error!("a message is not sent: the peer lacks capability {}", message.needs());
+        } else if self.is_open() {
             self.queue.borrow_mut().push_back((lane, message));
             self.wake();
         }
@@ -146,7 +161,7 @@ impl Connection {
     /// Moves frames both ways until the connection ends, and says why it did.
     pub async fn drive(
         &self,
-        socket: &Async<impl AsFd>,
+        socket: &dyn Transport,
         link: &mut Link,
         peer: &mut dyn Peer,
     ) -> io::Error {
@@ -177,7 +192,7 @@ struct Pump<'a> {
 impl Pump<'_> {
     fn turn(
         &mut self,
-        socket: &Async<impl AsFd>,
+        socket: &dyn Transport,
         buffers: &mut Buffers,
         context: &mut Context<'_>,
     ) -> io::Result<()> {
@@ -192,6 +207,8 @@ impl Pump<'_> {
         // Whatever was raised up to here is dealt with by this write.
         let _ = self.connection.work.poll(context);
         busy |= self.write(socket, buffers)?;
+        // If this is pending, the transport wakes the task to go on with it.
+        let _ = socket.poll_flush(context)?;
         if !self.unsent.is_empty() {
             busy =
                 socket.poll_writable(context)?.is_ready() || self.readable && self.peer.has_room();
@@ -206,15 +223,11 @@ impl Pump<'_> {
     }
 
     /// Returns whether more may be waiting.
-    fn read(&mut self, socket: &impl AsFd, buffers: &mut Buffers) -> io::Result<bool> {
-        let length = match rustix::net::recv(socket, &mut buffers.wire[..], RecvFlags::empty()) {
-            Ok((0, _)) => {
-                return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it"));
-            }
-            Ok((length, _)) => length,
-            Err(rustix::io::Errno::AGAIN) => return Ok(false),
-            Err(rustix::io::Errno::INTR) => return Ok(true),
-            Err(error) => return Err(error.into()),
+    fn read(&mut self, socket: &dyn Transport, buffers: &mut Buffers) -> io::Result<bool> {
+        let length = match unless_blocked(socket.read(&mut buffers.wire))? {
+            Some(0) => return Err(closed()),
+            Some(length) => length,
+            None => return Ok(false),
         };
         let now = now();
         self.connection.liveness.set(Liveness::new(now));
@@ -231,7 +244,7 @@ impl Pump<'_> {
     }
 
     /// Returns whether more may be waiting.
-    fn write(&mut self, socket: &impl AsFd, buffers: &mut Buffers) -> io::Result<bool> {
+    fn write(&mut self, socket: &dyn Transport, buffers: &mut Buffers) -> io::Result<bool> {
         self.take_queue()?;
         if !self.unsent.is_empty() {
             let sent = send(socket, &self.unsent)?;
@@ -269,9 +282,6 @@ impl Pump<'_> {
     }
 }
 
-fn send(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {
-    match rustix::net::send(socket, bytes, SendFlags::NOSIGNAL) {
-        Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => Ok(0),
-        sent => Ok(sent?),
-    }
+fn send(socket: &dyn Transport, bytes: &[u8]) -> io::Result<usize> {
+    unless_blocked(socket.write(bytes)).map(Option::unwrap_or_default)
 }

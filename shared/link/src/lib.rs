@@ -6,13 +6,16 @@
 mod connection;
 pub mod key_file;
 pub mod local;
+pub mod noise;
 mod signal;
 pub mod tcp;
+mod transport;
 
 use std::time::Duration;
 
 pub use connection::{Connection, Peer};
 pub use signal::Signal;
+pub use transport::Transport;
 
 /// Time since boot, suspension included. No step of the wall clock moves it.
 pub fn now() -> Duration {

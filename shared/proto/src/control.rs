@@ -59,7 +59,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Jid, Outcome};
+use crate::{AgentId, Body, Jid, Outcome};
 
 pub const SOCKET_NAME: &str = "master.sock";
 
@@ -73,6 +73,9 @@ pub enum ToMaster {
     Bytes,
     End,
 }
+
+impl Body for ToMaster {}
+impl Body for ToCommand {}
 
 /// The order of the variants is the wire format: only add at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

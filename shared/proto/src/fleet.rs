@@ -1,22 +1,22 @@
 //! What an agent and its master say to each other. docs/protocol.md tells the story.
 //!
 //! A released body is never edited, and the order of the variants is the wire format. To say
-//! something new, add a kind at the end and a bit to `capabilities`.
+//! something new, add a kind at the end, a bit to [`Capabilities`], and a line to `needs`.
 
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Fingerprint;
-use crate::{AgentId, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
+use crate::{AgentId, Body, Capabilities, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
 
-/// The kinds beyond those below that this build understands, one bit each.
-pub const CAPABILITIES: u64 = 0;
+/// What this build declares.
+pub const CAPABILITIES: Capabilities = Capabilities::NONE;
 
 /// The agent's first words, inside the handshake's last message. Frozen for ever.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub id: AgentId,
     pub version: String,
-    pub capabilities: u64,
+    pub capabilities: Capabilities,
     /// `None` from a visitor, such as `pinch-call` with no daemon: it makes requests, takes no
     /// jobs and does not count as present.
     pub instance: Option<InstanceId>,
@@ -33,7 +33,7 @@ pub struct Hello {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Welcome {
     pub epoch: Epoch,
-    pub capabilities: u64,
+    pub capabilities: Capabilities,
     /// The master's keys, to be trusted from now on.
     pub keys: Vec<Fingerprint>,
     /// Its former keys, to be trusted no more.
@@ -106,6 +106,22 @@ pub enum ToAgent {
     },
     /// The last batch of events is on disk.
     EventsStored,
+    /// As `Start`, for a job that was sent with `--queue`: a state run waits for one that is going.
+    StartQueued(Start),
+}
+
+// Every kind is listed, so that a new one cannot be added without a thought for older agents.
+impl Body for ToAgent {
+    fn needs(&self) -> Capabilities {
+        use ToAgent::*;
+        match self {
+            Welcome(_) | Wait | Refuse { .. } | EventsStored => Capabilities::NONE,
+            Start(_) | Ask { .. } | Proceed { .. } | Stop { .. } => Capabilities::NONE,
+            Resume { .. } | Credit { .. } | Ack { .. } | Stored { .. } => Capabilities::NONE,
+            Reset { .. } | Reply { .. } => Capabilities::NONE,
+            StartQueued(_) => Capabilities::QUEUED_START,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,4 +156,15 @@ pub enum ToMaster {
     /// The payload is [`Sent`](crate::events::Sent) events from one run of the daemon, one after
     /// another. With none, it says that this run has started. The next waits for `EventsStored`.
     Events { run: u64 },
+}
+
+impl Body for ToMaster {
+    fn needs(&self) -> Capabilities {
+        use ToMaster::*;
+        match self {
+            Grains | Accepted { .. } | Answer { .. } | Result { .. } => Capabilities::NONE,
+            Offer { .. } | End { .. } | Request { .. } => Capabilities::NONE,
+            Credit { .. } | Reset { .. } | Events { .. } => Capabilities::NONE,
+        }
+    }
 }

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_value::pack::Append;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use snow::TransportState;
 
 use crate::limits::{BACKLOG_BYTES, ENVELOPE_BYTES, FRAME_BYTES, TAG_BYTES};
 use crate::pacer::Pacer;
-use crate::{Fault, StreamId};
+use crate::{Body, Capabilities, Fault, StreamId};
 
 const PING: u8 = 0;
 const PONG: u8 = 1;
@@ -54,15 +54,20 @@ pub enum Lane {
 pub struct Message {
     body: Vec<u8>,
     payload: Option<Payload>,
+    needs: Capabilities,
 }
 
 impl Message {
-    /// `body` is an enum, whose variant becomes the frame's kind.
-    pub fn new(body: &impl Serialize) -> Self {
+    pub fn new(body: &impl Body) -> Self {
         let mut bytes = Vec::with_capacity(48);
         postcard::serialize_with_flavor(body, Append(&mut bytes)).expect("messages serialise");
         bytes[0] += FIRST_MESSAGE_KIND;
-        Self { body: bytes, payload: None }
+        Self { body: bytes, payload: None, needs: body.needs() }
+    }
+
+    /// What a peer must have declared to be sent this.
+    pub fn needs(&self) -> Capabilities {
+        self.needs
     }
 
     pub fn with(self, payload: impl Into<Payload>) -> Self {

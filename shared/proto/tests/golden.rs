@@ -10,10 +10,9 @@ use pinch_proto::handshake::Dialler;
 use pinch_proto::keys::{Fingerprint, SecretKey};
 use pinch_proto::limits::{FRAME_BYTES, TAG_BYTES};
 use pinch_proto::{
-    AgentId, Bulk, Ending, Epoch, Incoming, InstanceId, Jid, Lane, Link, Message, NoBulk, Outcome,
-    Status, StreamId, Ticket, decode,
+    AgentId, Body, Bulk, Capabilities, Ending, Epoch, Incoming, InstanceId, Jid, Lane, Link,
+    Message, NoBulk, Outcome, Status, StreamId, Ticket, decode,
 };
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const JID: Jid = Jid(300);
@@ -41,7 +40,7 @@ fn next_frame(link: &mut Link, bulk: &mut dyn Bulk) -> Vec<u8> {
 
 /// Each message is its frame's kind and body, both ways, and there is no kind after the last.
 #[track_caller]
-fn pin<T: Serialize + DeserializeOwned + PartialEq + Debug>(messages: &[(T, &str)]) {
+fn pin<T: Body + DeserializeOwned + PartialEq + Debug>(messages: &[(T, &str)]) {
     let mut link = Link::local(0);
     for (kind, (message, golden)) in (16..).zip(messages) {
         let body = [hex(golden), b"payload".into()].concat();
@@ -66,7 +65,7 @@ fn pin<T: Serialize + DeserializeOwned + PartialEq + Debug>(messages: &[(T, &str
 fn messages_to_an_agent() {
     let welcome = Welcome {
         epoch: Epoch(7),
-        capabilities: 1,
+        capabilities: Capabilities(1),
         keys: vec![Fingerprint([0xaa; 32])],
         retired: Vec::new(),
         wants_grains: true,
@@ -77,7 +76,7 @@ fn messages_to_an_agent() {
         (ToAgent::Welcome(welcome), &format!("10 07 01 01{} 00 01 06", "aa".repeat(32))),
         (ToAgent::Wait, "11"),
         (ToAgent::Refuse { reason: "no".into() }, "12 026e6f"),
-        (ToAgent::Start(start), "13 ac02 05 01 03612e62"),
+        (ToAgent::Start(start.clone()), "13 ac02 05 01 03612e62"),
         (ToAgent::Ask { jid: JID }, "14 ac02"),
         (ToAgent::Proceed { jid: JID }, "15 ac02"),
         (ToAgent::Stop { jid: JID }, "16 ac02"),
@@ -88,6 +87,7 @@ fn messages_to_an_agent() {
         (ToAgent::Reset { stream: 2, why: Setback::Damaged }, "1b 02 01"),
         (ToAgent::Reply { stream: 3, error: Some("no".into()) }, "1c 03 01 026e6f"),
         (ToAgent::EventsStored, "1d"),
+        (ToAgent::StartQueued(start), "1e ac02 05 01 03612e62"),
     ]);
 }
 
@@ -115,6 +115,11 @@ fn messages_from_an_agent() {
         (ToMaster::Reset { stream: 3 }, "18 03"),
         (ToMaster::Events { run: 300 }, "19 ac02"),
     ]);
+}
+
+#[test]
+fn the_bits_of_capabilities() {
+    assert_eq!([Capabilities::NONE.0, Capabilities::QUEUED_START.0], [0, 1]);
 }
 
 #[test]
@@ -185,7 +190,7 @@ fn hello() -> Hello {
     Hello {
         id: agent(),
         version: "1".into(),
-        capabilities: 2,
+        capabilities: Capabilities(2),
         instance: Some(InstanceId(3)),
         heartbeat_seconds: 60,
         clock_seconds: -1,

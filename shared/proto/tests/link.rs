@@ -28,7 +28,7 @@ fn shake_hands(trusted: &SecretKey) -> Result<(Link, Link), Fault> {
     let hello = Hello {
         id: "kiosk".parse().unwrap(),
         version: String::new(),
-        capabilities: 0,
+        capabilities: Default::default(),
         instance: None,
         heartbeat_seconds: 60,
         clock_seconds: 0,
