@@ -47,10 +47,10 @@ async fn save(path: PathBuf, snapshot: String) {
 }
 
 pub async fn run(master: Rc<Master>) {
-    let Some(jobs) = master.config.get("schedule").as_map().filter(|it| !it.is_empty()) else {
+    let Some(jobs) = Some(master.config.schedule()).filter(|it| !it.is_empty()) else {
         return;
     };
-    let path = master.config.path("state_dir").join(FILE_NAME);
+    let path = master.config.state_dir().join(FILE_NAME);
     let mut scheduler = restore(&path);
     for error in scheduler.set_jobs(jobs, &clock()) {
         log::error!("{error}");

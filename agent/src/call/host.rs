@@ -34,12 +34,12 @@ impl CallHost {
     }
 
     fn running_daemon(&self) -> Option<&DaemonHost> {
-        let connect = || Client::connect(&self.config.path("sock_dir"), SOCKET_NAME).ok();
+        let connect = || Client::connect(&self.config.sock_dir(), SOCKET_NAME).ok();
         self.daemon.get_or_init(|| connect().map(|client| self.over(client))).as_ref()
     }
 
     fn master(&self) -> Result<&dyn Host> {
-        if self.config.str("file_client") == "local" {
+        if self.config.is_masterless() {
             return Ok(&Detached);
         }
         if let Some(daemon) = self.running_daemon() {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use pinch_config::{Config, Role};
+use pinch_config::{Config, Role, key};
 use pinch_lifecycle::reboot::{self, Departure};
 use pinch_output::{Destination, Options, Printer, harmless};
 use pinch_runtime::{Args, Cx, Error, ErrorKind};
@@ -66,7 +66,7 @@ fn run() -> Result<u8, Stop> {
     let config = configure(&flags)?;
     let (positional, named) = pinch_yaml::parse_args(words);
     let metadata = flags.metadata.then(|| {
-        map! { "id" => config.str("id"), "fun" => function, "fun_args" => words.to_vec() }
+        map! { "id" => config.id(), "fun" => function, "fun_args" => words.to_vec() }
     });
     let mut screen = open_screen(&flags, &config, &named, metadata)?;
 
@@ -74,7 +74,7 @@ fn run() -> Result<u8, Stop> {
     let grains = Arc::new(pinch_modules::grains::collect(&config));
     let cx = Cx::new(config, grains, pinch_catalog::REGISTRY, host, None);
     pinch_modules::grains::run_custom(&cx);
-    reboot::keep_in(&cx, cx.config().path("state_dir").join(PAUSE_FILE));
+    reboot::keep_in(&cx, cx.config().state_dir().join(PAUSE_FILE));
     let result = cx.run(function, Args { positional, named }, &mut screen);
     match screen.finish(result.is_ok()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe && result.is_err() => {
@@ -117,18 +117,20 @@ fn say(text: &str) -> Result<u8, Stop> {
 fn configure(flags: &Flags) -> Result<Config, Stop> {
     let loaded = Config::load(Role::Agent, flags.config_dir.as_deref()).map_err(Stop::failed)?;
     let mut config = loaded.config;
-    config.set("__cli", "salt-call");
-    let level = flags.log_level.as_deref().unwrap_or(config.str("log_level"));
+    config.set(key::__cli, "salt-call");
+    let level = flags.log_level.as_deref().unwrap_or(config.log_level());
     pinch_os::logging::start(level).map_err(Stop::usage)?;
     loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
     if flags.local {
-        config.set("file_client", "local");
+        config.set(key::file_client, "local");
     }
     if let Some(id) = &flags.id {
-        config.set("id", id);
+        config.set(key::id, id);
     }
-    for (key, roots) in [("file_roots", &flags.file_roots), ("pillar_roots", &flags.pillar_roots)] {
+    for (key, roots) in
+        [(key::file_roots, &flags.file_roots), (key::pillar_roots, &flags.pillar_roots)]
+    {
         if !roots.is_empty() {
             config.set(key, map! { "base" => absolute(roots)? });
         }

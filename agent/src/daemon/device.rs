@@ -67,19 +67,19 @@ pub struct Device {
 
 impl Device {
     pub fn new(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Self>, String> {
-        let wanted_workers = config.number("process_count_max") as usize;
+        let wanted_workers = config.process_count_max().unwrap_or_default() as usize;
         let settings = Settings {
             durable_workers: Some(wanted_workers)
                 .filter(|count| (1..DURABLE_WORKERS).contains(count))
                 .unwrap_or(DURABLE_WORKERS),
-            outbox_bytes: config.number("outbox_size"),
-            grace: config.seconds("outbox_grace"),
+            outbox_bytes: config.outbox_size(),
+            grace: config.outbox_grace(),
         };
         let seed = u64::from_le_bytes(pinch_link::random());
         let packed_config = pack(&config.map().clone().into());
         let device = Rc::new(Self {
             id: identity::id(&config)?,
-            key: key_file::read_or_create(&config.path("pki_dir").join("agent.key"))?,
+            key: key_file::read_or_create(&config.pki_dir().join("agent.key"))?,
             packed_config: packed_config.map_err(|error| format!("the config: {error}"))?.into(),
             trust: RefCell::new(Trust::load(&config)?),
             grains: RefCell::default(),
@@ -111,7 +111,7 @@ impl Device {
         self.events.log.borrow_mut().recover();
         self.spawn(local::listen(self.clone()));
         automation::open(self);
-        if self.config.str("file_client") == "local" {
+        if self.config.is_masterless() {
             log::info!("file_client is local, so no master is dialled");
         } else {
             self.spawn(uplink::keep(self.clone()));

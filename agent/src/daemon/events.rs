@@ -23,8 +23,8 @@ pub struct Events {
 
 impl Events {
     pub fn new(config: &Config) -> Self {
-        let folder = Folder(config.path("state_dir").join("events"));
-        let (most_bytes, run) = (config.number("outbox_size") / EVENT_SHARE, pinch_link::random());
+        let folder = Folder(config.state_dir().join("events"));
+        let (most_bytes, run) = (config.outbox_size() / EVENT_SHARE, pinch_link::random());
         let log = EventLog::new(folder.clone(), most_bytes, u64::from_le_bytes(run));
         Self { log: log.into(), folder, is_sync_planned: false.into() }
     }
@@ -96,7 +96,7 @@ pub async fn serve(
     caller: Option<Ticket>,
     args: &Map,
 ) -> Result<Value, String> {
-    if device.config.str("file_client") == "local" {
+    if device.config.is_masterless() {
         return Ok(false.into());
     }
     let jid = caller.and_then(|ticket| match ticket {

@@ -17,7 +17,7 @@ const BOARD_IDS: [&str; 3] = [
 ];
 
 pub fn id(config: &Config) -> Result<AgentId, String> {
-    config.str("id").parse()
+    config.id().parse()
 }
 
 /// Names this state folder on this board, and needs no write to do so.
@@ -25,7 +25,7 @@ pub fn instance(config: &Config, journal_salt: u64) -> InstanceId {
     let mut hash = Sha256::new_with_prefix(journal_salt.to_le_bytes());
     let is_set = |id: &Vec<u8>| id.iter().any(|byte| byte.is_ascii_hexdigit() && *byte != b'0');
     let board = BOARD_IDS.iter().find_map(|path| fs::read(path).ok().filter(is_set));
-    match (board, fs::metadata(config.path("state_dir"))) {
+    match (board, fs::metadata(config.state_dir())) {
         (Some(board), Ok(folder)) => {
             let born = folder.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
             hash.update(board);

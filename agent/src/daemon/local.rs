@@ -16,7 +16,7 @@ use crate::limits::{LOCAL_CONNECTIONS, ORPHAN_POLL};
 use crate::worker::protocol::{SOCKET_NAME, ToDaemon, ToWorker};
 
 pub async fn listen(device: Rc<Device>) {
-    let folder = device.config.path("sock_dir");
+    let folder = device.config.sock_dir();
     let listener = match pinch_link::local::listen(&folder, SOCKET_NAME).and_then(Async::new) {
         Ok(listener) => listener,
         Err(error) => {

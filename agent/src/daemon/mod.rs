@@ -30,7 +30,7 @@ use crate::outbox::Folder;
 const PROGRAM: &str = "pinch-agent";
 
 pub fn outbox_folder(config: &Config) -> Folder {
-    Folder(config.path("state_dir").join("outbox"))
+    Folder(config.state_dir().join("outbox"))
 }
 
 fn check(config: &Config) -> Result<(), String> {
@@ -39,7 +39,7 @@ fn check(config: &Config) -> Result<(), String> {
     if config.is_proxied() && !cfg!(feature = "states") {
         return Err("--proxyid needs an agent that is built with the states feature".into());
     }
-    if config.strings("master").next().is_none() {
+    if config.master().next().is_none() {
         return Err("master is empty: name the master to connect to".into());
     }
     Ok(())

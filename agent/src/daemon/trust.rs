@@ -17,7 +17,7 @@ const FILE_NAME: &str = "master_keys";
 const FIRST_LINE: &str = "pinch-master-keys 1";
 
 pub fn configured(config: &Config) -> Result<Vec<Fingerprint>, String> {
-    let keys = config.strings("master_finger").filter(|text| !text.is_empty()).map(str::parse);
+    let keys = config.master_finger().filter(|text| !text.is_empty()).map(str::parse);
     keys.collect::<Result<_, _>>().map_err(|reason| format!("master_finger: {reason}"))
 }
 
@@ -30,8 +30,8 @@ pub struct Trust {
 
 impl Trust {
     pub fn load(config: &Config) -> Result<Self, String> {
-        let (path, configured) = (config.path("pki_dir").join(FILE_NAME), configured(config)?);
-        if configured.is_empty() && config.flag("enrol_token") {
+        let (path, configured) = (config.pki_dir().join(FILE_NAME), configured(config)?);
+        if configured.is_empty() && !config.enrol_token().is_empty() {
             log::warn!("enrol_token is not sent, since master_finger does not say to whom");
         }
         let mut trust = Self { keys: configured.clone(), path, configured };
@@ -64,7 +64,7 @@ impl Trust {
 
     /// The enrolment token, unless it could go to whichever host answers first.
     pub fn token<'a>(&self, config: &'a Config) -> &'a str {
-        if self.configured.is_empty() { "" } else { config.str("enrol_token") }
+        if self.configured.is_empty() { "" } else { config.enrol_token() }
     }
 
     /// How to go on when a master shows a key that is not trusted.

@@ -48,12 +48,12 @@ pub async fn keep(device: Rc<Device>) {
     let config = &device.config;
     let instance = identity::instance(config, device.jobs.borrow().salt());
     let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(pinch_link::random()));
-    let mut masters: Vec<&str> = config.strings("master").collect();
-    if config.flag("random_master") {
+    let mut masters: Vec<&str> = config.master().collect();
+    if config.random_master() {
         random.shuffle(&mut masters);
     }
-    let longest = Duration::from_millis(config.number("recon_max"));
-    let first = Duration::from_millis(config.number("recon_default")).min(longest);
+    let longest = Duration::from_millis(config.recon_max());
+    let first = Duration::from_millis(config.recon_default()).min(longest);
     let mut backoff = Backoff { first, longest, ceiling: first };
     // A fault that stays the same is logged once, so that a long outage does not fill the disk.
     let mut logged = vec![String::new(); masters.len()];
@@ -71,7 +71,7 @@ pub async fn keep(device: Rc<Device>) {
                 Reached::Welcomed if now() - began > backoff.first => {
                     backoff.ceiling = backoff.first
                 }
-                Reached::Refused => at_least = config.seconds("acceptance_wait_time"),
+                Reached::Refused => at_least = config.acceptance_wait_time(),
                 _ => continue,
             }
             if reached == Reached::Welcomed {
@@ -87,7 +87,7 @@ pub async fn keep(device: Rc<Device>) {
 /// Connects once, as a visitor, and calls `welcomed` when requests can be made.
 pub async fn visit(device: &Rc<Device>, welcomed: &dyn Fn()) -> Result<(), String> {
     let mut fault = String::new();
-    for master in device.config.strings("master") {
+    for master in device.config.master() {
         let watch = |session: &Session<'_>| match session.reached.get() {
             Reached::Welcomed => welcomed(),
             _ => session.connection.close("this device's key is not accepted yet"),
@@ -105,7 +105,7 @@ async fn attend(
     instance: Option<InstanceId>,
     watch: &dyn Fn(&Session<'_>),
 ) -> (Reached, String) {
-    let interval = device.config.seconds("heartbeat_interval").min(LONGEST_HEARTBEAT);
+    let interval = device.config.heartbeat_interval().min(LONGEST_HEARTBEAT);
     let dialled = within(DIAL_DEADLINE, dial(device, master, instance, interval)).await;
     let (socket, mut link, key) = match dialled.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
         Ok(dialled) => dialled,
@@ -155,7 +155,7 @@ async fn dial(
     interval: Duration,
 ) -> io::Result<(Socket, Link, Fingerprint)> {
     let mut connected = Err(io::Error::other("the name has no address"));
-    for address in resolve(master, device.config.number("master_port") as u16).await? {
+    for address in resolve(master, device.config.master_port()).await? {
         let connecting = within(ADDRESS_DEADLINE, Async::<TcpStream>::connect(address));
         connected = connecting.await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
         if connected.is_ok() {

@@ -15,7 +15,7 @@ use crate::limits::ORPHAN_POLL;
 
 pub(super) fn watch(cx: &Cx, mut daemon: Daemon) -> Result<()> {
     let _ = rustix::thread::set_name(c"pinch-beacons");
-    let settings = cx.config().get("beacons").as_map().cloned().unwrap_or_default();
+    let settings = cx.config().beacons().clone();
     let (mut beacons, errors) = Beacons::new(&settings, Some(pinch_custom::run_beacon));
     errors.iter().for_each(|error| log::error!("{}: {error}", cx.id()));
     // The daemon speaks first.

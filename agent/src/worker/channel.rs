@@ -39,7 +39,7 @@ pub struct Channel {
 
 impl Channel {
     pub fn new(client: Client, config: &Config, ticket: Option<Ticket>) -> Self {
-        Self { client: Some(client), folder: config.path("sock_dir"), ticket, lost_at: now() }
+        Self { client: Some(client), folder: config.sock_dir(), ticket, lost_at: now() }
     }
 
     fn client(&mut self) -> io::Result<&mut Client> {
@@ -223,7 +223,7 @@ pub struct DaemonHost {
 
 impl DaemonHost {
     pub fn new(channel: Channel, config: &Config) -> Self {
-        Self { channel: Mutex::new(channel), grace: config.seconds("outbox_grace") }
+        Self { channel: Mutex::new(channel), grace: config.outbox_grace() }
     }
 
     pub fn channel(&self) -> MutexGuard<'_, Channel> {

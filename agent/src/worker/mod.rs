@@ -65,7 +65,7 @@ pub fn main() -> io::Result<()> {
     let outlet = Outlet {
         writer: Writer::new(file, capacity),
         host: host.clone(),
-        grace: config.seconds("outbox_grace"),
+        grace: config.outbox_grace(),
         in_memory: keeping != Keeping::OnDisk,
         follow: task.as_ref().is_ok_and(|task| task.follow),
         closing: false,
@@ -74,7 +74,7 @@ pub fn main() -> io::Result<()> {
     let mut output = JobOutput {
         packer: Packer::new(outlet),
         status: Status::returned(0),
-        text_allowance: config.number("max_return_size"),
+        text_allowance: config.max_return_size(),
     };
     let mut leaving = None;
     if may_run(&keeping, &outbox, &mut host.channel()) {

@@ -29,7 +29,7 @@ pub struct Master {
 
 impl Master {
     pub fn connect(config: &Config, notice: fn(&str)) -> Result<Self> {
-        Self::at(config.path("sock_dir"), notice)
+        Self::at(config.sock_dir(), notice)
     }
 
     /// Where a second connection can be made.

@@ -67,8 +67,7 @@ async fn admit(master: &Rc<Master>, session: &Rc<Session>) -> Result<(), String>
 /// Takes the key of a new id.
 async fn enrol(master: &Master, session: &Session, is_invited: bool) -> Result<(), String> {
     let (id, key) = (session.id.clone(), session.key);
-    let state =
-        if master.config.flag("auto_accept") { KeyState::Accepted } else { KeyState::Pending };
+    let state = if master.config.auto_accept() { KeyState::Accepted } else { KeyState::Pending };
     if key.is_weak() {
         return Err("its key is a weak one".into());
     }
@@ -138,7 +137,7 @@ fn keep_waiting(master: &Master, session: &Rc<Session>) -> Result<(), String> {
 }
 
 fn instance(master: &Master, session: &Rc<Session>) -> Result<(), String> {
-    let most = master.config.number("max_minions") as usize;
+    let most = master.config.max_minions() as usize;
     if session.instance.is_some() {
         take_place(master, session);
         if (1..=master.fleet.borrow().present).contains(&most) {

@@ -26,13 +26,13 @@ const IDLE_EVERY: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub fn address(config: &Config) -> Result<SocketAddr, String> {
-    let interface = config.str("interface");
+    let interface = config.interface();
     let parsed: Result<IpAddr, _> = interface.trim_matches(['[', ']']).parse();
     let ip = match parsed.map_err(|_| format!("interface: {interface:?} is not an IP address"))? {
-        ip if ip.is_unspecified() && config.flag("ipv6") => Ipv6Addr::UNSPECIFIED.into(),
+        ip if ip.is_unspecified() && config.ipv6() => Ipv6Addr::UNSPECIFIED.into(),
         ip => ip,
     };
-    Ok((ip, config.number("ret_port") as u16).into())
+    Ok((ip, config.ret_port()).into())
 }
 
 pub fn bind(config: &Config) -> Result<Async<TcpListener>, String> {
@@ -139,7 +139,7 @@ async fn greet(
 
 /// One task watches every link, so that an idle connection needs no timer.
 pub async fn watch_links(master: Rc<Master>) {
-    let patience = master.config.seconds("gather_job_timeout");
+    let patience = master.config.gather_job_timeout();
     for round in (0..IDLE_EVERY).cycle() {
         Timer::after(WATCH_INTERVAL).await;
         let (fleet, now) = (master.fleet.borrow(), now());

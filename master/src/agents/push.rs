@@ -14,12 +14,12 @@ use super::streams::{Arrival, Share, Stream};
 use crate::daemon::Master;
 
 pub fn partial_folder(config: &Config) -> PathBuf {
-    config.path("cachedir").join("pushing")
+    config.cachedir().join("pushing")
 }
 
 pub(super) async fn receive(master: &Master, stream: &Stream, args: &Map) -> Result<(), String> {
     let (config, agent) = (&master.config, stream.session.id.as_str());
-    if !config.flag("file_recv") {
+    if !config.file_recv() {
         return Err("the master does not take files: set file_recv in its config".into());
     }
     let size = args.get("size").and_then(Value::as_int).and_then(|size| u64::try_from(size).ok());
@@ -28,14 +28,14 @@ pub(super) async fn receive(master: &Master, stream: &Stream, args: &Map) -> Res
     else {
         return Err("cp.push needs a path without `..`, a size and a hash".into());
     };
-    let most = config.number("file_recv_max_size");
+    let most = config.file_recv_max_size();
     if size > most.saturating_mul(1 << 20) {
         return Err(format!("the file is over the master's file_recv_max_size of {most} MB"));
     }
     // One agent's parts of one content.
     let name = Digest::of(format!("{digest} {agent}").as_bytes()).to_string();
     let _claim = master.traffic.claim(&name).await.ok_or("this file is being sent already")?;
-    let destination = config.path("cachedir").join("minions").join(agent).join("files").join(path);
+    let destination = config.cachedir().join("minions").join(agent).join("files").join(path);
     let push = Push { partial: partial_folder(config).join(name), destination, size, digest };
     push.run(stream, &Share::of(&master.traffic))
         .await

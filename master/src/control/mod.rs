@@ -35,13 +35,13 @@ use crate::limits::COMMANDS;
 use crate::runners::{self, Answer, Tree, recorded};
 
 pub fn bind(config: &Config) -> Result<Async<UnixListener>, String> {
-    let folder = config.path("sock_dir");
+    let folder = config.sock_dir();
     let listener = local::listen(&folder, SOCKET_NAME).and_then(Async::new);
     listener.map_err(|error| format!("cannot make a socket in {}: {error}", folder.display()))
 }
 
 pub fn unbind(config: &Config) {
-    let _ = std::fs::remove_file(config.path("sock_dir").join(SOCKET_NAME));
+    let _ = std::fs::remove_file(config.sock_dir().join(SOCKET_NAME));
 }
 
 pub async fn listen(master: Rc<Master>, listener: Async<UnixListener>) {

@@ -30,12 +30,12 @@ pub fn write(config: &Config, folder: &Path) -> Result<(), String> {
 }
 
 fn fill(config: &Config, folder: &Path) -> io::Result<()> {
-    let (state, copy) = (config.path("state_dir"), folder.join(DATABASE_NAME));
+    let (state, copy) = (config.state_dir(), folder.join(DATABASE_NAME));
     private_folder(folder)?;
     let live = Database::open(&state.join(DATABASE_NAME), Epoch(0)).map_err(io::Error::other)?;
     live.copy_to(&copy).map_err(io::Error::other)?;
     File::open(&copy)?.sync_all()?;
-    copy_files(&config.path("pki_dir"), &folder.join("pki"))?;
+    copy_files(&config.pki_dir(), &folder.join("pki"))?;
     // After the database, so that every return which that refers to is there.
     copy_files(&state.join(returns::FOLDER_NAME), &folder.join(returns::FOLDER_NAME))?;
     sync_folder(folder)

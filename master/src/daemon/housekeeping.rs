@@ -38,8 +38,8 @@ async fn remove(folder: PathBuf, names: Vec<String>) {
 }
 
 async fn prune(master: &Master) -> Result<(), String> {
-    let most_bytes = master.config.number("job_cache_size");
-    let cutoff = match master.config.seconds("keep_jobs_seconds").as_secs() {
+    let most_bytes = master.config.job_cache_size();
+    let cutoff = match master.config.keep_jobs_seconds().as_secs() {
         0 => 0,
         keep => unix_seconds().saturating_sub_unsigned(keep),
     };
@@ -54,7 +54,7 @@ async fn prune(master: &Master) -> Result<(), String> {
 }
 
 async fn prune_events(master: &Master) -> Result<(), String> {
-    let most_bytes = master.config.number("event_log_size");
+    let most_bytes = master.config.event_log_size();
     while master.store.call(move |database| database.prune_events(most_bytes)).await? {}
     match master.store.call(|database| database.prune_reactions()).await? {
         0 => {}
@@ -70,7 +70,7 @@ async fn sweep(master: &Master) -> Result<(), String> {
         let listed = folder.clone();
         let mut files = smol::unblock(move || list(listed)).await;
         files.sort_unstable();
-        let mut room = master.config.number("job_cache_size");
+        let mut room = master.config.job_cache_size();
         let stale = master.store.call(move |database| {
             let mut stale = Vec::new();
             for (age, bytes, name) in files {

@@ -65,7 +65,7 @@ impl Master {
     }
 
     pub fn returns_folder(&self) -> PathBuf {
-        self.config.path("state_dir").join(returns::FOLDER_NAME)
+        self.config.state_dir().join(returns::FOLDER_NAME)
     }
 }
 
@@ -110,8 +110,8 @@ fn run(config: Config) -> Result<(), String> {
 }
 
 fn open(config: Config, executor: Rc<LocalExecutor<'static>>) -> Result<Rc<Master>, String> {
-    let keyring = Keyring::load(&config.path("pki_dir"))?;
-    let path = config.path("state_dir").join(DATABASE_NAME);
+    let keyring = Keyring::load(&config.pki_dir())?;
+    let path = config.state_dir().join(DATABASE_NAME);
     let database = Database::open(&path, Epoch(u64::from_le_bytes(pinch_link::random())))?;
     let unreadable = |error| format!("cannot read the store {}: {error}", path.display());
     let fleet = Fleet::load(&database).map_err(unreadable)?;

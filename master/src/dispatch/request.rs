@@ -175,7 +175,7 @@ pub(super) fn spec(request: &Map, targets: usize, config: &Config) -> Result<Spe
             payload.len()
         ));
     }
-    let timeout = seconds(request, "timeout")?.unwrap_or(config.seconds("timeout"));
+    let timeout = seconds(request, "timeout")?.unwrap_or(config.timeout());
     let failhard = given(request, "failhard").cloned().map_or(Some(false), bool::from_arg);
     let failhard = failhard.ok_or("failhard must be True or False")?.then_some(1);
     if given(request, "batch_wait").is_some() && given(request, "batch").is_none() {
@@ -186,7 +186,7 @@ pub(super) fn spec(request: &Map, targets: usize, config: &Config) -> Result<Spe
         payload: payload.into(),
         volatile,
         timeout,
-        patience: timeout + config.seconds("gather_job_timeout"),
+        patience: timeout + config.gather_job_timeout(),
         deadline: seconds(request, "deadline")?,
         queue: seconds(request, "queue")?,
         window: count(request, "batch", targets, f64::floor)?,

@@ -34,14 +34,7 @@ impl Selection {
         delimiter: &str,
         config: &Config,
     ) -> Result<Self, String> {
-        let none = Map::new();
-        Target::parse(
-            expression,
-            kind,
-            config.get("nodegroups").as_map().unwrap_or(&none),
-            delimiter,
-        )
-        .map(Self)
+        Target::parse(expression, kind, config.nodegroups(), delimiter).map(Self)
     }
 
     pub fn needs_pillar(&self) -> bool {

@@ -25,7 +25,7 @@ use crate::store::{self, Database, RuleKey};
 /// The rules that the `reactor` key has. One that is given twice counts once.
 pub fn configured(config: &Config) -> Result<Vec<RuleKey>, String> {
     let mut rules = Vec::new();
-    for entry in config.get("reactor").as_list().unwrap_or_default() {
+    for entry in config.reactor() {
         let shape =
             || format!("reactor: each item is a tag with a list of files, not {}", entry.repr());
         for (tag, files) in entry.as_map().ok_or_else(shape)? {

@@ -64,7 +64,7 @@ impl Rule {
     pub(super) fn new(config: &Config, key: RuleKey, cursor: u64) -> Self {
         let name = format!("{} -> {}", key.tag, key.file);
         let digest = Digest::of(name.as_bytes()).to_string();
-        let progress = config.path("state_dir").join(format!("reactor/{digest:.32}"));
+        let progress = config.state_dir().join(format!("reactor/{digest:.32}"));
         Self {
             key,
             name,

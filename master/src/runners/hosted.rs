@@ -6,7 +6,7 @@
 
 use std::process::ExitCode;
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_orchestrate::{Call, HELP_TASK, WORKER_FLAG};
 use pinch_proto::{AgentId, Jid};
 use pinch_render::Pool;
@@ -34,7 +34,7 @@ pub struct Hosted {
 impl Hosted {
     pub fn new(config: &Config) -> Self {
         let (id, mut config) = (own_id(), config.clone());
-        config.set("id", id.as_str());
+        config.set(key::id, id.as_str());
         let pool = |time| {
             let limits = Limits {
                 workers: RUNNER_WORKERS,

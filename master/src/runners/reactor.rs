@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use pinch_config::key;
 use pinch_pattern::glob;
 use pinch_proto::Jid;
 use pinch_proto::control::Problem;
@@ -68,7 +69,7 @@ async fn check(master: &Rc<Master>, action: Action) -> Result<(), String> {
 runners! {
     /// Lists the rules, as the `reactor` key has them.
     "reactor.list" fn list(master) -> Value {
-        Ok(master.config.get("reactor").clone())
+        Ok(master.config.get(key::reactor).clone())
     }
 
     /// For each rule: the events in the log that it has yet to look at, those that left the log

@@ -1,15 +1,19 @@
 //! A loaded configuration.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use pinch_value::{Map, Value};
 
-/// Salt's `opts`: every key, with defaults filled in, types checked, sizes in bytes, times in
-/// seconds and paths placed under `root_dir`. So the getters cannot fail; for a key that is not
-/// set they give null, zero or nothing. Clones are cheap.
-#[derive(Clone, Default)]
+use crate::{Name, key};
+
+/// Every key, with defaults filled in, types checked, sizes in bytes, times in seconds and paths
+/// placed under `root_dir`. So the accessors, one for each row of `keys.rs`, cannot fail.
+///
+/// Beneath them it is Salt's `opts`, a map that also holds the user's own keys. That is the form
+/// which templates see and workers are sent. Clones are cheap.
+#[derive(Clone, Debug, Default)]
 pub struct Config(Arc<Map>);
 
 impl From<Map> for Config {
@@ -20,43 +24,82 @@ impl From<Map> for Config {
 }
 
 impl Config {
+    /// For templates, and for keys that a user names.
     pub fn map(&self) -> &Map {
         &self.0
     }
 
-    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        Arc::make_mut(&mut self.0).insert(key, value);
+    pub fn set(&mut self, key: Name, value: impl Into<Value>) {
+        Arc::make_mut(&mut self.0).insert(key.0, value);
     }
 
-    pub fn get(&self, key: &str) -> &Value {
-        self.0.get(key).unwrap_or(&Value::Null)
+    /// A key as templates see it; null if it is not set.
+    pub fn get(&self, key: Name) -> &Value {
+        self.0.get(key.0).unwrap_or(&Value::Null)
     }
 
-    pub fn str(&self, key: &str) -> &str {
-        self.get(key).as_str().unwrap_or_default()
+    /// The folder that the files were read from.
+    pub fn conf_dir(&self) -> PathBuf {
+        self.path(key::conf_dir)
     }
 
-    /// A key that holds one string or a list of them.
-    pub fn strings(&self, key: &str) -> impl Iterator<Item = &str> {
-        let value = self.get(key);
-        value.as_list().unwrap_or(std::slice::from_ref(value)).iter().filter_map(Value::as_str)
+    /// Whether states and pillar come from this machine's own folders.
+    pub fn is_masterless(&self) -> bool {
+        self.file_client() == "local"
     }
 
-    pub fn flag(&self, key: &str) -> bool {
+    pub fn is_proxied(&self) -> bool {
+        self.flag(key::__proxied)
+    }
+
+    pub(crate) fn flag(&self, key: Name) -> bool {
         self.get(key).truthy()
     }
 
-    /// A count, a port or a size in bytes.
-    pub fn number(&self, key: &str) -> u64 {
-        self.get(key).as_int().and_then(|number| number.try_into().ok()).unwrap_or_default()
+    pub(crate) fn int(&self, key: Name) -> Option<i64> {
+        self.get(key).as_int()
     }
 
-    pub fn seconds(&self, key: &str) -> Duration {
+    pub(crate) fn count(&self, key: Name) -> u64 {
+        self.int(key).and_then(|number| number.try_into().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn port(&self, key: Name) -> u16 {
+        self.count(key).try_into().unwrap_or_default()
+    }
+
+    pub(crate) fn time(&self, key: Name) -> Duration {
         let seconds = self.get(key).as_float().unwrap_or_default();
         Duration::try_from_secs_f64(seconds).unwrap_or_default()
     }
 
-    pub fn path(&self, key: &str) -> PathBuf {
-        self.str(key).into()
+    pub(crate) fn optional_text(&self, key: Name) -> Option<&str> {
+        self.get(key).as_str()
+    }
+
+    pub(crate) fn text(&self, key: Name) -> &str {
+        self.optional_text(key).unwrap_or_default()
+    }
+
+    pub(crate) fn texts(&self, key: Name) -> impl Iterator<Item = &str> {
+        let value = self.get(key);
+        value.as_list().unwrap_or(std::slice::from_ref(value)).iter().filter_map(Value::as_str)
+    }
+
+    pub(crate) fn path(&self, key: Name) -> PathBuf {
+        self.text(key).into()
+    }
+
+    pub(crate) fn optional_path(&self, key: Name) -> Option<PathBuf> {
+        self.optional_text(key).filter(|path| !path.is_empty()).map(PathBuf::from)
+    }
+
+    pub(crate) fn list(&self, key: Name) -> &[Value] {
+        self.get(key).as_list().unwrap_or_default()
+    }
+
+    pub(crate) fn mapping(&self, key: Name) -> &Map {
+        static EMPTY: LazyLock<Map> = LazyLock::new(Map::new);
+        self.get(key).as_map().unwrap_or_else(|| &EMPTY)
     }
 }

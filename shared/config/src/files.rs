@@ -5,7 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use pinch_pattern::has_wildcards;
@@ -14,10 +15,12 @@ use pinch_yaml::Lines;
 
 use crate::foreign::{self, Verdict};
 use crate::limits::{FILE_BYTES, INCLUDE_DEPTH};
-use crate::{Error, Kind, Role, keys};
+use crate::{Error, ErrorKind, Kind, Name, Role, key, keys};
 
+/// Goes on past whatever is wrong, so that one run finds every error.
 pub(crate) struct Reader {
     role: Role,
+    pub(crate) errors: Vec<Error>,
     pub(crate) warnings: Vec<String>,
     /// The file and line that last set each key of the table.
     origins: HashMap<&'static str, (PathBuf, usize)>,
@@ -27,96 +30,121 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(role: Role) -> Self {
-        Self { role, warnings: Vec::new(), origins: HashMap::new(), seen: HashSet::new() }
+        let (errors, warnings, origins, seen) = Default::default();
+        Self { role, errors, warnings, origins, seen }
     }
 
     /// An error about `key`, at the place that set it.
-    pub(crate) fn blame(&self, key: &str, problem: &str, otherwise: &Path) -> Error {
-        let origin = self.origins.get(key);
-        let file = origin.map_or(otherwise, |(file, _)| file).into();
-        Error { file, line: origin.map(|(_, line)| *line), message: format!("{key} {problem}") }
-    }
-
-    /// The checked settings of the main file and of all that it includes.
-    pub(crate) fn read_all(&mut self, main: &Path) -> Result<Map, Error> {
-        let mut settings = self.read_one(main)?;
-        let usual = format!("{}.d/*.conf", main.file_name().unwrap_or_default().display());
-        let drop_ins = settings.str("default_include").unwrap_or(&usual);
-        let drop_ins = if drop_ins.is_empty() { Vec::new() } else { glob(parent(main), drop_ins)? };
-        let includes = self.includes(main, &settings)?;
-        for group in [drop_ins, includes] {
-            settings.extend(self.read_group(group, 1)?);
+    pub(crate) fn blame(&self, key: Name, problem: &str, otherwise: &Path) -> Error {
+        let origin = self.origins.get(key.0);
+        Error {
+            kind: ErrorKind::Value(key),
+            file: origin.map_or(otherwise, |(file, _)| file).into(),
+            line: origin.map(|(_, line)| *line),
+            message: format!("{} {problem}", key.0),
         }
-        Ok(settings)
     }
 
-    fn read_group(&mut self, files: Vec<PathBuf>, depth: usize) -> Result<Map, Error> {
+    /// Notes an error, and gives nothing in place of what could not be had.
+    pub(crate) fn or_note<T: Default>(&mut self, result: Result<T, Error>) -> T {
+        result.map_err(|error| self.errors.push(error)).unwrap_or_default()
+    }
+
+    /// The valid settings of the main file and of all that it includes.
+    pub(crate) fn read_all(&mut self, main: &Path) -> Map {
+        let mut settings = self.read_one(main);
+        let usual = format!("{}.d/*.conf", main.file_name().unwrap_or_default().display());
+        let drop_ins = match settings.str(key::default_include.0).unwrap_or(&usual) {
+            "" => Vec::new(),
+            pattern => self.or_note(glob(parent(main), pattern)),
+        };
+        let includes = self.includes(main, &settings);
+        for group in [drop_ins, includes] {
+            settings.extend(self.read_group(group, 1));
+        }
+        settings
+    }
+
+    fn read_group(&mut self, files: Vec<PathBuf>, depth: usize) -> Map {
         let mut group = Map::new();
         for file in files {
             if depth > INCLUDE_DEPTH {
                 let message = format!("includes are nested more than {INCLUDE_DEPTH} deep");
-                return Err(Error::in_file(&file, message));
+                self.errors.push(Error::unreadable(&file, message));
+                break;
             }
-            let mut settings = self.read_one(&file)?;
-            let includes = self.includes(&file, &settings)?;
-            settings.extend(self.read_group(includes, depth + 1)?);
+            let mut settings = self.read_one(&file);
+            let includes = self.includes(&file, &settings);
+            settings.extend(self.read_group(includes, depth + 1));
             pinch_value::merge(&mut group, settings, true);
         }
-        Ok(group)
+        group
     }
 
-    fn includes(&mut self, file: &Path, settings: &Map) -> Result<Vec<PathBuf>, Error> {
-        let Some(include) = settings.get("include") else { return Ok(Vec::new()) };
+    fn includes(&mut self, file: &Path, settings: &Map) -> Vec<PathBuf> {
+        let Some(include) = settings.get(key::include.0) else { return Vec::new() };
         let patterns = include.as_list().unwrap_or(std::slice::from_ref(include));
         let mut files = Vec::new();
         for pattern in patterns.iter().filter_map(Value::as_str) {
-            let found = glob(parent(file), pattern)?;
+            let found = self.or_note(glob(parent(file), pattern));
             if found.is_empty() && !has_wildcards(pattern) {
                 let problem = format!("names {pattern:?}, which does not exist");
-                self.warnings.push(self.blame("include", &problem, file).to_string());
+                self.warnings.push(self.blame(key::include, &problem, file).to_string());
             }
             files.extend(found);
         }
-        Ok(files)
+        files
     }
 
-    fn read_one(&mut self, file: &Path) -> Result<Map, Error> {
+    fn read_one(&mut self, file: &Path) -> Map {
         if !self.seen.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
-            return Ok(Map::new());
+            return Map::new();
         }
-        self.settings(file, &read_text(file)?)
+        let text = self.or_note(read_text(file));
+        self.settings(file, &text)
     }
 
-    /// The checked settings in the text of one file.
-    pub(crate) fn settings(&mut self, file: &Path, text: &str) -> Result<Map, Error> {
+    /// The valid settings in the text of one file.
+    pub(crate) fn settings(&mut self, file: &Path, text: &str) -> Map {
         let mut settings = Map::new();
-        let (written, lines) = parse(file, text)?;
+        let (written, lines) = self.or_note(parse(file, text));
         for (name, value) in written {
             let place = lines.get_key(&name).unwrap_or(&lines);
             let name = name.to_string();
-            let at_key = |problem| Error {
+            let at_key = |kind, problem: String| Error {
+                kind,
                 file: file.into(),
                 line: Some(place.line()),
                 message: format!("{} {problem}", name.escape_debug()),
             };
+            let unsupported = |problem| at_key(ErrorKind::Unsupported(name.clone()), problem);
             match keys::find(&name, self.role) {
                 Some(_) if value.is_null() => {}
-                Some(key) => {
-                    let value = as_written(key.kind, value, place, text);
-                    settings.insert(key.name, key.kind.check(value).map_err(at_key)?);
-                    self.origins.insert(key.name, (file.into(), place.line()));
-                }
+                Some(key) => match key.kind.check(as_written(key.kind, value, place, text)) {
+                    Ok(value) => {
+                        settings.insert(key.name, value);
+                        self.origins.insert(key.name, (file.into(), place.line()));
+                    }
+                    Err(problem) => {
+                        self.errors.push(at_key(ErrorKind::Value(Name(key.name)), problem));
+                    }
+                },
                 None => {
                     match foreign::judge(&name, &value, self.role) {
                         Verdict::Silent => {}
-                        Verdict::Warn(problem) => self.warnings.push(at_key(problem).to_string()),
-                        Verdict::Stop(problem) => return Err(at_key(problem)),
+                        Verdict::Warn(problem) => {
+                            self.warnings.push(unsupported(problem).to_string())
+                        }
+                        Verdict::Stop(problem) => {
+                            self.errors.push(unsupported(problem));
+                            continue;
+                        }
                     }
                     settings.insert(name, value);
                 }
             }
         }
-        Ok(settings)
+        settings
     }
 }
 
@@ -148,11 +176,14 @@ fn as_written(kind: Kind, value: Value, place: &Lines, text: &str) -> Value {
 pub fn read_text(file: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     match File::open(file).and_then(|open| open.take(FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(Error::in_file(file, format!("cannot read it: {error}")));
+        Err(error) if error.kind() != NotFound => {
+            return Err(Error::unreadable(file, format!("cannot read it: {error}")));
         }
         Ok(length) if length as u64 > FILE_BYTES => {
-            return Err(Error::in_file(file, format!("is larger than {} MiB", FILE_BYTES >> 20)));
+            return Err(Error::unreadable(
+                file,
+                format!("is larger than {} MiB", FILE_BYTES >> 20),
+            ));
         }
         _ => {}
     }
@@ -162,7 +193,7 @@ pub fn read_text(file: &Path) -> Result<String, Error> {
     String::from_utf8(bytes).map_err(|error| {
         let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = Some(good.split(|byte| *byte == b'\n').count());
-        Error { file: file.into(), line, message: "is not UTF-8; save the file as UTF-8".into() }
+        Error { line, ..Error::unreadable(file, "is not UTF-8; save the file as UTF-8") }
     })
 }
 
@@ -177,8 +208,13 @@ fn from_utf16(bytes: &[u8]) -> Option<String> {
     char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
-pub(crate) fn parse(file: &Path, text: &str) -> Result<(Map, Lines), Error> {
-    let at = |line, message| Error { file: file.into(), line: Some(line), message };
+fn parse(file: &Path, text: &str) -> Result<(Map, Lines), Error> {
+    let at = |line, message| Error {
+        kind: ErrorKind::Syntax,
+        file: file.into(),
+        line: Some(line),
+        message,
+    };
     if text.is_empty() {
         return Ok(Default::default());
     }
@@ -225,10 +261,8 @@ fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> {
     });
     let mut names = match names {
         Ok(names) => names,
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Vec::new()
-        }
-        Err(error) => return Err(Error::in_file(folder, format!("cannot list it: {error}"))),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
+        Err(error) => return Err(Error::unreadable(folder, format!("cannot list it: {error}"))),
     };
     names.retain(|name| {
         let name = name.to_string_lossy();

@@ -10,10 +10,10 @@ const PLACEHOLDERS: [&str; 4] = ["serial", "mac", "hostname", "machine_id"];
 
 pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> String {
     let mut name = machine.host_name.clone();
-    if config.flag("minion_id_lowercase") {
+    if config.minion_id_lowercase() {
         name.make_ascii_lowercase();
     }
-    let short = match (name.split_once('.'), config.get("minion_id_remove_domain")) {
+    let short = match (name.split_once('.'), config.minion_id_remove_domain()) {
         (Some((host, _)), Value::Bool(true)) => host,
         (Some((host, domain)), Value::Str(unwanted)) if domain.eq_ignore_ascii_case(unwanted) => {
             host

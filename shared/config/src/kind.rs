@@ -30,9 +30,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const COUNT: Self = Self::Int(0, i64::MAX);
-    pub const PORT: Self = Self::Int(1, 65535);
-
     /// What a value must be, for messages and the manual.
     pub fn describe(self) -> String {
         match self {

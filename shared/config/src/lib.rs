@@ -1,9 +1,10 @@
 //! The `master` and `minion` configuration files.
 //!
 //! [`Config::load`] reads them and writes nothing. Every key that pinch acts on is a row of
-//! [`KEYS`], which gives its type, its default and its line in the manual.
+//! `keys.rs`, which gives its type, its default, its accessor and its line in the manual.
 
 mod config;
+mod declare;
 mod error;
 mod files;
 mod foreign;
@@ -13,13 +14,16 @@ mod kind;
 pub mod limits;
 mod load;
 mod machine;
+mod role;
 mod units;
 
 pub use config::Config;
-pub use error::Error;
+pub use declare::{Key, Name};
+pub use error::{Error, ErrorKind, Invalid};
 pub use files::read_text;
-pub use keys::{KEYS, Key, Role, Roles};
+pub use keys::{HELP, KEYS, key};
 pub use kind::Kind;
 pub use load::Loaded;
 pub use machine::Machine;
+pub use role::{Role, Roles};
 pub use units::{parse_duration, parse_size};

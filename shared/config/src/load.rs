@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use pinch_value::{Map, Value};
 
 use crate::files::{self, Reader};
-use crate::{Config, Error, KEYS, Kind, Machine, Role, id};
+use crate::{Config, Error, Invalid, KEYS, Kind, Machine, Name, Role, id, key};
 
-const STATE_FOLDERS: [(&str, &str); 3] =
-    [("pki_dir", "pki"), ("cachedir", "cache"), ("sock_dir", "run")];
+const STATE_FOLDERS: [(Name, &str); 3] =
+    [(key::pki_dir, "pki"), (key::cachedir, "cache"), (key::sock_dir, "run")];
 
+#[derive(Debug, Default)]
 pub struct Loaded {
     pub config: Config,
     /// Lines for the log, each starting with its file.
@@ -18,12 +19,12 @@ pub struct Loaded {
 
 impl Config {
     /// Reads the configuration in `dir`, or in the usual folder. No file need exist.
-    pub fn load(role: Role, dir: Option<&Path>) -> Result<Loaded, Error> {
+    pub fn load(role: Role, dir: Option<&Path>) -> Result<Loaded, Invalid> {
         Self::load_on(&Machine::current(), role, dir)
     }
 
     /// [`Config::load`], on a machine that the caller describes.
-    pub fn load_on(machine: &Machine, role: Role, dir: Option<&Path>) -> Result<Loaded, Error> {
+    pub fn load_on(machine: &Machine, role: Role, dir: Option<&Path>) -> Result<Loaded, Invalid> {
         Self::load_with(machine, role, dir, None)
     }
 
@@ -33,33 +34,31 @@ impl Config {
         role: Role,
         dir: Option<&Path>,
         last: Option<(&Path, &str)>,
-    ) -> Result<Loaded, Error> {
+    ) -> Result<Loaded, Invalid> {
         Self::load_file(machine, role, dir, role.file_name(), last)
     }
 
     /// The configuration of one proxied device that has a process to itself, from the `proxy` file.
-    pub fn load_proxied(id: &str, dir: Option<&Path>) -> Result<Loaded, Error> {
-        let loaded = Self::load_file(&Machine::current(), Role::Agent, dir, "proxy", None)?;
-        Ok(Loaded { config: loaded.config.for_proxied(id), ..loaded })
+    pub fn load_proxied(id: &str, dir: Option<&Path>) -> Result<Loaded, Invalid> {
+        let own = |loaded: Loaded| Loaded { config: loaded.config.for_proxied(id), ..loaded };
+        Self::load_file(&Machine::current(), Role::Agent, dir, "proxy", None)
+            .map(own)
+            .map_err(|invalid| Invalid { rest: own(invalid.rest), ..invalid })
     }
 
     /// This configuration as a proxied device has it: with folders of its own, beneath these.
     pub fn for_proxied(&self, id: &str) -> Self {
-        let (mut config, home) = (self.clone(), self.path("state_dir").join("proxied").join(id));
+        let (mut config, home) = (self.clone(), self.state_dir().join("proxied").join(id));
         for (key, folder) in STATE_FOLDERS {
             config.set(key, home.join(folder).as_path());
         }
         // `conf_dir` is where `grains.setval` writes.
-        for key in ["state_dir", "conf_dir"] {
+        for key in [key::state_dir, key::conf_dir] {
             config.set(key, home.as_path());
         }
-        config.set("id", id);
-        config.set("__proxied", true);
+        config.set(key::id, id);
+        config.set(key::__proxied, true);
         config
-    }
-
-    pub fn is_proxied(&self) -> bool {
-        self.flag("__proxied")
     }
 
     fn load_file(
@@ -68,97 +67,114 @@ impl Config {
         dir: Option<&Path>,
         name: &str,
         last: Option<(&Path, &str)>,
-    ) -> Result<Loaded, Error> {
-        let conf_dir = machine.conf_dir(dir)?;
+    ) -> Result<Loaded, Invalid> {
+        let conf_dir = machine.conf_dir(dir).map_err(|error| Invalid {
+            errors: vec![error],
+            valid: Map::new(),
+            rest: Loaded::default(),
+        })?;
         let conf_file = conf_dir.join(name);
         let mut reader = Reader::new(role);
-        let mut settings = reader.read_all(&conf_file)?;
+        let mut valid = reader.read_all(&conf_file);
         if let Some((file, text)) = last {
-            settings.extend(reader.settings(file, text)?);
+            valid.extend(reader.settings(file, text));
         }
-        let at_key = |(key, problem): Fault| reader.blame(key, &problem, &conf_file);
+        apply_other_spellings(&mut valid);
 
-        apply_other_spellings(&mut settings);
-        fill_defaults(&mut settings, role).map_err(at_key)?;
-        place_paths(&mut settings, machine, role, &conf_dir).map_err(at_key)?;
-        for key in ["file_roots", "pillar_roots"] {
-            expand_roots(settings.slot(key))?;
+        let (mut config, mut faults) = (Self::from(valid.clone()), Vec::new());
+        faults.extend(fill_defaults(&mut config, role).err());
+        faults.extend(place_paths(&mut config, machine, role, &conf_dir).err());
+        for key in [key::file_roots, key::pillar_roots] {
+            let mut roots = config.get(key).clone();
+            reader.or_note(expand_roots(&mut roots));
+            config.set(key, roots);
         }
-        let mut config = Self::from(settings);
-        config.set("conf_dir", conf_dir.as_path());
-        config.set("conf_file", conf_file.as_path());
-        config.set("__role", role.file_name());
+        config.set(key::conf_dir, conf_dir.as_path());
+        config.set(key::conf_file, conf_file.as_path());
+        config.set(key::__role, role.file_name());
         // Formulas tell by this whether they run on a device or through salt-ssh.
-        config.set("__cli", format!("salt-{}", role.file_name()));
+        config.set(key::__cli, format!("salt-{}", role.file_name()));
         if role == Role::Agent {
-            let cached = files::read_text(&conf_dir.join("minion_id"))?;
-            let id =
-                agent_id(&config, &cached, machine).map_err(|problem| at_key(("id", problem)))?;
-            config.set("id", id);
+            let cached = reader.or_note(files::read_text(&conf_dir.join("minion_id")));
+            match agent_id(&config, &cached, machine) {
+                Ok(id) => config.set(key::id, id),
+                Err(problem) => faults.push((key::id, problem)),
+            }
         }
-        Ok(Loaded { config, warnings: reader.warnings })
+        for (key, problem) in faults {
+            valid.remove(key.0);
+            config.set(key, Value::Null);
+            reader.errors.push(reader.blame(key, &problem, &conf_file));
+        }
+        let loaded = Loaded { config, warnings: reader.warnings };
+        if reader.errors.is_empty() {
+            return Ok(loaded);
+        }
+        Err(Invalid { errors: reader.errors, valid, rest: loaded })
     }
 }
 
 /// A key, and what is wrong with it.
-type Fault = (&'static str, String);
+type Fault = (Name, String);
 
 /// Folds the keys that only restate others into those, so that no reader need know of them.
 fn apply_other_spellings(settings: &mut Map) {
-    let hours = settings.get("keep_jobs").and_then(Value::as_int);
+    let hours = settings.get(key::keep_jobs.0).and_then(Value::as_int);
     let older = [
-        ("keep_jobs_seconds", hours.map(|hours| hours.saturating_mul(3600).into())),
-        ("random_master", settings.get("master_shuffle").cloned()),
-        ("saltenv", settings.get("environment").cloned()),
+        (key::keep_jobs_seconds, hours.map(|hours| hours.saturating_mul(3600).into())),
+        (key::random_master, settings.get(key::master_shuffle.0).cloned()),
+        (key::saltenv, settings.get(key::environment.0).cloned()),
     ];
     for (key, value) in older {
-        if let Some(value) = value.filter(|_| !settings.contains(key)) {
-            settings.insert(key, value);
+        if let Some(value) = value.filter(|_| !settings.contains(key.0)) {
+            settings.insert(key.0, value);
         }
     }
-    if settings.str("master_type") == Some("disable") {
-        settings.insert("file_client", "local");
+    if settings.str(key::master_type.0) == Some("disable") {
+        settings.insert(key::file_client.0, "local");
     }
-    if settings.get("mine_enabled") == Some(&false.into()) {
-        settings.remove("mine_functions");
+    if settings.get(key::mine_enabled.0) == Some(&false.into()) {
+        settings.remove(key::mine_functions.0);
     }
 }
 
-fn fill_defaults(settings: &mut Map, role: Role) -> Result<(), Fault> {
+fn fill_defaults(config: &mut Config, role: Role) -> Result<(), Fault> {
     for key in KEYS.iter().filter(|key| key.roles.include(role)) {
-        let slot = settings.slot(key.name);
-        if slot.is_null() {
-            *slot = key.kind.default_value(key.default).map_err(|problem| (key.name, problem))?;
+        let name = Name(key.name);
+        if config.get(name).is_null() {
+            config.set(name, key.kind.default_value(key.default).map_err(|it| (name, it))?);
         }
     }
     Ok(())
 }
 
 fn place_paths(
-    settings: &mut Map,
+    config: &mut Config,
     machine: &Machine,
     role: Role,
     conf_dir: &Path,
 ) -> Result<(), Fault> {
-    let root_dir = std::path::absolute(settings.str("root_dir").unwrap_or_default())
-        .map_err(|error| ("root_dir", format!("is not a usable path: {error}")))?;
-    settings.insert("root_dir", root_dir.as_path());
+    // The other paths are placed even so, since a daemon looks in them for its last good settings.
+    let absolute = std::path::absolute(config.root_dir());
+    let root_dir = absolute.as_deref().unwrap_or("/".as_ref());
+    config.set(key::root_dir, root_dir);
     let under_root = |path: &Path| root_dir.join(path.strip_prefix("/").unwrap_or(path));
     for key in KEYS.iter().filter(|key| key.kind == Kind::Path && key.roles.include(role)) {
-        let path = settings.str(key.name).map(PathBuf::from);
-        if let Some(path) = path.filter(|path| !path.starts_with(&root_dir)) {
-            settings.insert(key.name, under_root(&path).as_path());
+        let path = config.optional_text(Name(key.name)).map(PathBuf::from);
+        if let Some(path) = path.filter(|path| !path.starts_with(root_dir)) {
+            config.set(Name(key.name), under_root(&path).as_path());
         }
     }
-    let usual = || under_root(&machine.state_dir(role, conf_dir, &root_dir));
-    let state_dir = settings.str("state_dir").map_or_else(usual, PathBuf::from);
-    settings.insert("state_dir", state_dir.as_path());
+    if config.get(key::state_dir).is_null() {
+        let usual = under_root(&machine.state_dir(role, conf_dir, root_dir));
+        config.set(key::state_dir, usual.as_path());
+    }
     for (key, folder) in STATE_FOLDERS {
-        if settings.str(key).is_none() {
-            settings.insert(key, state_dir.join(folder).as_path());
+        if config.get(key).is_null() {
+            config.set(key, config.state_dir().join(folder).as_path());
         }
     }
-    Ok(())
+    absolute.map(drop).map_err(|error| (key::root_dir, format!("is not a usable path: {error}")))
 }
 
 /// Expands globs among the roots, and makes relative ones hold after a change of folder.
@@ -181,11 +197,11 @@ fn expand_roots(roots: &mut Value) -> Result<(), Error> {
 /// `cached` is the text of the `minion_id` file.
 fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, String> {
     let cached = cached.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default();
-    let id = match (config.str("id"), cached.trim_end()) {
+    let id = match (config.id(), cached.trim_end()) {
         ("", "") => id::from_host_name(machine, config),
         ("", pattern) | (pattern, _) => {
             // A system that is kept under `root_dir` may have an identity of its own there.
-            let root = Some(config.path("root_dir")).filter(|root| root != Path::new("/"));
+            let root = Some(config.root_dir()).filter(|root| root != Path::new("/"));
             let own = root.map(|root| id::expand(pattern, &Machine { root, ..machine.clone() }));
             own.and_then(Result::ok).map_or_else(|| id::expand(pattern, machine), Ok)?
         }
@@ -193,6 +209,6 @@ fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, 
     if id.is_empty() {
         return Err("must be set, since this device has no host name".into());
     }
-    let suffix = format!(".{}", config.str("append_domain").trim_start_matches('.'));
+    let suffix = format!(".{}", config.append_domain().trim_start_matches('.'));
     Ok(if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix })
 }

@@ -51,7 +51,7 @@ impl Machine {
                     Ok(_) => "is a file; name the folder that holds it".to_owned(),
                     Err(error) => format!("cannot open the configuration folder: {error}"),
                 };
-            return Err(Error::in_file(dir, problem));
+            return Err(Error::unreadable(dir, problem));
         }
         let system = self.system_conf_dir();
         Ok(match &self.config_home {

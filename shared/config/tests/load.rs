@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pinch_config::limits::{FILE_BYTES, INCLUDE_DEPTH};
-use pinch_config::{Config, Loaded, Machine, Role};
+use pinch_config::{Config, ErrorKind, Loaded, Machine, Role, key};
 use pinch_value::{Value, map};
 use tempfile::TempDir;
 
@@ -65,22 +65,22 @@ fn master(text: &str) -> Board {
 fn works_with_no_file_and_writes_none() {
     let board = Board::with(&[]);
     let agent = board.config(Role::Agent);
-    assert_eq!(agent.strings("master").collect::<Vec<_>>(), ["salt"]);
-    assert_eq!(agent.str("id"), "Kiosk.example.org");
-    assert_eq!(agent.str("pki_dir"), "/var/lib/pinch/agent/pki");
-    assert_eq!(agent.number("outbox_size"), 256 << 20);
-    assert_eq!(agent.str("__role"), "minion");
+    assert_eq!(agent.master().collect::<Vec<_>>(), ["salt"]);
+    assert_eq!(agent.id(), "Kiosk.example.org");
+    assert_eq!(agent.pki_dir().as_os_str(), "/var/lib/pinch/agent/pki");
+    assert_eq!(agent.outbox_size(), 256 << 20);
+    assert_eq!(agent.map().str("__role"), Some("minion"));
     let master = board.config(Role::Master);
-    assert_eq!(master.number("ret_port"), 4506);
-    assert_eq!(master.get("file_roots"), &map! { "base" => vec!["/srv/salt"] }.into());
-    assert_eq!(master.path("conf_file"), board.path("etc/pinch/master"));
+    assert_eq!(master.ret_port(), 4506);
+    assert_eq!(master.get(key::file_roots), &map! { "base" => vec!["/srv/salt"] }.into());
+    assert_eq!(master.get(key::conf_file), &board.path("etc/pinch/master").as_path().into());
     assert_eq!(fs::read_dir(board.root.path()).unwrap().count(), 0);
 }
 
 #[test]
 fn the_folder_is_chosen_in_order() {
     let mut board = Board::with(&[("etc/salt/minion", ""), ("env/minion", ""), ("asked/x", "")]);
-    let dir = |board: &Board| board.config(Role::Agent).path("conf_dir");
+    let dir = |board: &Board| board.config(Role::Agent).conf_dir();
     assert_eq!(dir(&board), board.path("etc/salt"));
     fs::create_dir(board.path("etc/pinch")).unwrap();
     assert_eq!(dir(&board), board.path("etc/salt"));
@@ -89,9 +89,9 @@ fn the_folder_is_chosen_in_order() {
     board.machine.config_dir = Some(board.path("env"));
     assert_eq!(dir(&board), board.path("env"));
     let asked = |name| Config::load_on(&board.machine, Role::Agent, Some(&board.path(name)));
-    assert_eq!(asked("asked").unwrap().config.path("conf_dir"), board.path("asked"));
-    assert!(asked("absent").err().unwrap().message.contains("cannot open"));
-    assert!(asked("asked/x").err().unwrap().message.contains("is a file"));
+    assert_eq!(asked("asked").unwrap().config.conf_dir(), board.path("asked"));
+    assert!(asked("absent").err().unwrap().errors[0].message.contains("cannot open"));
+    assert!(asked("asked/x").err().unwrap().errors[0].message.contains("is a file"));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_plain_user_keeps_state_at_home_unless_reading_the_systems_files() {
     board.machine.superuser = false;
     board.machine.config_home = Some(board.path("config"));
     board.machine.state_home = Some("/home/pi/.local/state".into());
-    let state = |board: &Board| board.config(Role::Master).str("state_dir").to_owned();
+    let state = |board: &Board| board.config(Role::Master).state_dir().into_os_string();
     assert_eq!(state(&board), "/home/pi/.local/state/pinch/master");
     board.write("etc/pinch/master", b"");
     assert_eq!(state(&board), "/var/lib/pinch/master");
@@ -112,7 +112,8 @@ fn a_plain_user_keeps_state_at_home_unless_reading_the_systems_files() {
 fn paths_go_under_root_dir_once() {
     let config = master("root_dir: /lab\nstate_dir: /data\npki_dir: /lab/keys\nlog_file: log")
         .config(Role::Master);
-    let paths = ["cachedir", "pki_dir", "log_file"].map(|key| config.str(key));
+    let paths = [config.cachedir(), config.pki_dir(), config.log_file().unwrap()]
+        .map(PathBuf::into_os_string);
     assert_eq!(paths, ["/lab/data/cache", "/lab/keys", "/lab/log"]);
 }
 
@@ -128,8 +129,8 @@ fn drop_ins_merge_with_each_other_and_replace_the_main_file() {
     ]);
     let config = board.config(Role::Agent);
     let grains = map! { "roles" => vec!["a", "b"], "site" => "y" };
-    assert_eq!(config.get("grains"), &grains.into());
-    assert_eq!(config.str("master"), "c");
+    assert_eq!(config.get(key::grains), &grains.into());
+    assert_eq!(config.master().collect::<Vec<_>>(), ["c"]);
     let warning = "minion:3: include names \"absent\", which does not exist";
     assert_eq!(board.warnings(Role::Agent), [warning]);
 }
@@ -139,19 +140,22 @@ fn values_are_stored_in_one_form() {
     let text = "timeout: 2m\njob_cache_size: 1 GiB\nret_port: '4000'\nauto_accept: 1\n\
                 keep_jobs: 2\nlog_level: DEBUG\ninterface:\nfile_roots: {base: /srv/a}";
     let config = master(text).config(Role::Master);
-    assert_eq!(config.seconds("timeout"), Duration::from_secs(120));
-    assert_eq!(config.number("job_cache_size"), 1 << 30);
-    assert_eq!(config.number("ret_port"), 4000);
-    assert_eq!(config.get("auto_accept"), &Value::Bool(true));
-    assert_eq!(config.number("keep_jobs_seconds"), 7200);
-    assert_eq!([config.str("log_level"), config.str("interface")], ["debug", "0.0.0.0"]);
-    assert_eq!(config.get("file_roots"), &map! { "base" => vec!["/srv/a"] }.into());
+    assert_eq!(config.timeout(), Duration::from_secs(120));
+    assert_eq!(config.job_cache_size(), 1 << 30);
+    assert_eq!(config.ret_port(), 4000);
+    assert_eq!(config.get(key::auto_accept), &Value::Bool(true));
+    assert_eq!(config.keep_jobs_seconds(), Duration::from_secs(7200));
+    assert_eq!([config.log_level(), config.interface()], ["debug", "0.0.0.0"]);
+    assert_eq!(config.get(key::file_roots), &map! { "base" => vec!["/srv/a"] }.into());
 }
 
 #[test]
 fn an_empty_string_sets_nothing() {
     let config = minion("master_finger: ''\nstartup_states: ''").config(Role::Agent);
-    assert_eq!([config.get("master_finger"), config.get("startup_states")], [&Value::Null; 2]);
+    assert_eq!(
+        [config.get(key::master_finger), config.get(key::startup_states)],
+        [&Value::Null; 2]
+    );
 }
 
 #[test]
@@ -161,7 +165,7 @@ fn globs_among_the_roots_are_expanded() {
     board.write("etc/pinch/master", text.as_bytes());
     let found = ["formulas/a", "formulas/b"].map(|name| Value::from(board.path(name).as_path()));
     let config = board.config(Role::Master);
-    assert_eq!(config.get("file_roots").get("base"), Some(&found.to_vec().into()));
+    assert_eq!(config.get(key::file_roots).get("base"), Some(&found.to_vec().into()));
 }
 
 #[test]
@@ -196,7 +200,7 @@ fn salts_keys_pass_and_unknown_ones_warn_but_stay() {
         "master:2: peer has no effect: agents cannot publish commands",
     ];
     assert_eq!(board.warnings(Role::Master), wanted);
-    assert!(board.config(Role::Master).flag("auto_acept"));
+    assert!(board.config(Role::Master).map().contains("auto_acept"));
 }
 
 #[test]
@@ -206,8 +210,8 @@ fn a_file_from_windows_reads_like_a_clean_one() {
         ("etc/pinch/minion_id", "\u{feff}pi-7\r\n"),
     ]);
     let config = board.config(Role::Agent);
-    assert_eq!([config.str("master"), config.str("id")], ["a", "pi-7"]);
-    assert_eq!(config.get("grains"), &map! { "site" => "Zürich" }.into());
+    assert_eq!([config.master().next().unwrap(), config.id()], ["a", "pi-7"]);
+    assert_eq!(config.get(key::grains), &map! { "site" => "Zürich" }.into());
     board.write("etc/pinch/minion", b"master: a\nid: Z\xfcrich");
     assert!(board.load(Role::Agent).err().unwrap().starts_with("minion:2: is not UTF-8"));
 }
@@ -229,7 +233,7 @@ fn the_id_is_taken_as_written_or_filled_in_from_the_board() {
             ("sys/class/net/eth0/address", "b8:27:eb:00:11:22\n"),
             ("sys/class/net/eth0/device", ""),
         ]);
-        assert_eq!(board.config(Role::Agent).str("id"), wanted);
+        assert_eq!(board.config(Role::Agent).id(), wanted);
     }
 }
 
@@ -251,7 +255,7 @@ fn includes_nest_up_to_the_limit() {
     }
     let last = format!("etc/pinch/{INCLUDE_DEPTH}");
     board.write(&last, b"id: deep");
-    assert_eq!(board.config(Role::Agent).str("id"), "deep");
+    assert_eq!(board.config(Role::Agent).id(), "deep");
     board.write(&last, b"include: deeper");
     board.write("etc/pinch/deeper", b"");
     assert!(board.load(Role::Agent).err().unwrap().contains("nested more than"));
@@ -263,4 +267,30 @@ fn an_oversized_file_is_refused() {
     let file = fs::File::options().write(true).open(board.path("etc/pinch/minion")).unwrap();
     file.set_len(FILE_BYTES + 1).unwrap();
     assert_eq!(board.load(Role::Agent).err().unwrap(), "minion: is larger than 16 MiB");
+}
+
+#[test]
+fn every_error_is_reported_and_the_valid_keys_are_kept() {
+    let board = Board::with(&[
+        ("etc/pinch/minion", "master_port: 1\nrecon_max: soon\nstate_dir: /data\nid: '{serial}'"),
+        ("etc/pinch/minion.d/a.conf", "not: [yaml"),
+        ("etc/pinch/minion.d/b.conf", "master_port: 0\nmaster_finger: abc\nsudo_user: pi"),
+        ("etc/pinch/minion.d/c.conf/x", ""),
+    ]);
+    let invalid = Config::load_on(&board.machine, Role::Agent, None).unwrap_err();
+    let kinds: Vec<_> = invalid.errors.iter().map(|error| error.kind.clone()).collect();
+    let wanted = [
+        ErrorKind::Value(key::recon_max),
+        ErrorKind::Syntax,
+        ErrorKind::Value(key::master_port),
+        ErrorKind::Unsupported("sudo_user".into()),
+        ErrorKind::Unreadable,
+        ErrorKind::Value(key::id),
+    ];
+    assert_eq!(kinds, wanted);
+    assert_eq!(invalid.to_string().lines().count(), wanted.len());
+    let valid = map! { "master_port" => 1, "state_dir" => "/data", "master_finger" => "abc" };
+    assert_eq!(invalid.valid, valid);
+    let rest = invalid.rest.config;
+    assert_eq!((rest.recon_max(), rest.pki_dir(), rest.id()), (60000, "/data/pki".into(), ""));
 }

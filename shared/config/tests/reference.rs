@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use pinch_config::{KEYS, Role, Roles};
+use pinch_config::{HELP, KEYS, Role, Roles};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 const MARKER: &str = "<!-- The rest is generated from shared/config/src/keys.rs. -->\n";
@@ -15,13 +15,13 @@ fn reference() -> String {
     for (roles, title) in sections {
         text +=
             &format!("\n### {title}\n\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n");
-        for key in KEYS.iter().filter(|key| key.roles == roles) {
+        for (key, help) in KEYS.iter().zip(HELP).filter(|(key, _)| key.roles == roles) {
             let default = match key.default {
                 "" => String::new(),
                 default => format!("`{}`", default.replace('|', "\\|")),
             };
             let kind = key.kind.describe();
-            text += &format!("| `{}` | {kind} | {default} | {} |\n", key.name, key.help);
+            text += &format!("| `{}` | {kind} | {default} | {help} |\n", key.name);
         }
     }
     text

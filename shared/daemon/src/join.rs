@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pinch_config::{Config, Loaded, Machine, Role, read_text};
+use pinch_config::{Config, Loaded, Machine, Role, key, read_text};
 use pinch_os::durable;
 use pinch_value::{Map, Value, json};
 
@@ -28,8 +28,8 @@ pub(crate) fn by_command(
         settings.iter().map(|(key, value)| format!("{key}: {}\n", quoted(value))).collect();
     let config = examine(folder, "--join".as_ref(), &text, check)?.config;
     let path = save(&config, folder, &text)?;
-    let (id, master, path) = (config.str("id"), config.strings("master"), path.display());
-    let approval = match config.str("enrol_token") {
+    let (id, master, path) = (config.id(), config.master(), path.display());
+    let approval = match config.enrol_token() {
         "" => format!("waits for `pinch-key -a {id}` there"),
         _ => "has the key accepted by its token".into(),
     };
@@ -48,7 +48,7 @@ pub(crate) fn by_boot_file(
     consume: bool,
     check: Check,
 ) -> Result<(), String> {
-    let Some(file) = boot_file(&loaded.config.path("root_dir")) else { return Ok(()) };
+    let Some(file) = boot_file(&loaded.config.root_dir()) else { return Ok(()) };
     let text = read_text(&file).map_err(|error| error.to_string());
     let text = match text.and_then(|text| Ok((examine(folder, &file, &text, check)?, text))) {
         Ok((joined, text)) => {
@@ -75,7 +75,7 @@ fn boot_file(root: &Path) -> Option<PathBuf> {
 }
 
 fn has_fingerprint(config: &Config) -> bool {
-    config.strings("master_finger").any(|text| !text.is_empty())
+    config.master_finger().any(|text| !text.is_empty())
 }
 
 /// The configuration that `text` would give, if it is one to join with.
@@ -91,18 +91,18 @@ fn examine(folder: Option<&Path>, name: &Path, text: &str, check: Check) -> Resu
 
 /// Writes the drop-in, and makes sure that the next start will get `wanted` from it.
 fn save(wanted: &Config, folder: Option<&Path>, text: &str) -> Result<PathBuf, String> {
-    let path = wanted.path("conf_dir").join(DROP_IN);
+    let path = wanted.conf_dir().join(DROP_IN);
     let shown = path.display();
     if !fs::read(&path).is_ok_and(|saved| saved == text.as_bytes()) {
         let made = path.parent().map_or(Ok(()), fs::create_dir_all);
         made.and_then(|()| durable::write(&path, text.as_bytes(), 0o600))
-            .and_then(|()| durable::sync_folder(&wanted.path("conf_dir")))
+            .and_then(|()| durable::sync_folder(&wanted.conf_dir()))
             .map_err(|error| format!("cannot write {shown}: {error}"))?;
     }
     let found = Config::load(Role::Agent, folder).map_err(|error| error.to_string())?.config;
-    let keys = ["master", "master_finger", "enrol_token", "id"];
-    match keys.into_iter().find(|key| found.get(key) != wanted.get(key)) {
-        Some(key) => Err(format!("another config file overrides the {key} in {shown}")),
+    let keys = [key::master, key::master_finger, key::enrol_token, key::id];
+    match keys.into_iter().find(|key| found.get(*key) != wanted.get(*key)) {
+        Some(key) => Err(format!("another config file overrides the {} in {shown}", key.as_str())),
         None => Ok(path),
     }
 }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use pinch_config::{Config, Role};
+use pinch_config::{Config, Role, key};
 use pinch_os::{accounts, durable, logging};
 use pinch_value::Map;
 
@@ -49,7 +49,7 @@ struct Started {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        let _ = fs::remove_file(self.config.path("pidfile"));
+        let _ = self.config.pidfile().map(fs::remove_file);
     }
 }
 
@@ -63,9 +63,11 @@ pub fn help(program: &str, role: Role) -> String {
     format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{join_help}{LAST_HELP}")
 }
 
-/// Says why a daemon cannot go on, in one line.
-pub fn fail(program: &str, reason: impl Display) -> ExitCode {
-    let _ = writeln!(io::stderr(), "{program}: {reason}");
+/// Says why a daemon cannot go on, in one line for each reason.
+pub fn fail(program: &str, reasons: impl Display) -> ExitCode {
+    for reason in reasons.to_string().lines() {
+        let _ = writeln!(io::stderr(), "{program}: {reason}");
+    }
     ExitCode::FAILURE
 }
 
@@ -110,10 +112,10 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
         };
         match flag {
             "-c" | "--config-dir" => folder = Some(PathBuf::from(value()?)),
-            "-l" | "--log-level" => overrides.push(("log_level", value()?)),
-            "--log-file" => overrides.push(("log_file", value()?)),
-            "--pid-file" => overrides.push(("pidfile", value()?)),
-            "-u" | "--user" => overrides.push(("user", value()?)),
+            "-l" | "--log-level" => overrides.push((key::log_level, value()?)),
+            "--log-file" => overrides.push((key::log_file, value()?)),
+            "--pid-file" => overrides.push((key::pidfile, value()?)),
+            "-u" | "--user" => overrides.push((key::user, value()?)),
             "--join" if is_agent => drop(joining.insert("master", value()?)),
             "--finger" if is_agent => drop(joining.insert("master_finger", value()?)),
             "--token" if is_agent => drop(joining.insert("enrol_token", value()?)),
@@ -151,7 +153,7 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     }
     let mut config = loaded.config;
     overrides.into_iter().for_each(|(key, value)| config.set(key, value));
-    logging::start(config.str("log_level")).map_err(|problem| usage(program, problem))?;
+    logging::start(config.log_level()).map_err(|problem| usage(program, problem))?;
     check(&config).map_err(|reason| fail(program, reason))?;
     if !only_check {
         start_logging(&config);
@@ -166,17 +168,16 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
 
 /// Logs as the config says. A log file that cannot be opened stops nothing.
 pub fn start_logging(config: &Config) {
-    let _ = logging::start(config.str("log_level"));
-    let file = config.str("log_file");
-    if !file.is_empty()
-        && let Err(error) = logging::copy_to(file.as_ref())
+    let _ = logging::start(config.log_level());
+    if let Some(file) = config.log_file()
+        && let Err(error) = logging::copy_to(&file)
     {
-        log::warn!("cannot log to {file}: {error}");
+        log::warn!("cannot log to {}: {error}", file.display());
     }
 }
 
 fn take_over(config: &Config) -> Result<Option<File>, String> {
-    let folder = config.path("state_dir");
+    let folder = config.state_dir();
     let (is_new, lock_path) = (!folder.exists(), folder.join("daemon-lock"));
     // A folder as the lock needs no write once it is there. If the disk cannot even take that,
     // the daemon is more use running than not.
@@ -190,13 +191,12 @@ fn take_over(config: &Config) -> Result<Option<File>, String> {
     if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
         return Err(format!("another copy is already running on {}", folder.display()));
     }
-    let pidfile = config.str("pidfile");
-    if !pidfile.is_empty()
-        && let Err(error) = fs::write(pidfile, format!("{}\n", std::process::id()))
+    if let Some(pidfile) = config.pidfile()
+        && let Err(error) = fs::write(&pidfile, format!("{}\n", std::process::id()))
     {
-        log::warn!("cannot write {pidfile}: {error}");
+        log::warn!("cannot write {}: {error}", pidfile.display());
     }
-    let user = config.str("user");
+    let user = config.user();
     if !user.is_empty() {
         become_user(user, is_new.then_some(folder))
             .map_err(|error| format!("cannot run as the user {user}: {error}"))?;

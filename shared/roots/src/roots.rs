@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
-use pinch_config::Config;
+use pinch_config::{Config, Name, key};
 use pinch_pattern::{glob, has_wildcards};
 use pinch_value::{Map, Sort, Value};
 
@@ -17,18 +17,18 @@ use crate::serve::History;
 pub(crate) const ANY_ENVIRONMENT: &str = "__env__";
 
 /// Settings that belong to the tree, so that a master's hold for its agents' state runs too.
-const TREE_SETTINGS: [&str; 11] = [
-    "default_top",
-    "env_order",
-    "failhard",
-    "jinja_env",
-    "jinja_sls_env",
-    "nodegroups",
-    "renderer",
-    "state_auto_order",
-    "state_top",
-    "state_top_saltenv",
-    "top_file_merging_strategy",
+const TREE_SETTINGS: [Name; 11] = [
+    key::default_top,
+    key::env_order,
+    key::failhard,
+    key::jinja_env,
+    key::jinja_sls_env,
+    key::nodegroups,
+    key::renderer,
+    key::state_auto_order,
+    key::state_top,
+    key::state_top_saltenv,
+    key::top_file_merging_strategy,
 ];
 
 /// The folders of each environment. Where several have a file, the first wins. Nothing about the
@@ -95,20 +95,20 @@ impl Roots {
 
     /// `file_roots`, with the file server's options.
     pub fn files(config: &Config) -> Self {
-        let mut roots = Self::new(config.get("file_roots"));
-        roots.ignored = config.strings("file_ignore_glob").map(Into::into).collect();
+        let mut roots = Self::new(config.get(key::file_roots));
+        roots.ignored = config.file_ignore_glob().map(Into::into).collect();
         for key in TREE_SETTINGS {
             // One that is off or empty, as by default, leaves an agent its own.
             let value = config.get(key);
-            if value.truthy() || (key == "state_auto_order" && !value.is_null()) {
-                roots.settings.insert(key, value);
+            if value.truthy() || (key == key::state_auto_order && !value.is_null()) {
+                roots.settings.insert(key.as_str(), value);
             }
         }
-        if config.flag("fileserver_ignoresymlinks") {
+        if config.fileserver_ignoresymlinks() {
             roots.links = Links::Ignored;
-        } else if config.get("fileserver_followsymlinks") == &Value::Bool(false) {
+        } else if config.get(key::fileserver_followsymlinks) == &Value::Bool(false) {
             roots.links = Links::Listed;
-        } else if config.flag("fileserver_symlinks_leave_roots") {
+        } else if config.fileserver_symlinks_leave_roots() {
             roots.links = Links::Anywhere;
         }
         roots
@@ -116,7 +116,7 @@ impl Roots {
 
     /// `pillar_roots`. No agent names a path in them, so their links may lead anywhere.
     pub fn pillar(config: &Config) -> Self {
-        Self { links: Links::Anywhere, ..Self::new(config.get("pillar_roots")) }
+        Self { links: Links::Anywhere, ..Self::new(config.get(key::pillar_roots)) }
     }
 
     /// In the order they are configured.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use pinch_config::{Name, key};
 use pinch_proto::fleet::Welcome;
 use pinch_proto::{Payload, Ticket};
 use pinch_value::{Map, Value};
@@ -12,16 +13,19 @@ pub use super::spawn::launch;
 #[derive(Default)]
 pub struct Automation {}
 
-fn warn(is_set: &dyn Fn(&str) -> bool) {
-    for key in ["schedule", "beacons", "mine_functions", "startup_states", "proxy"] {
+fn warn(is_set: &dyn Fn(Name) -> bool) {
+    for key in [key::schedule, key::beacons, key::mine_functions, key::startup_states, key::proxy] {
         if is_set(key) {
-            log::warn!("{key} is ignored: this agent is built without the states feature");
+            log::warn!(
+                "{} is ignored: this agent is built without the states feature",
+                key.as_str()
+            );
         }
     }
 }
 
 pub fn open(device: &Rc<Device>) {
-    warn(&|key| device.config.flag(key));
+    warn(&|key| device.config.get(key).truthy());
 }
 
 pub fn welcomed(_: &Device, _: &Welcome) {}
@@ -47,6 +51,6 @@ pub async fn answer(
     if name != "pillar.refresh" {
         return Err(super::services::unknown(name));
     }
-    warn(&|key| args.contains(key));
+    warn(&|key| args.contains(key.as_str()));
     Ok(Value::Null)
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use pinch_config::key;
 use pinch_link::{Signal, now};
 use pinch_value::{Map, Value, map};
 use smol::future;
@@ -64,7 +65,7 @@ pub async fn keep(device: Rc<Device>) {
 /// Ends well when there is nothing left to watch.
 async fn watch(device: &Rc<Device>) -> io::Result<()> {
     let mut config = super::driver::with_settings(device);
-    config.set("beacons", device.automation.beacons.settings.borrow().clone());
+    config.set(key::beacons, device.automation.beacons.settings.borrow().clone());
     let process = Helper::start(device, BEACONS_FLAG, &config).await?;
     future::or(pass_events(device, &process), tell_of_state_runs(device, &process)).await
 }

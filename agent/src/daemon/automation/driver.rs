@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_link::{Signal, now, within};
 use pinch_proto::Ticket;
 use pinch_value::{Map, Value};
@@ -31,14 +31,14 @@ pub struct Driver {
 
 /// The device's `proxy` mapping: its pillar's, or else its config's.
 pub fn settings(device: &Device) -> Value {
-    device.automation.pillar.borrow().get("proxy").unwrap_or(device.config.get("proxy")).clone()
+    device.automation.pillar.borrow().get("proxy").unwrap_or(device.config.get(key::proxy)).clone()
 }
 
 /// The config that a device's own processes get.
 pub fn with_settings(device: &Device) -> Config {
     let mut config = device.config.clone();
     if config.is_proxied() {
-        config.set("proxy", settings(device));
+        config.set(key::proxy, settings(device));
     }
     config
 }
@@ -99,7 +99,7 @@ pub async fn call(device: &Device, caller: Option<Ticket>, request: Map) -> Resu
     if caller.is_some_and(|ticket| driver.inherited.borrow().contains(&ticket)) {
         return Err("the agent was restarted during this job, and its driver with it".into());
     }
-    let seconds = config.get("proxy").get("call_timeout").and_then(Value::as_float);
+    let seconds = config.proxy().get("call_timeout").and_then(Value::as_float);
     let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let limit = limit.unwrap_or(DRIVER_CALL).min(LONGEST_DRIVER_CALL);
     let late =

@@ -45,7 +45,7 @@ pub struct Automation {
 }
 
 fn pillar_path(device: &Device) -> PathBuf {
-    device.config.path("state_dir").join("pillar-duties")
+    device.config.state_dir().join("pillar-duties")
 }
 
 /// Call it once the job table has recovered.
@@ -160,7 +160,7 @@ fn take_pillar(device: &Rc<Device>, pillar: Map) {
     }
     let [before, after] = [before, pillar].map(|mut pillar| {
         // A device's passwords stay off the disk unless the whole pillar may be there.
-        if !device.config.flag("minion_pillar_cache") {
+        if !device.config.minion_pillar_cache() {
             pillar.remove("proxy");
         }
         pillar

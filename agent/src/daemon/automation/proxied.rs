@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use pinch_config::{Name, key};
 use pinch_link::{Signal, now, within};
 use pinch_proto::AgentId;
 use pinch_value::{Map, Value};
@@ -20,8 +21,14 @@ use crate::limits::{
 };
 
 /// Settings of the host's that say what it is to do, and are not passed on to its devices.
-const HOSTS_OWN: [&str; 6] =
-    ["schedule", "beacons", "mine_functions", "startup_states", "grains", "proxy"];
+const HOSTS_OWN: [Name; 6] = [
+    key::schedule,
+    key::beacons,
+    key::mine_functions,
+    key::startup_states,
+    key::grains,
+    key::proxy,
+];
 
 #[derive(Default)]
 pub struct Proxied {
@@ -111,11 +118,11 @@ fn add(host: &Device, id: &AgentId, shared: &Rc<Pool>) -> Result<Rc<Device>, Str
     HOSTS_OWN.into_iter().for_each(|key| config.set(key, Map::new()));
     // A new device does not trust the first master it sees, but those that its host does.
     config.set(
-        "master_finger",
+        key::master_finger,
         host.trust.borrow().keys().iter().map(ToString::to_string).collect::<Value>(),
     );
-    config.set("enrol_token", host.trust.borrow().token(&host.config));
-    config.set("process_count_max", WORKERS_PER_PROXIED - 1);
+    config.set(key::enrol_token, host.trust.borrow().token(&host.config));
+    config.set(key::process_count_max, WORKERS_PER_PROXIED - 1);
     let device = Device::new(config, host.executor.clone())?;
     let places = Places { own: Pool::new(WORKERS_PER_PROXIED), shared: shared.clone() };
     device.automation.proxied.places.get_or_init(|| places);

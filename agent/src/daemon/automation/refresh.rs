@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use pinch_config::key;
 use pinch_link::now;
 use pinch_runtime::args;
 use pinch_value::{Map, Value};
@@ -12,7 +13,7 @@ use crate::daemon::device::Device;
 use crate::limits::{PILLAR_RETRIES, PILLAR_RETRY};
 
 fn is_masterless(device: &Device) -> bool {
-    device.config.str("file_client") == "local"
+    device.config.is_masterless()
 }
 
 fn can_ask(device: &Device) -> bool {
@@ -50,10 +51,10 @@ pub async fn keep_pillar(device: Rc<Device>) {
 
 fn start_states(device: &Device) {
     let config = &device.config;
-    let (function, args) = match config.str("startup_states") {
+    let (function, args) = match config.startup_states() {
         "highstate" => ("state.highstate", args![]),
-        "sls" => ("state.sls", args![config.get("sls_list")]),
-        "top" => ("state.top", args![config.get("top_file")]),
+        "sls" => ("state.sls", args![config.get(key::sls_list)]),
+        "top" => ("state.top", args![config.get(key::top_file)]),
         _ => return,
     };
     if let Err(why) = own_job::start(device, function, args, Map::new()) {
@@ -63,13 +64,13 @@ fn start_states(device: &Device) {
 
 pub async fn keep_mine(device: Rc<Device>) {
     let (config, mut next) = (&device.config, None);
-    let interval = Duration::from_secs(60 * config.number("mine_interval").min(u32::MAX.into()));
+    let interval = Duration::from_secs(60 * config.mine_interval().min(u32::MAX.into()));
     loop {
         device.automation.mine_is_stale.wait_until(next.take()).await;
         let in_pillar =
             device.automation.pillar.borrow().get("mine_functions").is_some_and(Value::truthy);
-        if config.flag("mine_enabled")
-            && (in_pillar || config.flag("mine_functions"))
+        if config.mine_enabled()
+            && (in_pillar || !config.mine_functions().is_empty())
             && can_ask(&device)
         {
             run_internal(&device, "mine.update").await;

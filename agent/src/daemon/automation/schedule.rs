@@ -28,7 +28,7 @@ pub struct Schedule {
 }
 
 fn snapshot_path(device: &Device) -> PathBuf {
-    device.config.path("state_dir").join("schedule-times")
+    device.config.state_dir().join("schedule-times")
 }
 
 /// Works on the scheduler, which is made and set going if need be.
@@ -111,7 +111,7 @@ fn start(device: &Rc<Device>, job: &Job) -> Result<(), String> {
 /// However long the master is away, the schedule goes on, and the outbox keeps room for its jobs.
 fn has_room(device: &Device) -> bool {
     // No master will ever take the results of a device that has none.
-    if device.config.str("file_client") == "local" {
+    if device.config.is_masterless() {
         return false;
     }
     let is_full = device.jobs.borrow().is_backed_up();

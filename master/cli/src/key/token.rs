@@ -34,12 +34,12 @@ impl Terms {
 
 /// Where devices are likely to find this master.
 fn address(config: &Config) -> String {
-    let host = match config.str("interface").parse::<IpAddr>() {
+    let host = match config.interface().parse::<IpAddr>() {
         Ok(ip) if ip.is_unspecified() => Machine::current().host_name,
         Ok(IpAddr::V6(ip)) => format!("[{ip}]"),
-        _ => config.str("interface").into(),
+        _ => config.interface().into(),
     };
-    format!("{host}:{}", config.number("ret_port"))
+    format!("{host}:{}", config.ret_port())
 }
 
 impl Keys<'_> {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_custom::Kind;
 use pinch_render::reactor;
 use pinch_runtime::{Cx, Declaration, Described, Returned};
@@ -51,7 +51,7 @@ pub fn read_answer(answer: Value) -> Returned {
 /// The master as a device that has no master: its configuration and its grains.
 fn describe_machine(config: &Config) -> (Config, Arc<Map>) {
     let mut config = config.clone();
-    config.set("file_client", "local");
+    config.set(key::file_client, "local");
     let grains = pinch_modules::grains::collect(&config);
     (config, Arc::new(grains))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinch_catalog::REGISTRY;
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_roots::Roots;
 use pinch_runtime::{Cx, Detached, args};
 use pinch_value::{Map, Value};
@@ -12,7 +12,7 @@ use pinch_value::{Map, Value};
 /// need be asked.
 pub fn has_pillar(config: &Config) -> bool {
     let roots = Roots::pillar(config);
-    let top = config.get("state_top").as_str().unwrap_or("top.sls");
+    let top = config.state_top();
     let top = top.strip_prefix("salt://").unwrap_or(top);
     roots.environments().iter().any(|saltenv| roots.find(saltenv, top).is_some())
 }
@@ -30,7 +30,7 @@ fn pillar(config: &Config, mut args: Map) -> Result<Value, String> {
     let id = args.str("id").ok_or("the pillar task needs an id")?;
     // A device writes its own grains, and trees pick secrets by `grains.id`.
     grains.insert("id", id);
-    let pillarenv = args.str("pillarenv").or(config.get("pillarenv").as_str());
+    let pillarenv = args.str("pillarenv").or(config.pillarenv());
     let cx = context(config, id, grains);
     cx.call("pillar.compile", args![pillarenv]).map_err(|error| error.message)
 }
@@ -38,7 +38,7 @@ fn pillar(config: &Config, mut args: Map) -> Result<Value, String> {
 /// Each task has a context of its own, so nothing of one device is left for the next.
 fn context(config: &Config, id: &str, grains: Map) -> Cx {
     let mut config = config.clone();
-    config.set("id", id);
-    config.set("file_client", "local");
+    config.set(key::id, id);
+    config.set(key::file_client, "local");
     Cx::new(config, Arc::new(grains), REGISTRY, Arc::new(Detached), None)
 }

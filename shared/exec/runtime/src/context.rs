@@ -95,7 +95,7 @@ impl Cx {
     }
 
     pub fn id(&self) -> &str {
-        self.0.config.str("id")
+        self.0.config.id()
     }
 
     pub fn jid(&self) -> Option<&str> {
@@ -120,7 +120,7 @@ impl Cx {
 
     /// Whether files and pillar come from this device's own roots and not from a master.
     pub fn is_masterless(&self) -> bool {
-        self.0.config.str("file_client") == "local"
+        self.0.config.is_masterless()
     }
 
     pub fn grains(&self) -> Arc<Map> {

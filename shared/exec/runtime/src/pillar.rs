@@ -52,10 +52,10 @@ impl Cx {
         overrides: Map,
     ) -> Result<Map> {
         let config = self.config();
-        let saltenv = saltenv.or(config.get("saltenv").as_str());
+        let saltenv = saltenv.or(config.saltenv());
         let pillarenv = pillarenv
-            .or(saltenv.filter(|_| config.flag("pillarenv_from_saltenv")))
-            .or(config.get("pillarenv").as_str());
+            .or(saltenv.filter(|_| config.pillarenv_from_saltenv()))
+            .or(config.pillarenv());
         let pillar = if !self.is_masterless() {
             self.fetch_pillar(pillarenv)?
         } else if self.registry().function(COMPILER).is_some() {
@@ -64,9 +64,9 @@ impl Cx {
             Map::new().into()
         };
         let Value::Map(mut pillar) = pillar else { fail!("the pillar that came is not a mapping") };
-        match config.str("pillar_source_merging_strategy") {
+        match config.pillar_source_merging_strategy() {
             "overwrite" => pillar.extend(overrides),
-            _ => merge(&mut pillar, overrides, config.flag("pillar_merge_lists")),
+            _ => merge(&mut pillar, overrides, config.pillar_merge_lists()),
         }
         Ok(pillar)
     }
@@ -74,8 +74,8 @@ impl Cx {
     fn fetch_pillar(&self, pillarenv: Option<&str>) -> Result<Value> {
         let name =
             Digest::of(format!("{}\0{}", self.id(), pillarenv.unwrap_or_default()).as_bytes());
-        let path = self.config().path("cachedir").join("pillar").join(name.to_string());
-        let is_cached = self.config().flag("minion_pillar_cache");
+        let path = self.config().cachedir().join("pillar").join(name.to_string());
+        let is_cached = self.config().minion_pillar_cache();
         let known = is_cached.then(|| saved::load(&path)).flatten();
         let args = map! { "pillarenv" => pillarenv, "have" => known.as_ref().map(version) };
         match (self.host().request("pillar", args), known) {

@@ -164,7 +164,7 @@ fn a_second_run_is_refused_or_queued_and_looking_is_allowed() {
     assert_eq!(device.apply().retcode, 0);
     let cx = device.job();
     assert_eq!(cx.call("state.running", args![]), Ok(Value::List(vec![])));
-    let other = File::open(cx.config().path("state_dir").join("state-lock")).unwrap();
+    let other = File::open(cx.config().state_dir().join("state-lock")).unwrap();
     other.lock().unwrap();
 
     let refused = device.apply();

@@ -3,17 +3,17 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use pinch_config::Config;
+use pinch_config::{Config, Name, key};
 use pinch_os::durable;
 use pinch_runtime::{Cx, Doing, ErrorKind, Result, fail, saved};
 use pinch_value::{Map, Value, map};
 
 /// A mapping of named entries, by its key in the config and the pillar.
 #[derive(Clone, Copy)]
-pub struct Section(&'static str);
+pub struct Section(&'static str, Name);
 
-pub const SCHEDULE: Section = Section("schedule");
-pub const BEACONS: Section = Section("beacons");
+pub const SCHEDULE: Section = Section::of(key::schedule);
+pub const BEACONS: Section = Section::of(key::beacons);
 
 /// Switches a whole section, and stands among its entries.
 pub(crate) const ENABLED: &str = "enabled";
@@ -26,8 +26,12 @@ pub(crate) struct Edits {
 }
 
 impl Section {
+    const fn of(key: Name) -> Self {
+        Self(key.as_str(), key)
+    }
+
     fn folder(config: &Config) -> PathBuf {
-        config.path("state_dir").join("edits")
+        config.state_dir().join("edits")
     }
 
     pub(crate) fn edits(self, config: &Config) -> Edits {
@@ -62,7 +66,7 @@ impl Section {
     /// The entries in force.
     pub fn merged(self, config: &Config, pillar: &Map) -> Map {
         let mut entries = Map::new();
-        for source in [pillar.get(self.0).unwrap_or(&Value::Null), config.get(self.0)] {
+        for source in [pillar.get(self.0).unwrap_or(&Value::Null), config.get(self.1)] {
             match source {
                 Value::Map(source) => entries.extend(source),
                 Value::Null => {}
@@ -126,7 +130,7 @@ impl Section {
         match edits.passing.remove(name) {
             Some(Value::Null) => {
                 edits.saved.remove(name);
-                edits.passing.extend(config.get(self.0).get(name).map(|_| (name, Value::Null)));
+                edits.passing.extend(config.get(self.1).get(name).map(|_| (name, Value::Null)));
             }
             entry => edits.saved.extend(entry.map(|entry| (name, entry))),
         }

@@ -41,7 +41,7 @@ functions! {
                 for source in sources.iter().rev() {
                     let part = source.select(cx, &|name| name == top_key)?;
                     match strategy {
-                        "recurse" => pinch_value::merge(&mut merged, part, cx.config().flag("pillar_merge_lists")),
+                        "recurse" => pinch_value::merge(&mut merged, part, cx.config().pillar_merge_lists()),
                         _ => merged.extend(part),
                     }
                 }

@@ -28,7 +28,7 @@ functions! {
             whole.insert("pillar", subset(&*cx.pillar()?, &with_pillar));
         }
         if with_env_opts {
-            whole.extend(["saltenv", "pillarenv"].map(|key| (key, cx.config().get(key))));
+            whole.extend([("saltenv", cx.config().saltenv()), ("pillarenv", cx.config().pillarenv())]);
         }
         whole.extend(kwargs.0);
         whole.extend(data.unwrap_or_default());

@@ -107,8 +107,7 @@ pub(crate) fn is_selected(
     delimiter: &str,
     id: Option<&str>,
 ) -> Result<bool> {
-    let none = Map::new();
-    let nodegroups = cx.config().get("nodegroups").as_map().unwrap_or(&none);
+    let nodegroups = cx.config().nodegroups();
     let target = Target::parse(target, kind, nodegroups, delimiter).map_err(Error::invalid)?;
     let pillar = if target.needs_pillar() { cx.pillar()? } else { Arc::default() };
     let device = Known { id: id.unwrap_or(cx.id()), grains: &cx.grains(), pillar: &pillar };

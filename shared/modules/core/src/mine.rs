@@ -119,7 +119,7 @@ fn call_of(name: &str, mut args: Args) -> Result<(String, Args)> {
 }
 
 fn local_path(cx: &Cx) -> PathBuf {
-    cx.config().path("cachedir").join("mine")
+    cx.config().cachedir().join("mine")
 }
 
 fn local_data(cx: &Cx) -> Map {

@@ -30,7 +30,7 @@ functions! {
         let pillar = chosen(cx, saltenv, pillarenv)?;
         let value = match (default, traverse(&pillar, &key, &delimiter).cloned()) {
             (Value::Map(mut base), Some(Value::Map(found))) if merge => {
-                let lists = merge_nested_lists.unwrap_or(cx.config().flag("pillar_merge_lists"));
+                let lists = merge_nested_lists.unwrap_or(cx.config().pillar_merge_lists());
                 pinch_value::merge(&mut base, found, lists);
                 base.into()
             }

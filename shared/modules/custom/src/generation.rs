@@ -40,7 +40,7 @@ pub struct Generation {
 }
 
 fn home(config: &Config) -> PathBuf {
-    config.path("cachedir").join("custom")
+    config.cachedir().join("custom")
 }
 
 impl Generation {

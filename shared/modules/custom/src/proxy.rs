@@ -23,7 +23,7 @@ pub struct Proxy {
 impl Proxy {
     /// Nothing runs until the first call.
     pub fn new(cx: Cx) -> Result<Self> {
-        let Some(name) = cx.config().get("proxy").get("proxytype").map(Value::to_string) else {
+        let Some(name) = cx.config().proxy().get("proxytype").map(Value::to_string) else {
             fail!("{} has no proxy: proxytype to name its driver", cx.id());
         };
         Ok(Self { cx, name, session: None })

@@ -162,7 +162,7 @@ impl Caller<'_> {
     }
 
     fn call_timeout(&self) -> Duration {
-        let timeout = self.cx.config().seconds("custom_module_timeout");
+        let timeout = self.cx.config().custom_module_timeout();
         if timeout.is_zero() { Duration::MAX } else { timeout }
     }
 

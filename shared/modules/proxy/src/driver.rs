@@ -15,7 +15,7 @@ enum Driver<'a> {
 }
 
 fn driver(cx: &Cx) -> Result<Driver<'_>> {
-    let Some(name) = cx.config().get("proxy").get("proxytype").and_then(Value::as_str) else {
+    let Some(name) = cx.config().proxy().get("proxytype").and_then(Value::as_str) else {
         fail!("no pillar with proxy: proxytype has come for {}, so it has no driver", cx.id());
     };
     Ok(match name {
@@ -54,7 +54,7 @@ pub(crate) fn grains(cx: &Cx) -> Map {
         Driver::Ssh => ssh::grains(cx).map(Some),
         Driver::Dummy => Ok(None),
     });
-    let path = cx.config().path("cachedir").join("driver-grains");
+    let path = cx.config().cachedir().join("driver-grains");
     let last = saved::load(&path).and_then(Value::into_map).unwrap_or_default();
     match fresh.map(Option::unwrap_or_default) {
         Ok(fresh) if fresh != last => {

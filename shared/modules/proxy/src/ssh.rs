@@ -65,11 +65,8 @@ fn arguments(settings: &Map, own_known_hosts: &str) -> Result<Vec<String>> {
 }
 
 fn device_arguments(cx: &Cx) -> Result<Vec<String>> {
-    let known_hosts = cx.config().path("pki_dir").join("known_hosts");
-    arguments(
-        cx.config().get("proxy").as_map().unwrap_or(&Map::new()),
-        &known_hosts.to_string_lossy(),
-    )
+    let known_hosts = cx.config().pki_dir().join("known_hosts");
+    arguments(cx.config().proxy(), &known_hosts.to_string_lossy())
 }
 
 /// A device whose shell does not know the command has still answered.

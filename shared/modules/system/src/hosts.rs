@@ -158,7 +158,7 @@ struct Hosts {
 
 impl Hosts {
     fn read(cx: &Cx) -> Result<Self> {
-        let configured = Some(cx.config().str("hosts.file")).filter(|it| !it.is_empty());
+        let configured = Some(cx.config().hosts_file()).filter(|it| !it.is_empty());
         let path = machine::path(cx, configured.unwrap_or("/etc/hosts"));
         Ok(Self { lines: machine::read_lines(&path)?, path })
     }

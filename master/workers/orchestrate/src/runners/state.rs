@@ -1,5 +1,6 @@
 //! Orchestration: a state run on the master, whose states are stages that act on the fleet.
 
+use pinch_config::key;
 use pinch_runtime::{Args, Cx, Extra, Output, Result, functions};
 use pinch_value::{Map, Value, map};
 
@@ -65,7 +66,7 @@ fn run(
     // Stages read it from there, to halt their batches too.
     let mut config = cx.config().clone();
     if let Some(failhard) = named.get("failhard").filter(|it| !it.is_null()) {
-        config.set("failhard", failhard);
+        config.set(key::failhard, failhard);
     }
     // Orchestrations do not wait for one another.
     named.insert("concurrent", true);

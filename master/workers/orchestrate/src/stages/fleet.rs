@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pinch_client::Ended;
+use pinch_config::key;
 use pinch_proto::Outcome;
 use pinch_runtime::{Args, Error, Report, Result, Step, args, states};
 use pinch_value::{Map, Value, map};
@@ -125,7 +126,7 @@ impl Stage<'_> {
         let Self { step, tgt, tgt_type, mut options, tolerance } = self;
         let mut verdict = Verdict::new(tolerance);
         reboot::note_boots(step, &tgt, &tgt_type, function)?;
-        let failhard = step.low.get("failhard").unwrap_or(step.config().get("failhard"));
+        let failhard = step.low.get("failhard").unwrap_or(step.config().get(key::failhard));
         let is_rollout =
             ["batch", "canary"].iter().any(|key| options.get(key).is_some_and(Value::truthy));
         // A budget of the stage's own is the finer rule; `failhard` still stops the stages after it.

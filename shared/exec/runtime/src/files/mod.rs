@@ -36,7 +36,7 @@ impl Cx {
 
     /// The environment that was asked for, or else the configured one, or else `base`.
     pub fn saltenv(&self, given: Option<String>) -> String {
-        given.unwrap_or_else(|| self.config().get("saltenv").as_str().unwrap_or("base").into())
+        given.unwrap_or_else(|| self.config().saltenv().unwrap_or("base").into())
     }
 }
 

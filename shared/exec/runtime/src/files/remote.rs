@@ -26,7 +26,7 @@ impl Remote {
     pub(super) fn new(cx: &Cx) -> Self {
         Self {
             host: cx.host().clone(),
-            works_offline: cx.config().flag("minion_pillar_cache"),
+            works_offline: cx.config().minion_pillar_cache(),
             manifest: None,
             prefetch_bytes: FIRST_PREFETCH_BYTES,
         }

@@ -39,11 +39,11 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn new(config: &Config) -> Self {
-        let folder = config.path("cachedir").join("files");
+        let folder = config.cachedir().join("files");
         Self {
             objects: folder.join("sha256"),
             folder,
-            limit_bytes: config.number("file_cache_size"),
+            limit_bytes: config.file_cache_size(),
             memory: BTreeMap::new(),
             held: VecDeque::new(),
             used: BTreeSet::new(),

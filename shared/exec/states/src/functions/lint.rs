@@ -85,7 +85,7 @@ impl Linter<'_> {
         for path in paths.iter().filter(|path| path.ends_with(".jinja") || path.ends_with(".j2")) {
             self.scan(saltenv, path);
         }
-        let top = self.cx.config().str("state_top").trim_start_matches("salt://");
+        let top = self.cx.config().state_top().trim_start_matches("salt://");
         // Folders such as `_modules` hold no states, and a dot in a path makes it no SLS name.
         paths
             .retain(|path| path != top && !path.starts_with('_') && path.matches('.').count() == 1);

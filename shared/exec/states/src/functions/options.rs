@@ -1,6 +1,6 @@
 //! The named arguments that the `state.*` functions share.
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_runtime::{Args, Bound, Cx, Error, Param, ParamKind, Result};
 use pinch_value::{Map, Value};
 
@@ -56,11 +56,11 @@ impl Options {
 
     pub fn new(cx: &Cx, given: Map) -> Result<Self> {
         let config = cx.config();
-        let configured = config.get("saltenv").as_str().map(str::to_owned);
+        let configured = config.saltenv().map(str::to_owned);
         let mut bound = Bound::new(PARAMS, Args::named(given.clone()))?;
         Ok(Self {
             given,
-            test: bound.optional()?.unwrap_or(config.flag("test")),
+            test: bound.optional()?.unwrap_or(config.test()),
             failhard: bound.optional()?,
             saltenv: bound.optional()?.or(configured).filter(|name: &String| !name.is_empty()),
             pillarenv: bound.optional()?,
@@ -80,9 +80,9 @@ impl Options {
     pub fn as_opts(&self, cx: &Cx) -> Config {
         let mut opts = cx.config().clone();
         let own = [
-            ("test", Value::from(self.test)),
-            ("saltenv", self.saltenv.clone().into()),
-            ("pillarenv", self.pillarenv.clone().into()),
+            (key::test, Value::from(self.test)),
+            (key::saltenv, self.saltenv.clone().into()),
+            (key::pillarenv, self.pillarenv.clone().into()),
         ];
         for (key, value) in own {
             if !value.is_null() && *opts.get(key) != value {

@@ -155,7 +155,7 @@ impl<'a> Session<'a> {
         if sync && !wanted.is_empty() {
             cx.sync_custom(&wanted.iter().map(|(saltenv, _)| saltenv.clone()).collect::<Vec<_>>())?;
         }
-        let mut gatherer = Gatherer::new(&mut files, cx.config().flag("state_auto_order"), faults);
+        let mut gatherer = Gatherer::new(&mut files, cx.config().state_auto_order(), faults);
         for (saltenv, names) in &wanted {
             names.iter().for_each(|name| gatherer.add(saltenv, name));
         }

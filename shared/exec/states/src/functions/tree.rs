@@ -24,7 +24,7 @@ impl<'a> Files<'a> {
 
     /// Each environment with the SLS names that a top file gives this device.
     pub fn top(&self, name: Option<&str>) -> Result<Vec<(String, Vec<String>)>> {
-        let name = name.unwrap_or(self.cx.config().str("state_top"));
+        let name = name.unwrap_or(self.cx.config().state_top());
         let environments = &self.cx.files().environments()?;
         let tree = top::Tree { environments, list: &|saltenv| self.paths(saltenv) };
         let (name, saltenv) = (name.trim_start_matches("salt://"), self.options.saltenv.as_deref());

@@ -21,7 +21,7 @@ pub(crate) struct Lock(File);
 impl Lock {
     /// Waits at most `patience` for another run to end; `None` if it has not.
     pub fn take(cx: &Cx, patience: Duration) -> Result<Option<Self>> {
-        let folder = cx.config().path("state_dir").join(FOLDER);
+        let folder = cx.config().state_dir().join(FOLDER);
         // Where it cannot be made, it cannot be made by any run, and all lock the same ancestor.
         let _ = pinch_os::durable::private_folder(&folder);
         let file = open_nearest(&folder)?;
@@ -66,7 +66,7 @@ fn is_held(file: &File) -> bool {
 
 /// A line about the run that has the lock, if one has.
 pub(crate) fn holder(cx: &Cx) -> Result<Option<String>> {
-    let file = open_nearest(&cx.config().path("state_dir").join(FOLDER))?;
+    let file = open_nearest(&cx.config().state_dir().join(FOLDER))?;
     if !is_held(&file) {
         return Ok(None);
     }

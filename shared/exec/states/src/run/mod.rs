@@ -31,8 +31,7 @@ pub(crate) const STATE_FAILED: i32 = 2;
 pub(crate) const PILLAR_FAILED: i32 = 5;
 
 pub(crate) fn execute(cx: &Cx, options: &Options, plan: &Plan, out: &mut dyn Output) -> Result<()> {
-    let run =
-        Run::new(plan, options.failhard.unwrap_or(cx.config().flag("failhard")), options.test);
+    let run = Run::new(plan, options.failhard.unwrap_or(cx.config().failhard()), options.test);
     let results = Results::begin(out, !options.test && pause::is_possible(cx, plan))?;
     Runner { cx, options, plan, run, results }.finish()
 }

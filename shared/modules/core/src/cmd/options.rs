@@ -88,7 +88,7 @@ pub fn words(value: &Value) -> Result<Vec<String>> {
 
 impl Options {
     pub fn saltenv<'a>(&'a self, cx: &'a Cx) -> &'a str {
-        self.saltenv.as_deref().or(cx.config().get("saltenv").as_str()).unwrap_or("base")
+        self.saltenv.as_deref().or(cx.config().saltenv()).unwrap_or("base")
     }
 
     pub fn shell(&self, cx: &Cx) -> Result<PathBuf> {

@@ -78,7 +78,7 @@ impl Run<'_> {
 
         out.text("stdout")?;
         let mut stdout = TextStream::new(out);
-        let mut held = Held::new(self.cx.config().path("cachedir"));
+        let mut held = Held::new(self.cx.config().cachedir());
         let code = self.finish(running, &mut stdout, &mut held)?;
         stdout.finish()?;
 

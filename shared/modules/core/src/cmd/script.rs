@@ -78,8 +78,8 @@ impl Script {
             let mut file = File::options();
             Ok((file.read(true).write(true).create_new(true).mode(0o700).open(&path)?, path))
         };
-        let created = create(std::env::temp_dir())
-            .or_else(|_: io::Error| create(cx.config().path("cachedir")));
+        let created =
+            create(std::env::temp_dir()).or_else(|_: io::Error| create(cx.config().cachedir()));
         let (mut file, path) = created.doing("write", "the script to a temporary file")?;
         let mut script = Self { path, opening: vec![0; 256] };
         io::copy(contents, &mut file).doing("write", script.path.display())?;

@@ -6,7 +6,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_os::accounts;
 use pinch_runtime::process::split_words;
 use pinch_runtime::{Cx, Doing, Result, fail, saved};
@@ -59,11 +59,11 @@ pub(super) fn tell_daemon(cx: &Cx, refresh_pillar: bool) -> Result<()> {
 }
 
 fn custom_path(config: &Config) -> PathBuf {
-    config.path("cachedir").join("custom-grains")
+    config.cachedir().join("custom-grains")
 }
 
 pub(super) fn file_path(config: &Config) -> PathBuf {
-    config.path("conf_dir").join("grains")
+    config.conf_dir().join("grains")
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Map> {
@@ -85,16 +85,16 @@ fn layered(config: &Config, custom: Map) -> Map {
         Map::new()
     });
     grains.extend(custom.into_iter().chain(file));
-    grains.extend(config.get("grains").as_map().into_iter().flatten());
+    grains.extend(config.grains());
     grains
 }
 
 /// The grains that are not about a machine.
 fn own(config: &Config) -> Map {
     map! {
-        "id" => config.str("id"),
-        "server_id" => server_id(config.str("id")),
-        "master" => config.get("master"),
+        "id" => config.id(),
+        "server_id" => server_id(config.id()),
+        "master" => config.get(key::master),
         "pinchversion" => env!("CARGO_PKG_VERSION"),
         "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
         "saltversioninfo" => SALT_RELEASE.to_vec(),
@@ -136,7 +136,7 @@ fn core(config: &Config) -> Map {
 
 /// What tells this boot from every other.
 pub fn boot_id(config: &Config) -> Result<String> {
-    let path = config.str("boot_id_file");
+    let path = config.boot_id_file();
     match crate::kernel::read(path)?.trim() {
         "" => fail!("{path} holds no boot id"),
         id => Ok(id.into()),

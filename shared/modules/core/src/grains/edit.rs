@@ -118,7 +118,7 @@ struct Editor<'a> {
 impl<'a> Editor<'a> {
     fn open(cx: &'a Cx) -> Result<Self> {
         let path = file_path(cx.config());
-        let folder = cx.config().path("conf_dir");
+        let folder = cx.config().conf_dir();
         let turn = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
         let turn = turn.doing("write", path.display())?;
         turn.lock().doing("lock", path.display())?;

@@ -1,5 +1,6 @@
 //! Modules that speak the protocol themselves.
 
+use pinch_config::key;
 use pinch_custom::Proxy;
 use pinch_runtime::{Class, args};
 use pinch_value::{Value, map};
@@ -57,7 +58,7 @@ fn a_module_that_misbehaves_fails_its_own_call() {
 #[test]
 fn a_module_that_hangs_is_given_up_on() {
     let mut device = Device::with(&[("_modules/slow", &script("sleep 600"))]);
-    device.config.set("custom_module_timeout", 0.05);
+    device.config.set(key::custom_module_timeout, 0.05);
     assert_eq!(
         device.call("slow.run", args![]),
         Err("_modules/slow did not answer in 0.05 seconds".into())
@@ -85,7 +86,7 @@ fn a_driver_lives_on_between_calls_and_starts_afresh_after_a_crash() {
             echo "{\"pinch\": 1, \"return\": $answer}"
         done"#;
     let mut device = Device::with(&[("_proxy/meter", driver)]);
-    device.config.set("proxy", map! { "proxytype" => "meter" });
+    device.config.set(key::proxy, map! { "proxytype" => "meter" });
     let [mut first, mut second] = [(); 2].map(|()| Proxy::new(device.job()).unwrap());
     assert!(first.call("meter.ping", args![]).unwrap().truthy());
     assert!(first.try_call("meter.grains", args![]).unwrap().is_none());

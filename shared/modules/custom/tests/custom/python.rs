@@ -1,5 +1,6 @@
 //! Modules written for Salt.
 
+use pinch_config::key;
 use pinch_custom::{Proxy, run_beacon, run_runner};
 use pinch_runtime::{ErrorKind, Returned, args};
 use pinch_value::{Map, Value, json, map};
@@ -147,7 +148,7 @@ fn custom_grains_lie_between_the_core_and_the_configured_ones() {
     let module = "def broken():\n    raise OSError\ndef ours(grains):\n    \
         return {'os': 'Kiosk', 'floor': 1, 'twin': grains['id']}";
     let mut device = Device::with(&[("_grains/ours.py", module)]);
-    device.config.set("grains", map! { "floor" => 2 });
+    device.config.set(key::grains, map! { "floor" => 2 });
     let wanted = map! { "os" => "Kiosk", "floor" => 2, "twin" => "pi" };
     assert_eq!(device.call("grains.item", args!["os", "floor", "twin"]), Ok(wanted.into()));
 }
@@ -197,7 +198,7 @@ fn a_driver_is_initialised_with_its_own_options() {
     let module = "D = {}\ndef init(opts):\n    D.update(opts['proxy'])\ndef port():\n    return D['port']\n\
         def grains():\n    return {'port': __proxy__['meter.port']()}";
     let mut device = Device::with(&[("_proxy/meter.py", module)]);
-    device.config.set("proxy", map! { "proxytype" => "meter", "port" => 502 });
+    device.config.set(key::proxy, map! { "proxytype" => "meter", "port" => 502 });
     let grains = Proxy::new(device.job()).unwrap().call("meter.grains", args![]);
     assert_eq!(grains, Ok(map! { "port" => 502 }.into()));
 }

@@ -30,7 +30,7 @@ impl Record {
         let mut names = vec![folder.as_os_str().as_encoded_bytes()];
         names.extend(sources.iter().map(|source| source.url.as_bytes()));
         let key = Digest::of(&names.join(&0));
-        let path = cx.config().path("cachedir").join("archives").join(key.to_string());
+        let path = cx.config().cachedir().join("archives").join(key.to_string());
         let state =
             fs::read_to_string(&path).ok().and_then(|it| Some(it.strip_prefix(VERSION)?.into()));
         Self { path, state }

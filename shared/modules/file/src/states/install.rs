@@ -162,7 +162,7 @@ impl Fetched<'_> {
 impl Install {
     /// Reads a state's `backup`, which the `backup_mode` setting stands in for.
     pub fn wants_backup(step: &Step<'_>, backup: &str) -> Result<bool> {
-        match if backup.is_empty() { step.config().str("backup_mode") } else { backup } {
+        match if backup.is_empty() { step.config().backup_mode() } else { backup } {
             "minion" | "both" | "True" => Ok(true),
             "" | "False" => Ok(false),
             other => {
@@ -273,7 +273,7 @@ impl Install {
 
 /// Copies a file to `CACHEDIR/file_backup/PATH_TIME`, as Salt names it.
 fn back_up(step: &Step<'_>, path: &Path, metadata: &Metadata) -> Result<()> {
-    let root = step.config().path("cachedir").join("file_backup");
+    let root = step.config().cachedir().join("file_backup");
     let mut copy = root.join(normalize(path).iter().skip(1).collect::<PathBuf>());
     copy.as_mut_os_string()
         .push(jiff::ZonedDateTime::now().strftime("_%a_%b_%d_%H:%M:%S_%6f_%Y").to_string());

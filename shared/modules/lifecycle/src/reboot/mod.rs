@@ -101,7 +101,7 @@ impl Departure {
     }
 
     fn patience(&self, cx: &Cx) -> Duration {
-        cx.config().seconds("reboot_timeout") + Duration::from_secs(60) * self.minutes
+        cx.config().reboot_timeout() + Duration::from_secs(60) * self.minutes
     }
 
     fn command(&self, cx: &Cx) -> Result<Command> {
@@ -109,7 +109,7 @@ impl Departure {
             Way::Reboot => ("-r", "reboot"),
             Way::Poweroff => ("-h", "poweroff"),
         };
-        let mut words = cx.config().strings("shutdown_command");
+        let mut words = cx.config().shutdown_command();
         let configured = words.next();
         let program = configured.unwrap_or("shutdown");
         let when = if self.minutes == 0 { "now".into() } else { format!("+{}", self.minutes) };
@@ -155,7 +155,7 @@ fn go_on(cx: &Cx, out: &mut dyn Output) -> Result<()> {
     let run = sequel.get("run");
     if run.is_some() {
         // A state run needs files and pillar, and the network may be slower to start than the agent.
-        let patience = cx.config().seconds("reboot_timeout");
+        let patience = cx.config().reboot_timeout();
         crate::wait_until(patience, &mut || announce_absence(cx, Duration::ZERO).is_ok());
     }
     // From here on a power cut interrupts the job, so that no step is run twice.

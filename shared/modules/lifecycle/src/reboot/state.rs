@@ -12,7 +12,7 @@ const PENDING_FILE: &str = "run/reboot-required";
 const WATCHES: [&str; 3] = ["watch", "watch_any", "listen"];
 
 fn pause(step: &Step<'_>, only_if_pending: bool) -> Result<Report> {
-    if only_if_pending && !step.config().path("root_dir").join(PENDING_FILE).exists() {
+    if only_if_pending && !step.config().root_dir().join(PENDING_FILE).exists() {
         return Ok(Report::unchanged("No reboot is pending"));
     }
     if step.test {

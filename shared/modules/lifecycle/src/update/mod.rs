@@ -25,7 +25,7 @@ const PROGRAM: &str = "pinch-agent";
 
 /// The signed description of the binary at `url`, if that is one for this device.
 fn offered(cx: &Cx, url: &str, saltenv: &str) -> Result<Release> {
-    let keys = cx.config().strings("update_keys").map(str::parse);
+    let keys = cx.config().update_keys().map(str::parse);
     let keys: Vec<PublicKey> = keys.collect::<Result<_, _>>().map_err(Error::failed)?;
     if keys.is_empty() {
         fail!("update_keys is not set on this device; see `pinch-key --gen-update-key`");
@@ -60,7 +60,7 @@ fn rehearse(cx: &Cx, folder: &UpdateFolder, release: &Release) -> Result<()> {
     if run(&["--version"])?.trim() != format!("{PROGRAM} {}", release.version) {
         fail!("the new binary is not {PROGRAM} {}, as which it is signed", release.version);
     }
-    run(&["--check-config", "-c", cx.config().str("conf_dir")]).map(drop)
+    run(&["--check-config", "-c", &cx.config().conf_dir().to_string_lossy()]).map(drop)
 }
 
 functions! {

@@ -83,7 +83,7 @@ pub(super) fn run(
     folder: &UpdateFolder,
     timeout: Duration,
 ) -> Result<()> {
-    let restart_wait = cx.config().seconds("update_restart_wait");
+    let restart_wait = cx.config().update_restart_wait();
     announce_absence(cx, timeout + PROBATION + restart_wait + RESTORE_WAIT)?;
     let (old, candidate) = (daemon.clone(), folder.candidate());
     let exec = map! { "pid" => daemon.pid.as_raw_pid(), "program" => candidate.as_path() };
