@@ -41,6 +41,7 @@ keys! {
         cachedir: Path, "Cached files: `cache` in `state_dir` unless set.";
         sock_dir: Path, "Local sockets: `run` in `state_dir` unless set.";
         custom_module_timeout: Time = "3600", "The longest call of a user's own module, without the functions it calls; 0 for no limit.";
+        salt_python: OptionalText, "A Python that has Salt, whose own code then serves what pinch lacks; see [The bridge](bridge.md).";
         user: Text, "The user that the daemon runs as.";
         log_level: OneOf(LOG_LEVELS) = "warning", "The least serious messages that are logged.";
         log_file: OptionalPath, "A file to log to.";
@@ -69,6 +70,7 @@ keys! {
         default_top: Text = "base", "Under `same`, whose top file serves an environment that has none.";
         env_order: List, "The order in which environments' top files are read.";
         state_auto_order: Flag = "true", "Run states in the order they are written.";
+        state_strict_arguments: Flag = "false", "Fail a state for an argument that Salt would ignore, where it otherwise runs with a warning.";
         renderer: Text = "jinja|yaml", "The renderers for a file with no `#!` line.";
         jinja_env: Mapping, "Jinja options for templates other than SLS files.";
         jinja_sls_env: Mapping, "Jinja options for SLS files.";

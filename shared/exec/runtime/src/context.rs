@@ -9,8 +9,8 @@ use pinch_value::{Map, Sort, Value, did_you_mean};
 
 use crate::limits::CALL_DEPTH;
 use crate::{
-    Args, Bound, Callable, Collector, Custom, Described, Error, ErrorKind, Host, Output, Registry,
-    Report, Result, Step, fail,
+    Args, BRIDGE_ADVICE, Bound, Callable, Collector, Custom, Described, Error, ErrorKind, Host,
+    Output, Registry, Report, Result, Step, fail,
 };
 
 /// The context of one job on one device. Clones share it; no two jobs or devices do.
@@ -192,7 +192,7 @@ impl Cx {
             Callable::Function => {
                 all.extend(registry.functions().map(|it| (&it.declaration).into()))
             }
-            Callable::State => all.extend(registry.states().map(|it| (&it.declaration).into())),
+            Callable::State => all.extend(registry.states().map(Described::from)),
         }
         all.order_by(|a, b| a.name.cmp(&b.name));
         all.dedup_by(|later, first| later.name == first.name);
@@ -244,7 +244,7 @@ impl Cx {
 impl Step<'_> {
     /// Runs a state function, built in or a user's own. If there is none the error is
     /// [`ErrorKind::Unavailable`].
-    pub fn run_state(&self, name: &str, args: Args) -> Result<Report> {
+    pub fn run_state(&self, name: &str, mut args: Args) -> Result<Report> {
         let _depth = Depth::enter(name)?;
         if let Some(custom) = self.custom_for(Callable::State, name)? {
             return custom.run_state(self, name, args);
@@ -257,6 +257,10 @@ impl Step<'_> {
                 format!("'{name}' is not available.{hint}"),
             ));
         };
+        if let Some((_, why)) = state.lacking(self, &args.named).pop() {
+            return Err(Error::invalid(format!("{why}; {BRIDGE_ADVICE}")));
+        }
+        args.named = state.admit(&args.named);
         (state.body)(self, &mut Bound::new(state.declaration.params, args)?)
     }
 }

@@ -3,7 +3,7 @@
 use pinch_config::Config;
 use pinch_value::{Map, Value};
 
-use crate::{Args, Cx, Declaration, Output, ParamKind, Report, Result, Step};
+use crate::{Args, Cx, Declaration, Output, ParamKind, Report, Result, State, Step};
 
 /// The two kinds of thing that are called by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,17 @@ impl From<&Declaration> for Described {
             }
         });
         Self { name: declaration.name.into(), params: params.collect(), help: declaration.help() }
+    }
+}
+
+impl From<&State> for Described {
+    /// With the arguments that Salt declares and that do nothing on Linux, since they are accepted.
+    fn from(state: &State) -> Self {
+        let mut described = Self::from(&state.declaration);
+        let ignored = state.differences.ignores.split_whitespace().filter(|name| *name != "*");
+        let at = described.params.iter().take_while(|it| !it.starts_with("**")).count();
+        described.params.splice(at..at, ignored.map(|name| format!("{name}=None")));
+        described
     }
 }
 

@@ -2,7 +2,9 @@
 
 use pinch_value::Map;
 
-use crate::{Args, Bound, Cx, Described, ErrorKind, Output, Param, Report, Result, Step};
+use crate::{
+    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, Report, Result, Step,
+};
 
 /// What running a function may cost, and so how a job of it is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub struct Function {
 /// A state function.
 pub struct State {
     pub declaration: Declaration,
+    pub differences: Differences,
     pub body: fn(&Step<'_>, &mut Bound) -> Result<Report>,
 }
 
@@ -118,9 +121,15 @@ macro_rules! functions {
 /// Declares a file's state functions as `pub const STATES`. A module's watch handler is the state
 /// `MODULE.mod_watch`.
 ///
+/// `lacks`, `ignores` and `refuses` are optional, stand in that order, and are the state's
+/// [`Differences`] from Salt's. Without them any argument that is not declared is an error.
+///
 /// ```text
 /// states! {
 ///     /// Makes sure that a path exists.
+///     #[lacks = "attrs follow_symlinks=True"]
+///     #[ignores = "win_owner *"]
+///     #[refuses = remote_paths]
 ///     "file.exists" fn exists(step, name: PathBuf) { Ok(Report::unchanged("It exists")) }
 /// }
 /// ```
@@ -128,6 +137,9 @@ macro_rules! functions {
 macro_rules! states {
     ($(
         $(#[doc = $doc:literal])+
+        $(#[lacks = $lacks:literal])?
+        $(#[ignores = $ignores:literal])?
+        $(#[refuses = $refuses:path])?
         $name:literal fn $id:ident(
             $step:ident $(, $param:ident: $type:ty $(= $default:expr)?)* $(,)?
         ) $body:block
@@ -136,6 +148,11 @@ macro_rules! states {
             declaration: $crate::declaration!(
                 $name, [$($doc)+] $($param: $type $(= $default)?),*
             ),
+            differences: $crate::Differences {
+                lacks: concat!($($lacks)?),
+                ignores: concat!($($ignores)?),
+                refuses: $crate::optional!($($refuses)?),
+            },
             body: {
                 fn $id(
                     $step: &$crate::Step<'_>,
@@ -207,5 +224,16 @@ macro_rules! take {
             Some(given) => given,
             None => $default,
         }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! optional {
+    () => {
+        None
+    };
+    ($value:path) => {
+        Some($value)
     };
 }

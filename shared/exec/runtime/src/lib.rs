@@ -7,6 +7,7 @@ mod args;
 mod context;
 mod custom;
 mod declare;
+mod differences;
 mod error;
 pub mod files;
 mod host;
@@ -24,6 +25,7 @@ pub use args::{
 pub use context::{Cx, Returned};
 pub use custom::{Callable, Custom, Described};
 pub use declare::{Class, Declaration, Function, State};
+pub use differences::{BRIDGE_ADVICE, Differences, Fate, Refuses};
 pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
 pub use output::{Collector, Output, TextStream};

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use pinch_value::Map;
+use pinch_value::{Map, Value};
 
 use crate::Cx;
 
@@ -57,6 +57,15 @@ impl Report {
     /// What a test run would do.
     pub fn pending(comment: impl Into<String>, changes: Map) -> Self {
         Self::new(None, comment, changes)
+    }
+
+    /// Adds to `warnings`, which the highstate outputter shows.
+    pub fn warn(&mut self, warning: String) {
+        match self.extra.slot("warnings") {
+            Value::List(warnings) => warnings.push(warning.into()),
+            none @ Value::Null => *none = vec![warning].into(),
+            one => *one = vec![std::mem::take(one), warning.into()].into(),
+        }
     }
 
     pub fn failed(comment: impl Into<String>) -> Self {

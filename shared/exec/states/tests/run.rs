@@ -31,6 +31,18 @@ states! {
         Ok(Report::changed(name, map! { "mode" => mode }))
     }
 
+    /// Stands for a state that swallows unknown arguments in Salt.
+    #[lacks = "signature follow=True"]
+    #[ignores = "win_owner *"]
+    #[refuses = refuses_s3]
+    "mock.loose" fn loose(
+        step, name: String, mode: Value = Value::Null, template: Value = Value::Null,
+        defaults: Value = Value::Null,
+    ) {
+        note(step, &name);
+        Ok(Report::changed(template.to_string(), map! { "mode" => mode, "defaults" => defaults }))
+    }
+
     /// Asks for a pause.
     "system.reboot" fn reboot(_step) {
         let mut report = Report::changed("Rebooting", map! { "reboot" => true });
@@ -39,7 +51,17 @@ states! {
     }
 }
 
+fn refuses_s3(_: &Cx, arguments: &Map) -> Option<String> {
+    arguments.str("name")?.starts_with("s3://").then(|| "s3:// is not supported".into())
+}
+
 functions! {
+    /// Cannot start without its folder.
+    Durable "cmd.retcode" fn retcode(_cx, cmd: String, options: pinch_runtime::Extra) -> i64 {
+        fs::metadata(options.0.str("cwd").unwrap_or("/"))?;
+        Ok((cmd != "true").into())
+    }
+
     /// Returns a pillar value.
     Volatile "mock.pillar" fn pillar(cx, key: String) -> Value {
         Ok(cx.pillar()?.get(&key).into())
@@ -310,15 +332,14 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
 
 #[test]
 fn lint_finds_values_that_a_state_would_refuse() {
-    let main = "a: {cmd.wait: [use_vt: true]}\nb: {cmd.run: [use_vt: false]}\n\
+    let main = "a: {cmd.wait: [root: /mnt]}\nb: {cmd.run: [root: null]}\n\
                 c: {test.check_pillar: [verbose: loudly]}\n\
                 d: {test.check_pillar: [verbose: '__slot__:salt:mock.pillar(loud)']}\n\
-                e: {cmd.script: [template: jinja, port: 80, use_etag: true]}";
+                e: {cmd.script: [template: jinja, port: 80]}";
     let device = Device::with(&[("states/main.sls", main)]);
     let wanted = vec![
-        "main.sls:1: state \"a\": argument 'use_vt' must be False; True is not supported",
+        "main.sls:1: state \"a\": argument 'root' of cmd.wait is not supported; with salt_python set, Salt's own code is tried",
         "main.sls:3: state \"c\": argument 'verbose' must be True or False, not a string",
-        "main.sls:5: state \"e\": cmd.script has no argument 'use_etag'",
     ];
     assert_eq!(device.job().call("state.lint", args!["main"]).unwrap(), wanted.into());
 }
@@ -339,4 +360,58 @@ fn pillar_keys_are_checked_by_type() {
     let pillar = map! { "n" => 1, "b" => false };
     let results = device(main).job().call("state.apply", args!["main"; pillar = pillar]).unwrap();
     assert_eq!(column(&results, "result"), ["True", "False"]);
+}
+
+#[test]
+fn an_argument_that_salt_ignores_runs_with_a_warning_unless_the_setting_is_strict() {
+    let main = "a:\n  mock.loose:\n    - mdoe: 1\n    - requires: [b]\n    - signature: null";
+    let returned = device(main).apply();
+    let wanted = vec![
+        "main.sls:3: state \"a\": mock.loose ignores the argument 'mdoe' (did you mean \"mode\"?)",
+        "main.sls:4: state \"a\": mock.loose ignores the argument 'requires' (did you mean \"require\"?)",
+    ];
+    assert_eq!(column(&returned.value, "warnings"), [Value::from(wanted).to_string()]);
+    assert_eq!(returned.retcode, 0);
+
+    let strict = ("minion.d/strict.conf", "state_strict_arguments: true");
+    let returned = Device::with(&[("states/main.sls", main), strict]).apply();
+    assert!(column(&returned.value, "comment")[0].contains("has no argument 'mdoe'"));
+    assert_eq!(returned.retcode, 2);
+}
+
+#[test]
+fn what_salt_acts_on_is_refused_and_never_dropped() {
+    let main = "a: {mock.loose: [signature: x, template: jinja]}\nb: {mock.loose: [follow: false]}\n\
+                s3://c: mock.loose\nd: {mock.loose: [follow: true, signature: false]}";
+    let device = device(main);
+    let cx = device.job();
+    let comments = column(&cx.call("state.apply", args!["main"]).unwrap(), "comment");
+    for (comment, word) in comments.iter().zip(["'signature'", "'follow'", "s3://"]) {
+        assert!(comment.contains(word) && comment.contains("salt_python"), "{comment}");
+    }
+    assert_eq!(log(&cx), ["d"]);
+}
+
+#[test]
+fn beside_a_template_further_arguments_are_its_variables() {
+    let main = "a: {mock.loose: [template: jinja, port: 1, host: h, defaults: {port: 2}]}";
+    let changes = column(&device(main).apply().value, "changes");
+    assert_eq!(changes, ["{'mode': None, 'defaults': {'port': 2, 'host': 'h'}}"]);
+}
+
+#[test]
+fn a_guard_that_cannot_be_checked_fails_its_state_unless_another_skips_it() {
+    let main = "a: {mock.change: [unless: 'true', cwd: /no/such]}\n\
+                b: {mock.change: [onlyif: 'true', cwd: /no/such]}\n\
+                c: {mock.change: [creates: \"/nul\\0\"]}\n\
+                d: {mock.change: [unless: 'true', cwd: /no/such, creates: /]}";
+    let device = device(main);
+    let cx = device.job();
+    let results = cx.call("state.apply", args!["main"]).unwrap();
+    assert_eq!(column(&results, "result"), ["False", "False", "False", "True"]);
+    assert!(log(&cx).is_empty());
+
+    // An earlier state may be about to make the folder.
+    let results = cx.call("state.sls_id", args!["a", "main"; test = true]).unwrap();
+    assert!(column(&results, "warnings")[0].contains("unless could not run"));
 }

@@ -21,6 +21,8 @@ states! {
     }
 
     /// Makes sure that a job is not scheduled.
+    #[lacks = "offline"]
+    #[ignores = "*"]
     "schedule.absent" fn schedule_absent(step, name: String, persist: bool = true) {
         if schedule::find(step, &name)?.is_none() {
             return Ok(Report::unchanged(format!("Job {name} not present in schedule")));
@@ -46,6 +48,7 @@ states! {
     }
 
     /// Makes sure that a beacon does not run. `save` makes that outlast a restart.
+    #[ignores = "*"]
     "beacon.absent" fn beacon_absent(step, name: String, save: bool = false) {
         let is_saved = BEACONS.edits(step.config()).saved.contains(&name);
         if beacons::find(step, &name)?.is_none() && !(save && is_saved) {

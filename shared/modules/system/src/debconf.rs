@@ -36,6 +36,7 @@ functions! {
 
 states! {
     /// Answers a package's questions: `data` is `{question: {type: TYPE, value: VALUE}}`.
+    #[ignores = "*"]
     "debconf.set" fn set(step, name: String, data: Map) {
         let answer =
             |(question, about): (&Value, &Value)| match (about.get("type"), about.get("value")) {
@@ -48,6 +49,7 @@ states! {
     }
 
     /// Sets the answers in `source`, which is rendered as by `file.managed`. The name is a label.
+    #[ignores = "*"]
     "debconf.set_file" fn set_file(
         step, name: String, source: String, template: Value = Value::Null,
         context: Value = Value::Null, defaults: Value = Value::Null,

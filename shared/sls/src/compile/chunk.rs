@@ -31,6 +31,7 @@ const ENGINE_ARGUMENTS: &[&str] = &[
     "reload_pillar",
     "retry",
     "runas",
+    "runas_password",
     "saltenv",
     "state",
     "umask",

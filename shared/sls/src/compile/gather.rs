@@ -181,7 +181,8 @@ impl<'a> Gatherer<'a> {
         let no_context = Map::new();
         for item in includes.as_list().ok_or("include needs a list")? {
             let (other_env, name, context) = include_item(item)?;
-            let pattern = absolute(name, path)?;
+            // Slashes stay in the name, and so in `sls` and in requisites on it.
+            let pattern = if name.starts_with('.') { absolute(name, path)? } else { name.into() };
             self.want(&Wanted {
                 saltenv: other_env.unwrap_or(saltenv),
                 pattern: &pattern,

@@ -91,7 +91,8 @@ impl Declared {
             fault(None, format!("names no function: write {}.FUNCTION", self.module));
         }
         for item in &self.items {
-            if !matches!(item, Value::Str(_) | Value::Map(_) | Value::Null) {
+            // A template's `{{ condition and argument }}` leaves a boolean, which Salt passes over.
+            if !matches!(item, Value::Str(_) | Value::Map(_) | Value::Null | Value::Bool(_)) {
                 fault(None, format!("has {} where '- name: value' belongs", item.kind()));
             }
         }

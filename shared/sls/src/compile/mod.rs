@@ -9,6 +9,7 @@ mod extend;
 mod fault;
 mod gather;
 mod high;
+mod names;
 mod requisite;
 mod reverse;
 

@@ -6,6 +6,8 @@ use std::fmt::{self, Display};
 use pinch_pattern::has_wildcards;
 use pinch_value::{Sort, Value, did_you_mean};
 
+use super::names::Names;
+
 /// How one state depends on another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -104,37 +106,8 @@ pub(crate) struct Index<'a> {
     modules: Vec<&'a str>,
     by_name: Names<'a>,
     by_sls: Names<'a>,
-}
-
-#[derive(Default)]
-struct Names<'a> {
-    exact: HashMap<&'a str, Vec<usize>>,
-    /// Globs already matched: a loop in a template gives many states the same one.
-    globs: HashMap<&'a str, Vec<usize>>,
-}
-
-impl<'a> Names<'a> {
-    fn add(&mut self, name: &'a str, state: usize) {
-        let states = self.exact.entry(name).or_default();
-        if states.last() != Some(&state) {
-            states.push(state);
-        }
-    }
-
-    fn find(&mut self, name: &'a str) -> &[usize] {
-        if !has_wildcards(name) {
-            return self.exact.get(name).map_or(&[], Vec::as_slice);
-        }
-        self.globs.entry(name).or_insert_with(|| {
-            // A command such as `test -e [x]` is a name, though as a glob it does not match itself.
-            let matching = |known: &str| known == name || pinch_pattern::glob(name, known);
-            let found = self.exact.iter().filter(|(known, _)| matching(known));
-            let mut states: Vec<usize> = found.flat_map(|(_, states)| states).copied().collect();
-            states.order();
-            states.dedup();
-            states
-        })
-    }
+    /// A loop in a template gives many states the same target.
+    found: HashMap<(Option<&'a str>, &'a str), Vec<usize>>,
 }
 
 impl<'a> Index<'a> {
@@ -157,15 +130,19 @@ impl<'a> Index<'a> {
 
     /// The states that `target` names, in the order they were added; `None` if it names nothing.
     pub fn find(&mut self, target: Target<'a>) -> Option<Vec<usize>> {
-        if target.is_sls() {
-            let known = target.is_glob() || self.by_sls.exact.contains_key(target.name);
-            return known.then(|| self.by_sls.find(target.name).to_vec());
-        }
-        let mut states = self.by_name.find(target.name).to_vec();
-        if let Some(module) = target.key.filter(|key| *key != "id") {
-            states.retain(|&state| self.modules[state] == module);
-        }
-        (!states.is_empty()).then_some(states)
+        let states = self.found.entry((target.key, target.name)).or_insert_with(|| {
+            if target.is_sls() {
+                return self.by_sls.find(target.name);
+            }
+            let mut states = self.by_name.find(target.name);
+            if let Some(module) = target.key.filter(|key| *key != "id") {
+                states.retain(|&state| self.modules[state] == module);
+            }
+            states
+        });
+        let may_be_empty =
+            target.is_sls() && (target.is_glob() || self.by_sls.exact.contains_key(target.name));
+        (may_be_empty || !states.is_empty()).then(|| states.clone())
     }
 
     /// The end of a message about a target that names nothing.

@@ -4,8 +4,8 @@
 //! parameters, most of which are handed on as they are.
 
 use pinch_runtime::{
-    Args, Bound, Declaration, Error, FromArg, Only, Param, ParamKind, Report, Result, State, Step,
-    process,
+    Args, Bound, Declaration, Differences, Error, FromArg, Param, ParamKind, Report, Result, State,
+    Step, process,
 };
 use pinch_value::{Map, Value, json, map};
 
@@ -40,7 +40,6 @@ const WATCH_PARAMS: &[Param] = &[
     optional("ignore_retcode", "false"),
     optional("output_loglevel", "\"debug\""),
     optional("hide_output", "false"),
-    optional("use_vt", "false"),
     optional("bg", "false"),
     optional("source", "None"),
     optional("args", "None"),
@@ -51,6 +50,13 @@ const WATCH_PARAMS: &[Param] = &[
 ];
 const SCRIPT_PARAMS: &[Param] = WATCH_PARAMS.split_at(WATCH_PARAMS.len() - 1).0;
 const COMMAND_PARAMS: &[Param] = SCRIPT_PARAMS.split_at(SCRIPT_PARAMS.len() - 5).0;
+
+/// `use_vt` only copies the output to Salt's log as it comes, and `password` is for Windows.
+const DIFFERENCES: Differences = Differences {
+    lacks: "binds executable output_encoding pillar pillar_override pillarenv root",
+    ignores: "password use_vt *",
+    refuses: None,
+};
 
 pub const STATES: &[State] = &[
     State {
@@ -64,6 +70,7 @@ pub const STATES: &[State] = &[
              with `test_name`, a command for test runs. As in Salt, `LC_CTYPE` is `C` unless `env`\n\
              sets it or `reset_system_locale` is False.",
         ),
+        differences: DIFFERENCES,
         body: |step, bound| run(step, given(bound, COMMAND_PARAMS)?, Launch::Command),
     },
     State {
@@ -75,6 +82,7 @@ pub const STATES: &[State] = &[
              first, with any further arguments, `defaults` and `context` as its variables.\n\
              Otherwise as `cmd.run`.",
         ),
+        differences: DIFFERENCES,
         body: |step, bound| run(step, given(bound, SCRIPT_PARAMS)?, Launch::Script),
     },
     State {
@@ -83,10 +91,12 @@ pub const STATES: &[State] = &[
             COMMAND_PARAMS,
             "As `cmd.run`, but only when a state that it watches has changed.",
         ),
+        differences: DIFFERENCES,
         body: wait,
     },
     State {
         declaration: Declaration::new("cmd.watch", COMMAND_PARAMS, "Another name for `cmd.wait`."),
+        differences: DIFFERENCES,
         body: wait,
     },
     State {
@@ -95,6 +105,7 @@ pub const STATES: &[State] = &[
             SCRIPT_PARAMS,
             "As `cmd.script`, but only when a state that it watches has changed.",
         ),
+        differences: DIFFERENCES,
         body: wait,
     },
     State {
@@ -103,6 +114,7 @@ pub const STATES: &[State] = &[
             WATCH_PARAMS,
             "Runs the command or the script of a watching `cmd` state.",
         ),
+        differences: DIFFERENCES,
         body: |step, bound| {
             let mut arguments = given(bound, WATCH_PARAMS)?;
             let is_script =
@@ -127,10 +139,7 @@ fn wait(_: &Step<'_>, bound: &mut Bound) -> Result<Report> {
 fn given(bound: &mut Bound, params: &[Param]) -> Result<Map> {
     let mut arguments = Map::new();
     for param in params {
-        let value = match param.name {
-            "use_vt" => bound.optional::<Only<false>>()?.and(None),
-            _ => bound.optional::<Option<Value>>()?.flatten(),
-        };
+        let value = bound.optional::<Option<Value>>()?.flatten();
         arguments.extend(value.map(|value| (param.name, value)));
     }
     bound.proceed().map(|()| arguments)

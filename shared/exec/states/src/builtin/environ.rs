@@ -7,6 +7,7 @@ states! {
     /// Sets the variable `name` to `value`, or each variable of a mapping. A value of False empties
     /// a variable or, with `false_unsets`, removes it; `clear_all` does so to all the others. With
     /// `update_minion` later jobs get the variables too.
+    #[ignores = "permanent"]
     "environ.setenv" fn setenv(
         step,
         name: String,

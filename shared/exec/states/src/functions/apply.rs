@@ -176,7 +176,7 @@ fn apply_low(cx: &Cx, mut low: Map, options: Map, out: &mut dyn Output) -> Resul
         }
         let chunk = Chunk::from_low(std::mem::take(&mut low)).map_err(Error::invalid)?;
         let mut faults = Faults::default();
-        run::check(cx, &chunk).into_iter().for_each(|problem| faults.add(problem));
+        run::check(cx, &chunk).errors.into_iter().for_each(|problem| faults.add(problem));
         let plan = Plan::single(chunk, &mut faults);
         Refusal::unless_empty(faults).map(|()| Some(plan))
     })

@@ -54,7 +54,11 @@ fn lint_tree(cx: &Cx, mods: Value, options: Map, out: &mut dyn Output) -> Result
         let mut parts = finding.split(':');
         (parts.next().map(str::to_owned), parts.next().and_then(|line| line.parse::<u32>().ok()))
     });
-    out.set_retcode(if found.is_empty() { 0 } else { COMPILE_FAILED });
+    out.set_retcode(if found.iter().all(|it| it.starts_with("note: ")) {
+        0
+    } else {
+        COMPILE_FAILED
+    });
     Ok(out.value(found.into())?)
 }
 
@@ -124,7 +128,9 @@ impl Linter<'_> {
     }
 
     fn chunk(&mut self, chunk: &Chunk) {
-        self.found.extend(run::check_values(self.cx, chunk));
+        let findings = run::check_values(self.cx, chunk);
+        self.found.extend(findings.errors);
+        self.found.extend(findings.warnings.iter().map(|it| format!("note: {it}")));
         for (key, value) in &chunk.low {
             let key = key.to_string();
             let conditions =

@@ -7,8 +7,9 @@ use pinch_sls::compile::Chunk;
 use pinch_value::{Map, Value, did_you_mean, map};
 use rustix::fs::Mode;
 
-use super::callee::Callee;
-use super::{guard, slot};
+use super::callee::{Callee, Findings};
+use super::guard::{self, Decision};
+use super::slot;
 use crate::limits::ATTEMPTS_SHOWN;
 
 /// In a report's extra keys: the watch handler is not to be called.
@@ -52,10 +53,16 @@ impl Attempt<'_> {
     /// A state that is wrongly written fails, even where a guard would have skipped it.
     fn checked(self, work: impl FnOnce(&Callee) -> Report) -> Report {
         match Callee::find(self.cx, self.chunk, &self.chunk.function) {
-            Ok(callee) => match callee.check(self.chunk) {
-                problems if problems.is_empty() => work(&callee),
-                problems => Report::failed(problems.join("\n")),
-            },
+            Ok(callee) => {
+                let Findings { errors, warnings } = callee.check(self.cx, self.chunk);
+                let mut report = if errors.is_empty() {
+                    work(&callee)
+                } else {
+                    Report::failed(errors.join("\n"))
+                };
+                warnings.into_iter().for_each(|warning| report.warn(warning));
+                report
+            }
             Err(why) => Report::failed(why),
         }
     }
@@ -80,8 +87,17 @@ impl Attempt<'_> {
     }
 
     fn guarded(self, work: &dyn Fn() -> Result<Report>) -> Result<Report> {
-        let Some(reason) = guard::reason_to_skip(self.cx, self.chunk)? else { return work() };
-        let mut report = Report::unchanged(reason);
+        let mut report = match guard::decide(self.cx, self.chunk)? {
+            Decision::Run => return work(),
+            Decision::Skip(reason) => Report::unchanged(reason),
+            // In a test run the guard's folder or user may be yet to be made.
+            Decision::Unknown(why) if self.test => {
+                let mut report = work()?;
+                report.warn(why);
+                return Ok(report);
+            }
+            Decision::Unknown(why) => Report::failed(why),
+        };
         report.extra.insert(SKIP_WATCH, true);
         Ok(report)
     }
@@ -104,7 +120,7 @@ impl Attempt<'_> {
         let Self { cx, chunk, test } = self;
         let mut arguments = callee.arguments(chunk);
         let handler_low = watched.map(|watched| {
-            if callee.takes("sfun") {
+            if callee.takes(chunk, "sfun") {
                 arguments.insert("sfun", &chunk.function);
             }
             let brief = |it: &&Chunk| map! { "state" => &it.module, "__id__" => &it.id };

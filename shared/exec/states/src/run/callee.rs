@@ -1,6 +1,6 @@
 //! The function that a chunk calls, and which of the chunk's keys are its arguments.
 
-use pinch_runtime::{Args, Callable, Cx, Param, ParamKind};
+use pinch_runtime::{Args, BRIDGE_ADVICE, Callable, Cx, Fate, ParamKind, State};
 use pinch_sls::compile::{Chunk, is_engine_argument};
 use pinch_value::{Map, Value, did_you_mean};
 
@@ -10,45 +10,47 @@ use super::{guard, slot};
 const COMMON_ARGUMENTS: &str = "check_cmd creates failhard listen listen_in names onchanges \
     onchanges_in onfail onfail_in onlyif order prereq require require_in retry unless watch watch_in";
 
-/// Arguments of the `file` states that Salt acts on.
-const UNSUPPORTED_ARGUMENTS: &str = "attrs selinux signature source_hash_sig signed_by_any \
-    signed_by_all keyring gnupghome sig_backend ignore_ordering ignore_whitespace \
-    ignore_comment_characters encoding_errors use_etag";
-
-/// Whether an argument must not pass quietly as a template's variable.
-pub fn is_unsupported_argument(name: &str) -> bool {
-    UNSUPPORTED_ARGUMENTS.split(' ').any(|it| it == name)
-}
-
 pub(super) struct Callee {
     pub name: String,
     /// `None` for one of the user's own, which checks its arguments itself.
-    params: Option<&'static [Param]>,
-    has_template: bool,
+    state: Option<&'static State>,
 }
 
-/// Why a chunk cannot be called: each message names a file and a line.
-pub(crate) fn check(cx: &Cx, chunk: &Chunk) -> Vec<String> {
-    Callee::find(cx, chunk, &chunk.function).map_or_else(|why| vec![why], |it| it.check(chunk))
+/// What is amiss with a chunk. Each message names a file and a line.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// Why it cannot be called.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-/// As [`check`], and if that finds nothing, the first argument whose value the state would refuse.
-pub(crate) fn check_values(cx: &Cx, chunk: &Chunk) -> Vec<String> {
+impl Findings {
+    fn error(message: String) -> Self {
+        Self { errors: vec![message], warnings: Vec::new() }
+    }
+}
+
+pub(crate) fn check(cx: &Cx, chunk: &Chunk) -> Findings {
+    Callee::find(cx, chunk, &chunk.function).map_or_else(Findings::error, |it| it.check(cx, chunk))
+}
+
+/// As [`check`], and if that finds no error, the first argument whose value the state would refuse.
+pub(crate) fn check_values(cx: &Cx, chunk: &Chunk) -> Findings {
     let callee = match Callee::find(cx, chunk, &chunk.function) {
         Ok(callee) => callee,
-        Err(why) => return vec![why],
+        Err(why) => return Findings::error(why),
     };
-    let (mut problems, arguments) = (callee.check(chunk), callee.arguments(chunk));
+    let (mut findings, arguments) = (callee.check(cx, chunk), callee.arguments(chunk));
     // What a slot stands for is not known until the state runs.
     let has_slot = arguments.values().any(|it| it.as_str().and_then(slot::function_of).is_some());
-    if problems.is_empty()
+    if findings.errors.is_empty()
         && !has_slot
-        && let Some(state) = callee.params.and(cx.registry().state(&callee.name))
-        && let Err(error) = state.try_arguments(cx, Args::named(arguments))
+        && let Some(state) = callee.state
+        && let Err(error) = state.try_arguments(cx, Args::named(state.admit(&arguments)))
     {
-        problems.push(format!("{}: state {:?}: {error}", chunk.place(None), chunk.id));
+        findings.errors.push(format!("{}: state {:?}: {error}", chunk.place(None), chunk.id));
     }
-    problems
+    findings
 }
 
 impl Callee {
@@ -57,12 +59,9 @@ impl Callee {
         let name = format!("{}.{function}", chunk.module);
         let registry = cx.registry();
         let own = registry.custom().map_or(Ok(false), |it| it.defines(cx, Callable::State, &name));
-        let has_template = chunk.low.get("template").is_some_and(Value::truthy);
         let why = match (own, registry.state(&name)) {
-            (Ok(true), _) => return Ok(Self { name, params: None, has_template }),
-            (_, Some(state)) => {
-                return Ok(Self { name, params: Some(state.declaration.params), has_template });
-            }
+            (Ok(true), _) => return Ok(Self { name, state: None }),
+            (_, state @ Some(_)) => return Ok(Self { name, state }),
             (Err(error), None) => format!(": {error}"),
             (Ok(false), None) => {
                 did_you_mean(&name, registry.states().map(|it| it.declaration.name))
@@ -72,54 +71,68 @@ impl Callee {
         Err(format!("{}: State '{name}' was not found{sls}{why}", chunk.place(None)))
     }
 
-    fn named(&self) -> impl Iterator<Item = &'static Param> {
-        self.params.unwrap_or_default().iter().filter(|param| param.kind == ParamKind::One)
-    }
-
     pub fn declares(&self, name: &str) -> bool {
-        self.named().any(|param| param.name == name)
+        self.state.is_some_and(|state| state.declares(name))
     }
 
-    /// Where there can be a template, further arguments are its variables, and so need one.
-    fn takes_any(&self) -> bool {
-        self.params.is_none_or(|params| params.iter().any(|it| it.kind == ParamKind::Extra))
-            && (self.has_template || !self.declares("template"))
-    }
-
-    pub fn takes(&self, name: &str) -> bool {
+    /// What would become of one of the chunk's keys; `None` if it is the engine's alone.
+    fn fate(&self, chunk: &Chunk, name: &str, value: &Value) -> Option<Fate> {
+        let fate = self.state.map_or(Fate::Taken, |state| state.fate(name, value, &chunk.low));
         match name {
-            "state" | "fun" | "order" => false,
-            _ if self.declares(name) => true,
-            _ if self.declares("template") && is_unsupported_argument(name) => false,
-            _ => self.takes_any() && (name == "name" || !is_engine_argument(name)),
+            "state" | "fun" | "order" => None,
+            "name" => Some(fate).filter(|fate| *fate == Fate::Taken),
+            _ if is_engine_argument(name) && !self.declares(name) => None,
+            _ => Some(fate),
         }
     }
 
-    pub fn arguments(&self, chunk: &Chunk) -> Map {
-        chunk.low.iter().filter(|(key, _)| key.as_str().is_none_or(|it| self.takes(it))).collect()
+    pub fn takes(&self, chunk: &Chunk, name: &str) -> bool {
+        self.fate(chunk, name, &Value::Null) == Some(Fate::Taken)
     }
 
-    pub fn check(&self, chunk: &Chunk) -> Vec<String> {
-        let (state, id) = (&self.name, &chunk.id);
-        let is_known =
-            |key: &str| is_engine_argument(key) || self.takes(key) || guard::takes(&chunk.low, key);
-        let unknown =
-            chunk.low.keys().filter(|key| !key.as_str().map_or(self.takes_any(), is_known));
-        let unknown = unknown.map(Value::to_string).map(|key| {
-            let known = self.named().map(|it| it.name).chain(COMMON_ARGUMENTS.split(' '));
+    pub fn arguments(&self, chunk: &Chunk) -> Map {
+        let is_passed = |(key, value): &(&Value, &Value)| {
+            matches!(self.fate(chunk, &key.to_string(), value), Some(Fate::Taken | Fate::Variable))
+        };
+        chunk.low.iter().filter(is_passed).collect()
+    }
+
+    pub fn check(&self, cx: &Cx, chunk: &Chunk) -> Findings {
+        let mut findings = Findings::default();
+        let Some(state) = self.state else { return findings };
+        let at = |key: Option<&str>| format!("{}: state {:?}", chunk.place(key), chunk.id);
+        let named = || state.declaration.params.iter().filter(|it| it.kind == ParamKind::One);
+        for (key, value) in &chunk.low {
+            let key = key.to_string();
+            let fate = self.fate(chunk, &key, value);
+            if !matches!(fate, Some(Fate::Ignored | Fate::Unknown))
+                || guard::takes(&chunk.low, &key)
+            {
+                continue;
+            }
             let hint = match &*key {
                 // Old trees have it on commands. Salt now ignores it, and runs them as root.
                 "user" if self.declares("runas") => " (did you mean \"runas\"?)".into(),
-                _ => did_you_mean(&key, known),
+                _ => {
+                    did_you_mean(&key, named().map(|it| it.name).chain(COMMON_ARGUMENTS.split(' ')))
+                }
             };
-            let place = chunk.place(Some(&key));
-            format!("{place}: state {id:?}: {state} has no argument '{key}'{hint}")
-        });
-        let missing =
-            self.named().filter(|it| it.default.is_empty() && !chunk.low.contains(it.name));
-        let missing = missing.map(|param| {
-            format!("{}: Missing parameter {} for state {state}", chunk.place(None), param.name)
-        });
-        unknown.chain(missing).collect()
+            let (at, name) = (at(Some(&key)), &self.name);
+            if fate == Some(Fate::Ignored) && !cx.config().state_strict_arguments() {
+                findings.warnings.push(format!("{at}: {name} ignores the argument '{key}'{hint}"));
+            } else {
+                findings.errors.push(format!("{at}: {name} has no argument '{key}'{hint}"));
+            }
+        }
+        for (key, why) in state.lacking(cx, &chunk.low) {
+            findings.errors.push(format!("{}: {why}; {BRIDGE_ADVICE}", at(key.as_deref())));
+        }
+        for param in named().filter(|it| it.default.is_empty() && !chunk.low.contains(it.name)) {
+            let (place, name) = (chunk.place(None), &self.name);
+            findings
+                .errors
+                .push(format!("{place}: Missing parameter {} for state {name}", param.name));
+        }
+        findings
     }
 }

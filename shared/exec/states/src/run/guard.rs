@@ -2,9 +2,10 @@
 //!
 //! They are checks, so a test run makes them too.
 
-use std::path::Path;
+use std::fs;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 
-use pinch_runtime::{Args, Cx, Error, ErrorKind, Result};
+use pinch_runtime::{Args, Cx, Doing, Error, ErrorKind, Result};
 use pinch_sls::compile::Chunk;
 use pinch_value::{Map, Value, map, traverse};
 
@@ -19,9 +20,16 @@ pub(crate) fn takes(low: &Map, name: &str) -> bool {
     COMMAND_OPTIONS.contains(&name) && (low.contains("onlyif") || low.contains("unless"))
 }
 
-/// Why the state is not to run, if a guard says so.
-pub(super) fn reason_to_skip(cx: &Cx, chunk: &Chunk) -> Result<Option<String>> {
-    let mut reasons = Vec::new();
+/// What a state's guards say, with the reason.
+pub(super) enum Decision {
+    Run,
+    Skip(String),
+    /// One could not be checked, and no other says to skip.
+    Unknown(String),
+}
+
+pub(super) fn decide(cx: &Cx, chunk: &Chunk) -> Result<Decision> {
+    let (mut reasons, mut unknown) = (Vec::new(), None);
     for (guard, skips_when) in [("onlyif", false), ("unless", true)] {
         let conditions = chunk.items(guard);
         if conditions.is_empty() {
@@ -32,8 +40,9 @@ pub(super) fn reason_to_skip(cx: &Cx, chunk: &Chunk) -> Result<Option<String>> {
                 reasons.push(format!("{guard} condition is {holds}"))
             }
             Ok(_) => {}
-            // As in Salt. In a test run the folder or the user may be yet to be made.
-            Err(Unknown::NotStarted(why)) => reasons.push(format!("{guard} could not run: {why}")),
+            Err(Unknown::NotStarted(why)) => {
+                unknown = Some(format!("{guard} could not run: {why}"))
+            }
             Err(Unknown::Broken(why)) => return Err(Error::invalid(format!("{guard}: {why}"))),
         }
     }
@@ -41,13 +50,28 @@ pub(super) fn reason_to_skip(cx: &Cx, chunk: &Chunk) -> Result<Option<String>> {
     if !paths.is_empty() && cx.config().is_proxied() {
         return Err(Error::invalid("creates would look at a proxied device's host: use unless"));
     }
-    if !paths.is_empty() && paths.iter().all(|path| Path::new(&path.to_string()).exists()) {
-        reasons.push(match paths {
-            [path] => format!("{path} exists"),
-            _ => "All files in creates exist".into(),
-        });
+    match (all_exist(paths), paths) {
+        (Ok(false), _) | (_, []) => {}
+        (Ok(true), [path]) => reasons.push(format!("{path} exists")),
+        (Ok(true), _) => reasons.push("All files in creates exist".into()),
+        (Err(why), _) => unknown = Some(format!("creates {why}")),
     }
-    Ok((!reasons.is_empty()).then(|| reasons.join("\n")))
+    Ok(match unknown {
+        _ if !reasons.is_empty() => Decision::Skip(reasons.join("\n")),
+        Some(why) => Decision::Unknown(why),
+        None => Decision::Run,
+    })
+}
+
+/// A path that cannot be looked at, on a failing disk say, is not thereby missing.
+fn all_exist(paths: &[Value]) -> Result<bool> {
+    for path in paths {
+        match fs::metadata(path.to_string()) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(false),
+            looked => looked.doing("look at", path)?,
+        };
+    }
+    Ok(true)
 }
 
 /// Whether every `check_cmd` succeeds; `None` if there is none.

@@ -17,7 +17,6 @@ use pinch_value::{Map, Sort, Value, map};
 
 use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
-pub use self::callee::is_unsupported_argument;
 pub(crate) use self::callee::{check, check_values};
 pub(crate) use self::guard::takes as guard_takes;
 pub use self::pause::{PAUSE, conclude_pause, resume, take_paused};

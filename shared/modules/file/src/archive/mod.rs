@@ -42,6 +42,9 @@ states! {
     /// paths, `clean_parent` the whole folder, and `force` whatever has the wrong type. `options`
     /// takes tar's `--strip-components` and `--exclude`. Unless `enforce_toplevel` is False, the
     /// archive must hold one folder, which may be `.`, and nothing beside it.
+    #[lacks = "password list_options use_cmd_unzip excludes template signature source_hash_sig \
+        signed_by_any signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
+    #[ignores = "*"]
     "archive.extracted" fn extracted(
         step, name: UserPath, source: OneOrMany<Candidate>, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, source_hash_update: bool = false,

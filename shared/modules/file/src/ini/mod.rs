@@ -70,6 +70,7 @@ functions! {
 
 states! {
     /// Makes sure that options have these values. With `strict`, all others are removed.
+    #[lacks = "encoding"]
     "ini.options_present" fn options_present(
         step, name: UserPath, sections: Map = Map::new(), separator: String = "=".into(),
         strict: bool = false, no_spaces: bool = false,
@@ -85,6 +86,7 @@ states! {
 
     /// Makes sure that options are not set. `sections` maps a section's name to a list of them; a
     /// key without a list names an option outside any section.
+    #[lacks = "encoding"]
     "ini.options_absent" fn options_absent(
         step, name: UserPath, sections: Map = Map::new(), separator: String = "=".into(),
     ) {
@@ -111,6 +113,7 @@ states! {
     }
 
     /// Makes sure that sections exist.
+    #[lacks = "encoding"]
     "ini.sections_present" fn sections_present(
         step, name: UserPath, sections: OneOrMany<String> = OneOrMany::default(),
         separator: String = "=".into(),
@@ -122,6 +125,7 @@ states! {
     }
 
     /// Makes sure that sections do not exist.
+    #[lacks = "encoding"]
     "ini.sections_absent" fn sections_absent(
         step, name: UserPath, sections: OneOrMany<String> = OneOrMany::default(),
         separator: String = "=".into(),

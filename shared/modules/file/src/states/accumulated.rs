@@ -23,6 +23,7 @@ states! {
     /// Adds text to an accumulator of the file `filename`. It needs a `require_in` or `watch_in`
     /// for the state that writes the file. `file.blockreplace` adds the text to its block; a
     /// template finds it in `accumulator[name]`, a list.
+    #[ignores = "*"]
     "file.accumulated" fn accumulated(
         step, name: String, filename: UserPath, text: OneOrMany<Value>,
     ) {

@@ -22,6 +22,8 @@ states! {
     /// ignore_files, ignore_dirs or silent. `clean` removes all that is not managed by a required
     /// `file` state or matched by `exclude_pat`. `force` or `backupname` clears the way of a file
     /// or link.
+    #[lacks = "owner beacon"]
+    #[ignores = "win_owner win_perms win_deny_perms win_inheritance win_perms_reset *"]
     "file.directory" fn directory(
         step, name: UserPath, user: Option<Account> = None, group: Option<Account> = None,
         recurse: Vec<String> = Vec::new(), max_depth: Option<u32> = None,

@@ -27,6 +27,7 @@ states! {
     /// `flags` is a list of names from Python's `re`, or their sum; the default is MULTILINE. If
     /// nothing matches, `repl` or `not_found_content` can be appended or prepended. The old file is
     /// kept under its name plus `backup`. As in Salt, `bufsize` never changes the result.
+    #[lacks = "encoding"]
     "file.replace" fn replace(
         step, name: UserPath, pattern: String, repl: String, count: u32 = 0,
         flags: Flags = Flags(8), bufsize: BufferSize = 1.into(),
@@ -132,6 +133,7 @@ states! {
     /// The first `count` lines of a key are set and any others removed; -1 sets them all. A line
     /// that starts with characters from `uncomment` is uncommented if it is needed. `prune` removes
     /// every line that does not start with one of the keys.
+    #[ignores = "search_only"]
     "file.keyvalue" fn keyvalue(
         step, name: UserPath, key: Option<String> = None, value: Value = Value::Null,
         key_values: Map = Map::new(), separator: String = "=".into(),

@@ -67,6 +67,10 @@ states! {
     /// succeed before they are used. `replace: False` leaves the contents of an existing file, and
     /// `create: False` does nothing if there is none. `backup: minion` keeps the old file in the
     /// cache folder. A server's certificate is always verified.
+    #[lacks = "beacon attrs selinux encoding_errors=strict ignore_ordering ignore_whitespace \
+        ignore_comment_characters owner signature source_hash_sig signed_by_any \
+        signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
+    #[ignores = "win_owner win_perms win_deny_perms win_inheritance win_perms_reset *"]
     "file.managed" fn managed(
         step, name: UserPath, source: OneOrMany<Candidate> = OneOrMany::default(),
         source_hash: Option<String> = None, source_hash_name: Option<String> = None,
@@ -170,6 +174,8 @@ states! {
 
     /// Fetches the URL `name` into the device's cache, where later states find it. The arguments
     /// are those of `file.managed`.
+    #[lacks = "source_hash_sig signed_by_any signed_by_all keyring gnupghome sig_backend=gpg \
+        use_etag"]
     "file.cached" fn cached(
         step, name: String, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, skip_verify: bool = false,
@@ -219,8 +225,8 @@ pub fn from_source<'a>(
     }
 }
 
-/// Further arguments are a template's variables, and without one are mistakes. Returns a warning
-/// for each variable that looks like a misspelt argument.
+/// Further arguments are a template's variables. Returns a warning for each that looks like a
+/// misspelt argument.
 pub fn check_extra(
     extra: &Map,
     has_template: bool,
@@ -231,11 +237,7 @@ pub fn check_extra(
     for key in extra.keys().map(Value::to_string) {
         let params = step.registry().state(state).map(|state| state.declaration.params);
         let hint = did_you_mean(&key, params.unwrap_or_default().iter().map(|param| param.name));
-        if pinch_states::is_unsupported_argument(&key) {
-            return Err(Error::invalid(format!("argument '{key}' of {state} is not supported")));
-        } else if !has_template {
-            return Err(Error::invalid(format!("{state} has no argument '{key}'{hint}")));
-        } else if !hint.is_empty() {
+        if has_template && !hint.is_empty() {
             warnings.push(format!("'{key}' is passed to the template as a variable{hint}"));
         }
     }

@@ -29,6 +29,8 @@ states! {
     /// Applies the diff in `source` to a file, or to a folder, unless it has been applied. Nothing
     /// changes unless all of it applies. `strip` and `options` go to the `patch` program; the other
     /// arguments are those of `file.managed`.
+    #[lacks = "reject_file"]
+    #[ignores = "*"]
     "file.patch" fn patch(
         step, name: UserPath, source: OneOrMany<Candidate>, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, skip_verify: bool = false,

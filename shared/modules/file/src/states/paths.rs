@@ -18,6 +18,8 @@ states! {
     /// Makes sure that a path is a symbolic link to `target`. Another link is replaced in one step.
     /// A file or folder in the way is renamed to `backupname`, or with `force` removed; `atomic`
     /// allows that for a file. `mode` is for the folders that `makedirs` creates.
+    #[lacks = "owner disallow_copy_and_unlink follow_symlinks=True"]
+    #[ignores = "win_owner win_perms win_deny_perms win_inheritance *"]
     "file.symlink" fn symlink(
         step, name: UserPath, target: PathBuf, force: bool = false,
         backupname: Option<PathBuf> = None, makedirs: bool = false, user: Option<Account> = None,
@@ -40,6 +42,8 @@ states! {
 
     /// Makes sure that a path is a hard link to the file `target`. Another hard link is replaced,
     /// and with `force` any file. The owner and `dir_mode` are for the folders of `makedirs`.
+    #[lacks = "owner"]
+    #[ignores = "*"]
     "file.hardlink" fn hardlink(
         step, name: UserPath, target: UserPath, force: bool = false, makedirs: bool = false,
         user: Option<Account> = None, group: Option<Account> = None, dir_mode: Option<Mode> = None,
@@ -76,6 +80,7 @@ states! {
 
     /// Makes sure that there is no file, link or folder at a path. As in Salt, the other arguments
     /// have no effect: formulas switch one state between this and `file.managed` or `file.symlink`.
+    #[ignores = "*"]
     "file.absent" fn absent(
         step, name: UserPath, source: Value = Value::Null, contents: Value = Value::Null,
         template: Value = Value::Null, context: Value = Value::Null, defaults: Value = Value::Null,
@@ -100,6 +105,7 @@ states! {
     }
 
     /// Fails unless a path exists.
+    #[ignores = "*"]
     "file.exists" fn exists(_step, name: UserPath) {
         if !name.exists() {
             fail!("Specified path {} does not exist", name.display());
@@ -108,6 +114,7 @@ states! {
     }
 
     /// Fails if a path exists.
+    #[ignores = "*"]
     "file.missing" fn missing(_step, name: UserPath) {
         if name.exists() {
             fail!("Specified path {} exists", name.display());
@@ -146,6 +153,8 @@ states! {
     /// Copies a local file or folder to `name`, unless something is there. With `force` that is
     /// replaced. The copy has the source's mode, and with `preserve` its owner too. With `subdir`,
     /// a folder at `name` gets the copy inside it.
+    #[lacks = "owner"]
+    #[ignores = "*"]
     "file.copy" fn copy(
         step, name: UserPath, source: UserPath, force: bool = false, makedirs: bool = false,
         preserve: bool = false, user: Option<Account> = None, group: Option<Account> = None,
@@ -193,6 +202,7 @@ states! {
 
     /// Moves `source` to `name`, if the source is there and nothing is in the way. With `force`,
     /// what is in the way is replaced.
+    #[ignores = "*"]
     "file.rename" fn rename(
         step, name: UserPath, source: UserPath, force: bool = false, makedirs: bool = false,
     ) {

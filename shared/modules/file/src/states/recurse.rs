@@ -27,6 +27,11 @@ states! {
     /// regular expressions. `clean` removes what is neither in the source, excluded, nor managed by
     /// a required `file` state. As in Salt, parents are created whatever `makedirs` says. The other
     /// arguments are those of `file.managed`.
+    #[lacks = "mode encoding create=True allow_empty=True tmp_dir tmp_ext new_file_diff attrs \
+        selinux encoding_errors=strict ignore_ordering ignore_whitespace \
+        ignore_comment_characters owner signature source_hash_sig signed_by_any \
+        signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
+    #[ignores = "win_owner win_perms win_deny_perms win_inheritance *"]
     "file.recurse" fn recurse(
         step, name: UserPath, source: OneOrMany<String>, keep_source: bool = true,
         clean: bool = false, user: Option<Account> = None, group: Option<Account> = None,

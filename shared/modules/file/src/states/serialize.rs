@@ -19,6 +19,8 @@ states! {
     /// `serializer_opts` may set indent and sort_keys; for YAML also default_flow_style, width,
     /// allow_unicode, explicit_start and explicit_end; for JSON also ensure_ascii. The other
     /// arguments are those of `file.managed`.
+    #[lacks = "encoding_errors=strict deserializer_opts"]
+    #[ignores = "*"]
     "file.serialize" fn serialize(
         step, name: UserPath, dataset: Value = Value::Null, dataset_pillar: Option<String> = None,
         user: Option<Account> = None, group: Option<Account> = None, mode: Option<Mode> = None,

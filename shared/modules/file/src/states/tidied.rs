@@ -21,6 +21,8 @@ states! {
     ///
     /// `time_comparison` is atime, mtime or ctime. `age_size_logical_operator: AND` asks for both
     /// age and size, and `age_size_only` for the one that it names.
+    #[lacks = "followlinks"]
+    #[ignores = "*"]
     "file.tidied" fn tidied(
         step, name: UserPath, age: u32 = 0, matches: OneOrMany<String> = OneOrMany::default(),
         rmdirs: bool = false, size: String = "0".into(),

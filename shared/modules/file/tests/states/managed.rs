@@ -70,10 +70,9 @@ fn a_large_file_is_replaced_without_a_diff_and_backed_up() {
 }
 
 #[test]
-fn arguments_that_would_be_ignored_are_refused() {
+fn arguments_that_cannot_be_honoured_are_refused() {
     let device = Device::new();
     let path = device.path("app");
-    device.refuses("file.managed", args![&*path; makedir = true], "makedirs");
     device.refuses(
         "file.managed",
         args![&*path; template = "jinja", signature = true],

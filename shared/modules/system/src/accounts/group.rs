@@ -56,6 +56,7 @@ functions! {
 states! {
     /// Makes sure that a group exists. `members` is all of its members; `addusers` and `delusers`
     /// leave the others alone.
+    #[lacks = "local"]
     "group.present" fn present(
         step, name: String, gid: Option<u32> = None, system: bool = false,
         addusers: Names = Names::default(), delusers: Names = Names::default(),
@@ -81,6 +82,7 @@ states! {
     }
 
     /// Makes sure that a group does not exist.
+    #[lacks = "local"]
     "group.absent" fn absent(step, name: String) {
         if find(&name)?.is_none() {
             return Ok(Report::unchanged("Group not present"));

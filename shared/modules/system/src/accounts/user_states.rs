@@ -20,6 +20,8 @@ states! {
     /// every other group unless `remove_groups` is False. `password` is a hash, or plain text with
     /// `hash_password`; without `enforce_password` it is only a first password. `date` and
     /// `expire` are days since 1970.
+    #[lacks = "local"]
+    #[ignores = "loginclass win_homedrive win_profile win_logonscript win_description"]
     "user.present" fn present(
         step, name: String, uid: Option<u32> = None, gid: Option<String> = None,
         usergroup: Option<bool> = None, groups: Option<Names> = None,
@@ -77,6 +79,7 @@ states! {
 
     /// Makes sure that a user does not exist. `purge` removes the home too, and `force` removes a
     /// user who is logged in.
+    #[lacks = "local"]
     "user.absent" fn absent(step, name: String, purge: bool = false, force: bool = false) {
         let Some(user) = account::find(&name)? else {
             return Ok(Report::unchanged(format!("User {name} is not present")));

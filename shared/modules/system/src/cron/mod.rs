@@ -98,6 +98,7 @@ states! {
 
     /// Removes a job. As in Salt, it is found by its identifier or command alone. The other
     /// arguments of `cron.present` are taken, so that one state can be turned into the other.
+    #[ignores = "*"]
     "cron.absent" fn absent(
         step, name: String, user: String = "root".into(), identifier: Value = false.into(),
         special: Value = Value::Null, minute: Value = Value::Null, hour: Value = Value::Null,
@@ -127,6 +128,8 @@ states! {
 
     /// Makes the file `name` a user's whole crontab. It is fetched and rendered as by
     /// `file.managed`.
+    #[lacks = "backup"]
+    #[ignores = "*"]
     "cron.file" fn file(
         step, name: String, source_hash: Value = Value::Null, source_hash_name: Value = Value::Null,
         user: String = "root".into(), template: Value = Value::Null, context: Value = Value::Null,

@@ -11,6 +11,8 @@ use crate::tool::Tool;
 
 states! {
     /// Sets a git option in `repo`, or with `global` for a user. `multivar` is a list of values.
+    #[lacks = "output_encoding"]
+    #[ignores = "password"]
     "git.config_set" fn config_set(
         step, name: String, value: Value = Value::Null,
         multivar: OneOrMany<String> = OneOrMany::default(), repo: Option<String> = None,
@@ -41,6 +43,8 @@ states! {
 
     /// Removes the git options whose whole names match the regular expression `name`; with
     /// `value_regex`, only their values that match it. More than one value needs `all`.
+    #[lacks = "output_encoding"]
+    #[ignores = "password"]
     "git.config_unset" fn config_unset(
         step, name: String, value_regex: Option<String> = None, repo: Option<String> = None,
         user: Option<String> = None, global: bool = false, all: bool = false,

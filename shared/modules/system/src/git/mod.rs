@@ -40,6 +40,8 @@ states! {
     /// commits (as `remote-changes`, only when the remote has moved), `force_checkout` changes that
     /// block a change of `branch`, `force_fetch` tags that moved, and `force_clone` a folder that
     /// is no repository. `identity` is one or more SSH keys. `update_head` must be True.
+    #[lacks = "bare mirror sync_tags=True refspec_branch=* refspec_tag=* output_encoding"]
+    #[ignores = "password"]
     "git.latest" fn latest(
         step, name: String, target: String, rev: String = "HEAD".into(),
         branch: Option<String> = None, user: Option<String> = None, force_checkout: bool = false,

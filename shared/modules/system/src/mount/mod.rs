@@ -85,6 +85,9 @@ states! {
     /// Mounts `device` at `name`, and with `persist` keeps it in `fstab`. It is remounted if its
     /// options change. The `extra_mount_invisible_*` arguments and `hidden_opts` name options that
     /// are never a reason to remount.
+    #[lacks = "match_on=auto device_name_regex extra_mount_ignore_fs_keys \
+        extra_mount_translate_options bind_mount_copy_active_opts=True"]
+    #[ignores = "*"]
     "mount.mounted" fn mounted(
         step, name: String, device: String, fstype: String, mkmnt: bool = false,
         opts: OneOrMany<String> = OneOrMany::default(), dump: u32 = 0, pass_num: u32 = 0,
@@ -116,6 +119,7 @@ states! {
 
     /// Unmounts `name`, if `device` or with none anything is there, and with `persist` takes it out
     /// of `fstab`.
+    #[ignores = "*"]
     "mount.unmounted" fn unmounted(
         step, name: String, device: Option<String> = None, config: PathBuf = "/etc/fstab".into(),
         persist: bool = false, user: Option<String> = None,
@@ -143,6 +147,7 @@ states! {
     }
 
     /// Keeps an entry for the device `name` in `fstab`. With `mount`, a new entry is mounted first.
+    #[lacks = "mount_by match_on=auto not_change fs_mount=True"]
     "mount.fstab_present" fn fstab_present(
         step, name: String, fs_file: String, fs_vfstype: String,
         fs_mntops: OneOrMany<String> = OneOrMany::default(), fs_freq: u32 = 0, fs_passno: u32 = 0,
@@ -162,6 +167,7 @@ states! {
     }
 
     /// Takes the entry for the device `name` at `fs_file` out of `fstab`, and unmounts nothing.
+    #[lacks = "mount_by"]
     "mount.fstab_absent" fn fstab_absent(
         step, name: String, fs_file: String, config: PathBuf = "/etc/fstab".into(),
     ) {

@@ -73,6 +73,10 @@ states! {
     /// Installs the requirement `name`, or `pkgs`, or the file `requirements`, or `editable`.
     /// `bin_env` is a virtual environment or a `pip` program. The other arguments are pip's
     /// options.
+    #[lacks = "use_wheel no_use_wheel mirrors build download download_cache source no_install \
+        no_download install_options global_options allow_all_external allow_external \
+        allow_unverified process_dependency_links"]
+    #[ignores = "repo use_vt *"]
     "pip.installed" fn installed(
         step, name: String, pkgs: Option<Vec<Value>> = None, requirements: Option<String> = None,
         editable: Option<String> = None, bin_env: Option<String> = None,
@@ -139,6 +143,8 @@ states! {
     }
 
     /// Removes a Python package.
+    #[lacks = "requirements log proxy timeout"]
+    #[ignores = "use_vt"]
     "pip.removed" fn removed(
         step, name: String, bin_env: Option<String> = None, user: Option<String> = None,
         cwd: Option<PathBuf> = None, extra_args: OneOrMany<Value> = OneOrMany::default(),

@@ -17,6 +17,9 @@ states! {
     /// indexes are fetched once in a run, before the first installation. The native architecture is
     /// always dropped from a name, so `normalize` must be True. `skip_suggestions` skips a check
     /// that Salt does not make with these package managers either.
+    #[lacks = "pkg_verify debconf downloadonly repo beacon enablerepo disablerepo disableexcludes \
+        setopt env"]
+    #[ignores = "*"]
     "pkg.installed" fn installed(
         step, name: String, version: Option<String> = None, refresh: Option<bool> = None,
         fromrepo: Option<String> = None, skip_verify: bool = false, pkgs: Option<Value> = None,
@@ -44,6 +47,9 @@ states! {
     }
 
     /// Installs the newest version of `name` or `pkgs`.
+    #[lacks = "debconf downloadonly reinstall repo sources enablerepo disablerepo disableexcludes \
+        setopt env"]
+    #[ignores = "watch_flags *"]
     "pkg.latest" fn latest(
         step, name: String, refresh: Option<bool> = None, fromrepo: Option<String> = None,
         skip_verify: bool = false, pkgs: Option<Value> = None, hold: Option<bool> = None,
@@ -72,6 +78,8 @@ states! {
     }
 
     /// Removes `name` or `pkgs`; with a version, only if that is the one installed.
+    #[lacks = "normalize=True env beacon"]
+    #[ignores = "*"]
     "pkg.removed" fn removed(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
         ignore_epoch: Option<bool> = None,
@@ -80,6 +88,8 @@ states! {
     }
 
     /// As `pkg.removed`, and removes configuration files too.
+    #[lacks = "normalize=True env"]
+    #[ignores = "*"]
     "pkg.purged" fn purged(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
         ignore_epoch: Option<bool> = None,
@@ -88,6 +98,9 @@ states! {
     }
 
     /// Upgrades every package, or only `pkgs`. The name is only a label.
+    #[lacks = "allow_downgrades download_only downloadonly enablerepo disablerepo disableexcludes \
+        setopt env"]
+    #[ignores = "*"]
     "pkg.uptodate" fn uptodate(
         step, name: String, refresh: bool = false, pkgs: Option<Value> = None,
         dist_upgrade: bool = false, fromrepo: Option<String> = None, skip_verify: bool = false,
@@ -124,6 +137,8 @@ states! {
     }
 
     /// Holds `name` or `pkgs`. With `replace`, releases every other package.
+    #[lacks = "version"]
+    #[ignores = "*"]
     "pkg.held" fn held(step, name: String, pkgs: Option<Value> = None, replace: bool = false) {
         let packages = Packages::apt(step, "pkg.held")?;
         let names = target::names(&Target::list(&name, None, pkgs)?);
@@ -137,6 +152,8 @@ states! {
     }
 
     /// Releases `name` or `pkgs`, or with `all` every held package.
+    #[lacks = "version"]
+    #[ignores = "*"]
     "pkg.unheld" fn unheld(step, name: String, pkgs: Option<Value> = None, all: bool = false) {
         let packages = Packages::apt(step, "pkg.unheld")?;
         let names = match all {

@@ -70,6 +70,8 @@ states! {
     /// The key comes from `key_url`, `key_text`, or `keyid` and `keyserver`. It goes to the
     /// `signed-by` file, which `aptkey: False` insists on, or else among apt's trusted keys.
     /// `humanname` and `gpgcheck` are for yum, and as in Salt mean nothing to apt.
+    #[lacks = "ppa copr repo uri uris type keydir baseurl mirrorlist metalink"]
+    #[ignores = "*"]
     "pkgrepo.managed" fn managed(
         step, name: String, file: Option<String> = None, dist: Option<String> = None,
         comps: OneOrMany<String> = OneOrMany::default(),
@@ -108,6 +110,8 @@ states! {
     }
 
     /// Removes an apt source, and with `keyid` the key that `pkgrepo.managed` fetched for it.
+    #[lacks = "ppa copr keyid_ppa"]
+    #[ignores = "*"]
     "pkgrepo.absent" fn absent(
         step, name: String, keyid: OneOrMany<String> = OneOrMany::default(),
     ) {

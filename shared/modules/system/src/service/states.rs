@@ -19,6 +19,8 @@ states! {
     /// force if `force` is set; with `full_restart` it is stopped and then started. `init_delay`
     /// is the time that it gets to come up. As in Salt, `sig` means nothing to systemd, and
     /// `no_block` nothing to the others.
+    #[lacks = "enabled root beacon"]
+    #[ignores = "*"]
     "service.running" fn running(
         step, name: String, enable: Option<bool> = None, sig: Option<String> = None,
         init_delay: Duration = Duration::default(), no_block: bool = false, unmask: bool = false,
@@ -43,6 +45,8 @@ states! {
     }
 
     /// Keeps a service stopped, and with `enable` decides whether it starts at boot.
+    #[lacks = "enabled root beacon"]
+    #[ignores = "*"]
     "service.dead" fn dead(
         step, name: String, enable: Option<bool> = None, sig: Option<String> = None,
         init_delay: Duration = Duration::default(), no_block: bool = false,
@@ -51,6 +55,8 @@ states! {
     }
 
     /// Makes a service start at boot.
+    #[lacks = "root no_block unmask unmask_runtime skip_verify"]
+    #[ignores = "*"]
     "service.enabled" fn enabled(step, name: String) {
         let service = Service::find(step, &name, None)?;
         if !service.status.available {
@@ -60,6 +66,8 @@ states! {
     }
 
     /// Keeps a service from starting at boot.
+    #[lacks = "root no_block skip_verify"]
+    #[ignores = "*"]
     "service.disabled" fn disabled(step, name: String) {
         let service = Service::find(step, &name, None)?;
         if !service.status.available {

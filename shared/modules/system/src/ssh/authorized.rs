@@ -50,6 +50,7 @@ states! {
     /// Authorizes a key for a user. `name` is the key, or a whole line with its options, type and
     /// comment; with `source`, every key in that file is authorized. The type is read from the key
     /// unless `enc` is given. As in Salt, `fingerprint_hash_type` does not change the outcome.
+    #[ignores = "*"]
     "ssh_auth.present" fn present(
         step, name: String, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
@@ -99,6 +100,8 @@ states! {
     }
 
     /// Makes `ssh_keys`, and the keys in `source`, a user's only authorized keys, in one write.
+    #[lacks = "fingerprint_hash_type"]
+    #[ignores = "*"]
     "ssh_auth.manage" fn manage(
         step, name: String, ssh_keys: Vec<String>, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
