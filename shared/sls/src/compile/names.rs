@@ -54,7 +54,10 @@ impl<'a> Names<'a> {
         if self.scans <= SCANS {
             return all();
         }
-        self.suffixes.get_or_insert_with(|| Suffixes::of(all())).holding(pattern).unwrap_or_else(all)
+        self.suffixes
+            .get_or_insert_with(|| Suffixes::of(all()))
+            .holding(pattern)
+            .unwrap_or_else(all)
     }
 }
 
@@ -65,7 +68,8 @@ fn key<'a>(names: &[&'a str], (name, offset): (u32, u32), length: usize) -> &'a 
 
 impl<'a> Suffixes<'a> {
     fn of(names: Vec<&'a str>) -> Self {
-        let offsets = |(number, name): (u32, &&str)| (0..name.len() as u32).map(move |at| (number, at));
+        let offsets =
+            |(number, name): (u32, &&str)| (0..name.len() as u32).map(move |at| (number, at));
         let mut sorted: Vec<_> = (0..).zip(&names).flat_map(offsets).collect();
         sorted.order_by(|a, b| key(&names, *a, KEY_BYTES).cmp(key(&names, *b, KEY_BYTES)));
         Self { names, sorted }
