@@ -1,10 +1,12 @@
-//! Who this device is: its id, and its instance id.
+//! Who this device is: its id, its key and its instance id.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
 use pinch_config::Config;
+use pinch_link::key_file;
+use pinch_proto::keys::SecretKey;
 use pinch_proto::{AgentId, InstanceId};
 use sha2::{Digest, Sha256};
 
@@ -15,6 +17,18 @@ const BOARD_IDS: [&str; 3] = [
     "/sys/class/dmi/id/product_uuid",
     "/proc/sys/kernel/random/boot_id",
 ];
+
+pub struct Identity {
+    pub id: AgentId,
+    pub key: SecretKey,
+}
+
+impl Identity {
+    pub fn load(config: &Config) -> Result<Self, String> {
+        let id = id(config)?;
+        Ok(Self { id, key: key_file::read_or_create(&config.pki_dir().join("agent.key"))? })
+    }
+}
 
 pub fn id(config: &Config) -> Result<AgentId, String> {
     config.id().parse()

@@ -1,6 +1,8 @@
 //! The daemon's end of its connections to workers and to `pinch-call`.
 
+use std::cell::RefCell;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use pinch_link::{Connection, Peer, now};
@@ -10,75 +12,98 @@ use pinch_value::pack::{pack, unpack};
 use smol::Async;
 use smol::lock::Semaphore;
 
-use super::device::Device;
-use super::services;
+use super::jobs::Jobs;
+use super::relay::Relay;
+use super::services::Services;
+use super::tasks::Tasks;
 use crate::limits::{LOCAL_CONNECTIONS, ORPHAN_POLL};
 use crate::worker::protocol::{SOCKET_NAME, ToDaemon, ToWorker};
 
-pub async fn listen(device: Rc<Device>) {
-    let folder = device.config.sock_dir();
-    let listener = match pinch_link::local::listen(&folder, SOCKET_NAME).and_then(Async::new) {
-        Ok(listener) => listener,
-        Err(error) => {
-            return log::warn!("degraded: cannot make a socket in {}: {error}", folder.display());
-        }
-    };
-    let places = std::sync::Arc::new(Semaphore::new(LOCAL_CONNECTIONS));
-    loop {
-        let place = places.acquire_arc().await;
-        match listener.read_with(|listener| listener.accept()).await {
-            Ok((socket, _)) if pinch_link::local::is_owner(&socket) => {
-                let served = serve(device.clone(), socket, None);
-                device.spawn(async move {
-                    served.await;
-                    drop(place);
-                });
-            }
-            Ok(_) => log::warn!("refused a local connection from another user"),
+pub struct Local {
+    tasks: Tasks,
+    jobs: Rc<Jobs>,
+    relay: Rc<RefCell<Relay>>,
+    services: Services,
+}
+
+impl Local {
+    pub fn new(
+        tasks: &Tasks,
+        jobs: Rc<Jobs>,
+        relay: Rc<RefCell<Relay>>,
+        services: Services,
+    ) -> Self {
+        Self { tasks: tasks.clone(), jobs, relay, services }
+    }
+
+    pub async fn listen(self: Rc<Self>, folder: PathBuf) {
+        let listener = match pinch_link::local::listen(&folder, SOCKET_NAME).and_then(Async::new) {
+            Ok(listener) => listener,
             Err(error) => {
-                log::warn!("cannot accept a local connection: {error}");
-                smol::Timer::after(ORPHAN_POLL).await;
+                return log::warn!(
+                    "degraded: cannot make a socket in {}: {error}",
+                    folder.display()
+                );
             }
+        };
+        let places = std::sync::Arc::new(Semaphore::new(LOCAL_CONNECTIONS));
+        loop {
+            let place = places.acquire_arc().await;
+            match listener.read_with(|listener| listener.accept()).await {
+                Ok((socket, _)) if pinch_link::local::is_owner(&socket) => {
+                    let served = self.clone().serve(socket, None);
+                    self.tasks.spawn(async move {
+                        served.await;
+                        drop(place);
+                    });
+                }
+                Ok(_) => log::warn!("refused a local connection from another user"),
+                Err(error) => {
+                    log::warn!("cannot accept a local connection: {error}");
+                    smol::Timer::after(ORPHAN_POLL).await;
+                }
+            }
+        }
+    }
+
+    /// Serves one connection until it ends. `worker` is given for one that this daemon has started.
+    pub async fn serve(
+        self: Rc<Self>,
+        socket: UnixStream,
+        worker: Option<(Ticket, Rc<Connection>)>,
+    ) {
+        let (ticket, connection) = worker.unzip();
+        let connection = connection.unwrap_or_default();
+        let mut caller = Caller { local: &self, connection: &connection, ticket };
+        if let Ok(socket) = Async::new(socket) {
+            let reason =
+                connection.drive(&socket, &mut Link::local(ARGUMENT_BYTES), &mut caller).await;
+            log::trace!("a local connection has ended: {reason}");
+        }
+        self.jobs.detach(&connection);
+        self.relay.borrow_mut().abandon(&connection);
+        // This wakes the pump in any case: another request may now have its turn.
+        let mut jobs = self.jobs.edit();
+        if let (None, Some(attached)) = (ticket, caller.ticket) {
+            jobs.worker_detached(attached);
         }
     }
 }
 
-/// Serves one connection until it ends. `worker` is given for one that this daemon has started.
-pub async fn serve(
-    device: Rc<Device>,
-    socket: UnixStream,
-    worker: Option<(Ticket, Rc<Connection>)>,
-) {
-    let (ticket, connection) = worker.unzip();
-    let connection = connection.unwrap_or_default();
-    let mut caller = Caller { device, connection: connection.clone(), ticket };
-    if let Ok(socket) = Async::new(socket) {
-        let reason = connection.drive(&socket, &mut Link::local(ARGUMENT_BYTES), &mut caller).await;
-        log::trace!("a local connection has ended: {reason}");
-    }
-    let device = caller.device;
-    device.workers.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, &connection));
-    device.relay.borrow_mut().abandon(&connection, &device);
-    if let (None, Some(attached)) = (ticket, caller.ticket) {
-        device.jobs.borrow_mut().worker_detached(attached);
-    }
-    device.changed.raise();
-}
-
-struct Caller {
-    device: Rc<Device>,
-    connection: Rc<Connection>,
+struct Caller<'a> {
+    local: &'a Rc<Local>,
+    connection: &'a Rc<Connection>,
     ticket: Option<Ticket>,
 }
 
-impl Caller {
+impl Caller<'_> {
     fn ask(&self, name: String, payload: &[u8]) -> Result<(), Fault> {
         let args = unpack(payload, UNPACKED_ARGUMENT_BYTES).map_err(|_| Fault::Malformed)?;
         let args = args.into_map().ok_or(Fault::Malformed)?;
-        let (device, connection, caller) =
-            (self.device.clone(), self.connection.clone(), self.ticket);
-        self.device.spawn(async move {
-            let answer = services::answer(&device, caller, &name, args).await;
+        let (local, connection, caller) =
+            (self.local.clone(), self.connection.clone(), self.ticket);
+        self.local.tasks.spawn(async move {
+            let answer = local.services.answer(caller, &name, args).await;
             let reply = match answer.and_then(|value| pack(&value).map_err(|it| it.to_string())) {
                 Ok(packed) => Message::new(&ToWorker::Reply { error: None }).with(packed),
                 Err(error) => Message::new(&ToWorker::Reply { error: Some(error) }),
@@ -89,26 +114,25 @@ impl Caller {
     }
 }
 
-impl Bulk for Caller {
+impl Bulk for Caller<'_> {
     fn fill(&mut self, _: &mut [u8]) -> Option<(StreamId, usize)> {
         None
     }
 }
 
-impl Peer for Caller {
+impl Peer for Caller<'_> {
     fn receive(&mut self, incoming: Incoming<'_>) -> Result<(), Fault> {
         let Incoming::Message(bytes) = incoming else { return Err(Fault::Unexpected("data")) };
         let (message, payload) = decode(bytes)?;
-        let (device, connection) = (&self.device, &self.connection);
-        device.changed.raise();
-        let (mut jobs, mut relay) = (device.jobs.borrow_mut(), device.relay.borrow_mut());
+        let (local, connection) = (self.local, self.connection);
+        let (mut jobs, mut relay) = (local.jobs.edit(), local.relay.borrow_mut());
         match (message, self.ticket) {
             (ToDaemon::Attach { ticket, pid }, None) => {
                 // If not, its spool was in the memory of a daemon that has gone. Its return is
                 // lost, but it may still make the requests that its job needs to get to its end.
                 if jobs.worker_attached(ticket, pid) {
                     self.ticket = Some(ticket);
-                    device.workers.borrow_mut().push((ticket, connection.clone()));
+                    local.jobs.attach(ticket, connection.clone());
                 }
             }
             (ToDaemon::Started { journalled }, Some(ticket)) => {
@@ -129,13 +153,13 @@ impl Peer for Caller {
             (ToDaemon::Credit { offset }, _) => relay.grant(connection, offset),
             (ToDaemon::Bytes, _) => relay.upload(connection, Some(payload)),
             (ToDaemon::End, _) => relay.upload(connection, None),
-            (ToDaemon::Abandon, _) => relay.abandon(connection, device),
+            (ToDaemon::Abandon, _) => relay.abandon(connection),
             _ => return Err(Fault::Unexpected("a message that is not its to send")),
         }
         Ok(())
     }
 
     fn has_room(&self) -> bool {
-        self.device.relay.borrow().has_room(&self.connection)
+        self.local.relay.borrow().has_room(self.connection)
     }
 }

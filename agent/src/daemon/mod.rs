@@ -1,37 +1,45 @@
 //! The agent's daemon: one thread that holds the link, starts workers and carries their returns.
 //!
-//! It runs no job's code but instant functions, and waits for nothing but its sockets.
+//! It runs no job's code but instant functions, and waits for nothing but its sockets. Each part
+//! owns its state, and is given the parts that it uses when [`device`] puts them together. Imports
+//! run one way, in the order that the test in `layers.rs` lists.
 
 #[cfg_attr(not(feature = "states"), path = "automation/absent.rs")]
 mod automation;
+mod connector;
 mod device;
+mod dial;
 mod environment;
 mod events;
+#[cfg(feature = "states")]
+mod fronted;
+mod grains;
 mod handover;
 mod identity;
+mod intake;
+mod jobs;
+mod launcher;
+#[cfg(test)]
+mod layers;
 mod local;
+mod program;
+mod pump;
 mod relay;
 mod services;
-mod spawn;
+mod session;
+mod tasks;
+mod traffic;
 mod trust;
 mod uplink;
 
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
-use std::rc::Rc;
 
 use pinch_config::{Config, Role};
-use smol::LocalExecutor;
 
 use self::device::Device;
-use crate::limits::SETTLING;
-use crate::outbox::Folder;
-
-const PROGRAM: &str = "pinch-agent";
-
-pub fn outbox_folder(config: &Config) -> Folder {
-    Folder(config.state_dir().join("outbox"))
-}
+pub use self::jobs::outbox_folder;
+use self::tasks::Tasks;
 
 fn check(config: &Config) -> Result<(), String> {
     identity::id(config)?;
@@ -46,29 +54,22 @@ fn check(config: &Config) -> Result<(), String> {
 }
 
 pub fn main() -> ExitCode {
-    pinch_daemon::main(PROGRAM, Role::Agent, check, run)
+    pinch_daemon::main(program::NAME, Role::Agent, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {
     let stop =
         pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
-    let executor = Rc::new(LocalExecutor::new());
-    let device = Device::new(config, executor.clone())?;
-    handover::adopt_children(&device);
+    let tasks = Tasks::new();
+    let device = Device::new(&config, tasks.clone())?;
+    handover::adopt_children(&tasks);
     device.open();
-    device.spawn(shed_when_idle(device.clone()));
-    smol::block_on(executor.run(stop));
+    tasks.spawn(device.shed_when_idle());
+    #[cfg(feature = "states")]
+    tasks.spawn(fronted::keep(device, config, tasks.clone()));
+    tasks.run_until(stop);
     log::info!("stopping; jobs that are running go on, and report at the next start");
     Ok(())
-}
-
-/// Lets go of what starting up, connecting or a run of jobs has left in memory.
-async fn shed_when_idle(device: Rc<Device>) {
-    loop {
-        while pinch_link::within(SETTLING, device.has_worked.wait()).await.is_some() {}
-        pinch_os::memory::shed();
-        device.has_worked.wait().await;
-    }
 }
 
 /// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of
@@ -77,16 +78,15 @@ pub fn visit(config: &Config) -> Result<UnixStream, String> {
     let (ours, theirs) = UnixStream::pair().map_err(|error| error.to_string())?;
     let (config, (report, connected)) = (config.clone(), async_channel::bounded(1));
     std::thread::spawn(move || {
-        let executor = Rc::new(LocalExecutor::new());
-        smol::block_on(executor.run(async {
+        let tasks = Tasks::new();
+        tasks.run_until(async {
             let visit = async {
-                let device = Device::new(config, executor.clone())?;
-                device.spawn(local::serve(device.clone(), theirs, None));
-                uplink::visit(&device, &|| drop(report.try_send(Ok(())))).await
+                let device = Device::new(&config, tasks.clone())?;
+                device.visit(theirs, &|| drop(report.try_send(Ok(())))).await
             };
             let _ = report.try_send(visit.await);
             std::future::pending::<()>().await;
-        }));
+        });
     });
     connected.recv_blocking().map_err(|error| error.to_string())?.map(|()| ours)
 }

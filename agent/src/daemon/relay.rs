@@ -14,7 +14,7 @@ use pinch_proto::fleet::{ToAgent, ToMaster};
 use pinch_proto::limits::{CREDIT_BYTES, REQUEST_STREAMS};
 use pinch_proto::{Bulk, Fault, Lane, Message, Status, StreamId};
 
-use super::device::Device;
+use super::uplink::Uplink;
 use crate::limits::UPLOAD_BUFFER_BYTES;
 use crate::worker::protocol::ToWorker;
 
@@ -39,8 +39,8 @@ struct Upload {
     is_ended: bool,
 }
 
-#[derive(Default)]
 pub struct Relay {
+    uplink: Rc<Uplink>,
     /// Oldest first; no longer than the list of local connections.
     requests: Vec<Request>,
     last_stream: StreamId,
@@ -56,6 +56,10 @@ fn tell(caller: &Connection, message: &ToWorker, payload: &[u8]) {
 }
 
 impl Relay {
+    pub fn new(uplink: Rc<Uplink>) -> Self {
+        Self { uplink, requests: Vec::new(), last_stream: 0 }
+    }
+
     fn of_caller(&self, caller: &Rc<Connection>) -> Option<usize> {
         self.requests.iter().position(|request| Rc::ptr_eq(&request.caller, caller))
     }
@@ -113,12 +117,13 @@ impl Relay {
         upload.is_none_or(|upload| upload.buffer.len() < UPLOAD_BUFFER_BYTES)
     }
 
-    pub fn abandon(&mut self, caller: &Rc<Connection>, device: &Device) {
+    pub fn abandon(&mut self, caller: &Rc<Connection>) {
         let Some(request) = self.of_caller(caller).map(|at| self.requests.remove(at)) else {
             return;
         };
         if request.unsent.is_none() {
-            device.send(Lane::Ordered, Message::new(&ToMaster::Reset { stream: request.stream }));
+            self.uplink
+                .send(Lane::Ordered, Message::new(&ToMaster::Reset { stream: request.stream }));
         }
         tell(caller, &ToWorker::Away { since: Duration::ZERO }, &[]);
     }

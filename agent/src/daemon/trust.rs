@@ -26,6 +26,7 @@ pub struct Trust {
     configured: Vec<Fingerprint>,
     /// Oldest first. Empty until a first master has been seen.
     keys: Vec<Fingerprint>,
+    token: String,
 }
 
 impl Trust {
@@ -34,7 +35,8 @@ impl Trust {
         if configured.is_empty() && !config.enrol_token().is_empty() {
             log::warn!("enrol_token is not sent, since master_finger does not say to whom");
         }
-        let mut trust = Self { keys: configured.clone(), path, configured };
+        let token = if configured.is_empty() { "" } else { config.enrol_token() }.into();
+        let mut trust = Self { keys: configured.clone(), path, configured, token };
         let shown = trust.path.display();
         let text = match std::fs::read(&trust.path) {
             Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
@@ -63,8 +65,8 @@ impl Trust {
     }
 
     /// The enrolment token, unless it could go to whichever host answers first.
-    pub fn token<'a>(&self, config: &'a Config) -> &'a str {
-        if self.configured.is_empty() { "" } else { config.enrol_token() }
+    pub fn token(&self) -> &str {
+        &self.token
     }
 
     /// How to go on when a master shows a key that is not trusted.

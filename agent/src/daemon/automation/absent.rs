@@ -2,16 +2,19 @@
 
 use std::rc::Rc;
 
-use pinch_config::{Name, key};
+use pinch_config::{Config, Name, key};
+use pinch_proto::Ticket;
 use pinch_proto::fleet::Welcome;
-use pinch_proto::{Payload, Ticket};
 use pinch_value::{Map, Value};
 
-use super::device::Device;
-pub use super::spawn::launch;
+use crate::daemon::environment::Environment;
+use crate::daemon::events::Events;
+use crate::daemon::grains::Grains;
+use crate::daemon::jobs::Jobs;
+use crate::daemon::tasks::Tasks;
+use crate::daemon::uplink::Uplink;
 
-#[derive(Default)]
-pub struct Automation {}
+pub struct Automation(Config);
 
 fn warn(is_set: &dyn Fn(Name) -> bool) {
     for key in [key::schedule, key::beacons, key::mine_functions, key::startup_states, key::proxy] {
@@ -24,33 +27,50 @@ fn warn(is_set: &dyn Fn(Name) -> bool) {
     }
 }
 
-pub fn open(device: &Rc<Device>) {
-    warn(&|key| device.config.get(key).truthy());
-}
-
-pub fn welcomed(_: &Device, _: &Welcome) {}
-
-pub fn finished(_: &Device, _: Ticket) {}
-
-pub fn refresh_pillar(_: &Device) {}
-
 pub fn is_listed(_: &Map) -> bool {
     true
 }
 
-pub fn packed_config(device: &Device) -> Payload {
-    device.packed_config.clone()
-}
-
-pub async fn answer(
-    _: &Rc<Device>,
-    _: Option<Ticket>,
-    name: &str,
-    args: Map,
-) -> Result<Value, String> {
-    if name != "pillar.refresh" {
-        return Err(super::services::unknown(name));
+impl Automation {
+    pub fn new(
+        config: &Config,
+        _: &Tasks,
+        _: &Rc<Uplink>,
+        _: &Rc<Grains>,
+        _: &Rc<Environment>,
+        _: &Rc<Jobs>,
+        _: &Rc<Events>,
+    ) -> Self {
+        Self(config.clone())
     }
-    warn(&|key| args.contains(key.as_str()));
-    Ok(Value::Null)
+
+    pub fn open(&self) {
+        warn(&|key| self.0.get(key).truthy());
+    }
+
+    pub fn welcomed(&self, _: &Welcome) {}
+
+    pub fn in_turn(&self, _: Ticket, launch: impl FnOnce()) {
+        launch();
+    }
+
+    pub fn finished(&self, _: Ticket) {}
+
+    pub fn refresh_pillar(&self) {}
+
+    pub fn proxied_config(&self) -> Option<Config> {
+        None
+    }
+
+    pub async fn answer(
+        &self,
+        _: Option<Ticket>,
+        name: &str,
+        args: Map,
+    ) -> Option<Result<Value, String>> {
+        (name == "pillar.refresh").then(|| {
+            warn(&|key| args.contains(key.as_str()));
+            Ok(Value::Null)
+        })
+    }
 }

@@ -11,34 +11,49 @@ use pinch_link::within;
 use pinch_os::session;
 use pinch_value::{Map, map};
 use rustix::process::Signal;
+use smol::Async;
 use smol::io::{AsyncReadExt, AsyncWriteExt};
-use smol::{Async, LocalExecutor};
 
-use crate::daemon::device::Device;
-use crate::daemon::spawn::{reap, this_program};
+use crate::daemon::environment::Environment;
+use crate::daemon::grains::Grains;
+use crate::daemon::program::{reap, this_program};
+use crate::daemon::tasks::Tasks;
 use crate::helpers::{decode, encode, room};
 use crate::limits::STOP_GRACE;
+
+/// Starts one device's helpers.
+pub struct Helpers {
+    tasks: Tasks,
+    grains: Rc<Grains>,
+    environment: Rc<Environment>,
+}
+
+impl Helpers {
+    pub fn new(tasks: &Tasks, grains: &Rc<Grains>, environment: &Rc<Environment>) -> Self {
+        Self { tasks: tasks.clone(), grains: grains.clone(), environment: environment.clone() }
+    }
+
+    pub async fn start(&self, flag: &str, config: &Config) -> io::Result<Helper> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let (socket, mut command) = (Async::new(ours)?, this_program());
+        self.environment.apply(&mut command);
+        let child = command.arg(flag).stdin(OwnedFd::from(theirs)).spawn()?;
+        drop(command);
+        let helper = Helper { socket, child: Some(child), tasks: self.tasks.clone() };
+        let grains = Map::clone(&self.grains.map());
+        helper.send(map! { "config" => config.map().clone(), "grains" => grains }).await?;
+        Ok(helper)
+    }
+}
 
 /// Dropping it ends the process, with all that it has started.
 pub struct Helper {
     socket: Async<UnixStream>,
     child: Option<Child>,
-    executor: Rc<LocalExecutor<'static>>,
+    tasks: Tasks,
 }
 
 impl Helper {
-    pub async fn start(device: &Device, flag: &str, config: &Config) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let (socket, mut command) = (Async::new(ours)?, this_program());
-        device.environment.apply(&mut command);
-        let child = command.arg(flag).stdin(OwnedFd::from(theirs)).spawn()?;
-        drop(command);
-        let helper = Self { socket, child: Some(child), executor: device.executor.clone() };
-        let grains = Map::clone(&device.grains.borrow().map);
-        helper.send(map! { "config" => config.map().clone(), "grains" => grains }).await?;
-        Ok(helper)
-    }
-
     pub async fn send(&self, message: Map) -> io::Result<()> {
         (&self.socket).write_all(&encode(message)?).await
     }
@@ -68,6 +83,6 @@ impl Drop for Helper {
             session::signal(child.id(), is_alive, Signal::KILL);
             reap(&mut child).await;
         };
-        self.executor.spawn(reaper).detach();
+        self.tasks.spawn_lasting(reaper);
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use pinch_config::Config;
 use pinch_link::{Signal, now};
 use pinch_os::durable;
 use pinch_proto::Ticket;
@@ -13,151 +14,176 @@ use pinch_runtime::Args;
 use pinch_schedule::{Job, Scheduler};
 use pinch_value::{Map, map};
 
-use super::own_job::{self, UNLISTED, UNREPORTED};
-use crate::daemon::device::Device;
+use super::clock::Witness;
+use super::own_job::{OwnJobs, UNLISTED, UNREPORTED};
+use crate::daemon::jobs::Jobs;
+use crate::daemon::tasks::Tasks;
 
-#[derive(Default)]
 pub struct Schedule {
+    config: Config,
+    tasks: Tasks,
+    jobs: Rc<Jobs>,
+    own_jobs: Rc<OwnJobs>,
+    clock: Witness,
     /// Made when there is first a job.
     scheduler: RefCell<Option<Scheduler>>,
-    pub changed: Signal,
+    changed: Signal,
     /// Nothing starts before this time.
     held_until: Cell<Duration>,
     /// Whether results are being dropped, so that it is logged once.
     is_dropping: Cell<bool>,
 }
 
-fn snapshot_path(device: &Device) -> PathBuf {
-    device.config.state_dir().join("schedule-times")
-}
-
-/// Works on the scheduler, which is made and set going if need be.
-fn with<T>(device: &Rc<Device>, work: impl FnOnce(&mut Scheduler) -> T) -> T {
-    work(device.automation.schedule.scheduler.borrow_mut().get_or_insert_with(|| restore(device)))
-}
-
-fn restore(device: &Rc<Device>) -> Scheduler {
-    device.spawn(keep(device.clone()));
-    let path = snapshot_path(device);
-    let restored = std::fs::read_to_string(&path).ok().and_then(|snapshot| {
-        Scheduler::restore(&snapshot)
-            .inspect_err(|why| log::warn!("{}: {why}", path.display()))
-            .ok()
-    });
-    restored.unwrap_or_else(|| Scheduler::new(u64::from_le_bytes(pinch_link::random())))
-}
-
-pub fn reload(device: &Rc<Device>) {
-    let automation = &device.automation;
-    let jobs = pinch_automation::SCHEDULE.merged(&device.config, &automation.pillar.borrow());
-    if jobs.is_empty() && automation.schedule.scheduler.borrow().is_none() {
-        return;
-    }
-    for error in with(device, |it| it.set_jobs(&jobs, &automation.clock.read())) {
-        log::error!("{}: {error}", device.id);
-    }
-    automation.schedule.changed.raise();
-}
-
-/// Starts nothing for this long, or until it is called with `None`.
-pub fn hold(device: &Device, length: Option<Duration>) {
-    device
-        .automation
-        .schedule
-        .held_until
-        .set(length.map_or(Duration::ZERO, |length| now() + length));
-    device.automation.schedule.changed.raise();
-}
-
-async fn keep(device: Rc<Device>) {
-    let automation = &device.automation;
-    loop {
-        let held_until = automation.schedule.held_until.get();
-        if now() < held_until {
-            automation.schedule.changed.wait_until(Some(held_until)).await;
-            continue;
+impl Schedule {
+    pub fn new(config: &Config, tasks: &Tasks, jobs: &Rc<Jobs>, own_jobs: &Rc<OwnJobs>) -> Self {
+        Self {
+            config: config.clone(),
+            tasks: tasks.clone(),
+            jobs: jobs.clone(),
+            own_jobs: own_jobs.clone(),
+            clock: Witness::default(),
+            scheduler: RefCell::default(),
+            changed: Signal::default(),
+            held_until: Cell::default(),
+            is_dropping: Cell::new(false),
         }
-        let (due, snapshot) =
-            with(&device, |it| (it.poll(&automation.clock.read()), it.take_snapshot()));
-        if let Some(snapshot) = snapshot {
-            let path = snapshot_path(&device);
-            let write = move || durable::write(&path, snapshot.as_bytes(), 0o600);
-            if let Err(error) = smol::unblock(write).await {
-                log::warn!("degraded: cannot save the schedule's times: {error}");
+    }
+
+    /// Takes the time by the master's clock, which may vouch for this device's.
+    pub fn hear_time(&self, master_seconds: i64) {
+        self.clock.hear(master_seconds);
+        self.changed.raise();
+    }
+
+    fn snapshot_path(&self) -> PathBuf {
+        self.config.state_dir().join("schedule-times")
+    }
+
+    /// Works on the scheduler, which is made and set going if need be.
+    fn with<T>(self: &Rc<Self>, work: impl FnOnce(&mut Scheduler) -> T) -> T {
+        work(self.scheduler.borrow_mut().get_or_insert_with(|| self.restore()))
+    }
+
+    fn restore(self: &Rc<Self>) -> Scheduler {
+        self.tasks.spawn(self.clone().keep());
+        let path = self.snapshot_path();
+        let restored = std::fs::read_to_string(&path).ok().and_then(|snapshot| {
+            Scheduler::restore(&snapshot)
+                .inspect_err(|why| log::warn!("{}: {why}", path.display()))
+                .ok()
+        });
+        restored.unwrap_or_else(|| Scheduler::new(u64::from_le_bytes(pinch_link::random())))
+    }
+
+    pub fn reload(self: &Rc<Self>, pillar: &Map) {
+        let jobs = pinch_automation::SCHEDULE.merged(&self.config, pillar);
+        if jobs.is_empty() && self.scheduler.borrow().is_none() {
+            return;
+        }
+        for error in self.with(|it| it.set_jobs(&jobs, &self.clock.read())) {
+            log::error!("{}: {error}", self.config.id());
+        }
+        self.changed.raise();
+    }
+
+    /// Starts nothing for this long, or until it is called with `None`.
+    pub fn hold(&self, length: Option<Duration>) {
+        self.held_until.set(length.map_or(Duration::ZERO, |length| now() + length));
+        self.changed.raise();
+    }
+
+    async fn keep(self: Rc<Self>) {
+        loop {
+            let held_until = self.held_until.get();
+            if now() < held_until {
+                self.changed.wait_until(Some(held_until)).await;
+                continue;
             }
-        }
-        for job in due {
-            if let Err(why) = start(&device, &job) {
-                log::warn!("{}: scheduled job {:?}: {why}", device.id, job.name);
+            let (due, snapshot) = self.with(|it| (it.poll(&self.clock.read()), it.take_snapshot()));
+            if let Some(snapshot) = snapshot {
+                let path = self.snapshot_path();
+                let write = move || durable::write(&path, snapshot.as_bytes(), 0o600);
+                if let Err(error) = smol::unblock(write).await {
+                    log::warn!("degraded: cannot save the schedule's times: {error}");
+                }
             }
+            for job in due {
+                if let Err(why) = self.start(&job) {
+                    log::warn!("{}: scheduled job {:?}: {why}", self.config.id(), job.name);
+                }
+            }
+            let sleep = self.with(|it| it.next_wake(&self.clock.read()));
+            self.changed.wait_until(sleep.map(|sleep| now() + sleep)).await;
         }
-        let sleep = with(&device, |it| it.next_wake(&automation.clock.read()));
-        automation.schedule.changed.wait_until(sleep.map(|sleep| now() + sleep)).await;
     }
-}
 
-/// Starts a run that the scheduler has counted.
-fn start(device: &Rc<Device>, job: &Job) -> Result<(), String> {
-    let mut notes = map! { "schedule" => &job.name };
-    notes.extend((!job.metadata.is_empty()).then(|| ("metadata", job.metadata.clone())));
-    notes.extend((!job.return_job || !has_room(device)).then_some((UNREPORTED, true)));
-    notes.extend((!job.jid_include).then_some((UNLISTED, true)));
-    let args = Args { positional: job.args.clone(), named: job.kwargs.clone() };
-    own_job::start(device, &job.function, args, notes)
-        .map(|ticket| follow(device, ticket, job.name.clone()))
-        .inspect_err(|_| with(device, |it| it.finished(&job.name)))
-}
-
-/// However long the master is away, the schedule goes on, and the outbox keeps room for its jobs.
-fn has_room(device: &Device) -> bool {
-    // No master will ever take the results of a device that has none.
-    if device.config.is_masterless() {
-        return false;
+    /// Starts a run that the scheduler has counted.
+    fn start(self: &Rc<Self>, job: &Job) -> Result<(), String> {
+        let mut notes = map! { "schedule" => &job.name };
+        notes.extend((!job.metadata.is_empty()).then(|| ("metadata", job.metadata.clone())));
+        notes.extend((!job.return_job || !self.has_room()).then_some((UNREPORTED, true)));
+        notes.extend((!job.jid_include).then_some((UNLISTED, true)));
+        let args = Args { positional: job.args.clone(), named: job.kwargs.clone() };
+        self.own_jobs
+            .start(&job.function, args, notes)
+            .map(|ticket| self.follow(ticket, job.name.clone()))
+            .inspect_err(|_| self.with(|it| it.finished(&job.name)))
     }
-    let is_full = device.jobs.borrow().is_backed_up();
-    if is_full & !device.automation.schedule.is_dropping.replace(is_full) {
-        log::warn!("{}: the outbox is full, so scheduled jobs keep no results for now", device.id);
+
+    /// However long the master is away, the schedule goes on, and the outbox keeps room for its jobs.
+    fn has_room(&self) -> bool {
+        // No master will ever take the results of a device that has none.
+        if self.config.is_masterless() {
+            return false;
+        }
+        let is_full = self.jobs.read().is_backed_up();
+        if is_full & !self.is_dropping.replace(is_full) {
+            log::warn!(
+                "{}: the outbox is full, so scheduled jobs keep no results for now",
+                self.config.id()
+            );
+        }
+        !is_full
     }
-    !is_full
-}
 
-fn follow(device: &Rc<Device>, ticket: Ticket, name: String) {
-    let (owner, end) = (device.clone(), own_job::end_of(device, ticket));
-    device.spawn(async move {
-        end.await;
-        with(&owner, |it| it.finished(&name));
-    });
-}
-
-/// Counts a run that an earlier daemon started.
-pub fn adopt(device: &Rc<Device>, ticket: Ticket, name: String) {
-    with(device, |it| it.started(&name));
-    follow(device, ticket, name);
-}
-
-pub fn run_now(device: &Rc<Device>, name: &str) -> Result<(), String> {
-    let clock = device.automation.clock.read();
-    let found = with(device, |it| it.job(name).cloned().zip(it.status(name, &clock)));
-    let (job, status) = found.ok_or("the job has an error, which is in the agent's log")?;
-    if status.running >= job.max_running {
-        return Err(format!("Job {name} is already running, and has reached its maxrunning."));
+    fn follow(self: &Rc<Self>, ticket: Ticket, name: String) {
+        let (schedule, end) = (self.clone(), self.own_jobs.end_of(ticket));
+        self.tasks.spawn(async move {
+            end.await;
+            schedule.with(|it| it.finished(&name));
+        });
     }
-    with(device, |it| it.started(name));
-    start(device, &job)
-}
 
-pub fn status(device: &Rc<Device>, name: &str) -> Map {
-    let clock = device.automation.clock.read();
-    let Some(status) = with(device, |it| it.status(name, &clock)) else { return Map::new() };
-    let shown = |time: Timestamp| format!("{:.0}", clock.zone.to_datetime(time));
-    let mut status = map! {
-        "_next_fire_time" => status.next.map(shown),
-        "_last_run" => status.last.map(shown),
-        "_held" => status.held,
-        "_running" => status.running,
-        "_missed" => status.missed,
-        "_skipped" => status.skipped,
-    };
-    status.retain(|_, value| !value.is_null());
-    status
+    /// Counts a run that an earlier daemon started.
+    pub fn adopt(self: &Rc<Self>, ticket: Ticket, name: String) {
+        self.with(|it| it.started(&name));
+        self.follow(ticket, name);
+    }
+
+    pub fn run_now(self: &Rc<Self>, name: &str) -> Result<(), String> {
+        let clock = self.clock.read();
+        let found = self.with(|it| it.job(name).cloned().zip(it.status(name, &clock)));
+        let (job, status) = found.ok_or("the job has an error, which is in the agent's log")?;
+        if status.running >= job.max_running {
+            return Err(format!("Job {name} is already running, and has reached its maxrunning."));
+        }
+        self.with(|it| it.started(name));
+        self.start(&job)
+    }
+
+    pub fn status(self: &Rc<Self>, name: &str) -> Map {
+        let clock = self.clock.read();
+        let Some(status) = self.with(|it| it.status(name, &clock)) else { return Map::new() };
+        let shown = |time: Timestamp| format!("{:.0}", clock.zone.to_datetime(time));
+        let mut status = map! {
+            "_next_fire_time" => status.next.map(shown),
+            "_last_run" => status.last.map(shown),
+            "_held" => status.held,
+            "_running" => status.running,
+            "_missed" => status.missed,
+            "_skipped" => status.skipped,
+        };
+        status.retain(|_, value| !value.is_null());
+        status
+    }
 }

@@ -1,0 +1,110 @@
+//! Keeps one connection to a master, for ever.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_config::Config;
+use pinch_link::now;
+use pinch_proto::InstanceId;
+
+use super::dial::DialError;
+use super::session::{Ended, Role, Sessions};
+
+/// Waits between tries: each up to twice the last, and random, so that a fleet does not return
+/// all at once.
+struct Backoff {
+    first: Duration,
+    longest: Duration,
+    ceiling: Duration,
+}
+
+impl Backoff {
+    fn next(&mut self, random: &mut fastrand::Rng) -> Duration {
+        let wait = self.ceiling.mul_f32(0.5 + random.f32() / 2.0);
+        self.ceiling = self.ceiling.saturating_mul(2).min(self.longest);
+        wait
+    }
+}
+
+pub struct Connector {
+    config: Config,
+    sessions: Sessions,
+}
+
+impl Connector {
+    pub fn new(config: &Config, sessions: Sessions) -> Self {
+        Self { config: config.clone(), sessions }
+    }
+
+    #[cfg(feature = "states")]
+    pub fn trust(&self) -> std::cell::Ref<'_, super::trust::Trust> {
+        self.sessions.dialler.trust.borrow()
+    }
+
+    pub async fn keep(self: Rc<Self>, instance: InstanceId) {
+        let config = &self.config;
+        let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(pinch_link::random()));
+        let mut masters: Vec<&str> = config.master().collect();
+        if config.random_master() {
+            random.shuffle(&mut masters);
+        }
+        let longest = Duration::from_millis(config.recon_max());
+        let first = Duration::from_millis(config.recon_default()).min(longest);
+        let mut backoff = Backoff { first, longest, ceiling: first };
+        // A fault that stays the same is logged once, so that a long outage does not fill the disk.
+        let mut logged = vec![String::new(); masters.len()];
+        loop {
+            let mut at_least = Duration::ZERO;
+            for (master, logged) in masters.iter().zip(&mut logged) {
+                let began = now();
+                let ended = self.sessions.attend(master, Role::Agent(instance)).await;
+                let fault = format!("no link to {master}: {ended}");
+                let is_news = *logged != fault || matches!(ended, Ended::Lost(_));
+                log::log!(if is_news { log::Level::Warn } else { log::Level::Debug }, "{fault}");
+                *logged = fault;
+                match ended {
+                    // A link that breaks at once, again and again, is backed off from like any other.
+                    Ended::Lost(_) if now() - began > backoff.first => {
+                        backoff.ceiling = backoff.first;
+                        break;
+                    }
+                    Ended::Refused(_) | Ended::NotDialled(DialError::Untrusted { .. }) => {
+                        at_least = config.acceptance_wait_time();
+                    }
+                    _ => {}
+                }
+            }
+            let wait = backoff.next(&mut random).max(at_least);
+            log::debug!("trying again in {} ms", wait.as_millis());
+            smol::Timer::after(wait).await;
+        }
+    }
+
+    /// Tries each master once, as a visitor, and calls `welcomed` when requests can be made.
+    pub async fn visit(&self, welcomed: &dyn Fn()) -> Result<(), String> {
+        let mut fault = String::new();
+        for master in self.config.master() {
+            let ended = self.sessions.attend(master, Role::Visitor(welcomed)).await;
+            fault = format!("no link to {master}: {ended}");
+        }
+        Err(fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_grow_to_their_ceiling_and_differ_between_agents() {
+        let waits = |seed| {
+            let (first, longest) = (Duration::from_secs(1), Duration::from_secs(60));
+            let mut backoff = Backoff { first, longest, ceiling: first };
+            let mut random = fastrand::Rng::with_seed(seed);
+            (0..1000).map(|_| backoff.next(&mut random).as_millis()).collect::<Vec<_>>()
+        };
+        let one = waits(1);
+        assert!(one[0] <= 1000 && one[6..].iter().all(|wait| (30_000..=60_000).contains(wait)));
+        assert_ne!(one, waits(2));
+    }
+}

@@ -1,0 +1,62 @@
+//! Takes a job from the master: answers it on the spot, or gives it to the job table.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pinch_config::Config;
+use pinch_proto::fleet::{Start, ToMaster};
+use pinch_proto::limits::{ABOUT_BYTES, WHOLE_RETURN_BYTES};
+use pinch_proto::{Fault, Lane, Message};
+use pinch_runtime::{Class, Cx, Detached, Returned};
+use pinch_value::pack::pack;
+use pinch_value::{Value, map};
+
+use super::grains::Grains;
+use super::jobs::Jobs;
+use super::uplink::Uplink;
+use crate::jobs::Order;
+use crate::worker::task::Task;
+
+pub struct Intake {
+    config: Config,
+    grains: Rc<Grains>,
+    jobs: Rc<Jobs>,
+    uplink: Rc<Uplink>,
+}
+
+impl Intake {
+    pub fn new(config: &Config, grains: Rc<Grains>, jobs: Rc<Jobs>, uplink: Rc<Uplink>) -> Self {
+        Self { config: config.clone(), grains, jobs, uplink }
+    }
+
+    pub fn start(&self, start: &Start, payload: &[u8]) -> Result<(), Fault> {
+        let class = pinch_catalog::registry(&self.config).class(&self.config, &start.function);
+        // A health check is a command, whatever the function is.
+        let task = (class != Class::Durable && payload.len() <= ABOUT_BYTES)
+            .then(|| Task::unpack(payload).ok().filter(|task| task.health_check.is_none()))
+            .flatten();
+        let durable = task.is_none();
+        if let Some(task) = task.filter(|_| class == Class::Instant)
+            && let Some((retcode, packed)) = self.answer(start, task)
+        {
+            let answer = ToMaster::Answer { jid: start.jid, retcode };
+            self.uplink.send(Lane::Urgent, Message::new(&answer).with(packed));
+            return Ok(());
+        }
+        let function = start.function.clone();
+        let about = pack(&map! { "fun" => &function }.into()).unwrap_or_default();
+        self.jobs.edit().start(start, Order { function, payload: payload.into(), durable, about })
+    }
+
+    /// Runs an instant function. `None` if its return is too large, and needs a worker after all.
+    fn answer(&self, start: &Start, task: Task) -> Option<(i32, Vec<u8>)> {
+        let (grains, jid) = (self.grains.map(), Some(start.jid.to_string()));
+        let registry = pinch_catalog::registry(&self.config);
+        let cx = Cx::new(self.config.clone(), grains, registry, Arc::new(Detached), jid);
+        let returned = cx.call_with_code(&start.function, task.args).unwrap_or_else(|error| {
+            Returned { value: Value::Str(error.as_return(&start.function)), retcode: 1 }
+        });
+        let packed = pack(&returned.value).ok().filter(|it| it.len() <= WHOLE_RETURN_BYTES)?;
+        Some((returned.retcode, packed))
+    }
+}
