@@ -14,6 +14,7 @@ mod transport;
 use std::time::Duration;
 
 pub use connection::{Connection, Peer};
+pub use pinch_os::clock::unix_time;
 pub use signal::Signal;
 pub use transport::Transport;
 
@@ -23,16 +24,18 @@ pub fn now() -> Duration {
     Duration::try_from(time).unwrap_or_default()
 }
 
-/// The wall clock, which may be anything.
-pub fn unix_time() -> Duration {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
 /// Catches SIGTERM and SIGINT from now on, and gives a future that ends at the first.
+///
+/// SIGHUP is caught too, and does nothing: logrotate and service managers send it to ask for a
+/// reload, and a closed terminal by accident. To ignore it instead would pass that on to children.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use async_signal::{Signal, Signals};
-    let mut signals = Signals::new([Signal::Term, Signal::Int])?;
-    Ok(async move { drop(smol::stream::StreamExt::next(&mut signals).await) })
+    let mut signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])?;
+    Ok(async move {
+        while let Some(Ok(Signal::Hup)) = smol::stream::StreamExt::next(&mut signals).await {
+            log::warn!("SIGHUP changes nothing: the config is read only at the start");
+        }
+    })
 }
 
 /// Runs `work` for at most `limit`.

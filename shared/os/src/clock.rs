@@ -1,6 +1,29 @@
-//! What the kernel knows about its wall clock.
+//! The wall clock.
+//!
+//! On 32-bit musl std's own reading of it aborts the process from 2038 on, and a board with no
+//! battery may start with any date. So the agent reads it only here, as `shared/clippy.toml` insists.
 
 #![allow(unsafe_code)]
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+use rustix::time::{ClockId, clock_gettime};
+
+/// Time since 1970, which may be anything.
+pub fn unix_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Realtime)).unwrap_or_default()
+}
+
+pub fn now() -> Timestamp {
+    Timestamp::UNIX_EPOCH.checked_add(unix_time()).unwrap_or_default()
+}
+
+/// The present in the system's time zone.
+pub fn local_now() -> ZonedDateTime {
+    now().to_zoned_datetime(TimeZone::system())
+}
 
 /// Whether NTP, or something like it, is keeping the clock right.
 pub fn is_synchronised() -> bool {

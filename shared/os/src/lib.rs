@@ -3,9 +3,13 @@
 pub mod accounts;
 pub mod child;
 pub mod clock;
+pub mod damage;
 pub mod durable;
+pub mod file_time;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;
 pub mod memory;
+pub mod notice;
 pub mod session;
+pub mod spare;

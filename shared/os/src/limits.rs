@@ -8,3 +8,6 @@ pub const GROUPS: usize = 65_536;
 
 /// Children at one time to which Ctrl-C is passed on. Further ones run, and do not get it.
 pub const RELAYED_GROUPS: usize = 64;
+
+/// Notices of damage that wait to be passed on to the master. Further ones are only logged.
+pub const NOTICES: usize = 32;

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -54,7 +53,7 @@ impl Log for Stderr {
         let line = line(record);
         let _ = io::stderr().write_all(line.as_bytes());
         if let Some(Ok(mut file)) = COPY.get().map(|path| open(path)) {
-            let time = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();
+            let time = crate::clock::now();
             let _ = file.write_all(format!("{time:.3} {line}").as_bytes());
         }
     }

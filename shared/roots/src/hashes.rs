@@ -6,7 +6,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+
+use pinch_os::{clock, file_time};
 
 use crate::limits::HASHES;
 use crate::{Digest, Hasher, Info};
@@ -27,18 +29,18 @@ impl Stamp {
             inode: metadata.ino(),
             device: metadata.dev(),
             size: metadata.len(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            modified: (file_time::modified(metadata).tv_sec, metadata.mtime_nsec()),
+            changed: (file_time::changed(metadata).tv_sec, metadata.ctime_nsec()),
         }
     }
 
     /// File times move in ticks. Within the tick of its last write a file could change again and
     /// keep its stamp, so until then its hash is not worth remembering.
-    fn is_settled(&self, now: SystemTime) -> bool {
+    fn is_settled(&self, now: Duration) -> bool {
         let (seconds, nanoseconds) = self.changed;
         let tick = Duration::from_millis(if nanoseconds == 0 { 2000 } else { 20 });
         let changed = Duration::new(seconds.unsigned_abs(), nanoseconds as u32 % 1_000_000_000);
-        now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().abs_diff(changed) > tick
+        now.abs_diff(changed) > tick
     }
 }
 
@@ -77,7 +79,7 @@ impl Hashes {
         if let Some(sha256) = generations().get(stamp) {
             return Ok(Info { size: stamp.size, mode, sha256 });
         }
-        let settled = stamp.is_settled(SystemTime::now());
+        let settled = stamp.is_settled(clock::unix_time());
         let (mut file, mut hasher) = (File::open(path)?, Hasher::default());
         let size = hasher.read_all(&mut file)?;
         let sha256 = hasher.finish();
@@ -109,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_file_written_this_instant_is_not_remembered() {
-        let at = |milliseconds| SystemTime::UNIX_EPOCH + Duration::from_millis(milliseconds);
+        let at = Duration::from_millis;
         assert!(!stamp(1).is_settled(at(100_004)));
         assert!(stamp(1).is_settled(at(100_100)));
     }

@@ -259,6 +259,23 @@ pub fn pack(value: &Value) -> io::Result<Vec<u8>> {
     Ok(packer.writer)
 }
 
+/// A deflated block of six bytes, of which the first two are a whole and empty deflate stream.
+const SEAL: [u8; 3] = [6 << 2 | DEFLATED as u8, 3, 0];
+
+/// A block with the checksum of `packed`, to store before it. It holds no token, so a reader that
+/// knows nothing of seals passes over it.
+pub fn seal(packed: &[u8]) -> Vec<u8> {
+    [&SEAL[..], &crc32fast::hash(packed).to_le_bytes()].concat()
+}
+
+/// The packed value that follows a [`seal`], or `None` if they disagree. Bytes with no seal are
+/// taken as they are.
+pub fn unseal(stored: &[u8]) -> Option<&[u8]> {
+    let Some(sealed) = stored.strip_prefix(&SEAL) else { return Some(stored) };
+    let (sum, packed) = sealed.split_first_chunk()?;
+    (crc32fast::hash(packed).to_le_bytes() == *sum).then_some(packed)
+}
+
 /// A whole value that takes at most `limit_bytes` of memory.
 pub fn unpack(bytes: &[u8], limit_bytes: usize) -> io::Result<Value> {
     let (mut unpacker, mut builder) = (Unpacker::new(), Builder::new(limit_bytes));

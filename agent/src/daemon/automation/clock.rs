@@ -1,11 +1,10 @@
 //! Reads the time, and judges whether the date can be believed.
 
 use std::cell::Cell;
-use std::os::unix::fs::MetadataExt;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use pinch_link::{now, unix_time};
+use pinch_link::now;
+use pinch_os::file_time;
 use pinch_schedule::Clock;
 
 use crate::limits::CLOCK_AGREEMENT_SECONDS;
@@ -25,10 +24,11 @@ impl Witness {
     }
 
     pub fn read(&self) -> Clock {
-        let wall = Timestamp::UNIX_EPOCH.checked_add(unix_time()).unwrap_or_default();
+        let wall = pinch_os::clock::now();
         let seconds = wall.as_second();
         // Without /proc, only the scheduler's own earliest date is left to go by.
-        let built = std::fs::metadata("/proc/self/exe").map_or(0, |program| program.mtime());
+        let built =
+            std::fs::metadata("/proc/self/exe").map_or(0, |it| file_time::modified(&it).tv_sec);
         let trusted =
             seconds >= built || self.agrees_with(seconds) || pinch_os::clock::is_synchronised();
         Clock { wall, monotonic: now(), zone: TimeZone::system(), trusted }

@@ -111,7 +111,11 @@ fn snapshot(path: &Path) -> Vec<(PathBuf, u64, (i64, i64))> {
     assert_eq!(metadata.mode() & 0o077, 0, "{}", path.display());
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| snapshot(&entry.unwrap().path())).collect(),
-        Err(_) => vec![(path.into(), metadata.len(), (metadata.ctime(), metadata.ctime_nsec()))],
+        Err(_) => vec![(
+            path.into(),
+            metadata.len(),
+            (pinch_os::file_time::changed(&metadata).tv_sec, metadata.ctime_nsec()),
+        )],
     }
 }
 

@@ -32,7 +32,7 @@ impl Source for Status {
             });
             data.insert(name, part);
         }
-        let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string();
+        let time = pinch_os::clock::now().strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string();
         found.add(&time, map! { "data" => data });
         outcome
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use jiff::{SignedDuration, ZonedDateTime};
+use jiff::SignedDuration;
 use pinch_pattern::Regex;
 use pinch_runtime::{Doing, Error, Result, functions};
 use pinch_value::{Map, Value, map};
@@ -24,7 +24,7 @@ functions! {
     Volatile "status.uptime" fn uptime(_cx) -> Map {
         let text = read("/proc/uptime")?;
         let seconds: u32 = text.split('.').next().unwrap_or_default().parse().doing("read", "/proc/uptime")?;
-        let since = jiff::Timestamp::now() - SignedDuration::from_secs(seconds.into());
+        let since = pinch_os::clock::now() - SignedDuration::from_secs(seconds.into());
         Ok(map! {
             "seconds" => seconds,
             "since_iso" => since.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string(),
@@ -96,7 +96,7 @@ functions! {
 
     /// The local time, in a `strftime` format.
     Volatile "status.time" fn time(_cx, format: String = "%A, %d. %B %Y %I:%M%p".into()) -> String {
-        jiff::fmt::strtime::BrokenDownTime::from(&ZonedDateTime::now()).to_string(&format).map_err(Error::invalid)
+        jiff::fmt::strtime::BrokenDownTime::from(&pinch_os::clock::local_now()).to_string(&format).map_err(Error::invalid)
     }
 
     /// The `user` and `cmd` of every process, by pid.

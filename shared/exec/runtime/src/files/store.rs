@@ -10,10 +10,10 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use pinch_config::Config;
 use pinch_os::durable::{Replacement, private_folder};
+use pinch_os::file_time::{self, NOW, UNCHANGED, accessed, modified};
 use pinch_roots::{Digest, Info};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -202,7 +202,7 @@ impl Store {
             let name = entry.file_name();
             let digest = name.to_str().and_then(Digest::from_hex);
             let used_now = digest.is_some_and(|digest| self.used.contains(&digest));
-            let last_used = metadata.atime().max(metadata.mtime());
+            let last_used = accessed(&metadata).max(modified(&metadata)).tv_sec;
             by_age.insert((used_now, last_used, name), on_disk(metadata.len()));
         }
         let mut total = by_age.values().sum::<u64>().saturating_add(incoming_bytes);
@@ -219,7 +219,7 @@ impl Store {
             {
                 total -= size;
             } else if used_now {
-                let _ = file.set_modified(SystemTime::now());
+                let _ = file_time::set(&file, UNCHANGED, NOW);
             }
         }
         self.overfull = total > self.limit_bytes;

@@ -39,7 +39,7 @@ impl<'a> Results<'a> {
     }
 
     pub fn now(&self) -> Started {
-        Started(Timestamp::now(), Instant::now())
+        Started(pinch_os::clock::now(), Instant::now())
     }
 
     pub fn are_kept(&self) -> bool {

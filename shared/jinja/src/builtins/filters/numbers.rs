@@ -130,8 +130,10 @@ fn human_to_bytes(subject: &Object, args: &mut Args) -> Result<Object> {
 fn strftime(subject: &Object, args: &mut Args) -> Result<Object> {
     let (format, zone) = (args.text_or("format", "%Y-%m-%d")?, TimeZone::system());
     let time = match (subject, to_float(subject)?) {
-        (Object::None, _) => Ok(Timestamp::now().to_zoned_datetime(zone)),
-        (Object::Str(word), _) if &**word == "now" => Ok(Timestamp::now().to_zoned_datetime(zone)),
+        (Object::None, _) => Ok(pinch_os::clock::now().to_zoned_datetime(zone)),
+        (Object::Str(word), _) if &**word == "now" => {
+            Ok(pinch_os::clock::now().to_zoned_datetime(zone))
+        }
         (_, Some(seconds)) => Timestamp::from_microsecond((seconds * 1e6).round() as i64)
             .map(|it| it.to_zoned_datetime(zone)),
         _ => {

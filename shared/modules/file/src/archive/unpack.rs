@@ -9,8 +9,8 @@ use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
+use pinch_os::file_time::{self, Timespec, UNCHANGED};
 use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -155,9 +155,8 @@ fn write_file(
     if let Some(mode) = member.mode {
         set_mode(&file, mode)?;
     }
-    let since_epoch = member.mtime.and_then(|time| time.try_into().ok()).map(Duration::from_secs);
-    if let Some(time) = since_epoch.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it)) {
-        file.set_modified(time)?;
+    if let Some(tv_sec) = member.mtime.filter(|time| *time >= 0) {
+        file_time::set(&file, UNCHANGED, Timespec { tv_sec, tv_nsec: 0 })?;
     }
     // A file that is being replaced must be the old one or the new after a power cut.
     let replaces = at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();

@@ -1,12 +1,13 @@
 //! Walks, creates, copies, moves and removes files and folders.
 
-use std::fs::{self, DirBuilder, File, FileTimes, Metadata};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use pinch_os::durable::sync_folder;
+use pinch_os::file_time::{self, accessed, modified};
 use pinch_runtime::{Doing, Error, Result, fail};
 use pinch_value::Sort;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
@@ -184,9 +185,9 @@ pub fn refuse_nested(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn copy_times(metadata: &Metadata, to: &Path) -> Result<()> {
-    let times =
-        FileTimes::new().set_accessed(metadata.accessed()?).set_modified(metadata.modified()?);
-    File::open(to).and_then(|file| file.set_times(times)).doing("set the times of", to.display())
+    File::open(to)
+        .and_then(|file| file_time::set(file, accessed(metadata), modified(metadata)))
+        .doing("set the times of", to.display())
 }
 
 /// Renames a path, or if that would cross file systems, copies it and then removes it.
@@ -226,13 +227,4 @@ pub fn touch(path: &Path, atime: Option<f64>, mtime: Option<f64>) -> Result<()> 
         sync_parent(path)?;
     }
     utimensat(CWD, path, &times, AtFlags::empty()).doing("set the times of", path.display())
-}
-
-/// Seconds since 1970, as Python gives a file's times.
-pub fn seconds(time: io::Result<SystemTime>) -> f64 {
-    match time.map(|time| time.duration_since(SystemTime::UNIX_EPOCH)) {
-        Ok(Ok(after)) => after.as_secs_f64(),
-        Ok(Err(before)) => -before.duration().as_secs_f64(),
-        Err(_) => 0.0,
-    }
 }

@@ -40,7 +40,9 @@ impl FromArg for Suffix {
 impl Suffix {
     /// The local time, if a backup is wanted.
     pub fn timestamp(wanted: bool) -> Self {
-        Self(wanted.then(|| jiff::ZonedDateTime::now().strftime(".%Y-%m-%d-%H-%M-%S").to_string()))
+        Self(
+            wanted.then(|| pinch_os::clock::local_now().strftime(".%Y-%m-%d-%H-%M-%S").to_string()),
+        )
     }
 
     pub fn saving(self, dry_run: bool) -> Save {

@@ -4,8 +4,8 @@ use std::fs::Metadata;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
+use pinch_os::file_time;
 use pinch_pattern::glob;
 use pinch_runtime::{Error, Result, fail, functions};
 use pinch_value::{Sort, Value};
@@ -13,7 +13,7 @@ use pinch_value::{Sort, Value};
 use super::inspect::{is_listable, kind};
 use crate::disk::path::{UserPath, expand};
 use crate::disk::perms::{Account, group_name, user_name};
-use crate::disk::tree::{remove, seconds, walk};
+use crate::disk::tree::{remove, walk};
 use crate::edit::pattern::{Flags, Pattern};
 use crate::hash::Algorithm;
 use crate::limits::FOUND_PATHS;
@@ -117,7 +117,7 @@ impl Search {
             && self.uids.as_ref().is_none_or(|uids| uids.contains(&metadata.uid()))
             && self.gids.as_ref().is_none_or(|gids| gids.contains(&metadata.gid()))
             && self.sizes.contains(&metadata.len())
-            && self.times.contains(&(metadata.mtime() as f64));
+            && self.times.contains(&(file_time::modified(metadata).tv_sec as f64));
         match &self.grep {
             Some(pattern) if passes => match TextFile::existing(path) {
                 Ok(file) => file.any_line(&mut |line| pattern.is_found(line)),
@@ -175,7 +175,7 @@ fn times(text: &str) -> Result<RangeInclusive<f64>> {
         age += unit
             * number.map_err(|_| Error::invalid(format!("'{text}' is no age such as 1d12h")))?;
     }
-    let edge = seconds(Ok(SystemTime::now())) - age;
+    let edge = pinch_os::clock::unix_time().as_secs_f64() - age;
     Ok(if text.starts_with('-') { edge..=f64::MAX } else { f64::MIN..=edge })
 }
 
@@ -187,7 +187,7 @@ fn describe(path: &Path, metadata: &Metadata, fields: &str) -> Result<Value> {
             "size" => metadata.len().into(),
             "type" => kind(metadata).1.into(),
             "mode" => (metadata.mode() & 0o777).into(),
-            "mtime" => metadata.mtime().into(),
+            "mtime" => file_time::modified(metadata).tv_sec.into(),
             "user" => user_name(metadata.uid()),
             "group" => group_name(metadata.gid()),
             "md5" if metadata.is_file() => Algorithm::named(field)?.of_file(path)?.into(),

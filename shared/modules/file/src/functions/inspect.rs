@@ -5,6 +5,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinch_os::file_time::{accessed, changed, modified, seconds};
 use pinch_runtime::{Doing, Error, FromArg, Rest, Result, fail, functions};
 use pinch_value::{Map, Value, map};
 use rustix::fs::{Access, FileType};
@@ -12,7 +13,7 @@ use rustix::fs::{Access, FileType};
 use crate::disk::path::{UserPath, expand, lstat, normalize, real};
 use crate::disk::perms::{Account, Mode, group_name, user_name};
 use crate::disk::replace::mode_of;
-use crate::disk::tree::{seconds, walk};
+use crate::disk::tree::walk;
 use crate::hash::{Algorithm, Checksum};
 
 functions! {
@@ -66,9 +67,9 @@ functions! {
             "gid" => metadata.gid(),
             "group" => group_name(metadata.gid()),
             "user" => user_name(metadata.uid()),
-            "atime" => seconds(metadata.accessed()),
-            "mtime" => seconds(metadata.modified()),
-            "ctime" => metadata.ctime() as f64 + metadata.ctime_nsec() as f64 / 1e9,
+            "atime" => seconds(accessed(&metadata)),
+            "mtime" => seconds(modified(&metadata)),
+            "ctime" => seconds(changed(&metadata)),
             "size" => metadata.len(),
             "mode" => Mode(mode_of(&metadata)),
         };

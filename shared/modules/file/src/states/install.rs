@@ -276,7 +276,7 @@ fn back_up(step: &Step<'_>, path: &Path, metadata: &Metadata) -> Result<()> {
     let root = step.config().cachedir().join("file_backup");
     let mut copy = root.join(normalize(path).iter().skip(1).collect::<PathBuf>());
     copy.as_mut_os_string()
-        .push(jiff::ZonedDateTime::now().strftime("_%a_%b_%d_%H:%M:%S_%6f_%Y").to_string());
+        .push(pinch_os::clock::local_now().strftime("_%a_%b_%d_%H:%M:%S_%6f_%Y").to_string());
     private_folder(&root)
         .and_then(|()| private_folder(parent(&copy)))
         .doing("create", root.display())?;

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinch_os::file_time;
 use pinch_runtime::{Doing, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
@@ -131,12 +132,12 @@ states! {
         let name = name.absolute()?;
         let (shown, old) = (name.display(), name.metadata().ok());
         let has = |wanted: Option<f64>, time| {
-            wanted.is_none_or(|it| (it - tree::seconds(time)).abs() < 1e-3)
+            wanted.is_none_or(|it| (it - file_time::seconds(time)).abs() < 1e-3)
         };
         if (atime.is_some() || mtime.is_some())
             && old
                 .as_ref()
-                .is_some_and(|old| has(atime, old.accessed()) && has(mtime, old.modified()))
+                .is_some_and(|old| has(atime, file_time::accessed(old)) && has(mtime, file_time::modified(old)))
         {
             return Ok(Report::unchanged(format!("File {shown} exists and has the correct times")));
         }

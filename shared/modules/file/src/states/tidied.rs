@@ -1,9 +1,9 @@
 //! `file.tidied`.
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use pinch_os::file_time;
 use pinch_runtime::{Error, OneOrMany, Report, Result, fail, states};
 use pinch_value::{Value, map};
 
@@ -44,7 +44,7 @@ states! {
             bytes: Some(size).filter(|size| *size > 0 && only != Some("age")),
             needs_both: operator == "and",
             time: choice("time_comparison", &time_comparison, &["atime", "mtime", "ctime"])?,
-            now: jiff::Timestamp::now().as_second(),
+            now: pinch_os::clock::now().as_second(),
         };
         let (matches, exclude) = (patterns(&matches.0)?, patterns(&exclude.0)?);
         let (mut count, mut listed) = (0_u64, Vec::new());
@@ -86,9 +86,9 @@ struct Rule {
 impl Rule {
     fn is_met_by(&self, metadata: &Metadata) -> bool {
         let then = match self.time {
-            "mtime" => metadata.mtime(),
-            "ctime" => metadata.ctime(),
-            _ => metadata.atime(),
+            "mtime" => file_time::modified(metadata).tv_sec,
+            "ctime" => file_time::changed(metadata).tv_sec,
+            _ => file_time::accessed(metadata).tv_sec,
         };
         let old = self.days.map(|days| self.now.saturating_sub(then) / DAY_SECONDS >= days.into());
         let large = self.bytes.map(|bytes| !metadata.is_dir() && metadata.len() >= bytes);

@@ -29,7 +29,7 @@ fn a_run_without_changes_writes_nothing() {
     let stamps = || {
         [&path, &device.path("etc")]
             .map(|it| it.metadata().unwrap())
-            .map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
+            .map(|it| (it.ino(), pinch_os::file_time::changed(&it).tv_sec, it.ctime_nsec()))
     };
     let before = stamps();
     for (state, args) in [
@@ -142,7 +142,7 @@ fn paths_past_the_limit_are_changed_but_not_listed() {
 fn tidying_by_age_alone_spares_young_files() {
     let device = Device::new();
     let old = fs::File::open(device.write("logs/old.log", "")).unwrap();
-    old.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    pinch_os::file_time::set(&old, pinch_os::file_time::UNCHANGED, Default::default()).unwrap();
     device.write("logs/young.log", "x");
     let logs = device.path("logs");
     device.converge("file.tidied", args![logs.as_path(); age = 7, time_comparison = "mtime"]);

@@ -43,7 +43,7 @@ impl Database {
         let path = machine::path(cx, file);
         let stamp = fs::metadata(&path).map_or_else(
             |_| Stamp::default(),
-            |it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()),
+            |it| (it.ino(), it.len(), pinch_os::file_time::changed(&it).tv_sec, it.ctime_nsec()),
         );
         cx.with(|cache: &mut Cache| match &cache.0 {
             Some((known, database)) if *known == stamp => Ok(database.clone()),

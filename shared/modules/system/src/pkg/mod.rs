@@ -133,7 +133,10 @@ impl<'a> Packages<'a> {
     /// Fetches the indexes, unless apt's are younger than `valid_for`.
     fn refresh(&self, valid_for: Duration) -> Result<Map> {
         let lists = machine::path(self.cx, "/var/lib/apt/lists").metadata();
-        let age = lists.and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        let age = lists.ok().and_then(|it| {
+            pinch_os::clock::unix_time()
+                .checked_sub(pinch_os::file_time::modified(&it).try_into().ok()?)
+        });
         let indexes = match self.manager {
             Manager::Apt if age.is_some_and(|age| age < valid_for) => return Ok(Map::new()),
             Manager::Apt => apt::parse_update(&apt::get(self.cx, &[], "update", &[])?),
