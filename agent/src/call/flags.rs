@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pinch_os::flags::{Word, Words};
 use pinch_output::{Format, Options, parse_switch};
 use pinch_value::did_you_mean;
 
@@ -40,22 +41,12 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    pub(super) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self, String> {
+    pub(super) fn parse(mut words: Words) -> Result<Self, String> {
         let mut flags = Self::default();
-        while let Some(word) = words.next() {
-            if word == "--" {
-                flags.words.extend(&mut words);
-            } else if let Some((name, mut attached)) = split_flag(&word) {
-                let mut value = || {
-                    let value = attached.take().map(str::to_owned).or_else(|| words.next());
-                    value.ok_or_else(|| format!("{name} needs a value"))
-                };
-                flags.set(name, &mut value)?;
-                if attached.is_some() {
-                    return Err(format!("{name} takes no value"));
-                }
-            } else {
-                flags.words.push(word);
+        while let Some(word) = words.read()? {
+            match word {
+                Word::Flag(name) => flags.set(&name, &mut words)?,
+                Word::Plain(word) => flags.words.push(word),
             }
         }
         match (flags.action, flags.words.len()) {
@@ -65,11 +56,8 @@ impl Flags {
         }
     }
 
-    fn set(
-        &mut self,
-        name: &str,
-        value: &mut dyn FnMut() -> Result<String, String>,
-    ) -> Result<(), String> {
+    fn set(&mut self, name: &str, words: &mut Words) -> Result<(), String> {
+        let mut value = || words.value();
         match name {
             "-h" | "--help" => self.action = Action::Help,
             "-V" | "--version" | "--versions-report" => self.action = Action::Version,
@@ -113,25 +101,12 @@ impl Flags {
     }
 }
 
-/// A flag's name and the value joined to it: `--out=json`, `-ldebug`. A negative number is no flag.
-fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
-    match word.as_bytes() {
-        [b'-', b'-', ..] => {
-            Some(word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value))))
-        }
-        [b'-', letter, rest @ ..] if letter.is_ascii_alphabetic() => {
-            Some((&word[..2], (!rest.is_empty()).then(|| &word[2..])))
-        }
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<Flags, String> {
-        Flags::parse(line.split(' ').map(str::to_owned))
+        Flags::parse(Words::new(line.split(' ').map(Into::into).collect()))
     }
 
     #[test]

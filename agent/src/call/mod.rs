@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use pinch_config::{Config, Role, key};
 use pinch_lifecycle::reboot::{self, Departure};
+use pinch_os::flags::Words;
 use pinch_output::{Destination, Options, Printer, harmless};
 use pinch_runtime::{Args, Cx, Error, ErrorKind};
 use pinch_value::{Map, Value, map};
@@ -51,9 +52,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<u8, Stop> {
-    let words: Result<Vec<_>, _> = std::env::args_os().skip(1).map(|it| it.into_string()).collect();
-    let words = words.map_err(|_| Stop::usage("an argument is not UTF-8"))?;
-    let flags = Flags::parse(words.into_iter()).map_err(Stop::usage)?;
+    let flags = Flags::parse(Words::of_this_process()).map_err(Stop::usage)?;
     let (function, words) = match (flags.action, flags.words.as_slice()) {
         (Action::Help, _) => return say(HELP),
         (Action::Version, _) => {

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use pinch_pattern::has_wildcards;
-use pinch_value::{Map, Sort, Value};
+use pinch_value::{Map, NotText, Sort, Value};
 use pinch_yaml::Lines;
 
 use crate::foreign::{self, Verdict};
@@ -187,25 +187,10 @@ pub fn read_text(file: &Path) -> Result<String, Error> {
         }
         _ => {}
     }
-    if let Some(text) = from_utf16(&bytes) {
-        return Ok(text);
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = Some(good.split(|byte| *byte == b'\n').count());
-        Error { line, ..Error::unreadable(file, "is not UTF-8; save the file as UTF-8") }
+    pinch_value::file_text(bytes).map_err(|NotText { line }| Error {
+        line: Some(line),
+        ..Error::unreadable(file, "is not UTF-8; save the file as UTF-8")
     })
-}
-
-/// What Windows' editors and PowerShell call "Unicode".
-fn from_utf16(bytes: &[u8]) -> Option<String> {
-    let ([mark, pairs @ ..], []) = bytes.as_chunks::<2>() else { return None };
-    let unit = match mark {
-        [0xff, 0xfe] => u16::from_le_bytes,
-        [0xfe, 0xff] => u16::from_be_bytes,
-        _ => return None,
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 fn parse(file: &Path, text: &str) -> Result<(Map, Lines), Error> {

@@ -196,7 +196,7 @@ fn expand_roots(roots: &mut Value) -> Result<(), Error> {
 
 /// `cached` is the text of the `minion_id` file.
 fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, String> {
-    let cached = cached.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default();
+    let cached = cached.trim().lines().next().unwrap_or_default();
     let id = match (config.id(), cached.trim_end()) {
         ("", "") => id::from_host_name(machine, config),
         ("", pattern) | (pattern, _) => {

@@ -1,5 +1,6 @@
 //! How both daemons start: flags, config, logging, user, and the lock on the state folder.
 
+mod flags;
 mod join;
 
 use std::fmt::Display;
@@ -9,9 +10,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use pinch_config::{Config, Role, key};
+use pinch_config::{Config, Role};
+use pinch_os::flags::Words;
 use pinch_os::{accounts, durable, logging};
-use pinch_value::Map;
+
+use self::flags::{Action, Flags};
 
 const USAGE: u8 = 64;
 
@@ -97,39 +100,18 @@ pub fn main(
 
 /// `Err` is the code to exit with, all having been said.
 fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
-    let (mut folder, mut only_check, mut overrides) = (None, false, Vec::new());
-    let (is_agent, mut joining) = (role == Role::Agent, Map::new());
-    let mut proxied = None;
-    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    while let Some(word) = words.next() {
-        let (flag, attached) = match word.split_once('=').filter(|_| word.starts_with("--")) {
-            Some((flag, value)) => (flag, Some(value.to_owned())),
-            None => (word.as_str(), None),
-        };
-        let value = || {
-            let missing = || usage(program, format_args!("{flag} needs a value"));
-            attached.or_else(|| words.next()).ok_or_else(missing)
-        };
-        match flag {
-            "-c" | "--config-dir" => folder = Some(PathBuf::from(value()?)),
-            "-l" | "--log-level" => overrides.push((key::log_level, value()?)),
-            "--log-file" => overrides.push((key::log_file, value()?)),
-            "--pid-file" => overrides.push((key::pidfile, value()?)),
-            "-u" | "--user" => overrides.push((key::user, value()?)),
-            "--join" if is_agent => drop(joining.insert("master", value()?)),
-            "--finger" if is_agent => drop(joining.insert("master_finger", value()?)),
-            "--token" if is_agent => drop(joining.insert("enrol_token", value()?)),
-            "--id" if is_agent => drop(joining.insert("id", value()?)),
-            "--proxyid" if is_agent => proxied = Some(value()?),
-            "--check-config" => only_check = true,
-            "-V" | "--version" => {
-                return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
-            }
-            "-h" | "--help" => return Err(say(help(program, role))),
-            _ => return Err(usage(program, format_args!("unknown option {word:?}"))),
+    let flags = Flags::parse(role, Words::of_this_process());
+    let Flags { action, folder, overrides, joining, proxied } =
+        flags.map_err(|problem| usage(program, problem))?;
+    let only_check = match action {
+        Action::Version => {
+            return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
         }
-    }
-
+        Action::Help => return Err(say(help(program, role))),
+        Action::Check => true,
+        Action::Serve => false,
+    };
+    let is_agent = role == Role::Agent;
     let folder = folder.as_deref();
     if !joining.is_empty() {
         if only_check || !joining.contains("master") || !joining.contains("master_finger") {

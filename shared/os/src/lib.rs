@@ -6,6 +6,7 @@ pub mod clock;
 pub mod damage;
 pub mod durable;
 pub mod file_time;
+pub mod flags;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;

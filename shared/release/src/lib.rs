@@ -77,7 +77,7 @@ impl Release {
     }
 
     fn parse(text: &str) -> Option<(Self, Signature)> {
-        let mut lines = text.trim_start_matches('\u{feff}').trim().lines();
+        let mut lines = text.trim().lines();
         lines.next().filter(|line| *line == FIRST_LINE)?;
         let mut field = |name: &str| lines.next()?.strip_prefix(name)?.strip_prefix(' ');
         let release = Self {
@@ -121,7 +121,7 @@ impl SecretKey {
     }
 
     pub fn from_file_text(text: &str) -> Option<Self> {
-        let digits = text.trim_start_matches('\u{feff}').strip_prefix(SECRET_LABEL)?.trim();
+        let digits = text.strip_prefix(SECRET_LABEL)?.trim();
         Digest::from_hex(digits).map(|bytes| Self::from_random(bytes.0))
     }
 
@@ -155,7 +155,7 @@ mod tests {
     #[test]
     fn a_description_reads_back_however_it_was_saved_and_only_under_its_key() {
         let (release, text, keys) = signed();
-        let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let from_windows = text.replace('\n', "\r\n");
         assert_eq!(Release::verified(&from_windows, &keys), Ok(release));
         assert!(Release::verified(&text, &[SecretKey::from_random([8; 32]).public()]).is_err());
         assert!(Release::verified(&text, &[]).is_err());

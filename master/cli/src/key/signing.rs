@@ -50,9 +50,9 @@ impl Signing {
     pub fn sign(&self, binaries: &[PathBuf]) -> Result<()> {
         let path =
             self.update_key.as_ref().ok_or(Stop::usage("--sign-update needs --update-key"))?;
-        let key =
-            SecretKey::from_file_text(&fs::read_to_string(path).map_err(cannot("read", path))?)
-                .ok_or(Stop::Failed(format!("{} is not from --gen-update-key", path.display())))?;
+        let text = pinch_value::file_text(fs::read(path).map_err(cannot("read", path))?);
+        let key = (text.ok().as_deref().and_then(SecretKey::from_file_text))
+            .ok_or(Stop::Failed(format!("{} is not from --gen-update-key", path.display())))?;
         let own = || env!("CARGO_PKG_VERSION").parse().map_err(Stop::Failed);
         let version = self.update_version.clone().map_or_else(own, Ok)?;
         for binary in binaries {

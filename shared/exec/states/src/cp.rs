@@ -4,7 +4,7 @@ use std::io::Cursor;
 use std::path::PathBuf;
 
 use pinch_runtime::files::{install, without_credentials};
-use pinch_runtime::{Doing, Error, Extra, functions};
+use pinch_runtime::{Error, Extra, functions};
 use pinch_value::Value;
 
 use crate::render;
@@ -25,7 +25,7 @@ functions! {
             return Err(Error::invalid("the only template engine is jinja"));
         }
         let (name, saltenv) = (without_credentials(&path), cx.saltenv(saltenv));
-        let source = String::from_utf8(cx.files().read(&path, &saltenv)?).doing("render", &name)?;
+        let source = cx.files().read_text(&path, &saltenv)?;
         let text = render::template(cx, &source, &name, &saltenv, kwargs.0)?;
         install(&mut Cursor::new(text), &dest, makedirs)?;
         Ok(dest.as_path().into())

@@ -36,8 +36,8 @@ struct PillarHost {
 impl Host for PillarHost {
     fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String> {
         let Some(file) = self.roots.find(saltenv, path) else { return Ok(None) };
-        let bytes = files::read_whole(&file, path).map_err(|error| error.message)?;
-        String::from_utf8(bytes).map(Some).map_err(|_| format!("{path} is not UTF-8 text"))
+        let text = files::read_whole(&file, path).and_then(|bytes| files::text_of(bytes, path));
+        text.map(Some).map_err(|error| error.message)
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {

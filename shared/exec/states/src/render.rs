@@ -28,8 +28,8 @@ impl CxHost {
 impl Host for CxHost {
     fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String> {
         let read = self.cx.files().try_read(&format!("salt://{path}"), saltenv);
-        let text = read.map_err(|error| error.message)?.map(String::from_utf8).transpose();
-        text.map_err(|_| format!("{path} is not UTF-8 text"))
+        let text = read.and_then(|found| found.map(|it| files::text_of(it, path)).transpose());
+        text.map_err(|error| error.message)
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {

@@ -90,8 +90,8 @@ pub(crate) fn grains(cx: &Cx) -> Result<Map> {
     Ok(["nodename", "kernelrelease", "cpuarch"].into_iter().zip(words).collect())
 }
 
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
+fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String> {
+    shlex::try_join(words).map_err(|_| Error::invalid("a command cannot hold a null byte"))
 }
 
 /// The line for the device's shell. Only `cmd` may be more than text to it, and only `as_shell`.
@@ -103,14 +103,14 @@ fn remote_line(
 ) -> Result<String> {
     let mut line = String::new();
     if let Some(folder) = cwd {
-        line += &format!("cd -- {} || exit; ", quoted(&folder.to_string()));
+        line += &format!("cd -- {} || exit; ", quoted([&*folder.to_string()])?);
     }
     let env = env.unwrap_or(Value::List(Vec::new()));
     for variables in env.as_list().unwrap_or(std::slice::from_ref(&env)) {
         let variables =
             variables.as_map().ok_or_else(|| Error::invalid("env must be a mapping"))?;
         for (name, value) in variables {
-            line += &format!("export {} || exit; ", quoted(&format!("{name}={value}")));
+            line += &format!("export {} || exit; ", quoted([&*format!("{name}={value}")])?);
         }
     }
     let words = match cmd {
@@ -118,7 +118,7 @@ fn remote_line(
         text if as_shell => return Ok(line + &text.to_string()),
         text => split_words(&text.to_string())?,
     };
-    Ok(line + &words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "))
+    Ok(line + &quoted(words.iter().map(String::as_str))?)
 }
 
 /// Runs one of [`FUNCTIONS`] on the client, so that its output streams as a local command's does.
@@ -172,6 +172,6 @@ mod tests {
     fn words_reach_the_remote_shell_as_they_are() {
         let words = ["echo", "it's", "$HOME; `x`", "", "a\nb"];
         let line = remote_line(&words.to_vec().into(), true, None, None).unwrap();
-        assert_eq!(split_words(&line).unwrap(), words);
+        assert_eq!(shlex::split(&line).unwrap(), words);
     }
 }

@@ -1,6 +1,6 @@
 //! `http.query`: one request to a web server, with TLS.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,17 +10,9 @@ use pinch_runtime::{Doing, Error, Result, fail, functions};
 use pinch_value::{Map, Value, json, map};
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use ureq::http::{HeaderMap, Request, Response};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
 use crate::limits::HTTP_BODY_BYTES;
-
-/// Where Debian, Fedora, SUSE and Alpine keep the certificates that the system trusts.
-const SYSTEM_BUNDLES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -147,10 +139,8 @@ fn request(
     reason = "the other provider, aws-lc, is a far larger C build to cross-compile"
 )]
 fn tls(verify: bool, bundle: Option<PathBuf>) -> Result<TlsConfig> {
-    let system =
-        || SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.is_file()).map(Into::into);
     let mut roots = Vec::new();
-    if let Some(path) = bundle.or_else(system) {
+    if let Some(path) = bundle {
         for item in parse_pem(&std::fs::read(&path).doing("read", path.display())?) {
             if let PemItem::Certificate(root) = item.doing("read", path.display())? {
                 roots.push(root);
@@ -159,6 +149,9 @@ fn tls(verify: bool, bundle: Option<PathBuf>) -> Result<TlsConfig> {
         if roots.is_empty() {
             fail!("{} holds no certificate", path.display());
         }
+    } else {
+        let system = rustls_native_certs::load_native_certs().certs;
+        roots.extend(system.iter().map(|root| Certificate::from_der(root).to_owned()));
     }
     Ok(TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))

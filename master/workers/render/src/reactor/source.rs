@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pinch_pattern::{glob, has_wildcards};
 use pinch_runtime::Cx;
-use pinch_runtime::files::read_whole;
+use pinch_runtime::files::{read_whole, text_of};
 use pinch_sls::render::{Host, Session, Template, render_source, render_template};
 use pinch_states::render::CxHost;
 use pinch_value::{Map, Value};
@@ -25,9 +25,8 @@ impl Source {
     /// `file` is a `salt://` URL, or an absolute path whose last part may be a glob.
     pub fn find(cx: &Cx, file: &str) -> Result<Vec<Self>, String> {
         let source = |path: &str, saltenv: &str, read: pinch_runtime::Result<Vec<u8>>| {
-            let bytes = read.map_err(|error| error.message);
-            let text = |bytes| String::from_utf8(bytes).map_err(|_| format!("{path} is not UTF-8"));
-            Self { path: path.into(), saltenv: saltenv.into(), text: bytes.and_then(text) }
+            let text = read.and_then(|bytes| text_of(bytes, path)).map_err(|error| error.message);
+            Self { path: path.into(), saltenv: saltenv.into(), text }
         };
         if let Some(url) = file.strip_prefix("salt://") {
             let (path, saltenv) = url.split_once("?saltenv=").unwrap_or((url, "base"));
@@ -46,7 +45,7 @@ impl Source {
 
     fn render(&self, host: &Tracing, context: &Map) -> Result<(Value, Holes), String> {
         let (path, saltenv) = (self.path.as_str(), self.saltenv.as_str());
-        let source = self.text.as_ref()?.trim_start_matches('\u{feff}');
+        let source = self.text.as_ref()?;
         let template = Template { source, path, saltenv, sls: "reactor", context };
         let pipeline = source.lines().next().and_then(|line| line.strip_prefix("#!"));
         match pipeline.unwrap_or("jinja|yaml").replace(char::is_whitespace, "").as_str() {

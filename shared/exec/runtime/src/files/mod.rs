@@ -134,6 +134,11 @@ impl Files<'_> {
         self.try_read(url, saltenv)?.ok_or_else(|| missing(url, saltenv))
     }
 
+    /// As [`read`](Self::read), for a file that a person wrote.
+    pub fn read_text(self, url: &str, saltenv: &str) -> Result<String> {
+        text_of(self.read(url, saltenv)?, url)
+    }
+
     /// The cached file with this hash, from whatever URL it came. Nothing is fetched.
     pub fn cached(self, sha256: Digest) -> Option<PathBuf> {
         self.with(|state| state.store.hold(sha256))
@@ -213,4 +218,10 @@ pub fn read_whole(path: &Path, url: &str) -> Result<Vec<u8>> {
     file.take(WHOLE_FILE_BYTES + 1).read_to_end(&mut bytes).doing("read", path.display())?;
     check_size(bytes.len() as u64, url)?;
     Ok(bytes)
+}
+
+/// The text of a file that a person wrote. `url` names it in the error.
+pub fn text_of(bytes: Vec<u8>, url: &str) -> Result<String> {
+    pinch_value::file_text(bytes)
+        .map_err(|problem| Error::failed(format!("{} {problem}", without_credentials(url))))
 }

@@ -2,7 +2,8 @@
 
 use crate::{Error, Result};
 
-/// Python's `shlex.split`.
+/// Python's `shlex.split`. The `shlex` crate follows the shell instead, and would silently drop
+/// a user's arguments from a `#` on.
 pub fn split_words(line: &str) -> Result<Vec<String>> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pinch_runtime::{Cx, Doing, Error, Extra, Output, Result, functions};
+use pinch_runtime::{Cx, Error, Extra, Output, Result, files, functions};
 use pinch_sls::compile::{Chunk, Faults, High};
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value, did_you_mean, map};
@@ -72,7 +72,7 @@ functions! {
     Durable "state.template" fn template([cx, out], tem: String, options: Extra) {
         let is_whole = tem.ends_with(".sls") || Path::new(&tem).is_file();
         let name = if is_whole { tem } else { tem + ".sls" };
-        let source = std::fs::read_to_string(&name).doing("read", &name)?;
+        let source = files::text_of(files::read_whole(name.as_ref(), &name)?, &name)?;
         apply_goal(cx, Goal::Text { source, name }, options.0, out)
     }
 

@@ -194,7 +194,7 @@ impl Linter<'_> {
 }
 
 fn uses_jinja(sls: &str) -> bool {
-    let first_line = sls.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+    let first_line = sls.lines().next().unwrap_or_default();
     !first_line.starts_with("#!") || first_line.contains("jinja")
 }
 

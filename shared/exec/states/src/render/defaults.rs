@@ -65,7 +65,7 @@ fn load(cx: &Cx, formula: &str) -> Result<Value> {
     for extension in ["yaml", "json"] {
         let url = format!("salt://{formula}/defaults.{extension}");
         if let Some(bytes) = cx.files().try_read(&url, &cx.saltenv(None))? {
-            let text = str::from_utf8(&bytes).doing("read", &url)?;
+            let text = &pinch_runtime::files::text_of(bytes, &url)?;
             return match extension {
                 "yaml" => pinch_yaml::load(text).doing("read", &url),
                 _ => json::parse(text).doing("read", &url),

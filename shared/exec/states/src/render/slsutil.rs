@@ -25,7 +25,7 @@ functions! {
     ) -> Value {
         let saltenv = cx.saltenv(saltenv);
         let (source, name) = match (&path, string) {
-            (Some(path), None) => (read_text(cx, path, &saltenv)?, super::name_of(path)),
+            (Some(path), None) => (cx.files().read_text(path, &saltenv)?, super::name_of(path)),
             (None, Some(string)) => (string, "<string>".into()),
             _ => return Err(Error::invalid("give either path or string")),
         };
@@ -186,11 +186,6 @@ impl Format {
             _ => Err(Error::invalid(format!("the serializer is yaml or json, not '{name}'"))),
         }
     }
-}
-
-fn read_text(cx: &Cx, url: &str, saltenv: &str) -> Result<String> {
-    String::from_utf8(cx.files().read(url, saltenv)?)
-        .map_err(|_| Error::failed(format!("{} is not UTF-8 text", super::name_of(url))))
 }
 
 fn exists(cx: &Cx, path: &str, saltenv: &str) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 use base64ct::{Base64, Encoding};
 use md5::Md5;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
@@ -70,16 +71,16 @@ fn urlencode(subject: &Object, _: &mut Args) -> Result<Object> {
 }
 
 fn percent_encoded(subject: &Object, in_query: bool) -> Result<String> {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
     let mut encoded = String::new();
-    for byte in subject.to_text()?.bytes() {
-        match byte {
-            b' ' if in_query => encoded.push('+'),
-            b'/' if !in_query => encoded.push('/'),
-            _ if byte.is_ascii_alphanumeric() || b"_.-~".contains(&byte) => {
-                encoded.push(byte.into())
-            }
-            _ => budget::append(&mut encoded, &format!("%{byte:02X}"))?,
-        }
+    for part in utf8_percent_encode(&subject.to_text()?, RESERVED) {
+        let part = match (part, in_query) {
+            ("%20", true) => "+",
+            ("%2F", false) => "/",
+            _ => part,
+        };
+        budget::append(&mut encoded, part)?;
     }
     Ok(encoded)
 }

@@ -48,8 +48,7 @@ impl Source {
         let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy();
         let mut file = File::open(&path).doing("read", path.display())?;
         let script = if options.template.is_some() {
-            let text = String::from_utf8(cx.files().read(&self.url, options.saltenv(cx))?);
-            let text = text.doing("render", "the script")?;
+            let text = cx.files().read_text(&self.url, options.saltenv(cx))?;
             let rendered = options.render(cx, text, self.context, self.defaults)?;
             Script::new(cx, &mut rendered.as_bytes(), &extension, options)?
         } else {

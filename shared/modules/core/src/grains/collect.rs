@@ -67,10 +67,11 @@ pub(super) fn file_path(config: &Config) -> PathBuf {
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Map> {
-    let text = match std::fs::read_to_string(path) {
+    let bytes = match std::fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Map::new()),
         read => read.doing("read", path.display())?,
     };
+    let text = pinch_runtime::files::text_of(bytes, &path.to_string_lossy())?;
     match pinch_yaml::load(&text).doing("read", path.display())? {
         Value::Map(grains) => Ok(grains),
         Value::Null => Ok(Map::new()),

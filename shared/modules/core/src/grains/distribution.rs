@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 
-use pinch_runtime::process::split_words;
 use pinch_value::{Map, Value, map};
 
 use super::machine::Machine;
@@ -35,7 +34,7 @@ pub fn grains(machine: &Machine<'_>, cpuarch: &str) -> Map {
     let text = machine.text(path);
     let field = |name: &str| {
         let value = text.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        value.and_then(|value| Some(split_words(value).ok()?.join(" "))).filter(|it| !it.is_empty())
+        value.and_then(|value| Some(shlex::split(value)?.join(" "))).filter(|it| !it.is_empty())
     };
     let (id, like) = (field("ID").unwrap_or_default(), field("ID_LIKE").unwrap_or_default());
     let full_name = field("NAME").unwrap_or_else(|| "Linux".into());

@@ -35,7 +35,7 @@ fn offered(cx: &Cx, url: &str, saltenv: &str) -> Result<Release> {
     let Some(text) = cx.files().try_read(&name, saltenv)? else {
         fail!("{url} is not signed; see `pinch-key --sign-update`");
     };
-    match Release::verified(&String::from_utf8_lossy(&text), &keys) {
+    match Release::verified(&pinch_runtime::files::text_of(text, &name)?, &keys) {
         Err(problem) => fail!("{name} {problem}"),
         Ok(release) if release.triple != TRIPLE => fail!("{url} is signed for {}", release.triple),
         // This only spares the download. What arrives is checked again.
