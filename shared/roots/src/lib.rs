@@ -5,13 +5,15 @@
 
 mod digest;
 mod hashes;
+mod history;
 pub mod limits;
 mod manifest;
 mod roots;
 mod serve;
+mod view;
 mod walk;
 
 pub use digest::{Digest, Hasher};
 pub use manifest::{Entry, Info, Listing, Manifest};
-pub use roots::{Roots, normal_path, sls_names};
+pub use roots::{Roots, glob_paths, normal_path, sls_names};
 pub use serve::Served;

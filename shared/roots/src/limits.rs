@@ -3,9 +3,13 @@
 /// Folders inside one another below a root. A deeper tree is an error.
 pub const FOLDER_DEPTH: usize = 64;
 
-/// Files, folders and links in one listing or manifest. More is an error that names the root.
-/// At about 100 bytes each, a whole manifest stays within one answer of the master.
-pub const ENTRIES: usize = 100_000;
+/// Files, folders and links in one environment. More is an error for the jobs that use it, and no
+/// others. Packed, each takes about 50 bytes, so a manifest stays within one answer of the master.
+pub const ENTRIES: usize = 250_000;
+
+/// Environments that only `__env__` serves, in one agent's manifest. The others are left out, and
+/// the agent asks again for one when it needs it.
+pub const UNLISTED_ENVIRONMENTS: usize = 16;
 
 /// Hashes remembered. When it is full, those not used since it was last full are forgotten, so
 /// twice this many are held at most.
@@ -16,7 +20,7 @@ pub const HASHES: usize = ENTRIES;
 pub const HISTORY_ENTRIES: usize = 2 * ENTRIES;
 
 /// Earlier manifests kept, however small.
-pub const HISTORY_MANIFESTS: usize = 16;
+pub const HISTORY_MANIFESTS: usize = 64;
 
 /// The contents of one bundle. A file that does not fit is left out of the answer.
 pub const BUNDLE_BYTES: u64 = 2 * 1024 * 1024;

@@ -3,9 +3,14 @@
 //! Changes travel and are stored as `[format, version, {environment: {path: entry}}, settings]`.
 //! An entry is `[is_folder, link]` or, for a file, `[is_folder, link, size, mode, sha256]`; null removes one. A
 //! whole manifest is the changes from an empty one.
+//!
+//! An environment that an agent does not use is only *outlined*: it has an entry with the empty
+//! path, and one for its top file, which is blank if there is none. An environment that `__env__`
+//! serves goes by the name `__env__/NAME`, and is not among those listed.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
 
 use pinch_value::{Map, Value, json};
 
@@ -14,7 +19,13 @@ use crate::{Digest, Hasher};
 
 const FORMAT: i64 = 1;
 
-type Entries = BTreeMap<String, Entry>;
+pub(crate) type Entries = BTreeMap<String, Entry>;
+
+/// The path of the entry that marks an outline.
+pub(crate) const OUTLINE: &str = "";
+
+/// What comes before the name of an environment that `__env__` serves.
+pub(crate) const UNLISTED: &str = "__env__/";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Info {
@@ -25,7 +36,7 @@ pub struct Info {
 }
 
 /// What is at a path. A link that is followed is also the file or folder that it leads to.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     pub file: Option<Info>,
     pub is_folder: bool,
@@ -94,19 +105,19 @@ impl Listing {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
-    environments: Vec<(String, Entries)>,
+    pub(crate) environments: Vec<(String, Arc<Entries>)>,
     settings: Map,
     digest: Digest,
 }
 
 impl Manifest {
-    pub(crate) fn new(environments: Vec<(String, Entries)>, settings: Map) -> Self {
+    pub(crate) fn new(environments: Vec<(String, Arc<Entries>)>, settings: Map) -> Self {
         let mut hasher = Hasher::default();
         hash_text(&json::to_string(&settings.clone().into(), &json::Style::default()), &mut hasher);
         for (name, entries) in &environments {
             hash_text(name, &mut hasher);
             hasher.update(&(entries.len() as u64).to_le_bytes());
-            for (path, entry) in entries {
+            for (path, entry) in entries.iter() {
                 hash_text(path, &mut hasher);
                 entry.hash(&mut hasher);
             }
@@ -125,21 +136,36 @@ impl Manifest {
     }
 
     pub fn environments(&self) -> Vec<String> {
-        self.environments.iter().map(|(name, _)| name.clone()).collect()
+        let names = self.environments.iter().map(|(name, _)| name);
+        names.filter(|name| !name.starts_with(UNLISTED)).cloned().collect()
     }
 
-    pub(crate) fn entry_count(&self) -> usize {
-        self.environments.iter().map(|(_, entries)| entries.len()).sum()
+    /// The environments beside `base` that it describes in full.
+    pub fn in_use(&self) -> Value {
+        let whole = self.environments.iter().filter(|(_, entries)| !entries.contains_key(OUTLINE));
+        let names = whole.map(|(name, _)| name.strip_prefix(UNLISTED).unwrap_or(name));
+        names.filter(|name| *name != "base").collect()
+    }
+
+    /// Whether it can tell what is at a path or, without one, all that an environment has.
+    pub fn describes(&self, saltenv: &str, path: Option<&str>) -> bool {
+        let entries = self.serving(saltenv);
+        !entries.contains_key(OUTLINE) || path.is_some_and(|path| entries.contains_key(path))
+    }
+
+    fn find(&self, prefix: &str, wanted: &str) -> Option<&Entries> {
+        let is_wanted = |name: &str| name.strip_prefix(prefix) == Some(wanted);
+        self.environments.iter().find(|(name, _)| is_wanted(name)).map(|(_, entries)| &**entries)
     }
 
     fn named(&self, wanted: &str) -> &Entries {
         static NONE: Entries = Entries::new();
-        self.environments.iter().find(|(name, _)| name == wanted).map_or(&NONE, |(_, it)| it)
+        self.find("", wanted).unwrap_or(&NONE)
     }
 
     fn serving(&self, saltenv: &str) -> &Entries {
-        let is_named = self.environments.iter().any(|(name, _)| name == saltenv);
-        self.named(if is_named { saltenv } else { ANY_ENVIRONMENT })
+        let own = self.find("", saltenv).or_else(|| self.find(UNLISTED, saltenv));
+        own.unwrap_or_else(|| self.named(ANY_ENVIRONMENT))
     }
 
     pub fn file(&self, saltenv: &str, path: &str) -> Option<Info> {
@@ -200,7 +226,7 @@ impl Manifest {
                     _ => entries.insert(path.into(), Entry::from_value(entry)?),
                 };
             }
-            environments.push((name.to_string(), entries));
+            environments.push((name.to_string(), Arc::new(entries)));
         }
         Some(Self::new(environments, settings.clone())).filter(|new| new.version() == *version)
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use pinch_config::{Config, Name, key};
 use pinch_pattern::{glob, has_wildcards};
@@ -11,7 +11,7 @@ use pinch_value::{Map, Sort, Value};
 
 use crate::Info;
 use crate::hashes::Hashes;
-use crate::serve::History;
+use crate::history::History;
 
 /// The environment that stands in for every one that is not named.
 pub(crate) const ANY_ENVIRONMENT: &str = "__env__";
@@ -35,12 +35,12 @@ const TREE_SETTINGS: [Name; 11] = [
 /// folders is remembered but hashes, so an edit shows at once.
 #[derive(Default)]
 pub struct Roots {
-    environments: Vec<(String, Vec<PathBuf>)>,
+    environments: Vec<(String, Vec<String>)>,
     ignored: Vec<String>,
     pub(crate) settings: Map,
     pub(crate) links: Links,
-    pub(crate) hashes: Hashes,
-    pub(crate) history: Mutex<History>,
+    pub(crate) hashes: Arc<Hashes>,
+    pub(crate) history: Arc<History>,
 }
 
 /// What is done with a symbolic link below a root.
@@ -119,18 +119,29 @@ impl Roots {
         Self { links: Links::Anywhere, ..Self::new(config.get(key::pillar_roots)) }
     }
 
+    /// These roots in the place of earlier ones, so that agents still get only what has changed.
+    pub fn succeeding(self, earlier: &Self) -> Self {
+        Self { hashes: earlier.hashes.clone(), history: earlier.history.clone(), ..self }
+    }
+
     /// In the order they are configured.
     pub fn environments(&self) -> Vec<String> {
         self.environments.iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// An environment's folders as configured, with globs expanded.
-    pub(crate) fn folders(&self, saltenv: &str) -> Vec<PathBuf> {
+    /// An environment's folders as configured, with its name for `__env__` and globs expanded.
+    pub fn folders(&self, saltenv: &str) -> Vec<PathBuf> {
         let named = |wanted| self.environments.iter().find(|(name, _)| name == wanted);
         let Some((_, patterns)) = named(saltenv).or_else(|| named(ANY_ENVIRONMENT)) else {
             return Vec::new();
         };
-        patterns.iter().flat_map(|pattern| expand(pattern)).collect()
+        // The name may be a device's, and must choose one folder among its like and no other.
+        let is_plain = !saltenv.is_empty()
+            && !saltenv.starts_with('.')
+            && !saltenv.contains('/')
+            && !has_wildcards(saltenv);
+        let usable = patterns.iter().filter(|it| is_plain || !it.contains(ANY_ENVIRONMENT));
+        usable.flat_map(|it| glob_paths(it.replace(ANY_ENVIRONMENT, saltenv).as_ref())).collect()
     }
 
     /// Version control's own folder is never served: it is large, and may hold credentials.
@@ -180,8 +191,8 @@ pub(crate) fn real_paths(folders: &[PathBuf]) -> Vec<PathBuf> {
     folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect()
 }
 
-/// The paths that a glob names, in order.
-fn expand(pattern: &Path) -> Vec<PathBuf> {
+/// The paths that a glob names, in order. Steps without a wildcard are not looked for.
+pub fn glob_paths(pattern: &Path) -> Vec<PathBuf> {
     let mut found = vec![PathBuf::new()];
     for component in pattern.components() {
         match (component, component.as_os_str().to_str()) {

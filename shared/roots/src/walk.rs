@@ -16,38 +16,35 @@ struct Walk<'a> {
     hashing: bool,
     /// The real folders being walked, outermost first. A link to one of them is a loop.
     open: Vec<PathBuf>,
-    room: usize,
     entries: BTreeMap<String, Entry>,
 }
 
 impl Roots {
     /// Everything in an environment whose path starts with `prefix`.
     pub fn list(&self, saltenv: &str, prefix: &str) -> Result<Listing, String> {
-        let entries = self.walk(saltenv, prefix, false, ENTRIES)?;
+        let entries = self.walk(&self.folders(saltenv), prefix, false)?;
         Ok(Listing::of(&mut entries.iter()))
     }
 
     /// Everything in every environment, with hashes.
     pub fn manifest(&self) -> Result<Manifest, String> {
-        let (mut environments, mut room) = (Vec::new(), ENTRIES);
+        let mut environments = Vec::new();
         for name in self.environments() {
-            let entries = self.walk(&name, "", true, room)?;
-            room -= entries.len();
-            environments.push((name, entries));
+            let entries = self.walk(&self.folders(&name), "", true)?;
+            environments.push((name, entries.into()));
         }
         Ok(Manifest::new(environments, self.settings.clone()))
     }
 
-    fn walk(
+    pub(crate) fn walk(
         &self,
-        saltenv: &str,
+        folders: &[PathBuf],
         prefix: &str,
         hashing: bool,
-        room: usize,
     ) -> Result<BTreeMap<String, Entry>, String> {
-        let folders = &real_paths(&self.folders(saltenv));
+        let folders = &real_paths(folders);
         let (open, entries) = (Vec::new(), BTreeMap::new());
-        let mut walk = Walk { roots: self, folders, prefix, hashing, open, room, entries };
+        let mut walk = Walk { roots: self, folders, prefix, hashing, open, entries };
         folders.iter().try_for_each(|folder| walk.folder(folder, ""))?;
         Ok(walk.entries)
     }
@@ -106,9 +103,9 @@ impl Walk<'_> {
         if entry == Entry::default() || !path.starts_with(self.prefix) {
             return Ok(());
         }
-        if self.entries.len() == self.room && !self.entries.contains_key(&path) {
+        if self.entries.len() == ENTRIES && !self.entries.contains_key(&path) {
             return Err(format!(
-                "the file roots hold more than {ENTRIES} files and folders, counting to {}; \
+                "an environment holds more than {ENTRIES} files and folders, counting to {}; \
                  leave some out with file_ignore_glob",
                 real.display()
             ));

@@ -181,3 +181,50 @@ fn a_bundle_is_bounded_in_bytes_and_in_files() {
     assert!(roots.serve("files.bundle", &args(vec!["small"; BUNDLE_FILES])).is_ok());
     assert!(roots.serve("files.bundle", &args(vec!["small"; BUNDLE_FILES + 1])).is_err());
 }
+
+/// The manifest of an agent that has none yet.
+fn first_manifest(roots: &Roots, args: Map) -> Manifest {
+    let answer = ask(roots, "files.manifest", args);
+    Manifest::default().with_changes(&answer.as_list().unwrap()[1]).unwrap()
+}
+
+#[test]
+fn an_environment_that_is_not_in_use_is_outlined_by_its_top_file() {
+    let tree = Tree::with(&["base/a", "dev/top.sls", "dev/b"]);
+    let (roots, none) = (tree.roots(Map::new()), Value::List(Vec::new()));
+    let ours = first_manifest(&roots, map! { "saltenvs" => none.clone() });
+    assert_eq!((ours.environments(), ours.in_use()), (roots.environments(), none.clone()));
+    assert!(ours.describes("base", None) && ours.describes("unknown", None));
+    assert!(ours.describes("dev", Some("top.sls")) && !ours.describes("dev", Some("b")));
+    assert_eq!(ours.list("dev", "").files, ["top.sls"]);
+
+    let ours = first_manifest(&roots, map! { "saltenvs" => none, "need" => "dev" });
+    assert_eq!((&ours, ours.in_use()), (&roots.manifest().unwrap(), vec!["dev"].into()));
+}
+
+#[test]
+fn an_agent_that_names_no_environment_is_served_base_beside_one_that_cannot_be_listed() {
+    let tree = Tree::with(&["base/a", &format!("dev/{}file", "a/".repeat(FOLDER_DEPTH + 1))]);
+    let ours = first_manifest(&tree.roots(Map::new()), Map::new());
+    assert!(ours.file("base", "a").is_some() && !ours.describes("dev", None));
+}
+
+#[test]
+fn an_environment_of_over_100_000_files_is_served() {
+    let tree = Tree::with(&["base/a"]);
+    (0..500).for_each(|n| tree.write(&format!("dev/0/{n}"), ""));
+    (1..=200).for_each(|n| symlink("0", tree.path(&format!("dev/{n}"))).unwrap());
+    let answer = ask(&tree.roots(Map::new()), "files.manifest", Map::new());
+    let dev = answer.as_list().unwrap()[1].as_list().unwrap()[2].get("dev").unwrap();
+    assert!(dev.as_map().unwrap().len() > 100_000 && dev.get("200/499").is_some());
+}
+
+#[test]
+fn the_name_of_an_environment_chooses_one_folder_among_its_like() {
+    let tree = Tree::with(&["envs/qa/a", "envs/a", "secret/a"]);
+    let roots = Roots::new(&map! { "__env__" => tree.path("envs/__env__").as_path() }.into());
+    assert_eq!(text(&roots, "qa", "a").unwrap(), "envs/qa/a");
+    for name in ["", ".", "../secret", "q*", "qa/../../secret"] {
+        assert_eq!(text(&roots, name, "a"), None, "{name}");
+    }
+}

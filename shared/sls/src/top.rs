@@ -59,7 +59,10 @@ impl Tree<'_> {
         let order = opts.get("env_order").and_then(Value::as_list).unwrap_or_default();
         let rank = |name: &String| order.iter().position(|it| it.as_str() == Some(name));
         let mut names = self.environments.to_vec();
-        names.retain(|name| name != "__env__");
+        if names.iter().any(|name| name == "__env__") {
+            names.retain(|name| name != "__env__" && name != "base");
+            names.push("base".into());
+        }
         names.order_by_key(|name| (rank(name), name != "base"));
         names
     }

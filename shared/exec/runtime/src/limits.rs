@@ -51,7 +51,7 @@ pub const HELD_FILES: usize = 32;
 pub const STALLED_DOWNLOAD: std::time::Duration = std::time::Duration::from_secs(600);
 
 /// A manifest or a pillar read back from the cache. A larger one is fetched afresh.
-pub const CACHED_VALUE_BYTES: usize = 64 * 1024 * 1024;
+pub const CACHED_VALUE_BYTES: usize = 256 * 1024 * 1024;
 
 /// A web server that sends nothing for this long fails the download.
 pub const WEB_SILENCE_SECONDS: u32 = 120;

@@ -173,7 +173,7 @@ fn offered<'a>(
     let environments = cx.files().environments()?;
     for saltenv in saltenvs {
         // Or a slip of the keyboard would remove every module.
-        if saltenv != "base" && !environments.contains(saltenv) {
+        if saltenv != "base" && !environments.iter().any(|it| it == saltenv || it == "__env__") {
             fail!("there is no saltenv '{saltenv}' to sync from");
         }
         for kind in kinds {

@@ -88,7 +88,9 @@ impl Files<'_> {
     /// Everything in an environment whose path starts with `prefix`: end it in `/` for a folder.
     pub fn list(self, saltenv: &str, prefix: &str) -> Result<Listing> {
         self.with(|state| match &mut state.remote {
-            Some(remote) => Ok(remote.manifest(&state.store)?.list(saltenv, prefix)),
+            Some(remote) => {
+                Ok(remote.describing(&state.store, saltenv, None)?.list(saltenv, prefix))
+            }
             None => state.roots.list(saltenv, prefix).map_err(Error::failed),
         })
     }
@@ -163,7 +165,7 @@ impl State {
 
     fn info(&mut self, cx: &Cx, url: &Url) -> Result<Option<Info>> {
         if let (Url::Salt { saltenv, path }, Some(remote)) = (url, &mut self.remote) {
-            return Ok(remote.manifest(&self.store)?.file(saltenv, path));
+            return Ok(remote.describing(&self.store, saltenv, Some(path))?.file(saltenv, path));
         }
         let Some(Found::Path(path)) = self.find(cx, url)? else { return Ok(None) };
         self.roots.info(&path).doing("read", path.display()).map(Some)

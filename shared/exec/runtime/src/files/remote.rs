@@ -19,6 +19,8 @@ pub(super) struct Remote {
     /// Whether the saved manifest may stand in while the master is away.
     works_offline: bool,
     manifest: Option<Arc<Manifest>>,
+    /// An environment that the next refresh must describe in full.
+    needed: Option<String>,
     prefetch_bytes: u64,
 }
 
@@ -28,6 +30,7 @@ impl Remote {
             host: cx.host().clone(),
             works_offline: cx.config().minion_pillar_cache(),
             manifest: None,
+            needed: None,
             prefetch_bytes: FIRST_PREFETCH_BYTES,
         }
     }
@@ -39,12 +42,34 @@ impl Remote {
         Ok(self.manifest.clone().unwrap_or_default())
     }
 
+    /// The manifest, once it has what is at a path or, without one, all of an environment. The
+    /// master only outlines an environment until this device uses it.
+    pub(super) fn describing(
+        &mut self,
+        store: &Store,
+        saltenv: &str,
+        path: Option<&str>,
+    ) -> Result<Arc<Manifest>> {
+        if !self.manifest(store)?.describes(saltenv, path) {
+            self.needed = Some(saltenv.into());
+            self.refresh(store)?;
+        }
+        let manifest = self.manifest(store)?;
+        if !manifest.describes(saltenv, path) {
+            let reason = format!("the master is away, and saltenv '{saltenv}' is not cached");
+            return Err(Error::new(ErrorKind::Offline, reason));
+        }
+        Ok(manifest)
+    }
+
     pub(super) fn refresh(&mut self, store: &Store) -> Result<()> {
         let (empty, path) = (Manifest::default(), store.manifest_path());
         let known = self.manifest.clone();
         let known = known.or_else(|| empty.with_changes(&saved::load(&path)?).map(Arc::new));
         let have = known.as_deref().map(Manifest::version);
-        let changes = match self.host.request("files.manifest", map! { "have" => have }) {
+        let in_use = known.as_deref().unwrap_or(&empty).in_use();
+        let args = map! { "have" => have, "saltenvs" => in_use, "need" => self.needed.take() };
+        let changes = match self.host.request("files.manifest", args) {
             Err(error) if error.kind == ErrorKind::Offline && known.is_some() => {
                 if self.manifest.is_none() && !self.works_offline {
                     return Err(error);
@@ -81,7 +106,8 @@ impl Remote {
     ) -> Result<Option<Found>> {
         // A file may change on the master between the manifest and the fetch.
         for _ in 0..2 {
-            let Some(info) = self.manifest(store)?.file(saltenv, path) else { return Ok(None) };
+            let manifest = self.describing(store, saltenv, Some(path))?;
+            let Some(info) = manifest.file(saltenv, path) else { return Ok(None) };
             let found = if info.size <= SMALL_FILE_BYTES {
                 self.fetch_small(store, saltenv, path, info)
             } else {

@@ -1,0 +1,97 @@
+//! The manifest for one agent: the environments that it uses in full, and an outline of the rest.
+//!
+//! So a large environment, or hundreds of git tags, cost nothing to those who do not use them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use pinch_value::{Map, Value};
+
+use crate::limits::{ENTRIES, UNLISTED_ENVIRONMENTS};
+use crate::manifest::{Entries, OUTLINE, UNLISTED};
+use crate::roots::ANY_ENVIRONMENT;
+use crate::{Entry, Roots};
+
+impl Roots {
+    /// Answers `files.manifest`.
+    pub(crate) fn changes(&self, args: &Map) -> Result<Value, String> {
+        let (asked, listed) = (Instant::now(), self.environments());
+        let in_use = args.get("saltenvs").and_then(Value::as_list);
+        // An agent that names none is too old to ask again, and gets all that fit.
+        let needed = args.str("need").or(in_use.is_none().then_some("base"));
+        let others: Vec<&str> = match in_use {
+            Some(names) => names.iter().filter_map(Value::as_str).collect(),
+            None => listed.iter().map(String::as_str).collect(),
+        };
+        let wanted = needed.into_iter().chain(["base"]).chain(others);
+        let serves_any = in_use.is_some() && listed.iter().any(|name| name == ANY_ENVIRONMENT);
+
+        let (mut whole, mut left_out, mut room) = (BTreeMap::new(), Vec::new(), ENTRIES);
+        for (name, key) in served(wanted, &listed, serves_any) {
+            let folders = self.folders(name);
+            match self.history.entries(&folders, asked, || self.walk(&folders, "", true)) {
+                Ok(entries) if entries.len() <= room => {
+                    room -= entries.len();
+                    whole.insert(key, entries);
+                }
+                Ok(_) => {
+                    left_out.push((name, format!("a manifest has room for {ENTRIES} entries")))
+                }
+                Err(reason) if needed == Some(name) => return Err(reason),
+                Err(reason) => left_out.push((name, reason)),
+            }
+        }
+        let mut environments = Vec::new();
+        for name in &listed {
+            let entries = whole.remove(name).unwrap_or_else(|| self.outline(name).into());
+            environments.push((name.clone(), entries));
+        }
+        environments.extend(whole);
+
+        let theirs = args.get("have").and_then(|version| self.history.find(version));
+        let (newest, is_new) = self.history.record(environments, &self.settings);
+        for (name, reason) in left_out.iter().filter(|_| is_new) {
+            log::warn!("saltenv '{name}' is left out of an agent's list of files: {reason}");
+        }
+        if args.get("have") == Some(&newest.version()) {
+            return Ok(Value::Null);
+        }
+        let from_theirs = Value::from(theirs.is_some());
+        Ok(vec![from_theirs, newest.changes_since(&theirs.unwrap_or_else(Arc::default))].into())
+    }
+
+    /// It has the top file, because a highstate reads that of every environment.
+    fn outline(&self, saltenv: &str) -> Entries {
+        let mut entries = Entries::from([(OUTLINE.into(), Entry::default())]);
+        let top = self.settings.str("state_top").unwrap_or("top.sls");
+        let top = crate::normal_path(top.strip_prefix("salt://").unwrap_or(top));
+        if let Some(top) = top.filter(|_| saltenv != ANY_ENVIRONMENT) {
+            let file = self.find(saltenv, &top).and_then(|file| self.info(&file).ok());
+            entries.insert(top, Entry { file, ..Entry::default() });
+        }
+        entries
+    }
+}
+
+/// Each wanted environment that is served, once, with its name in a manifest.
+fn served<'a>(
+    wanted: impl Iterator<Item = &'a str>,
+    listed: &[String],
+    serves_any: bool,
+) -> Vec<(&'a str, String)> {
+    let listed: BTreeSet<&str> = listed.iter().map(String::as_str).collect();
+    let (mut seen, mut unlisted, mut served) = (BTreeSet::new(), 0, Vec::new());
+    for name in wanted.filter(|name| seen.insert(*name)) {
+        if serves_any && (name == ANY_ENVIRONMENT || !listed.contains(name)) {
+            // Described in full, `__env__` itself would pass for every other name.
+            if name != ANY_ENVIRONMENT && unlisted < UNLISTED_ENVIRONMENTS {
+                unlisted += 1;
+                served.push((name, [UNLISTED, name].concat()));
+            }
+        } else if listed.contains(name) {
+            served.push((name, name.into()));
+        }
+    }
+    served
+}
