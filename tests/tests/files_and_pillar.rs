@@ -1,5 +1,7 @@
 //! Files, pillar and the mine, through a real master.
 
+mod sites;
+
 use std::fs;
 
 use pinch_tests::{Fleet, json};
@@ -34,7 +36,7 @@ fn an_agent_gets_its_own_pillar_whatever_its_grains_claim() {
 }
 
 #[test]
-fn a_broken_pillar_stops_states_and_only_the_master_learns_why() {
+fn a_broken_pillar_stops_states_and_the_masters_log_says_where() {
     let fleet = Fleet::plan()
         .agents(&["a"])
         .file("pillar/top.sls", "base: {'*': [wifi]}")
@@ -43,7 +45,7 @@ fn a_broken_pillar_stops_states_and_only_the_master_learns_why() {
         .start();
     let ran = fleet.job(&["a", "state.apply", "main"]).expect(1, &["Rendering SLS 'wifi' failed"]);
     assert!(!ran.out.contains("telltale") && !fleet.path("made").exists());
-    fleet.wait_log("master", "telltale");
+    fleet.wait_log("master", "wifi.sls:1");
 }
 
 #[test]
@@ -119,4 +121,62 @@ fn one_agent_reads_what_another_left_in_the_mine() {
     assert_eq!(read(), json!({"b": {"a": "hello"}}));
     fleet.job(&["a", "mine.flush"]).expect(0, &[]);
     assert_eq!(read(), json!({"b": {}}));
+}
+
+#[test]
+fn a_pillar_of_three_megabytes_is_served_and_cached() {
+    let host = |n| (format!("h{n}"), json!({"ip": "10.0.0.1", "on": [1, 2, 3], "site": n}));
+    let hosts = json!({"hosts": (0..60_000).map(host).collect::<serde_json::Map<_, _>>()});
+    assert!(hosts.to_string().len() > 3_000_000);
+    let fleet = Fleet::plan()
+        .agent("a", json!({"minion_pillar_cache": true}))
+        .file("pillar/top.sls", "base: {'*': [hosts]}")
+        .file("pillar/hosts.sls", &format!("#!json\n{hosts}"))
+        .relayed()
+        .start();
+    let read = || fleet.job(&["a", "pillar.get", "hosts:h59999:site", "unmask=True"]).json();
+    assert_eq!(read(), json!({"a": 59_999}));
+    let before = fleet.relay().down();
+    assert_eq!(read(), json!({"a": 59_999}));
+    assert!(fleet.relay().down() - before < 1000, "the cached pillar was not used");
+}
+
+#[test]
+fn an_environment_costs_only_the_devices_that_use_it() {
+    let roots = json!({
+        "base": ["@ROOT@/srv"], "large": ["@ROOT@/large"], "broken": ["@ROOT@/broken"],
+        "__env__": ["@ROOT@/envs/__env__"],
+    });
+    let mut plan = Fleet::plan()
+        .master(
+            json!({"file_roots": roots, "pillar_roots": {"__env__": ["@ROOT@/pillar/__env__"]}}),
+        )
+        .agents(&["a"])
+        .file("srv/top.sls", "base: {'*': [main]}")
+        .file("srv/main.sls", "fine: test.nop")
+        .file(&format!("broken/{}file", "a/".repeat(70)), "")
+        .file("envs/qa/motd", "for qa")
+        .file("pillar/qa/top.sls", "{{ saltenv }}: {'*': [site]}")
+        .file("pillar/qa/site.sls", "site: qa")
+        .file("pillar/base/top.sls", "{{ saltenv }}: {'*': [site]}")
+        .file("pillar/base/site.sls", "site: base")
+        .relayed();
+    for n in 0..500 {
+        plan = plan.file(&format!("large/{n}"), &n.to_string());
+    }
+    let fleet = plan.start();
+    let before = fleet.relay().down();
+    fleet.job(&["a", "state.apply"]).expect(0, &["fine"]);
+    assert!(fleet.relay().down() - before < 5000, "the large environment was listed");
+
+    let read = |url| fleet.job(&["a", "cp.get_file_str", url]);
+    assert_eq!(read("salt://499?saltenv=large").json(), json!({"a": "499"}));
+    assert_eq!(read("salt://motd?saltenv=qa").json(), json!({"a": "for qa"}));
+    assert_eq!(read("salt://main.sls?saltenv=../srv").json(), json!({"a": false}));
+    read("salt://x?saltenv=broken").expect(1, &["folders deep"]);
+    fleet.job(&["a", "state.apply"]).expect(0, &["fine"]);
+
+    let pillar = |env| fleet.job(&["a", "pillar.items", "unmask=True", env]).json();
+    assert_eq!(pillar("pillarenv=qa"), json!({"a": {"site": "qa"}}));
+    assert_eq!(pillar("pillarenv=None"), json!({"a": {"site": "base"}}));
 }

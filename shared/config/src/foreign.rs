@@ -88,15 +88,21 @@ static MISSING: &[Missing] = &[
     },
     Missing {
         stops: true,
-        roles: Both,
-        names: "ext_pillar decrypt_pillar",
-        reason: "pillar comes from `pillar_roots` alone",
+        roles: Agent,
+        names: "ext_pillar",
+        reason: "a device's own pillar comes from `pillar_roots` alone",
+    },
+    Missing {
+        stops: true,
+        roles: Agent,
+        names: "gitfs_remotes fileserver_backend=[roots]",
+        reason: "only a master serves from git, so check the repository out in `file_roots`",
     },
     Missing {
         stops: true,
         roles: Both,
-        names: "gitfs_remotes hgfs_remotes svnfs_remotes fileserver_backend=[roots]",
-        reason: "files come from `file_roots` alone, so check the repository out there",
+        names: "hgfs_remotes svnfs_remotes",
+        reason: "check the repository out in `file_roots`",
     },
     Missing {
         stops: true,
@@ -199,16 +205,16 @@ const INERT: &str = "\
     autoload_dynamic_modules autosign_timeout batch_safe_limit batch_safe_size \
     beacons_before_connect bootstrap_delay cache cache_jobs cache_sreqs clean_dynamic_modules \
     cli_summary client_acl_verify cmd_safe color_theme con_cache conf_file cython_enable \
-    decrypt_pillar_default decrypt_pillar_delimiter decrypt_pillar_renderers detect_remote_minions \
+    decrypt_pillar_renderers detect_remote_minions \
     disable_aes_with_tls disable_grains disable_returners drop_messages_signature_fail dummy_pub \
     enable_fqdns_grains enable_gpu_grains enable_legacy_startup_events enable_lspci \
     enable_ssh_minions enable_zip_modules encryption_algorithm enforce_mine_cache env_cache \
     event_match_type event_publisher_niceness event_publisher_pub_hwm event_return_blacklist \
     event_return_niceness event_return_queue event_return_queue_max_seconds event_return_whitelist \
-    ext_pillar_first extension_modules features fibre_channel_grains file_buffer_size \
+    extension_modules features fibre_channel_grains file_buffer_size \
     fileserver_events fileserver_interval fileserver_limit_traversal fileserver_list_cache_time \
     fileserver_update_niceness fileserver_verify_config gpg_cache gpg_cache_backend gpg_cache_ttl \
-    gpg_decrypt_must_succeed gpg_keydir grains_cache grains_cache_expiration grains_deep_merge \
+    grains_cache grains_cache_expiration grains_deep_merge \
     grains_refresh_every grains_refresh_pre_exec http_connect_timeout http_max_body \
     http_request_timeout iscsi_grains job_cache_store_endtime keep_acl_in_token key_cache \
     key_logfile key_pass key_url keysize local log_datefmt log_datefmt_logfile log_granular_levels \
@@ -296,7 +302,10 @@ mod tests {
     #[test]
     fn no_name_is_on_two_lists() {
         let mut names: std::collections::HashSet<_> = KEYS.iter().map(|key| key.name).collect();
-        for name in missing().map(|(_, name, _)| name).chain(INERT.split(' ')) {
+        // A master's key may be one that an agent must refuse.
+        let is_masters = |name| KEYS.iter().any(|key| key.name == name && key.roles == Master);
+        let foreign = missing().filter(|(it, name, _)| it.roles != Agent || !is_masters(*name));
+        for name in foreign.map(|(_, name, _)| name).chain(INERT.split(' ')) {
             assert!(names.insert(name), "{name}");
         }
     }

@@ -80,6 +80,11 @@ keys! {
         pillar_source_merging_strategy: OneOf(&["smart", "recurse", "overwrite", "none"]) = "smart", "How pillar files combine.";
         pillar_merge_lists: Flag = "false", "Join lists when pillar files combine, instead of replacing them.";
         pillar_includes_override_sls: Flag = "false", "An included pillar file wins over the file that includes it.";
+        gpg_keydir: OptionalPath, "The keyring for the `gpg` renderer: `gpgkeys` beside this file unless set.";
+        gpg_decrypt_must_succeed: Flag = "true", "A message that cannot be decrypted is an error. Otherwise it stays as it is.";
+        decrypt_pillar: Any, "Paths in the pillar whose values are decrypted; see [Secrets](secrets.md).";
+        decrypt_pillar_delimiter: Text = ":", "What parts the keys of those paths.";
+        decrypt_pillar_default: OneOf(&["gpg"]) = "gpg", "The renderer for those paths.";
         test: Flag = "false", "Make every state run a dry run unless it is given `test=False`.";
         failhard: Flag = "false", "Stop a state run at its first failure.";
         saltenv: OptionalText, "Take states from this environment alone.";
@@ -103,6 +108,12 @@ keys! {
         file_recv_max_size: Count = "100", "The largest file that an agent may send, in MB.";
         reactor: List, "Event tags, each with the SLS files that react to it.";
         event_log_size: Size = "256MiB", "Room for the event log; the oldest events go first.";
+        fileserver_backend: Texts = "[roots]", "Where files come from, in order: `roots` and `gitfs`.";
+        gitfs_remotes: List, "Repositories of states; see [Git](git.md), also for `gitfs_*` and `git_pillar_*`.";
+        gitfs_saltenv: Any, "The `ref`, `root` and `mountpoint` of single environments, for every remote.";
+        git_pillar_includes: Flag = "true", "A pillar repository may use the files of the others in its environment.";
+        ext_pillar: List, "Other sources of pillar; see [Outside pillar](outside-pillar.md).";
+        ext_pillar_first: Flag = "false", "Ask them before `pillar_roots`, whose templates then see their data.";
         pillar_safe_render_error: Flag = "true", "Keep the detail of pillar errors from agents, since it may hold secrets.";
     }
 

@@ -182,7 +182,7 @@ fn an_error_names_file_line_and_key() {
         ("a:\n\tb: 1", "master:2: found character that cannot start any token (indent with"),
         ("interface:0.0.0.0", "master:1: expected lines of `key: value`"),
         ("#\npublisher_acl: {bob: [.*]}", "master:2: publisher_acl is not supported"),
-        ("fileserver_backend: [roots, gitfs]", "master:1: fileserver_backend is not supported"),
+        ("svnfs_remotes: [x]", "master:1: svnfs_remotes is not supported"),
     ] {
         let message = master(text).load(Role::Master).err().unwrap();
         assert!(message.contains(wanted), "{message}");

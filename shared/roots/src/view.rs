@@ -3,7 +3,6 @@
 //! So a large environment, or hundreds of git tags, cost nothing to those who do not use them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Instant;
 
 use pinch_value::{Map, Value};
@@ -49,7 +48,6 @@ impl Roots {
         }
         environments.extend(whole);
 
-        let theirs = args.get("have").and_then(|version| self.history.find(version));
         let (newest, is_new) = self.history.record(environments, &self.settings);
         for (name, reason) in left_out.iter().filter(|_| is_new) {
             log::warn!("saltenv '{name}' is left out of an agent's list of files: {reason}");
@@ -57,8 +55,9 @@ impl Roots {
         if args.get("have") == Some(&newest.version()) {
             return Ok(Value::Null);
         }
+        let theirs = args.get("have").and_then(|version| self.history.find(version));
         let from_theirs = Value::from(theirs.is_some());
-        Ok(vec![from_theirs, newest.changes_since(&theirs.unwrap_or_else(Arc::default))].into())
+        Ok(vec![from_theirs, newest.changes_since(&theirs.unwrap_or_default())].into())
     }
 
     /// It has the top file, because a highstate reads that of every environment.

@@ -5,15 +5,14 @@ use std::collections::HashMap;
 use pinch_value::{Map, Sort, Value, merge};
 
 use crate::limits::{PILLAR_ERRORS, PILLAR_FILES, PILLAR_INCLUDE_DEPTH, PILLAR_KEY_PARTS};
-use crate::render::{Host, Template, render_source};
-use crate::top::{Listed, Tree, load_sls, located, pillar_top};
+use crate::render::{Error, Host, Template, render_source};
+use crate::top::{Listed, Tree, load_sls, pillar_top};
 
 /// The pillar of the agent with this id and the host's grains. The host's own pillar is what
 /// templates see, and should be empty.
 ///
 /// A file that fails is left out and named in a list under `_errors`. With
-/// `pillar_safe_render_error` the reason goes to the log alone, since it may quote data that is not
-/// meant for this agent.
+/// `pillar_safe_render_error` the reason is left out: see [`failure`].
 pub fn compile(host: &dyn Host, tree: &Tree<'_>, id: &str, pillarenv: Option<&str>) -> Map {
     let mut compiler = Compiler {
         host,
@@ -27,7 +26,7 @@ pub fn compile(host: &dyn Host, tree: &Tree<'_>, id: &str, pillarenv: Option<&st
     let isolated = host.opts().str("pillar_source_merging_strategy") == Some("none");
     let top = pillar_top(host, tree, pillarenv.or(isolated.then_some("base")));
     let listed = top.and_then(|top| top.listed(host, id)).unwrap_or_else(|reason| {
-        compiler.failed("Rendering the pillar top file failed", &reason);
+        compiler.failed("Rendering the pillar top file failed", "", &reason);
         Vec::new()
     });
     let mut pillar = Map::new();
@@ -41,6 +40,30 @@ pub fn compile(host: &dyn Host, tree: &Tree<'_>, id: &str, pillarenv: Option<&st
         pillar.insert("_errors", compiler.errors);
     }
     pillar
+}
+
+/// The entry of `_errors` for something that failed.
+///
+/// The `reason` may quote a secret, this agent's or another's, so with `pillar_safe_render_error`
+/// it goes neither to the agent nor to the log. The log gets `clue`, which must hold no pillar data.
+pub fn failure(opts: &Map, id: &str, summary: &str, clue: &str, reason: &str) -> String {
+    if !opts.get("pillar_safe_render_error").is_some_and(Value::truthy) {
+        return format!("{summary}: {reason}");
+    }
+    let colon = if clue.is_empty() { "" } else { ": " };
+    log::error!(
+        "pillar of {id}: {summary}{colon}{clue}. `pinch-run pillar.show_pillar {id}` gives the reason"
+    );
+    format!("{summary}. Please see master log for details.")
+}
+
+/// Merges one source of pillar into those before it, by `pillar_source_merging_strategy`.
+pub fn merge_source(opts: &Map, base: &mut Map, update: Map) {
+    match opts.str("pillar_source_merging_strategy") {
+        Some("overwrite") => base.extend(update),
+        Some("none") => merge(base, update, false),
+        _ => merge(base, update, opts.get("pillar_merge_lists").is_some_and(Value::truthy)),
+    }
 }
 
 /// Environments apply one after another: those of `env_order`, then the rest as they first appear.
@@ -112,6 +135,14 @@ impl Include {
     }
 }
 
+/// Where an error is, without what it says.
+pub fn place_of(error: &Error) -> String {
+    match error.line {
+        0 => format!("see {}", error.file),
+        line => format!("see {}:{line}", error.file),
+    }
+}
+
 /// One leading dot is the folder of the file at `path`, and each further one its parent.
 pub(crate) fn absolute(name: &str, path: &str) -> Result<String, String> {
     let bare = name.trim_start_matches('.');
@@ -134,21 +165,12 @@ impl Compiler<'_> {
         }
     }
 
-    fn failed(&mut self, summary: &str, reason: &str) {
-        if self.flag("pillar_safe_render_error") {
-            log::error!("pillar of {}: {summary}: {reason}", self.id);
-            self.error(format!("{summary}. Please see master log for details."));
-        } else {
-            self.error(format!("{summary}: {reason}"));
-        }
+    fn failed(&mut self, summary: &str, clue: &str, reason: &str) {
+        self.error(failure(self.host.opts(), self.id, summary, clue, reason));
     }
 
     fn merge(&self, base: &mut Map, update: Map) {
-        match self.host.opts().str("pillar_source_merging_strategy") {
-            Some("overwrite") => base.extend(update),
-            Some("none") => merge(base, update, false),
-            _ => merge(base, update, self.flag("pillar_merge_lists")),
-        }
+        merge_source(self.host.opts(), base, update);
     }
 
     /// A glob that matches nothing stays as it is, to be reported as missing.
@@ -157,7 +179,7 @@ impl Compiler<'_> {
             Ok(names) if names.is_empty() => vec![pattern.into()],
             Ok(names) => names,
             Err(reason) => {
-                self.failed(&format!("Listing the environment '{saltenv}' failed"), &reason);
+                self.failed(&format!("Listing the environment '{saltenv}' failed"), "", &reason);
                 Vec::new()
             }
         }
@@ -183,7 +205,10 @@ impl Compiler<'_> {
             Ok(None) => self.error(format!(
                 "Specified SLS '{name}' in environment '{saltenv}' is not available on the salt master"
             )),
-            Err(reason) => self.failed(&format!("Rendering SLS '{name}' failed"), &reason),
+            Err(error) => {
+                let summary = format!("Rendering SLS '{name}' failed");
+                self.failed(&summary, &place_of(&error), &error.to_string());
+            }
         }
         Map::new()
     }
@@ -193,31 +218,31 @@ impl Compiler<'_> {
         self.tree.environments.iter().any(|name| name == saltenv || name == "__env__")
     }
 
-    fn rendered(
-        &mut self,
-        saltenv: &str,
-        sls: &str,
-        context: &Map,
-    ) -> Result<Option<File>, String> {
+    fn rendered(&mut self, saltenv: &str, sls: &str, context: &Map) -> Result<Option<File>, Error> {
         let key = Value::List(vec![saltenv.into(), sls.into(), context.clone().into()]);
         if let Some(known) = self.done.get(&key) {
             return Ok(Some(known.clone()));
         }
-        let Some((path, source)) = &load_sls(self.host, saltenv, sls)? else { return Ok(None) };
+        let loaded = load_sls(self.host, saltenv, sls).map_err(|why| Error::new(sls, 0, why))?;
+        let Some((path, source)) = &loaded else { return Ok(None) };
         let template = Template { source, path, saltenv, sls, context };
-        let rendered = render_source(self.host, template).map_err(|error| error.to_string())?;
+        let rendered = render_source(self.host, template)?;
         let mut data = match rendered.value {
             Value::Map(data) => data,
             empty if !empty.truthy() => Map::new(),
-            other => return Err(format!("{path}: it renders to {}, not a mapping", other.kind())),
+            other => {
+                let why = format!("it renders to {}, not a mapping", other.kind());
+                return Err(Error::new(path, 0, why));
+            }
         };
         let includes = match data.remove("include").unwrap_or_default() {
             Value::Null => Ok(Vec::new()),
             Value::List(items) => items.iter().map(|item| Include::parse(item, path)).collect(),
             other => Err(format!("include must be a list, not {}", other.kind())),
         };
-        let place = || rendered.places.of(&["include"]);
-        let file = File { data, includes: includes.map_err(|why| located(&place(), &why))? };
+        let place = rendered.places.of(&["include"]);
+        let includes = includes.map_err(|why| Error::new(&place.file, place.line, why))?;
+        let file = File { data, includes };
         self.done.insert(key, file.clone());
         Ok(Some(file))
     }

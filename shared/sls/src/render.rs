@@ -11,7 +11,7 @@ use pinch_yaml::Lines;
 /// The pipeline of a file that names none, unless the `renderer` option names another.
 const DEFAULT_PIPELINE: &str = "jinja|yaml";
 
-const RENDERERS: [&str; 4] = ["jinja", "yaml", "json", "py"];
+const RENDERERS: [&str; 5] = ["jinja", "yaml", "json", "py", "gpg"];
 
 #[derive(Debug)]
 pub struct Rendered {
@@ -89,7 +89,16 @@ pub fn render_with_default(
 ) -> Result<Rendered, Error> {
     let path = template.path;
     let source = template.source.trim_start_matches('\u{feff}');
-    let stages = pipeline(shebang(source).unwrap_or(default));
+    let mut stages = pipeline(shebang(source).unwrap_or(default));
+    let decrypts_data = stages.pop_if(|last| *last == "gpg").is_some();
+    let plaintext;
+    let source = if stages.first() == Some(&"gpg") {
+        stages.remove(0);
+        plaintext = decrypt(host, source.into(), path)?.to_string();
+        &plaintext
+    } else {
+        source
+    };
     if let Some(unknown) = stages.iter().find(|stage| !RENDERERS.contains(stage)) {
         let hint = did_you_mean(unknown, RENDERERS);
         return Err(Error::new(
@@ -109,11 +118,18 @@ pub fn render_with_default(
         ["json"] => (load_json(&output, path)?, Lines::default()),
         ["py"] => (run_python(host, &output.text, template)?, Lines::default()),
         _ => {
-            let message = "a pipeline is jinja, one of yaml, json and py, or both in that order";
+            let message = "a pipeline is jinja, one of yaml, json and py, or both in that order, \
+                           with gpg first or last";
             return Err(Error::new(path, 1, message));
         }
     };
+    let value = if decrypts_data { decrypt(host, value, path)? } else { value };
     Ok(Rendered { value, places: Places::new(path, &output, nodes) })
+}
+
+/// The `gpg` renderer.
+fn decrypt(host: &dyn Host, value: Value, path: &str) -> Result<Value, Error> {
+    host.call("pillar.decrypt", vec![value], Map::new()).map_err(|why| Error::new(path, 0, why))
 }
 
 /// The pipeline that the first line names. `#!/bin/sh` is a script's own line.

@@ -55,6 +55,7 @@ impl Call {
     }
 
     pub(crate) fn context(self, config: Config, grains: Arc<Map>) -> Cx {
+        let config = pinch_git::with_file_roots(&config);
         let cx = Cx::new(config, grains, REGISTRY, Arc::new(Detached), self.jid.clone());
         cx.with(|call: &mut Self| *call = self);
         cx

@@ -42,7 +42,7 @@ pub const MODULES: &[Module] = &[
 
 /// What orchestrations, their templates and `salt.cmd` can call.
 const REGISTRY: Registry = {
-    const CATALOG: &[&[Module]] = pinch_catalog::REGISTRY.0;
+    const CATALOG: &[&[Module]] = pinch_render::REGISTRY.0;
     const ALL: [&[Module]; CATALOG.len() + 1] = {
         let mut all = [MODULES; _];
         all.split_at_mut(1).1.copy_from_slice(CATALOG);

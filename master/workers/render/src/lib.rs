@@ -8,14 +8,38 @@
 
 pub mod limits;
 mod message;
+mod modules;
+mod pillar;
+mod plaintexts;
 mod pool;
 mod process;
 pub mod reactor;
+mod sources;
 mod tasks;
 mod worker;
 
+use pinch_runtime::{Module, Registry};
+
+pub use pillar::has_pillar;
 pub use pool::Pool;
-pub use tasks::has_pillar;
+pub use sources::Sources;
 pub use worker::{Tasks, serve, worker_main};
 
 pub const WORKER_FLAG: &str = "--render-worker";
+
+/// What templates on the master can call: the master's own functions, before a device's.
+pub const REGISTRY: Registry = {
+    const OWN: &[Module] = &[Module::Functions(pillar::FUNCTIONS)];
+    const CATALOG: &[&[Module]] = pinch_catalog::REGISTRY.0;
+    const ALL: [&[Module]; CATALOG.len() + 1] = {
+        let mut all = [OWN; _];
+        all.split_at_mut(1).1.copy_from_slice(CATALOG);
+        all
+    };
+    Registry(&ALL)
+};
+
+/// Refuses settings for files and pillar that could only fail later.
+pub fn check(config: &pinch_config::Config) -> Result<(), String> {
+    pillar::check(config).and_then(|()| pinch_git::Remotes::configured(config).map(drop))
+}

@@ -6,6 +6,9 @@ use std::time::Duration;
 pub struct Limits {
     /// Workers at once. Further tasks wait their turn.
     pub workers: usize,
+    /// Further workers, for when those are held up: a task that has run for [`SLOW_TASK`] moves to
+    /// one of these places, and lets the next start.
+    pub slow_workers: usize,
     /// The packed arguments of all tasks that wait or run. A task that does not fit is refused.
     pub queue_bytes: usize,
     /// A worker's heap. Past it the worker ends and its task fails.
@@ -23,14 +26,56 @@ impl Default for Limits {
         Self {
             // Two at least, so that one slow template holds up no other.
             workers: std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 8),
+            slow_workers: 0,
             queue_bytes: 64 * 1024 * 1024,
-            memory_bytes: 512 * 1024 * 1024,
+            memory_bytes: 1024 * 1024 * 1024,
             time: Duration::from_secs(30),
-            output_bytes: 16 * 1024 * 1024,
+            // A value in memory is up to 40 times its YAML. This is as much as an agent takes.
+            output_bytes: pinch_value::limits::WHOLE_BYTES,
             idle: Duration::from_secs(30),
         }
     }
 }
+
+impl Limits {
+    /// For the one pool that renders for all reactor rules.
+    pub fn reactor() -> Self {
+        Self {
+            workers: 2,
+            slow_workers: SLOW_RULES,
+            output_bytes: REACTIONS_BYTES,
+            ..Self::default()
+        }
+    }
+}
+
+/// A task that has run this long is slow, and no longer keeps another from a worker.
+pub const SLOW_TASK: Duration = Duration::from_millis(500);
+
+/// Reactor rules that can be slow at once without delaying the others. Each has a worker meanwhile.
+pub const SLOW_RULES: usize = 32;
+
+/// The reactions to one batch of events, in memory. With more, the events go singly.
+pub const REACTIONS_BYTES: usize = 16 * 1024 * 1024;
+
+/// Decrypted secrets that the master keeps, in memory alone. At the bound it forgets them all.
+pub const PLAINTEXTS_BYTES: usize = 64 * 1024 * 1024;
+
+/// How long it keeps them. A key that is taken from the keyring counts for at most this long.
+pub const PLAINTEXTS_TIME: Duration = Duration::from_secs(3600);
+
+/// One `cmd_json` or `cmd_yaml` command. Past it the pillar has an error.
+pub const PILLAR_COMMAND_TIME: Duration = Duration::from_secs(25);
+
+/// Remotes that are fetched at once, and further ones while those are slow.
+pub const FETCHES: usize = 2;
+pub const SLOW_FETCHES: usize = 6;
+
+/// One update of a git remote, with all its commands. Past it the last good trees stay.
+pub const FETCH_TIME: Duration = Duration::from_secs(1800);
+
+/// How long, from its start, a master holds requests back for remotes that it has never fetched.
+pub const FIRST_FETCH_WAIT: Duration = Duration::from_secs(60);
 
 /// What a waiting task is counted as, beside its arguments.
 pub const TASK_OVERHEAD_BYTES: usize = 512;

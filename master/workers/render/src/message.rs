@@ -1,7 +1,9 @@
 //! What a pool and its worker say to each other: packed values, each after its length.
 //!
 //! The pool sends the worker's setup, and then `[task, arguments]` for each task. The worker
-//! answers each task with `[true, result]` or `[false, reason]`. Both are always the same build.
+//! answers each task with `[true, result]` or `[false, reason]`. Before that it may send
+//! `[null, question]` any number of times, and waits for a reply to each. Both are always the same
+//! build.
 
 use std::io;
 

@@ -1,6 +1,6 @@
 //! Hands tasks to a bounded set of workers, started on demand and ended when idle.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -11,9 +11,9 @@ use smol::Timer;
 use smol::future::FutureExt;
 use smol::lock::Semaphore;
 
-use crate::limits::{Limits, TASK_OVERHEAD_BYTES};
+use crate::limits::{Limits, SLOW_TASK, TASK_OVERHEAD_BYTES};
 use crate::process::Worker;
-use crate::{WORKER_FLAG, message};
+use crate::{WORKER_FLAG, message, plaintexts};
 
 /// Clones share the workers, which end with the last of them.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ struct Shared {
     config: Config,
     limits: Limits,
     turns: Semaphore,
+    slow_turns: Semaphore,
     queued_bytes: AtomicUsize,
     idle: Mutex<Idle>,
 }
@@ -98,6 +99,7 @@ impl Pool {
             config: config.clone(),
             limits,
             turns: Semaphore::new(limits.workers),
+            slow_turns: Semaphore::new(limits.slow_workers),
             queued_bytes: AtomicUsize::new(0),
             idle: Mutex::default(),
         }))
@@ -105,7 +107,8 @@ impl Pool {
 
     /// Runs a task when a worker is free. Dropping the future cancels it.
     ///
-    /// The task `pillar` takes `id`, `grains` and `pillarenv`, and returns the pillar.
+    /// The task `pillar` takes `id`, `grains` and `pillarenv`, and returns the pillar. With
+    /// `explain`, for an operator, its `_errors` give their reasons.
     pub async fn run(&self, task: &str, args: Map) -> Result<Value, String> {
         // Packed, the grains of thousands of waiting agents take a small part of the memory.
         let request = message::encode(&Value::List(vec![task.into(), args.into()]))
@@ -113,31 +116,51 @@ impl Pool {
         let Some(_room) = self.0.reserve(request.len() + TASK_OVERHEAD_BYTES) else {
             return Err(format!("the master has too much waiting to take on {task}; try again"));
         };
-        let _turn = self.0.turns.acquire().await;
-        let time = self.0.limits.time;
-        let overdue = async {
-            Timer::after(time).await;
-            Err(format!("{task} took more than {} seconds", time.as_secs_f64()))
+        let turn = self.0.turns.acquire().await;
+        let make_way = async {
+            Timer::after(SLOW_TASK).await;
+            let _slow_turn = self.0.slow_turns.acquire().await;
+            drop(turn);
+            std::future::pending().await
         };
-        self.ask(task, &request).or(overdue).await
+        self.ask(task, request).or(make_way).await
     }
 
-    async fn ask(&self, task: &str, request: &[u8]) -> Result<Value, String> {
-        let Limits { output_bytes, memory_bytes, .. } = self.0.limits;
-        let mut worker = self.0.worker().await?;
-        let answer =
-            worker.ask(request, output_bytes).await.map_err(|error| match error.kind() {
-                ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
-                _ => format!(
-                    "the worker for {task} ended; it may have needed more than \
-                     {memory_bytes} bytes of memory"
-                ),
-            })?;
-        self.rest(worker);
-        match message::pair(answer) {
-            Some([Value::Bool(true), result]) => Ok(result),
-            Some([_, Value::Str(reason)]) => Err(reason),
-            _ => Err(format!("the worker for {task} gave a malformed answer")),
+    async fn ask(&self, task: &str, mut request: Vec<u8>) -> Result<Value, String> {
+        let Limits { output_bytes, memory_bytes, time, .. } = self.0.limits;
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
+            ErrorKind::TimedOut => format!("{task} took more than {} seconds", time.as_secs_f64()),
+            _ => format!(
+                "the worker for {task} ended; it may have needed more than {memory_bytes} bytes of \
+                 memory"
+            ),
+        };
+        let (mut worker, mut left) = (self.0.worker().await?, time);
+        let mut plaintexts = plaintexts::Client::default();
+        loop {
+            let (began, overdue) = (Instant::now(), async {
+                Timer::after(left).await;
+                Err(ErrorKind::TimedOut.into())
+            });
+            let message = worker.ask(&request, output_bytes).or(overdue).await.map_err(failed)?;
+            // A first render may decrypt hundreds of secrets, each under a limit of its own.
+            if !plaintexts.is_decrypting() {
+                left = left.saturating_sub(began.elapsed());
+            }
+            let result = match message::pair(message) {
+                Some([Value::Null, question]) => {
+                    request =
+                        message::encode(&plaintexts.answer(question).await).map_err(failed)?;
+                    continue;
+                }
+                Some([Value::Bool(true), result]) => Ok(result),
+                Some([_, Value::Str(reason)]) => Err(reason),
+                _ => return Err(format!("the worker for {task} gave a malformed answer")),
+            };
+            worker.is_busy = false;
+            self.rest(worker);
+            return result;
         }
     }
 

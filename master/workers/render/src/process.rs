@@ -15,13 +15,16 @@ use smol::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::limits::Limits;
 use crate::message;
 
+/// A longer message would hold up the daemon's thread while it is unpacked.
+const UNPACKED_IN_PLACE_BYTES: usize = 16 * 1024;
+
 /// Dropping it kills the worker.
 pub(crate) struct Worker {
     child: Child,
     requests: ChildStdin,
     answers: ChildStdout,
     /// Whether it has a task that it has not answered.
-    is_busy: bool,
+    pub is_busy: bool,
 }
 
 impl Worker {
@@ -49,7 +52,7 @@ impl Worker {
         matches!(self.child.try_status(), Ok(None))
     }
 
-    /// Sends a task and reads its answer. After an error the worker is of no more use.
+    /// Sends a message and reads the next. After an error the worker is of no more use.
     pub(crate) async fn ask(&mut self, request: &[u8], output_bytes: usize) -> io::Result<Value> {
         self.is_busy = true;
         self.requests.write_all(request).await?;
@@ -61,7 +64,9 @@ impl Worker {
         }
         let mut packed = vec![0; message::length(header)];
         self.answers.read_exact(&mut packed).await?;
-        self.is_busy = false;
+        if packed.len() > UNPACKED_IN_PLACE_BYTES {
+            return smol::unblock(move || unpack(&packed, output_bytes)).await;
+        }
         unpack(&packed, output_bytes)
     }
 }

@@ -2,43 +2,37 @@
 
 use std::sync::Arc;
 
-use pinch_catalog::REGISTRY;
 use pinch_config::{Config, key};
-use pinch_roots::Roots;
-use pinch_runtime::{Cx, Detached, args};
+use pinch_runtime::{Cx, Detached};
 use pinch_value::{Map, Value};
 
-/// Whether any pillar environment has a top file. If none has, every pillar is empty and no worker
-/// need be asked.
-pub fn has_pillar(config: &Config) -> bool {
-    let roots = Roots::pillar(config);
-    let top = config.state_top();
-    let top = top.strip_prefix("salt://").unwrap_or(top);
-    roots.environments().iter().any(|saltenv| roots.find(saltenv, top).is_some())
-}
+use crate::{REGISTRY, pillar, sources};
 
 pub(crate) fn run(config: &Config, task: &str, args: Map) -> Result<Value, String> {
     match task {
-        "pillar" => pillar(config, args),
+        "pillar" => pillar_of(config, args),
+        sources::TASK => sources::update(&context(config.clone(), Map::new()), &args),
         _ => Err(format!("there is no render task {task:?}")),
     }
 }
 
-/// Takes `id`, `grains` and `pillarenv`.
-fn pillar(config: &Config, mut args: Map) -> Result<Value, String> {
+/// Takes `id`, `grains`, `pillarenv` and `explain`.
+fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     let mut grains = args.remove("grains").and_then(Value::into_map).unwrap_or_default();
     let id = args.str("id").ok_or("the pillar task needs an id")?;
     // A device writes its own grains, and trees pick secrets by `grains.id`.
     grains.insert("id", id);
     let pillarenv = args.str("pillarenv").or(config.pillarenv());
-    let cx = context(config, id, grains);
-    cx.call("pillar.compile", args![pillarenv]).map_err(|error| error.message)
+    let mut config = pinch_git::with_file_roots(config);
+    config.set(key::id, id);
+    if args.get("explain").is_some_and(Value::truthy) {
+        config.set(key::pillar_safe_render_error, false);
+    }
+    Ok(pillar::compile(&context(config, grains), pillarenv).into())
 }
 
 /// Each task has a context of its own, so nothing of one device is left for the next.
-fn context(config: &Config, id: &str, grains: Map) -> Cx {
-    let mut config = config.clone();
-    config.set(key::id, id);
+fn context(mut config: Config, grains: Map) -> Cx {
     config.set(key::file_client, "local");
     Cx::new(config, Arc::new(grains), REGISTRY, Arc::new(Detached), None)
 }

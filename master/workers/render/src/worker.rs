@@ -10,7 +10,7 @@ use pinch_value::{Map, Value};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
-use crate::{message, tasks};
+use crate::{message, plaintexts, tasks};
 
 /// Does a task, given the master's configuration, the task's name and its arguments.
 pub type Tasks<'a> = &'a mut dyn FnMut(&Config, &str, Map) -> Result<Value, String>;
@@ -33,6 +33,7 @@ pub fn serve(tasks: Tasks<'_>) -> ExitCode {
 
 fn answer_requests(run: Tasks<'_>) -> io::Result<()> {
     let config = set_up(receive()?)?;
+    plaintexts::share();
     std::thread::Builder::new().spawn(|| {
         // With no event asked for, only the closing of the pipe ends the wait.
         while poll(&mut [PollFd::new(&io::stdin(), PollFlags::empty())], None).is_err() {}
@@ -53,6 +54,14 @@ fn answer_requests(run: Tasks<'_>) -> io::Result<()> {
         stdout.write_all(&answer.or_else(|reason| encode(false, reason.into()))?)?;
         stdout.flush()?;
     }
+}
+
+/// Asks the pool, in the middle of a task.
+pub(crate) fn ask(question: Value) -> io::Result<Value> {
+    let question = message::encode(&Value::List(vec![Value::Null, question]))?;
+    let mut stdout = io::stdout().lock();
+    let reply = stdout.write_all(&question).and_then(|()| stdout.flush()).and_then(|()| receive());
+    Ok(reply.unwrap_or_else(|_| abandon()))
 }
 
 /// The master is gone, and nobody is left to stop a task that runs away.

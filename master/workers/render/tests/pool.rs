@@ -89,6 +89,13 @@ async fn a_task_that_hangs_is_stopped() {
     assert!(render(&pool, "hang").await.unwrap_err().contains("took more than"));
 }
 
+async fn a_slow_task_makes_way_for_the_next() {
+    let (pool, _folder) = pool(Limits { workers: 1, slow_workers: 1, ..Limits::default() });
+    let mut hanging = Box::pin(render(&pool, "hang"));
+    assert!(poll_once(&mut hanging).await.is_none());
+    assert!(smol::future::or(hanging, render(&pool, "none")).await.is_ok());
+}
+
 async fn a_full_queue_refuses_until_a_task_is_dropped() {
     let (pool, _folder) = pool(Limits { queue_bytes: 1000, ..Limits::default() });
     let mut hanging = Box::pin(render(&pool, "hang"));
@@ -116,6 +123,7 @@ fn main() -> ExitCode {
         an_idle_worker_ends,
         a_worker_past_a_limit_fails_its_own_task_alone,
         a_task_that_hangs_is_stopped,
+        a_slow_task_makes_way_for_the_next,
         a_full_queue_refuses_until_a_task_is_dropped,
     ];
     ExitCode::SUCCESS

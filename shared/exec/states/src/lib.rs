@@ -4,7 +4,7 @@ mod builtin;
 mod cp;
 mod functions;
 pub mod limits;
-mod pillar;
+pub mod pillar;
 pub mod render;
 mod run;
 

@@ -13,3 +13,9 @@ pub const ATTEMPTS_SHOWN: usize = 20;
 
 /// The width of `slsutil.banner`. A wider one is refused.
 pub const BANNER_COLUMNS: usize = 1000;
+
+/// One run of `gpg`. Past it the message counts as one that cannot be decrypted.
+pub const GPG_TIME: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// The plaintext of one PGP message. A longer one counts as one that cannot be decrypted.
+pub const PLAINTEXT_BYTES: usize = 16 * 1024 * 1024;

@@ -10,12 +10,15 @@ pub enum Kind {
     Beacons,
     Runners,
     Proxy,
+    /// Sources of `ext_pillar`, on the master.
+    Pillar,
+    Returners,
     /// Python that other modules import.
     Utils,
 }
 
 impl Kind {
-    /// All but runners, which stay on the master.
+    /// All but those that stay on the master.
     pub const ON_AGENT: [Self; 6] =
         [Self::Beacons, Self::Modules, Self::States, Self::Grains, Self::Utils, Self::Proxy];
 
@@ -28,6 +31,8 @@ impl Kind {
             Self::Beacons => "_beacons/",
             Self::Runners => "_runners/",
             Self::Proxy => "_proxy/",
+            Self::Pillar => "_pillar/",
+            Self::Returners => "_returners/",
             Self::Utils => "_utils/",
         }
     }

@@ -117,6 +117,11 @@ pub fn run_runner(cx: &Cx, name: &str, args: Args, runners: Functions<'_>) -> Re
     Caller { runners: Some(runners), ..Caller::new(cx, &session) }.call(Kind::Runners, name, args)
 }
 
+/// Calls a function of a `_pillar` or `_returners` module.
+pub fn run(cx: &Cx, kind: Kind, name: &str, args: Args) -> Result<Returned> {
+    Caller::new(cx, &Session::of(cx)).call(kind, name, args)
+}
+
 /// One round of a `_beacons` module: a list of its events' data. A Python beacon remembers what it
 /// has seen for as long as the same `cx` is used from the same thread.
 pub fn run_beacon(cx: &Cx, name: &str, config: &Value) -> Result<Value> {

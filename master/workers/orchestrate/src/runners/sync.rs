@@ -5,11 +5,12 @@ use pinch_runtime::{Cx, Result, functions};
 use pinch_value::{Map, Value};
 
 /// Orchestrations and `salt.cmd` can use modules and states.
-const ON_MASTER: [Kind; 4] = [Kind::Runners, Kind::Modules, Kind::States, Kind::Utils];
+const ON_MASTER: [Kind; 6] =
+    [Kind::Runners, Kind::Modules, Kind::States, Kind::Utils, Kind::Pillar, Kind::Returners];
 
 functions! {
-    /// Syncs `_runners`, `_modules`, `_states` and `_utils` to the master from these environments,
-    /// with commas between them, and lists the new and changed ones by kind.
+    /// Syncs `_runners`, `_modules`, `_states`, `_utils`, `_pillar` and `_returners` to the master
+    /// from these environments, with commas between them, and lists the new and changed ones by kind.
     Durable "saltutil.sync_all" fn all(cx, saltenv: String = "base".into()) -> Map {
         let changed = pinch_custom::sync(cx, &ON_MASTER, &environments(&saltenv))?;
         Ok(ON_MASTER.into_iter().map(|kind| (kind.name(), reported(&changed, kind))).collect())
@@ -28,6 +29,16 @@ functions! {
     /// As `saltutil.sync_all`, for `_states`.
     Durable "saltutil.sync_states" fn states(cx, saltenv: String = "base".into()) -> Value {
         sync_one(cx, Kind::States, &saltenv)
+    }
+
+    /// As `saltutil.sync_all`, for `_pillar`.
+    Durable "saltutil.sync_pillar" fn pillar(cx, saltenv: String = "base".into()) -> Value {
+        sync_one(cx, Kind::Pillar, &saltenv)
+    }
+
+    /// As `saltutil.sync_all`, for `_returners`.
+    Durable "saltutil.sync_returners" fn returners(cx, saltenv: String = "base".into()) -> Value {
+        sync_one(cx, Kind::Returners, &saltenv)
     }
 
     /// As `saltutil.sync_all`, for `_utils`.

@@ -1,7 +1,10 @@
 //! Compiles a pillar from `pillar_roots`: for a masterless device, and in the master's workers.
 
+pub mod gpg;
+
 use std::sync::Arc;
 
+use pinch_config::Config;
 use pinch_jinja::Session;
 use pinch_roots::Roots;
 use pinch_runtime::{Cx, files, functions};
@@ -16,21 +19,49 @@ functions! {
     ///
     /// This is where a masterless device's pillar comes from.
     Volatile "pillar.compile" fn compile(cx, pillarenv: Option<String> = None) -> Map {
-        // In a context of their own, templates that ask for the pillar get an empty one.
-        let jid = cx.jid().map(Into::into);
-        let inner = Cx::new(cx.config().clone(), cx.grains(), cx.registry(), cx.host().clone(), jid);
-        inner.set_pillar(Map::new());
-        let host = PillarHost { roots: Roots::pillar(cx.config()), device: CxHost::new(&inner) };
-        let list = |saltenv: &str| Ok(host.roots.list(saltenv, "")?.files);
-        let tree = Tree { environments: &host.roots.environments(), list: &list };
-        Ok(pinch_sls::pillar::compile(&host, &tree, cx.id(), pillarenv.as_deref()))
+        let host = PillarHost::new(cx, cx.config().clone(), Map::new());
+        let mut pillar = host.compile(pillarenv.as_deref());
+        gpg::decrypt_configured(cx, &mut pillar);
+        Ok(pillar)
+    }
+
+    /// Returns `data` with each PGP message in its text decrypted by this machine's `gpg_keydir`.
+    ///
+    /// This is the `gpg` renderer.
+    Volatile "pillar.decrypt" fn decrypt(cx, data: Value) -> Value {
+        let mut data = data;
+        gpg::decrypt(cx, &mut data)?;
+        Ok(data)
     }
 }
 
 /// A device's host, but for where its files come from.
-struct PillarHost {
+pub struct PillarHost {
+    id: String,
     roots: Roots,
     device: CxHost,
+}
+
+/// A context for the same device and job, in which whatever asks for the pillar gets `so_far`.
+pub fn context_for(cx: &Cx, config: Config, so_far: Map) -> Cx {
+    let jid = cx.jid().map(Into::into);
+    let inner = Cx::new(config, cx.grains(), cx.registry(), cx.host().clone(), jid);
+    inner.set_pillar(so_far);
+    inner
+}
+
+impl PillarHost {
+    /// Reads the `pillar_roots` of `config`. Its templates see `so_far` as the pillar.
+    pub fn new(cx: &Cx, config: Config, so_far: Map) -> Self {
+        let roots = Roots::pillar(&config);
+        Self { id: cx.id().into(), roots, device: CxHost::new(&context_for(cx, config, so_far)) }
+    }
+
+    pub fn compile(&self, pillarenv: Option<&str>) -> Map {
+        let list = |saltenv: &str| Ok(self.roots.list(saltenv, "")?.files);
+        let tree = Tree { environments: &self.roots.environments(), list: &list };
+        pinch_sls::pillar::compile(self, &tree, &self.id, pillarenv)
+    }
 }
 
 impl Host for PillarHost {

@@ -1,0 +1,114 @@
+//! The daemon's view of where files come from: `file_roots`, and git remotes that it keeps fresh.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pinch_config::{Config, key};
+use pinch_git::{Care, Purpose, Remotes};
+use pinch_roots::Roots;
+use pinch_runtime::Cx;
+use pinch_value::{Map, Value, map};
+use smol::Timer;
+use smol::channel::{Receiver, Sender};
+
+use crate::Pool;
+use crate::limits::{FETCH_TIME, FETCHES, FIRST_FETCH_WAIT, Limits, SLOW_FETCHES};
+
+/// Takes `remote`, an index, and `thorough`.
+pub(crate) const TASK: &str = "updating from git";
+
+/// The roots as of these revisions of the remotes' snapshots.
+type Current = (Vec<Option<(u64, i64, i64)>>, Arc<Roots>);
+
+pub struct Sources {
+    config: Config,
+    remotes: Remotes,
+    current: Mutex<Option<Current>>,
+    /// Nothing is sent. It closes when every remote has something to serve, or has failed to.
+    first_fetches: Receiver<()>,
+    /// They end when this is dropped.
+    _updaters: Vec<smol::Task<()>>,
+}
+
+impl Sources {
+    /// Begins to fetch each remote at its interval. With none, it starts nothing.
+    pub fn start(config: &Config) -> Result<Self, String> {
+        let remotes = Remotes::configured(config)?;
+        if remotes.of(Purpose::Files).next().is_none() && !config.gitfs_remotes().is_empty() {
+            log::warn!("gitfs_remotes has no effect, since fileserver_backend lacks gitfs");
+        }
+        remotes.forget_others();
+        let limits = Limits {
+            workers: FETCHES,
+            slow_workers: SLOW_FETCHES,
+            time: FETCH_TIME,
+            // git inherits the limit, and unpacks a large file whole.
+            memory_bytes: u64::MAX >> 1,
+            ..Limits::default()
+        };
+        let (pool, (fetching, first_fetches)) =
+            (Pool::with_limits(config, limits), smol::channel::bounded(1));
+        let mut updaters = Vec::new();
+        for (index, remote) in remotes.all.iter().enumerate() {
+            let awaited = remote.snapshot().is_none().then(|| fetching.clone());
+            updaters.push(smol::spawn(keep_fresh(pool.clone(), index, remote.clone(), awaited)));
+        }
+        if !updaters.is_empty() {
+            let waiting = first_fetches.clone();
+            updaters.push(smol::spawn(async move {
+                Timer::after(FIRST_FETCH_WAIT).await;
+                waiting.close();
+            }));
+        }
+        let (config, current) = (config.clone(), Mutex::default());
+        Ok(Self { config, remotes, current, first_fetches, _updaters: updaters })
+    }
+
+    /// Waits for remotes that have never been fetched, so that a new master serves no half tree.
+    pub async fn ready(&self) {
+        let _closed = self.first_fetches.recv().await;
+    }
+
+    /// The file roots now. It blocks on the disk, since a runner may have updated a remote.
+    pub fn files(&self) -> Arc<Roots> {
+        let revisions: Vec<_> = self.remotes.of(Purpose::Files).map(|it| it.revision()).collect();
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, roots)) = current.as_ref().filter(|(known, _)| *known == revisions) {
+            return roots.clone();
+        }
+        let mut config = self.config.clone();
+        config.set(key::file_roots, pinch_git::file_roots(&config, &self.remotes));
+        let mut roots = Roots::files(&config);
+        if let Some((_, earlier)) = current.as_ref() {
+            roots = roots.succeeding(earlier);
+        }
+        current.insert((revisions, roots.into())).1.clone()
+    }
+}
+
+async fn keep_fresh(
+    pool: Pool,
+    index: usize,
+    remote: pinch_git::Remote,
+    mut awaited: Option<Sender<()>>,
+) {
+    // What an earlier master left is checked once.
+    let mut is_checked = false;
+    loop {
+        match pool.run(TASK, map! { "remote" => index, "thorough" => !is_checked }).await {
+            Ok(_) => is_checked = true,
+            Err(reason) => log::error!("{remote} is not updated: {reason}"),
+        }
+        drop(awaited.take());
+        Timer::after(remote.interval).await;
+    }
+}
+
+/// Does [`TASK`], in a worker.
+pub(crate) fn update(cx: &Cx, args: &Map) -> Result<Value, String> {
+    let remotes = Remotes::configured(cx.config())?;
+    let index = args.get("remote").and_then(Value::as_int).unwrap_or_default();
+    let remote = remotes.all.get(index as usize).ok_or("there is no such remote")?;
+    let is_thorough = args.get("thorough").is_some_and(Value::truthy);
+    let updated = remote.update(cx, if is_thorough { Care::Thorough } else { Care::Usual });
+    updated.map(|_| Value::Null).map_err(|error| error.message)
+}
