@@ -72,11 +72,20 @@ pub const SETTLING: Duration = Duration::from_secs(2);
 /// Between looks at a worker that an earlier daemon started.
 pub const ORPHAN_POLL: Duration = Duration::from_millis(250);
 
-/// For the name lookup, the connection and the handshake together. Then the next try is planned.
+/// For the name lookup, and again for the handshake with each address. Then the next is tried.
 pub const DIAL_DEADLINE: Duration = Duration::from_secs(45);
 
-/// For the connection to one of a name's addresses. Then the next address is tried.
+/// For the connection to one of a name's addresses. Then that address has failed.
 pub const ADDRESS_DEADLINE: Duration = Duration::from_secs(15);
+
+/// How long one address may be silent before the next is tried beside it.
+pub const ADDRESS_HEAD_START: Duration = Duration::from_secs(2);
+
+/// A shorter `heartbeat_interval` counts as this, or no answer could ever come in time.
+pub const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// An enrolment token. A longer one is not sent, since the handshake has no room for it.
+pub const TOKEN_BYTES: usize = 512;
 
 /// How long a heartbeat's answer may take, unless the interval is shorter. Then the link is dropped.
 pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(30);
@@ -146,6 +155,7 @@ pub const WORKERS_PER_PROXIED: usize = 4;
 pub const PROXIED_FILES: u64 = 32 * PROXIED_DEVICES as u64;
 
 const _: () = assert!(2 * LONGEST_DRIVER_CALL.as_secs() < ANSWER_WAIT.as_secs());
+const _: () = assert!(pinch_modules::limits::GRAINS_BYTES <= pinch_proto::limits::GRAINS_BYTES);
 // A record is at least 16 bytes.
 const _: () = assert!(EVENT_FILE_BYTES as usize / 16 <= pinch_proto::limits::BATCH_EVENTS);
 const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);

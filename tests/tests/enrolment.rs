@@ -185,6 +185,8 @@ fn a_token_accepts_a_pending_key_but_undoes_no_rejection_or_deletion() {
     fleet.wait_log("b", "its key has been rejected");
 
     fleet.run("pinch-key", &["-y", "-d", "a"]).expect(0, &[]);
+    // The device has erased its token, so it is given it again.
+    fleet.add_agent("a", holding(&token));
     fleet.wait_log("a", "has let this key in once");
     assert_eq!((keys(&fleet, "minions"), uses_left(&fleet, &token)), (json!([]), json!(8)));
 }

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_link::Signal;
+use pinch_value::Value;
 
 use super::automation::Automation;
 use super::connector::Connector;
@@ -42,9 +43,14 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(config: &Config, tasks: Tasks) -> Result<Self, String> {
-        let identity = Identity::load(config)?;
-        let trust = Trust::load(config)?;
+    pub fn new(mut config: Config, tasks: Tasks) -> Result<Self, String> {
+        let identity = Identity::load(&config)?;
+        let trust = Trust::load(&config)?;
+        // Jobs see the config, and have no business with the token.
+        if !config.enrol_token().is_empty() {
+            config.set(key::enrol_token, Value::Null);
+        }
+        let config = &config;
         let (changed, has_worked) = (Rc::<Signal>::default(), Rc::<Signal>::default());
         let (uplink, environment) = (Rc::<Uplink>::default(), Rc::<Environment>::default());
         let grains = Rc::new(Grains::collect(config, uplink.clone())?);

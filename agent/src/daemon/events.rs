@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use pinch_config::Config;
 use pinch_link::Signal;
-use pinch_proto::events::check_agent_tag;
+use pinch_os::notice;
+use pinch_proto::events::{NOTICE_TAG, check_agent_tag};
 use pinch_proto::fleet::ToMaster;
 use pinch_proto::limits::EVENT_BYTES;
 use pinch_proto::{AgentId, Jid, Lane, Message, Ticket};
 use pinch_value::pack::{pack, unpack};
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, map};
 
 use super::tasks::Tasks;
 use super::uplink::Uplink;
@@ -126,8 +127,13 @@ impl Events {
         }
     }
 
-    /// Sends the next batch, if there is one and the link is up.
-    pub fn forward(&self) {
+    /// Makes events of this process's notices, and sends the next batch, if there is one and the link is up.
+    pub fn forward(self: &Rc<Self>) {
+        for message in notice::take().into_iter().filter(|_| self.has_master) {
+            let data = map! { "message" => message }.into();
+            // It is in the log in any case.
+            let _ = self.push(None, None, NOTICE_TAG, &data);
+        }
         if self.uplink.is_up()
             && let Some(batch) = self.log.borrow_mut().next_batch()
         {

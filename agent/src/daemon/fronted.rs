@@ -6,6 +6,7 @@ use std::time::Duration;
 use pinch_config::{Config, Name, key};
 use pinch_link::{now, within};
 use pinch_proto::AgentId;
+use pinch_runtime::saved;
 use pinch_value::{Map, Value};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -60,7 +61,7 @@ pub async fn keep(host: Device, config: Config, tasks: Tasks) {
             }
             allow_more_files();
             let its_config = config_for(&id, &config, &host.trust());
-            match Device::new(&its_config, tasks.another_group()) {
+            match Device::new(its_config, tasks.another_group()) {
                 Ok(device) => {
                     device.automation().share_workers(shared.clone());
                     device.open();
@@ -78,12 +79,23 @@ pub async fn keep(host: Device, config: Config, tasks: Tasks) {
     }
 }
 
+/// The host's token leaves its config once the host is accepted, but devices may be added later.
+fn token(host: &Config, trust: &Trust) -> Value {
+    let path = host.pki_dir().join("proxied_token");
+    let (kept, fresh) = (saved::load(&path).unwrap_or_default(), Value::from(trust.token()));
+    if !fresh.truthy() || fresh == kept {
+        return kept;
+    }
+    saved::save_or_warn(&path, &fresh);
+    fresh
+}
+
 fn config_for(id: &AgentId, host: &Config, trust: &Trust) -> Config {
     let mut config = host.for_proxied(id.as_str());
     HOSTS_OWN.into_iter().for_each(|key| config.set(key, Map::new()));
     // A new device does not trust the first master it sees, but those that its host does.
     config.set(key::master_finger, trust.keys().iter().map(ToString::to_string).collect::<Value>());
-    config.set(key::enrol_token, trust.token());
+    config.set(key::enrol_token, token(host, trust));
     config.set(key::process_count_max, WORKERS_PER_PROXIED - 1);
     config
 }

@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use pinch_config::Config;
 use pinch_link::key_file;
+use pinch_os::{notice, spare};
 use pinch_proto::keys::SecretKey;
 use pinch_proto::{AgentId, InstanceId};
 use sha2::{Digest, Sha256};
@@ -25,13 +27,48 @@ pub struct Identity {
 
 impl Identity {
     pub fn load(config: &Config) -> Result<Self, String> {
-        let id = id(config)?;
-        Ok(Self { id, key: key_file::read_or_create(&config.pki_dir().join("agent.key"))? })
+        let (id, path) = (id(config)?, config.pki_dir().join("agent.key"));
+        // Outside `pki_dir`, so that the loss of that whole folder is noticed.
+        let mark = config.state_dir().join("has-had-key");
+        let key = match stored_key(&path) {
+            Some(key) => key,
+            None => new_key(&path, mark.exists())?,
+        };
+        let _ = fs::create_dir(mark);
+        Ok(Self { id, key })
     }
 }
 
+fn parse_key(bytes: &[u8]) -> Option<SecretKey> {
+    SecretKey::from_file_text(str::from_utf8(bytes).ok()?)
+}
+
+/// Any 64 digits are a key, so only the spare can show that one has changed. A key that somebody
+/// has put in the file's place differs from it in nearly all of them.
+fn is_sound_key(bytes: &[u8], spare: Option<&[u8]>) -> bool {
+    let differences = bytes.iter().zip(spare.unwrap_or(bytes)).filter(|(a, b)| a != b).count();
+    parse_key(bytes).is_some() && !(1..=32).contains(&differences)
+}
+
+fn stored_key(path: &Path) -> Option<SecretKey> {
+    parse_key(&spare::read(path, is_sound_key).ok()??)
+}
+
+/// Fails, with the reason, if there is a file after all.
+fn new_key(path: &Path, has_had_one: bool) -> Result<SecretKey, String> {
+    let key = key_file::read_or_create(path)?;
+    if has_had_one {
+        notice::raise(format!(
+            "{} was missing, so this device has a new key, which the master denies while it has the old one",
+            path.display()
+        ));
+    }
+    // Reading it makes its spare.
+    Ok(stored_key(path).unwrap_or(key))
+}
+
 pub fn id(config: &Config) -> Result<AgentId, String> {
-    config.id().parse()
+    config.id().parse().map_err(|reason| format!("id: {reason}"))
 }
 
 /// Names this state folder on this board, and needs no write to do so.

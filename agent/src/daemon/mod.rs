@@ -36,21 +36,36 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use pinch_config::{Config, Role};
+use pinch_proto::limits::{ANSWER_BYTES, UNPACKED_ARGUMENT_BYTES};
+use pinch_value::pack::{pack, unpack};
 
 use self::device::Device;
 pub use self::jobs::outbox_folder;
 use self::tasks::Tasks;
 
 fn check(config: &Config) -> Result<(), String> {
-    identity::id(config)?;
-    trust::configured(config)?;
-    if config.is_proxied() && !cfg!(feature = "states") {
-        return Err("--proxyid needs an agent that is built with the states feature".into());
-    }
-    if config.master().next().is_none() {
-        return Err("master is empty: name the master to connect to".into());
-    }
-    Ok(())
+    let lacks_proxies = config.is_proxied() && !cfg!(feature = "states");
+    let problems = [
+        identity::id(config).err(),
+        trust::configured(config).err(),
+        lacks_proxies
+            .then(|| "--proxyid needs an agent that is built with the states feature".into()),
+        config
+            .master()
+            .next()
+            .is_none()
+            .then(|| "master is empty: name the master to connect to".into()),
+        (!reaches_workers(config))
+            .then(|| "the settings are too large, or nested too deep, to be given to a job".into()),
+    ];
+    let lines: String = problems.into_iter().flatten().map(|problem| problem + "\n").collect();
+    if lines.is_empty() { Ok(()) } else { Err(lines.trim_end().into()) }
+}
+
+fn reaches_workers(config: &Config) -> bool {
+    pack(&config.map().clone().into()).is_ok_and(|packed| {
+        packed.len() <= ANSWER_BYTES && unpack(&packed, UNPACKED_ARGUMENT_BYTES).is_ok()
+    })
 }
 
 pub fn main() -> ExitCode {
@@ -61,7 +76,7 @@ fn run(config: Config) -> Result<(), String> {
     let stop =
         pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
     let tasks = Tasks::new();
-    let device = Device::new(&config, tasks.clone())?;
+    let device = Device::new(config.clone(), tasks.clone())?;
     handover::adopt_children(&tasks);
     device.open();
     tasks.spawn(device.shed_when_idle());
@@ -81,7 +96,7 @@ pub fn visit(config: &Config) -> Result<UnixStream, String> {
         let tasks = Tasks::new();
         tasks.run_until(async {
             let visit = async {
-                let device = Device::new(&config, tasks.clone())?;
+                let device = Device::new(config.clone(), tasks.clone())?;
                 device.visit(theirs, &|| drop(report.try_send(Ok(())))).await
             };
             let _ = report.try_send(visit.await);

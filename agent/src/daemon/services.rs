@@ -84,6 +84,7 @@ fn describe<F>(id: &AgentId, job: &Job<F>) -> Map {
         "tgt" => id.as_str(),
     };
     entry.extend(read(&job.about).unwrap_or_default());
+    entry.remove("began");
     entry
 }
 

@@ -123,8 +123,9 @@ impl Session<'_> {
             grains.send();
         }
         automation.welcomed(welcome);
-        if let Role::Visitor(welcomed) = self.role {
-            welcomed();
+        match self.role {
+            Role::Agent(_) => dialler.trust.borrow_mut().has_enrolled(),
+            Role::Visitor(welcomed) => welcomed(),
         }
     }
 

@@ -1,24 +1,64 @@
-//! The master keys that this device trusts.
+//! The master keys that this device trusts, and the token with which it asks to be trusted.
 //!
 //! They are those in `master_finger`, or else the first one seen, and from then on whatever a
 //! trusted master says its keys are. So a master's key can be rotated without touching a device.
 //! What was learnt is dropped when `master_finger` is changed.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use pinch_config::Config;
-use pinch_os::durable;
+use pinch_os::{damage, spare};
 use pinch_proto::fleet::Welcome;
 use pinch_proto::keys::Fingerprint;
 use pinch_proto::limits::MASTER_KEYS;
 
+use crate::limits::TOKEN_BYTES;
+
 const FILE_NAME: &str = "master_keys";
 const FIRST_LINE: &str = "pinch-master-keys 1";
+/// Labels the second line, which covers those after it. Older agents neither write nor read it.
+const CHECKSUM: &str = "checksum ";
 
 pub fn configured(config: &Config) -> Result<Vec<Fingerprint>, String> {
     let keys = config.master_finger().filter(|text| !text.is_empty()).map(str::parse);
     keys.collect::<Result<_, _>>().map_err(|reason| format!("master_finger: {reason}"))
+}
+
+fn checksum(lines: &str) -> String {
+    format!("{:08x}", crc32fast::hash(lines.as_bytes()))
+}
+
+fn encode(anchor: &[Fingerprint], keys: &[Fingerprint]) -> Vec<u8> {
+    let anchor = anchor.iter().map(|key| format!("master_finger {key}\n"));
+    let lines: String = anchor.chain(keys.iter().map(|key| format!("trusted {key}\n"))).collect();
+    format!("{FIRST_LINE}\n{CHECKSUM}{}\n{lines}", checksum(&lines)).into()
+}
+
+/// The `master_finger` that the keys were learnt under, and the keys.
+fn decode(bytes: &[u8]) -> Option<(Vec<Fingerprint>, Vec<Fingerprint>)> {
+    let (first_line, text) = str::from_utf8(bytes).ok()?.split_once('\n')?;
+    let sealed = text.strip_prefix(CHECKSUM).and_then(|sealed| sealed.split_once('\n'));
+    let is_sound = first_line.trim_end() == FIRST_LINE
+        && sealed.is_none_or(|(sum, rest)| sum == checksum(rest));
+    let listed = |label| -> Option<Vec<Fingerprint>> {
+        let lines = text.lines().filter_map(|line| line.strip_prefix(label));
+        lines.map(|key| key.parse().ok()).collect()
+    };
+    let (anchor, keys) = (listed("master_finger ")?, listed("trusted ")?);
+    (is_sound && !keys.is_empty()).then_some((anchor, keys))
+}
+
+/// The enrolment token, unless it could go to whichever host answers first.
+fn token(config: &Config, knows_master: bool) -> &str {
+    match config.enrol_token() {
+        "" => {}
+        _ if !knows_master => {
+            log::warn!("enrol_token is not sent, since master_finger does not say to whom");
+        }
+        token if token.len() > TOKEN_BYTES => log::warn!("enrol_token is not sent: it is too long"),
+        token => return token,
+    }
+    ""
 }
 
 pub struct Trust {
@@ -27,46 +67,62 @@ pub struct Trust {
     /// Oldest first. Empty until a first master has been seen.
     keys: Vec<Fingerprint>,
     token: String,
+    is_enrolled: bool,
+    /// The main config file, if the token is this device's alone to take out of the config.
+    token_source: Option<PathBuf>,
 }
 
 impl Trust {
     pub fn load(config: &Config) -> Result<Self, String> {
         let (path, configured) = (config.pki_dir().join(FILE_NAME), configured(config)?);
-        if configured.is_empty() && !config.enrol_token().is_empty() {
-            log::warn!("enrol_token is not sent, since master_finger does not say to whom");
-        }
-        let token = if configured.is_empty() { "" } else { config.enrol_token() }.into();
-        let mut trust = Self { keys: configured.clone(), path, configured, token };
-        let shown = trust.path.display();
-        let text = match std::fs::read(&trust.path) {
-            Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(trust),
-            Err(error) => return Err(format!("cannot read {shown}: {error}")),
-        };
-        let listed = |label| -> Option<Vec<Fingerprint>> {
-            let lines = text.lines().filter_map(|line| line.strip_prefix(label));
-            lines.map(|key| key.parse().ok()).collect()
-        };
-        let sound = text.lines().next() == Some(FIRST_LINE);
-        match (listed("master_finger "), listed("trusted ")) {
-            (Some(anchor), Some(keys)) if sound && !keys.is_empty() => {
-                if anchor == trust.configured || trust.configured.is_empty() {
-                    trust.keys = keys;
+        let (shown, mut keys) = (path.display(), configured.clone());
+        match spare::read(&path, |bytes, _| decode(bytes).is_some()) {
+            Ok(bytes) => {
+                if let Some((anchor, learnt)) = bytes.as_deref().and_then(decode) {
+                    // A file of an older agent's gets its checksum.
+                    let sealed = encode(&anchor, &learnt);
+                    if bytes.as_ref() != Some(&sealed) {
+                        let _ = spare::write(&path, &sealed);
+                    }
+                    if anchor == configured || configured.is_empty() {
+                        keys = learnt;
+                    }
                 }
             }
-            _ if !trust.configured.is_empty() => log::warn!("{shown} is damaged, and is ignored"),
-            _ => return Err(format!("{shown} is damaged: set master_finger, or remove the file")),
+            Err(spare::Error::Damaged) if !configured.is_empty() => damage::set_aside(&path),
+            Err(spare::Error::Damaged) => {
+                return Err(format!("{shown} is damaged: set master_finger, or remove the file"));
+            }
+            Err(spare::Error::Unreadable(error)) => {
+                return Err(format!("cannot read {shown}: {error}"));
+            }
         }
-        Ok(trust)
+        let token = token(config, !configured.is_empty()).into();
+        let token_source = (!config.is_proxied()).then(|| config.conf_file());
+        Ok(Self { path, configured, keys, token, is_enrolled: false, token_source })
     }
 
     pub fn keys(&self) -> &[Fingerprint] {
         &self.keys
     }
 
-    /// The enrolment token, unless it could go to whichever host answers first.
+    /// The token that this daemon started with, for the devices that it fronts.
+    #[cfg(feature = "states")]
     pub fn token(&self) -> &str {
         &self.token
+    }
+
+    pub fn token_to_send(&self) -> &str {
+        if self.is_enrolled { "" } else { &self.token }
+    }
+
+    /// The master has accepted this device's key. A token that stayed could let it in again after
+    /// an operator has deleted that, or let in whoever takes its card.
+    pub fn has_enrolled(&mut self) {
+        self.is_enrolled = true;
+        if let Some(conf_file) = self.token_source.take().filter(|_| !self.token.is_empty()) {
+            pinch_daemon::erase_token(&conf_file, &self.token);
+        }
     }
 
     /// How to go on when a master shows a key that is not trusted.
@@ -94,12 +150,7 @@ impl Trust {
             return;
         }
         self.keys = keys;
-        let anchor = self.configured.iter().map(|key| format!("master_finger {key}\n"));
-        let lines: String =
-            anchor.chain(self.keys.iter().map(|key| format!("trusted {key}\n"))).collect();
-        if let Err(error) =
-            durable::write(&self.path, format!("{FIRST_LINE}\n{lines}").as_bytes(), 0o600)
-        {
+        if let Err(error) = spare::write(&self.path, &encode(&self.configured, &self.keys)) {
             log::warn!(
                 "degraded: cannot save the master's keys to {}: {error}",
                 self.path.display()

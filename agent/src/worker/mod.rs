@@ -93,6 +93,7 @@ pub fn main() -> io::Result<()> {
         let why = "not run: the disk takes no journal, and the master did not confirm the job";
         output.status = Status::cut(Ending::Refused, why);
     }
+    pinch_os::notice::take().iter().for_each(|notice| output.status.add_note(notice));
     if let Keeping::InMemory { cause, .. } = &keeping {
         output.status.add_note(&format!("degraded: not persisted on the device: {cause}"));
     }

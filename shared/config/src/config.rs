@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pinch_value::{Map, Value};
 
+use crate::limits::LONGEST_TIME;
 use crate::{Name, key};
 
 /// Every key, with defaults filled in, types checked, sizes in bytes, times in seconds and paths
@@ -43,6 +44,11 @@ impl Config {
         self.path(key::conf_dir)
     }
 
+    /// The main file, which need not exist.
+    pub fn conf_file(&self) -> PathBuf {
+        self.path(key::conf_file)
+    }
+
     /// Whether states and pillar come from this machine's own folders.
     pub fn is_masterless(&self) -> bool {
         self.file_client() == "local"
@@ -70,7 +76,7 @@ impl Config {
 
     pub(crate) fn time(&self, key: Name) -> Duration {
         let seconds = self.get(key).as_float().unwrap_or_default();
-        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+        Duration::try_from_secs_f64(seconds).unwrap_or_default().min(LONGEST_TIME)
     }
 
     pub(crate) fn optional_text(&self, key: Name) -> Option<&str> {

@@ -106,15 +106,52 @@ impl Reader {
 
     /// The valid settings in the text of one file.
     pub(crate) fn settings(&mut self, file: &Path, text: &str) -> Map {
+        match parse(file, text) {
+            Ok(parsed) => self.checked(file, text, parsed, 0),
+            Err(error) => self.salvage(file, text, error),
+        }
+    }
+
+    /// Reads a file that is not YAML as a whole one top-level key at a time, so that a slip in one
+    /// hides neither the others nor their errors.
+    fn salvage(&mut self, file: &Path, text: &str, first: Error) -> Map {
+        let (mut settings, mut lines_before, known_line) = (Map::new(), 0, first.line);
+        self.errors.push(first);
+        let mut rest = text;
+        while !rest.is_empty() {
+            let begins_key = |at: &usize| rest[*at..].starts_with(char::is_alphanumeric);
+            let mut starts = rest.match_indices('\n').map(|(at, _)| at + 1);
+            let entry;
+            (entry, rest) = rest.split_at(starts.find(begins_key).unwrap_or(rest.len()));
+            match parse(file, entry) {
+                Ok(parsed) => settings.extend(self.checked(file, entry, parsed, lines_before)),
+                // An alias fails here only because its anchor is in another entry.
+                Err(error) if Some(lines_before) >= known_line && !entry.contains('*') => {
+                    let line = error.line.map(|line| line + lines_before);
+                    self.errors.push(Error { line, ..error });
+                }
+                Err(_) => {}
+            }
+            lines_before += entry.matches('\n').count();
+        }
+        settings
+    }
+
+    fn checked(
+        &mut self,
+        file: &Path,
+        text: &str,
+        (written, lines): (Map, Lines),
+        lines_before: usize,
+    ) -> Map {
         let mut settings = Map::new();
-        let (written, lines) = self.or_note(parse(file, text));
         for (name, value) in written {
             let place = lines.get_key(&name).unwrap_or(&lines);
             let name = name.to_string();
             let at_key = |kind, problem: String| Error {
                 kind,
                 file: file.into(),
-                line: Some(place.line()),
+                line: Some(lines_before + place.line()),
                 message: format!("{} {problem}", name.escape_debug()),
             };
             let unsupported = |problem| at_key(ErrorKind::Unsupported(name.clone()), problem);
@@ -123,7 +160,7 @@ impl Reader {
                 Some(key) => match key.kind.check(as_written(key.kind, value, place, text)) {
                     Ok(value) => {
                         settings.insert(key.name, value);
-                        self.origins.insert(key.name, (file.into(), place.line()));
+                        self.origins.insert(key.name, (file.into(), lines_before + place.line()));
                     }
                     Err(problem) => {
                         self.errors.push(at_key(ErrorKind::Value(Name(key.name)), problem));
@@ -146,6 +183,13 @@ impl Reader {
         }
         settings
     }
+}
+
+/// An agent's main file and all that it includes.
+pub fn agent_files(main: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut reader = Reader::new(Role::Agent);
+    reader.read_all(main);
+    reader.seen.into_iter()
 }
 
 /// Where text is wanted, undoes YAML's reading of `007`, `1.10` or `{serial}` as something else.

@@ -1,7 +1,9 @@
 //! The agent's id: from the host name, or from a pattern that makes one image fit many boards.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
+use pinch_os::spare;
 use pinch_value::{Value, did_you_mean};
 
 use crate::{Config, Machine};
@@ -23,15 +25,62 @@ pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> String {
     short.to_owned()
 }
 
+/// The address that `{mac}` has stood for. The first interface by name is another one when a modem
+/// is plugged in, so the daemon saves its choice.
+#[derive(Debug)]
+pub struct ChosenMac {
+    path: PathBuf,
+    /// The address, a blank, and the board's serial number if it has one.
+    line: String,
+}
+
+impl ChosenMac {
+    /// The saved address if this is still its board, as against a copy of its card in another.
+    fn find(machine: &Machine, state_dir: &Path) -> Option<(String, Self)> {
+        let (path, present) = (state_dir.join("id-mac"), addresses(machine));
+        let board = serial(machine).unwrap_or_default();
+        let saved = spare::peek(&path).or_else(|| fs::read(&path).ok()).unwrap_or_default();
+        let saved =
+            str::from_utf8(&saved).ok().and_then(|line| line.strip_suffix('\n')?.split_once(' '));
+        let is_ours = |(address, its_board): &(&str, &str)| {
+            let is_its_board = *its_board == board && (!board.is_empty() || present.is_empty());
+            identifies(address) && (is_its_board || present.iter().any(|it| it.1 == *address))
+        };
+        let address = match saved.filter(is_ours) {
+            Some((address, _)) => address.to_owned(),
+            None => present.into_iter().min()?.1,
+        };
+        let line = format!("{address} {board}\n");
+        Some((address, Self { path, line }))
+    }
+
+    pub fn save(&self) -> std::io::Result<()> {
+        let copies = [fs::read(&self.path).ok(), spare::peek(&self.path)];
+        if copies.iter().all(|copy| copy.as_deref() == Some(self.line.as_bytes())) {
+            return Ok(());
+        }
+        spare::write(&self.path, self.line.as_bytes())
+    }
+}
+
 /// Fills in `{serial}` and its kin.
-pub(crate) fn expand(pattern: &str, machine: &Machine) -> Result<String, String> {
+pub(crate) fn expand(
+    pattern: &str,
+    machine: &Machine,
+    state_dir: &Path,
+) -> Result<(String, Option<ChosenMac>), String> {
+    let mut chosen = None;
     let mut parts = pattern.split('{');
     let mut id = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let (name, rest) = part.split_once('}').ok_or("has a { with no }")?;
         let value = match name {
             "serial" => serial(machine),
-            "mac" => mac(machine),
+            "mac" => {
+                let address;
+                (address, chosen) = ChosenMac::find(machine, state_dir).unzip();
+                address
+            }
             "hostname" => Some(machine.host_name.clone()),
             "machine_id" => read(machine, "etc/machine-id").filter(|id| identifies(id)),
             _ => {
@@ -42,7 +91,7 @@ pub(crate) fn expand(pattern: &str, machine: &Machine) -> Result<String, String>
         id += &value.ok_or_else(|| format!("needs {{{name}}}, which is unknown on this device"))?;
         id += rest;
     }
-    Ok(id)
+    Ok((id, chosen))
 }
 
 fn read(machine: &Machine, path: &str) -> Option<String> {
@@ -73,10 +122,11 @@ fn serial(machine: &Machine) -> Option<String> {
     in_files.chain(from_cpuinfo()).find(|serial| identifies(serial))
 }
 
-/// The address of the first real interface by name, unless the kernel made it up at boot.
-fn mac(machine: &Machine) -> Option<String> {
+/// The real interfaces' names and addresses, but for those that the kernel made up at boot.
+fn addresses(machine: &Machine) -> Vec<(String, String)> {
     const RANDOM: &str = "1";
-    let interfaces = fs::read_dir(machine.root.join("sys/class/net")).ok()?.flatten();
+    let interfaces =
+        fs::read_dir(machine.root.join("sys/class/net")).into_iter().flatten().flatten();
     let addresses =
         interfaces.filter(|entry| entry.path().join("device").exists()).filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
@@ -85,5 +135,5 @@ fn mac(machine: &Machine) -> Option<String> {
             let stable = attribute("addr_assign_type").as_deref() != Some(RANDOM);
             (stable && identifies(&address)).then_some((name, address))
         });
-    addresses.min().map(|(_, address)| address)
+    addresses.collect()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pinch_value::{Map, Value};
 
 use crate::files::{self, Reader};
-use crate::{Config, Error, Invalid, KEYS, Kind, Machine, Name, Role, id, key};
+use crate::{ChosenMac, Config, Error, Invalid, KEYS, Kind, Machine, Name, Role, id, key};
 
 const STATE_FOLDERS: [(Name, &str); 3] =
     [(key::pki_dir, "pki"), (key::cachedir, "cache"), (key::sock_dir, "run")];
@@ -15,6 +15,8 @@ pub struct Loaded {
     pub config: Config,
     /// Lines for the log, each starting with its file.
     pub warnings: Vec<String>,
+    /// For the daemon to save, if the id is made from one.
+    pub mac: Option<ChosenMac>,
 }
 
 impl Config {
@@ -94,10 +96,14 @@ impl Config {
         config.set(key::__role, role.file_name());
         // Formulas tell by this whether they run on a device or through salt-ssh.
         config.set(key::__cli, format!("salt-{}", role.file_name()));
+        let mut mac = None;
         if role == Role::Agent {
             let cached = reader.or_note(files::read_text(&conf_dir.join("minion_id")));
             match agent_id(&config, &cached, machine) {
-                Ok(id) => config.set(key::id, id),
+                Ok((id, chosen)) => {
+                    config.set(key::id, id);
+                    mac = chosen;
+                }
                 Err(problem) => faults.push((key::id, problem)),
             }
         }
@@ -106,7 +112,7 @@ impl Config {
             config.set(key, Value::Null);
             reader.errors.push(reader.blame(key, &problem, &conf_file));
         }
-        let loaded = Loaded { config, warnings: reader.warnings };
+        let loaded = Loaded { config, warnings: reader.warnings, mac };
         if reader.errors.is_empty() {
             return Ok(loaded);
         }
@@ -195,20 +201,25 @@ fn expand_roots(roots: &mut Value) -> Result<(), Error> {
 }
 
 /// `cached` is the text of the `minion_id` file.
-fn agent_id(config: &Config, cached: &str, machine: &Machine) -> Result<String, String> {
+fn agent_id(
+    config: &Config,
+    cached: &str,
+    machine: &Machine,
+) -> Result<(String, Option<ChosenMac>), String> {
     let cached = cached.trim().lines().next().unwrap_or_default();
-    let id = match (config.id(), cached.trim_end()) {
-        ("", "") => id::from_host_name(machine, config),
+    let (id, mac) = match (config.id(), cached.trim_end()) {
+        ("", "") => (id::from_host_name(machine, config), None),
         ("", pattern) | (pattern, _) => {
             // A system that is kept under `root_dir` may have an identity of its own there.
             let root = Some(config.root_dir()).filter(|root| root != Path::new("/"));
-            let own = root.map(|root| id::expand(pattern, &Machine { root, ..machine.clone() }));
-            own.and_then(Result::ok).map_or_else(|| id::expand(pattern, machine), Ok)?
+            let expand = |machine: &Machine| id::expand(pattern, machine, &config.state_dir());
+            let own = root.map(|root| expand(&Machine { root, ..machine.clone() }));
+            own.and_then(Result::ok).map_or_else(|| expand(machine), Ok)?
         }
     };
     if id.is_empty() {
         return Err("must be set, since this device has no host name".into());
     }
     let suffix = format!(".{}", config.append_domain().trim_start_matches('.'));
-    Ok(if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix })
+    Ok((if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix }, mac))
 }

@@ -2,6 +2,9 @@
 
 mod flags;
 mod join;
+mod last_good;
+mod problems;
+mod token;
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
@@ -12,9 +15,11 @@ use std::process::ExitCode;
 
 use pinch_config::{Config, Role};
 use pinch_os::flags::Words;
-use pinch_os::{accounts, durable, logging};
+use pinch_os::{accounts, durable, logging, notice};
 
 use self::flags::{Action, Flags};
+use self::problems::Problems;
+pub use self::token::erase_token;
 
 const USAGE: u8 = 64;
 
@@ -41,7 +46,7 @@ Joining a fleet:
 
 const LAST_HELP: &str = "\nIt stays in the foreground, and stops on SIGTERM or SIGINT.\n";
 
-/// Refuses a config for reasons that only the daemon knows.
+/// Refuses a config for reasons that only the daemon knows: a line for each, which starts with its key.
 pub type Check = fn(&Config) -> Result<(), String>;
 
 /// A daemon that has its config and is the only one on its folder, for as long as this lives.
@@ -128,15 +133,24 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
         }
         None => Config::load(role, folder),
     };
-    let mut loaded = loaded.map_err(|error| fail(program, error))?;
-    if is_agent && !loaded.config.is_proxied() {
-        join::by_boot_file(&mut loaded, folder, !only_check, check)
-            .map_err(|reason| fail(program, reason))?;
+    let (mut loaded, mut problems) = Problems::of(loaded);
+    if is_agent && !loaded.config.is_proxied() && problems.lines.is_empty() {
+        problems.lines.extend(join::by_boot_file(&mut loaded, folder, !only_check, check).err());
     }
-    let mut config = loaded.config;
-    overrides.into_iter().for_each(|(key, value)| config.set(key, value));
+    let with_flags = |mut config: Config| {
+        overrides.iter().for_each(|(key, value)| config.set(*key, value));
+        config
+    };
+    let mut config = with_flags(loaded.config.clone());
+    problems.check(&config, check);
+    let faults = problems.lines.join("\n");
+    if !faults.is_empty() {
+        let may_recall = is_agent && !only_check;
+        let recalled =
+            may_recall.then(|| last_good::recall(&loaded.config, &problems.valid, check));
+        config = with_flags(recalled.flatten().ok_or_else(|| fail(program, &faults))?);
+    }
     logging::start(config.log_level()).map_err(|problem| usage(program, problem))?;
-    check(&config).map_err(|reason| fail(program, reason))?;
     if !only_check {
         start_logging(&config);
     }
@@ -145,6 +159,17 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
         return Err(say(format_args!("{program}: the configuration is valid\n")));
     }
     let lock = take_over(&config).map_err(|reason| fail(program, reason))?;
+    if let Some(Err(error)) = loaded.mac.map(|mac| mac.save()) {
+        log::warn!("degraded: cannot save the address that the id is made from: {error}");
+    }
+    if !faults.is_empty() {
+        let faults = faults.replace('\n', "; ");
+        notice::raise(format!(
+            "the config has errors, so the last good one is used: {faults:.4000}"
+        ));
+    } else if is_agent {
+        last_good::save(loaded.config);
+    }
     Ok(Started { config, _lock: lock })
 }
 

@@ -19,6 +19,10 @@ const RESERVED: [&str; 10] = [
     "salt/wheel",
 ];
 
+/// An agent tells of a fault that it has worked around, such as a damaged file. The data is
+/// `{message}`. The tag is not a reserved one, so that older masters store it too.
+pub const NOTICE_TAG: &str = "agent/notice";
+
 /// One event of a batch. It is also what the agent keeps on disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sent<'a> {

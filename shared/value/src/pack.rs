@@ -262,6 +262,9 @@ pub fn pack(value: &Value) -> io::Result<Vec<u8>> {
 /// A deflated block of six bytes, of which the first two are a whole and empty deflate stream.
 const SEAL: [u8; 3] = [6 << 2 | DEFLATED as u8, 3, 0];
 
+/// The length of a [`seal`].
+pub const SEAL_BYTES: usize = SEAL.len() + 4;
+
 /// A block with the checksum of `packed`, to store before it. It holds no token, so a reader that
 /// knows nothing of seals passes over it.
 pub fn seal(packed: &[u8]) -> Vec<u8> {

@@ -23,6 +23,18 @@ impl Witness {
         self.0.get().is_some_and(|heard| heard.abs_diff(booted) <= CLOCK_AGREEMENT_SECONDS)
     }
 
+    /// The present in Unix microseconds: by the master's clock if this one is far from it, and
+    /// nothing if neither is known to be right.
+    pub fn believed_time(&self) -> Option<i64> {
+        let Clock { wall, trusted, .. } = self.read();
+        match self.0.get() {
+            Some(booted) if !self.agrees_with(wall.as_second()) => {
+                booted.checked_mul(1_000_000)?.checked_add(now().as_micros() as i64)
+            }
+            _ => trusted.then(|| wall.as_microsecond()),
+        }
+    }
+
     pub fn read(&self) -> Clock {
         let wall = pinch_os::clock::now();
         let seconds = wall.as_second();

@@ -73,10 +73,11 @@ impl Automation {
         jobs: &Rc<Jobs>,
         events: &Rc<Events>,
     ) -> Self {
+        let clock = Rc::default();
         let (own_jobs, pillar) =
-            (Rc::new(OwnJobs::new(config, jobs)), Rc::new(Pillar::new(config)));
+            (Rc::new(OwnJobs::new(config, jobs, &clock)), Rc::new(Pillar::new(config)));
         let helpers = Rc::new(Helpers::new(tasks, grains, environment));
-        let schedule = Rc::new(Schedule::new(config, tasks, jobs, &own_jobs));
+        let schedule = Rc::new(Schedule::new(config, tasks, jobs, &own_jobs, clock));
         Self {
             beacons: Rc::new(Beacons::new(config, jobs, events, &pillar, &helpers)),
             driver: Rc::new(Driver::new(&own_jobs, &pillar, &helpers, &schedule)),

@@ -11,6 +11,7 @@ use pinch_runtime::{Args, Class};
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Map, Value, map};
 
+use super::clock::Witness;
 use crate::daemon::jobs::Jobs;
 use crate::jobs::Order;
 
@@ -25,13 +26,19 @@ pub fn about(packed: &[u8]) -> Map {
 pub struct OwnJobs {
     config: Config,
     jobs: Rc<Jobs>,
+    clock: Rc<Witness>,
     /// The jobs whose end somebody awaits. Dropping the sender tells them.
     watched: RefCell<Vec<(Ticket, Sender<()>)>>,
 }
 
 impl OwnJobs {
-    pub fn new(config: &Config, jobs: &Rc<Jobs>) -> Self {
-        Self { config: config.clone(), jobs: jobs.clone(), watched: RefCell::default() }
+    pub fn new(config: &Config, jobs: &Rc<Jobs>, clock: &Rc<Witness>) -> Self {
+        Self {
+            config: config.clone(),
+            jobs: jobs.clone(),
+            clock: clock.clone(),
+            watched: RefCell::default(),
+        }
     }
 
     /// `notes` go into the job's `about`.
@@ -42,6 +49,10 @@ impl OwnJobs {
         let is_reported = !notes.contains(UNREPORTED);
         about.insert("fun", function);
         about.extend(notes);
+        if is_reported {
+            // The master may hear of the job only days from now.
+            about.extend(self.clock.believed_time().map(|time| ("began", time)));
+        }
         for optional in ["arg", "metadata"] {
             if packed(&about)?.len() > ABOUT_BYTES {
                 about.remove(optional);

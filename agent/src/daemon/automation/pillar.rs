@@ -22,8 +22,13 @@ impl Pillar {
     }
 
     pub fn load(&self) {
-        self.in_force
-            .replace(saved::load(&self.path()).and_then(Value::into_map).unwrap_or_default());
+        self.in_force.replace(
+            saved::load_with_spare(&self.path())
+                .ok()
+                .flatten()
+                .and_then(Value::into_map)
+                .unwrap_or_default(),
+        );
     }
 
     pub fn get(&self) -> Ref<'_, Map> {
@@ -43,7 +48,8 @@ impl Pillar {
         let to_store = storable(&pillar);
         let before = self.in_force.replace(pillar);
         if storable(&before) != to_store {
-            saved::save_or_warn(&self.path(), &to_store.into());
+            saved::save_with_spare(&self.path(), &to_store.into())
+                .unwrap_or_else(|error| log::warn!("{error}"));
         }
         before
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pinch_config::Config;
 use pinch_link::{Signal, now};
-use pinch_os::durable;
+use pinch_os::{damage, durable};
 use pinch_proto::Ticket;
 use pinch_runtime::Args;
 use pinch_schedule::{Job, Scheduler};
@@ -24,7 +24,7 @@ pub struct Schedule {
     tasks: Tasks,
     jobs: Rc<Jobs>,
     own_jobs: Rc<OwnJobs>,
-    clock: Witness,
+    clock: Rc<Witness>,
     /// Made when there is first a job.
     scheduler: RefCell<Option<Scheduler>>,
     changed: Signal,
@@ -35,13 +35,19 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(config: &Config, tasks: &Tasks, jobs: &Rc<Jobs>, own_jobs: &Rc<OwnJobs>) -> Self {
+    pub fn new(
+        config: &Config,
+        tasks: &Tasks,
+        jobs: &Rc<Jobs>,
+        own_jobs: &Rc<OwnJobs>,
+        clock: Rc<Witness>,
+    ) -> Self {
         Self {
             config: config.clone(),
             tasks: tasks.clone(),
             jobs: jobs.clone(),
             own_jobs: own_jobs.clone(),
-            clock: Witness::default(),
+            clock,
             scheduler: RefCell::default(),
             changed: Signal::default(),
             held_until: Cell::default(),
@@ -67,11 +73,14 @@ impl Schedule {
     fn restore(self: &Rc<Self>) -> Scheduler {
         self.tasks.spawn(self.clone().keep());
         let path = self.snapshot_path();
-        let restored = std::fs::read_to_string(&path).ok().and_then(|snapshot| {
-            Scheduler::restore(&snapshot)
-                .inspect_err(|why| log::warn!("{}: {why}", path.display()))
-                .ok()
-        });
+        let restored = match std::fs::read(&path) {
+            Err(error) if !damage::is_damage(&error) => None,
+            read => {
+                let restored =
+                    Scheduler::restore(&String::from_utf8_lossy(&read.unwrap_or_default()));
+                restored.inspect_err(|_| damage::set_aside(&path)).ok()
+            }
+        };
         restored.unwrap_or_else(|| Scheduler::new(u64::from_le_bytes(pinch_link::random())))
     }
 

@@ -34,24 +34,29 @@ impl Section {
         config.state_dir().join("edits")
     }
 
-    pub(crate) fn edits(self, config: &Config) -> Edits {
-        let stored = saved::load(&Self::folder(config).join(self.0)).unwrap_or_default();
+    fn read_edits(self, config: &Config) -> Result<Edits> {
+        let stored =
+            saved::load_with_spare(&Self::folder(config).join(self.0))?.unwrap_or_default();
         let part = |name| stored.get(name).and_then(Value::as_map).cloned().unwrap_or_default();
-        Edits { saved: part("saved"), passing: part("passing") }
+        Ok(Edits { saved: part("saved"), passing: part("passing") })
+    }
+
+    pub(crate) fn edits(self, config: &Config) -> Edits {
+        self.read_edits(config).inspect_err(|error| log::warn!("{error}")).unwrap_or_default()
     }
 
     fn rewrite(self, config: &Config, change: &dyn Fn(&mut Edits)) -> Result<()> {
         let folder = Self::folder(config);
         let turn = durable::private_folder(&folder).and_then(|()| File::open(&folder));
         let _turn = turn.and_then(|it| it.lock().map(|()| it)).doing("lock", folder.display())?;
-        let before = self.edits(config);
+        let before = self.read_edits(config)?;
         let mut edits = before.clone();
         change(&mut edits);
         if edits == before {
             return Ok(());
         }
         let stored = map! { "saved" => edits.saved, "passing" => edits.passing };
-        saved::save(&folder.join(self.0), &stored.into())
+        saved::save_with_spare(&folder.join(self.0), &stored.into())
     }
 
     /// Drops the edits that were not to outlast the last daemon.

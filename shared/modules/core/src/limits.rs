@@ -13,3 +13,8 @@ pub const HELD_FILE_BYTES: u64 = 256 * 1024 * 1024;
 
 /// The characters of `random.get_str`. More is an error.
 pub const RANDOM_CHARS: u32 = 64 * 1024;
+
+/// A device's grains, packed, and in a master's memory. A job that would set more fails, and of
+/// grains from elsewhere the largest are left out.
+pub const GRAINS_BYTES: usize = 256 * 1024;
+pub const UNPACKED_GRAINS_BYTES: usize = 16 * GRAINS_BYTES;

@@ -7,14 +7,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pinch_config::{Config, key};
-use pinch_os::accounts;
+use pinch_os::{accounts, notice};
 use pinch_runtime::process::split_words;
 use pinch_runtime::{Cx, Doing, Result, fail, saved};
 use pinch_value::{Map, Value, map};
 use sha2::{Digest, Sha256};
 
 use super::machine::Machine;
-use super::{addresses, distribution, hardware};
+use super::{addresses, distribution, fit, hardware};
 
 /// The Salt release whose behaviour is followed. State trees choose their syntax by it.
 const SALT_RELEASE: [i32; 2] = [3008, 4];
@@ -80,14 +80,31 @@ pub(super) fn read_file(path: &Path) -> Result<Map> {
 }
 
 fn layered(config: &Config, custom: Map) -> Map {
-    let mut grains = if config.is_proxied() { proxied_core(config) } else { core(config) };
     let file = read_file(&file_path(config)).unwrap_or_else(|error| {
-        log::warn!("{error}; its grains are left out");
+        notice::raise(format!("{error}; its grains are left out"));
         Map::new()
     });
-    grains.extend(custom.into_iter().chain(file));
-    grains.extend(config.grains());
+    let (grains, left_out) = fitted(config, custom, file);
+    if !left_out.is_empty() {
+        notice::raise(fit::excess(&left_out) + "; those are left out");
+    }
     grains
+}
+
+/// The grains that fit, and the names of those that do not.
+fn fitted(config: &Config, mut users: Map, file: Map) -> (Map, Vec<Value>) {
+    let found = if config.is_proxied() { proxied_core(config) } else { core(config) };
+    let (found, mut left_out) = fit::extend(&own(config), found);
+    users.extend(file);
+    users.extend(config.grains());
+    let (grains, more) = fit::extend(&found, users);
+    left_out.extend(more);
+    (grains, left_out)
+}
+
+/// The grains that there would be no room for, with this in the `grains` file.
+pub(super) fn left_out_with(config: &Config, file: Map) -> Vec<Value> {
+    fitted(config, saved_custom(config), file).1
 }
 
 /// The grains that are not about a machine.

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 
-use pinch_runtime::{Cx, Doing, Error, Result, functions};
+use pinch_runtime::{Cx, Doing, Error, Result, fail, functions};
 use pinch_value::limits::DEPTH;
 use pinch_value::{Map, Value, map, traverse};
 
-use super::collect::{file_path, read_file, tell_daemon};
+use super::collect::{file_path, left_out_with, read_file, tell_daemon};
+use super::fit;
 
 const FORCE_HINT: &str = "Use 'force=True' to overwrite.";
 
@@ -129,7 +130,7 @@ impl<'a> Editor<'a> {
     }
 
     fn store(mut self, changes: Map, destructive: bool, refresh_pillar: bool) -> Result<Map> {
-        let mut grains = Map::clone(&self.cx.grains());
+        let (mut grains, before) = (Map::clone(&self.cx.grains()), self.file.clone());
         for (key, value) in &changes {
             for map in [&mut self.file, &mut grains] {
                 if destructive && value.is_null() {
@@ -139,15 +140,33 @@ impl<'a> Editor<'a> {
                 }
             }
         }
+        self.check_room(before, &changes)?;
         let path = file_path(self.cx.config());
         let path = path.canonicalize().unwrap_or(path);
         let mode = path.metadata().map_or(0o644, |metadata| metadata.permissions().mode());
         let text = pinch_yaml::dump(&self.file.into(), &pinch_yaml::Style::default());
+        // A file that could not be read would cost every grain in it.
+        pinch_yaml::load(&text).doing("save", "these grains")?;
         pinch_os::durable::write(&path, text.as_bytes(), mode).doing("write", path.display())?;
         drop(self.turn);
         self.cx.set_grains(grains);
         tell_daemon(self.cx, refresh_pillar)?;
         Ok(changes)
+    }
+
+    /// Grains that had no room before do not stand in the way of a change to others.
+    fn check_room(&self, before: Map, changes: &Map) -> Result<()> {
+        let mut left_out = left_out_with(self.cx.config(), self.file.clone());
+        if !left_out.is_empty() {
+            let earlier: Map =
+                left_out_with(self.cx.config(), before).into_iter().map(|it| (it, ())).collect();
+            left_out
+                .retain(|name| changes.get_key(name).is_some() || earlier.get_key(name).is_none());
+        }
+        if !left_out.is_empty() {
+            fail!("nothing is changed: {}", fit::excess(&left_out));
+        }
+        Ok(())
     }
 
     fn replace_list(self, key: &str, delimiter: &str, items: Vec<Value>) -> Result<Value> {

@@ -4,6 +4,7 @@ mod addresses;
 mod collect;
 mod distribution;
 pub(crate) mod edit;
+mod fit;
 mod hardware;
 mod machine;
 

@@ -11,7 +11,7 @@ use pinch_os::durable;
 use pinch_runtime::limits::CACHED_VALUE_BYTES;
 use pinch_runtime::{Doing, Result, fail};
 use pinch_value::Map;
-use pinch_value::pack::{pack, unpack};
+use pinch_value::pack::{SEAL_BYTES, pack, seal, unpack, unseal};
 
 use crate::limits::PAUSE_LINE_BYTES;
 
@@ -37,7 +37,8 @@ impl Pause {
 
     fn encode(&self, sequel: &Map) -> Result<Vec<u8>> {
         let line = format!("{LABEL}{} {}\n", self.due.as_micros() as u64, self.boot);
-        let bytes = [line.into_bytes(), pack(&sequel.clone().into())?].concat();
+        let (line, packed) = (line.as_bytes(), &pack(&sequel.clone().into())?[..]);
+        let bytes = [line, &seal(&[line, packed].concat()), packed].concat();
         // Better to refuse the reboot than to find after it that the job cannot be read.
         match Self::decode(&bytes) {
             Some((read, _)) if read.boot == self.boot => Ok(bytes),
@@ -47,6 +48,10 @@ impl Pause {
 
     fn decode(bytes: &[u8]) -> Option<(Self, Map)> {
         let (pause, packed) = Self::parse(bytes)?;
+        // The seal covers the line too, but stands after it, where older agents pass over it.
+        let (line, (seal, rest)) =
+            (&bytes[..bytes.len() - packed.len()], packed.split_at(packed.len().min(SEAL_BYTES)));
+        unseal(&[seal, line, rest].concat())?;
         Some((pause, unpack(packed, CACHED_VALUE_BYTES).ok()?.into_map()?))
     }
 
@@ -85,6 +90,11 @@ mod tests {
         assert_eq!(Pause::decode(&bytes), Some((pause(&longest), sequel.clone())));
         assert!((0..bytes.len()).all(|length| Pause::decode(&bytes[..length]).is_none()));
         assert!(pause(&format!("{longest}b")).encode(&sequel).is_err());
+        for at in 0..bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 1;
+            assert!(Pause::decode(&flipped).is_none_or(|read| Some(read) == Pause::decode(&bytes)));
+        }
         assert!(pause("a\nb").encode(&sequel).is_err());
     }
 }
