@@ -42,6 +42,17 @@ converges group.present name=video delusers='[ann]'
 converges group.present name=video members='[ann]'
 refuses 'no user nobody-yet' group.present name=video addusers='[nobody-yet]'
 returns '"members": ["ann"]' group.info video
+sed -i 's/^video:.*/&,gone,lost/' /etc/group /etc/gshadow
+converges group.present name=video addusers='[bob]' delusers='[lost]'
+returns '"members": ["ann", "gone", "bob"]' group.info video
+
+# The old primary group is kept if it is listed, and otherwise left.
+useradd --no-create-home --gid audio cyd
+converges user.present name=cyd gid=video groups='[audio]' allow_gid_change=True
+prints 'video audio' id -Gn cyd
+usermod --append --groups video cyd
+converges user.present name=cyd gid=audio groups='[]' allow_gid_change=True
+prints audio id -Gn cyd
 
 for name in one two; do
     ssh-keygen -q -t ed25519 -N '' -C "$name" -f "/run/$name"
@@ -68,6 +79,7 @@ ln -sf /etc/guarded/authorized_keys $keys
 refuses 'acting as ann' ssh_auth.present name="$one" user=ann
 rm -r "${keys%/*}" && ln -s /etc/guarded "${keys%/*}"
 refuses 'acting as ann' ssh_auth.present name="$one" user=ann
+refuses "a user's link" user.present name=dee home="$(chown -h ann "${keys%/*}" && echo "${keys%/*}")/dee"
 rm "${keys%/*}"
 
 known=/home/lee/.ssh/known_hosts

@@ -10,6 +10,9 @@ build_package() {
         "$name" "$version" "${4:-}" >"$tree/DEBIAN/control"
     echo "$version" >"$tree/etc/$name.conf"
     echo "/etc/$name.conf" >"$tree/DEBIAN/conffiles"
+    if [[ ${5:-} ]]; then
+        printf '#!/bin/sh\n%s\n' "$5" | install /dev/stdin "$tree/DEBIAN/postinst"
+    fi
     dpkg-deb --build "$tree" "$folder/${name}_${version#*:}.deb" >/dev/null
 }
 
@@ -35,6 +38,10 @@ for release in 1.0-1 1.5-1 1:2.0-1; do
 done
 build_package beta 1.0 /var/repo $'Depends: gamma\n'
 build_package gamma 1.0 /var/repo
+build_package real 1.0 /var/repo $'Provides: virtual, gamma\n'
+# shellcheck disable=SC2016
+build_package cut 1.0 /var/repo '' '[ -e /run/cut ] || { touch /run/cut; kill -9 $PPID; }'
+build_package slow 1.0 /var/repo '' 'echo >/run/began; read -r _ </run/go-on; seq 100000'
 build_package delta 3.1 /srv/salt
 publish
 
@@ -48,6 +55,42 @@ holds grep -qx 'Signed-By: /etc/apt/keyrings/test.gpg' $list.sources
 settled pkgrepo.managed name='deb file:/var/repo ./'
 refuses 'one line' pkgrepo.managed name='"deb file:/a ./\ndeb file:/b ./"'
 refuses 'not an OpenPGP' pkgrepo.managed name='deb file:/a ./' key_text=nonsense
+
+refuses 'Conflicting values' pkgrepo.managed name='deb-src file:/var/repo ./' file=$list-2.list signedby=/other.gpg
+refuses 'Malformed' pkgrepo.managed name='deb [arch=] file:/a ./'
+holds not call state.single pkgrepo.managed name='deb file:/var/nowhere stable main' file=$list-2.list
+holds not test -e $list-2.list
+holds apt-get update
+converges pkgrepo.managed name='"deb [arch=arm64]\n  file:/a ./\n"' file=$list-2.list refresh=False
+prints 'deb [arch=arm64] file:/a ./' cat $list-2.list
+converges pkgrepo.absent name='deb file:/a ./' file=$list-2.list refresh=True
+
+converges pkg.installed name=virtual
+converges pkg.installed name='gam*'
+converges pkg.purged name=both pkgs='["re?l", "*amma"]'
+refuses 'no package matches' pkg.installed name='none*' refresh=False
+refuses "Release 'old'" pkg.installed name=real/old refresh=False
+
+# The script of the package stands in for a power cut.
+{ dpkg --install /var/repo/cut_1.0.deb; } >/dev/null 2>&1
+returns '""' pkg.version cut
+converges pkg.installed name=real
+prints '' dpkg --audit
+dpkg --unpack /var/repo/beta_1.0.deb >/dev/null
+converges pkg.purged name=some pkgs='[real, cut]'
+prints '' dpkg --audit
+call pkg.purge pkgs='[beta, gamma]'
+
+# A job's whole session is killed while dpkg is at work.
+mkfifo /run/began /run/go-on
+setsid pinch-call --local pkg.install slow >/dev/null &
+job=$!
+read -r </run/began
+{ pkill --signal KILL --session $job && wait $job; } 2>/dev/null
+timeout 30 sh -c 'echo >/run/go-on'
+holds apt-get -o DPkg::Lock::Timeout=60 install --no-download --assume-yes dpkg
+holds grep -q 'status installed slow' /var/log/dpkg.log
+prints 1 grep -c 'configure slow' /var/log/dpkg.log
 
 converges pkg.installed name=alpha version=1.0-1
 reported '"alpha": {"old": "", "new": "1.0-1"}'

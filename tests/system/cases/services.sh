@@ -40,7 +40,19 @@ watched False 'Service restarted'
 prints 7 property Nice
 
 converges service.disabled name=demo
-converges service.enabled name=demo
+first=$(property MainPID)
+printf 'poke: test.succeed_with_changes\ndemo:\n  service.running: [{watch: [poke]}, {enable: True}]\n' >/srv/salt/watch.sls
+returns 'has been enabled' state.apply watch
+holds test "$first" != "$(property MainPID)"
+converges service.disabled name=demo
+
+printf '[Service]\nExecStart=/bin/true\n[Install]\nAlso=demo.service\n' >/etc/systemd/system/pointer.service
+converges service.enabled name=pointer
+prints enabled systemctl is-enabled demo
+converges service.disabled name=pointer
+ln -s demo.service /etc/systemd/system/nickname.service
+converges service.enabled name=nickname
+prints enabled systemctl is-enabled demo
 converges service.dead name=demo enable=False
 prints inactive systemctl is-active demo
 settled service.running name=systemd-journald enable=True
@@ -48,7 +60,11 @@ write_unit /bin/false
 sed -i 's/^\[Service\]/&\nType=oneshot/' $unit
 refuses 'failed to start' service.running name=demo
 refuses "must not hold '*'" service.dead name='dem*'
-rm -r $unit $unit.d
+write_unit '/bin/sh -c "test ! -e /run/fault && sleep 1000"'
+converges service.running name=demo
+touch /run/fault
+printf 'poke: test.succeed_with_changes\ndemo:\n  service.running: [{watch: [poke]}, {init_delay: 2}]\n' >/srv/salt/watch.sls
+holds not call state.apply watch
 
 converges service.masked name=cron
 prints masked systemctl is-enabled cron
@@ -89,4 +105,9 @@ holds not test -L /etc/rc2.d/S01legacy
 holds not pgrep --full 'sleep 3000'
 rm /etc/inittab
 returns OFFLINE state.single service.running name=cron
+call service.disable demo
+ln -sf demo.service /etc/systemd/system/nickname.service
+converges service.enabled name=nickname
+holds test -L /etc/systemd/system/multi-user.target.wants/demo.service
+rm -r $unit $unit.d
 umount /run/systemd

@@ -16,6 +16,7 @@ converges sysctl.present name=net.ipv4.ip_local_port_range value='20000 30000'
 converges sysctl.present name=net.ipv4.ip_default_ttl value=78
 prints 78 sysctl -n net.ipv4.ip_default_ttl
 prints $'net.ipv4.ip_default_ttl = 78\nnet.ipv4.ip_local_port_range = 20000 30000' cat /etc/sysctl.d/99-salt.conf
+converges sysctl.present name=net.ipv4.ip_local_reserved_ports value=7001,7002,7003
 refuses 'Invalid argument' sysctl.present name=net.ipv4.ip_default_ttl value=9999
 refuses 'does not exist' sysctl.present name=net.nothing value=1
 refuses 'not the name' sysctl.present name=net/../../../etc/hosts value=1
@@ -46,6 +47,10 @@ converges mount.mounted name="$point" device=tmpfs fstype=tmpfs opts=size=1m,nof
 converges mount.mounted name="$point" device=tmpfs fstype=tmpfs opts='[size=2m, noexec]'
 prints 2M findmnt --noheadings --raw --output SIZE "$point"
 prints size=2m,noexec findmnt --fstab --noheadings --output OPTIONS "$point"
+refuses 'could stop a boot' mount.mounted name="$point" device=tmpfs fstype=tmpfs opts=size=2m,noatme
+refuses 'could stop a boot' mount.fstab_present name=tmpfs fs_file="$point" fs_vfstype=tmpfs fs_mntops=mode=x
+refuses 'could stop a boot' mount.mounted name=/mnt/later device=tmpfs fstype=tmfps mount=False
+converges mount.mounted name="$point" device=tmpfs fstype=tmpfs opts=size=2m,mode=700
 converges mount.mounted name=/mnt/view device="$point" fstype=none opts=bind,ro mkmnt=True persist=False
 holds not touch /mnt/view/file
 refuses 'exited with code' mount.mounted name=/mnt device=/dev/none fstype=ext4

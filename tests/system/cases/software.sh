@@ -68,6 +68,20 @@ commit rewritten --amend
 converges "${latest[@]}" depth=1 force_reset=True
 prints rewritten cat $clone/file
 
+# Root does not follow a user's link, and the user's ssh can read a key from the master.
+mkdir /etc/precious && touch /etc/precious/file
+runuser -u dev -- ln -s /etc/precious /home/dev/trap
+refuses "a user's link" git.latest name=file://$origin target=/home/dev/trap force_clone=True
+echo not-a-key >/srv/salt/deploy
+install /dev/stdin /usr/local/bin/ssh <<'END'
+#!/bin/sh
+for word; do [ "$last" != -i ] || { stat -c '%U %a' "$word"; cat "$word"; } >/tmp/key-seen; last=$word; done
+exit 255
+END
+call state.single git.latest name=git@localhost:a target=/home/dev/a user=dev identity=salt://deploy
+prints $'dev 600\nnot-a-key' cat /tmp/key-seen
+rm /usr/local/bin/ssh
+
 converges git.config_set name=user.name value='Dev Eloper' user=dev global=True
 prints 'Dev Eloper' git config --file /home/dev/.gitconfig user.name
 converges git.config_set name=remote.Up.push multivar='[a, b]' user=dev repo=$clone

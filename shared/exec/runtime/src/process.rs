@@ -43,6 +43,7 @@ pub struct Command {
     timeout: Option<Duration>,
     success_codes: Vec<i32>,
     merge_stderr: bool,
+    sheltered: bool,
 }
 
 /// All that a program printed. Bytes that are not UTF-8 are replaced.
@@ -71,6 +72,7 @@ impl Command {
             timeout: None,
             success_codes: Vec::new(),
             merge_stderr: false,
+            sheltered: false,
         }
     }
 
@@ -158,6 +160,13 @@ impl Command {
         self
     }
 
+    /// Lets the child finish even if its job is stopped or killed. For a package manager, which
+    /// leaves the system broken if it is cut short.
+    pub fn shelter(&mut self) -> &mut Self {
+        self.sheltered = true;
+        self
+    }
+
     /// Runs to the end. Output is written as it comes, and flushed whenever the child pauses.
     pub fn stream(&self, stdout: &mut dyn Write, stderr: &mut dyn Write) -> Result<Exit> {
         self.finish(self.start()?, stdout, stderr)
@@ -165,6 +174,9 @@ impl Command {
 
     /// The first half of [`stream`](Self::stream), after which only a writer can fail.
     pub fn start(&self) -> Result<Running> {
+        if self.sheltered {
+            return self.spawn(Placement::Session, false);
+        }
         // Outside the terminal's foreground group, a child that asks for a password would be
         // stopped for ever. Only a timeout needs a group of its own more than that.
         let on_terminal = self.timeout.is_none() && File::open("/dev/tty").is_ok();

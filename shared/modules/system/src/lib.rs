@@ -12,6 +12,7 @@ mod git;
 mod hosts;
 mod kmod;
 pub mod limits;
+mod links;
 mod locale;
 mod machine;
 mod mount;
@@ -41,7 +42,7 @@ pub const MODULES: &[Module] = &[
     States(cron::STATES),
     Functions(debconf::FUNCTIONS),
     States(debconf::STATES),
-    Functions(git::FUNCTIONS),
+    Functions(git::functions::FUNCTIONS),
     States(git::STATES),
     States(git::config::STATES),
     Functions(hosts::FUNCTIONS),

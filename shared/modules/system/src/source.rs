@@ -34,15 +34,20 @@ pub fn rendered(step: &Step, how: Map) -> Result<String> {
     crate::machine::read(&file)
 }
 
+/// Makes a temporary folder that nobody else can enter.
+pub fn private_folder() -> Result<PathBuf> {
+    let name = format!("pinch-{:016x}", u64::from_ne_bytes(random()?));
+    let folder = std::path::absolute(std::env::temp_dir().join(name))?;
+    DirBuilder::new().mode(0o700).create(&folder).doing("create", folder.display())?;
+    Ok(folder)
+}
+
 /// A private temporary folder, removed when this is dropped.
 pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let name = format!("pinch-{:016x}", u64::from_ne_bytes(random()?));
-        let folder = std::path::absolute(std::env::temp_dir().join(name))?;
-        DirBuilder::new().mode(0o700).create(&folder).doing("create", folder.display())?;
-        Ok(Self(folder))
+        private_folder().map(Self)
     }
 
     pub fn path(&self) -> &Path {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use pinch_runtime::{Cx, Doing, Error, Report, Result, fail, functions, states};
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Sort, Value, map};
 
 use crate::{check, machine};
 
@@ -94,6 +94,32 @@ fn write(cx: &Cx, name: &str, value: &str) -> Result<()> {
     file.and_then(|mut it| it.write_all(format!("{value}\n").as_bytes())).doing("set", name)
 }
 
+/// Whether the kernel prints these numbers so. It reads hexadecimal and octal, joins a list into
+/// ranges, and keeps the end of a row of which only the start is given.
+fn is_printed_as(value: &str, printed: &str) -> bool {
+    let number = |it: &str| match it.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => u64::from_str_radix(it, if it.starts_with('0') { 8 } else { 10 }).ok(),
+    };
+    let ranges = |list: &str| {
+        let range = |it: &str| {
+            let (low, high) = it.split_once('-').unwrap_or((it, it));
+            number(low).zip(number(high))
+        };
+        let mut ranges: Vec<_> = list.split(',').map(range).collect::<Option<_>>()?;
+        ranges.order();
+        ranges.dedup_by(|next, last| {
+            let joins = next.0 <= last.1.saturating_add(1);
+            last.1 = if joins { last.1.max(next.1) } else { last.1 };
+            joins
+        });
+        Some(ranges)
+    };
+    let mut printed = printed.split_whitespace();
+    let is_next = |word| ranges(word).is_some_and(|it| Some(it) == printed.next().and_then(ranges));
+    !value.is_empty() && value.split_whitespace().all(is_next)
+}
+
 /// The kernel comes first, so that a value it refuses is not kept. Returns whether anything
 /// differed.
 fn converge(
@@ -111,13 +137,18 @@ fn converge(
     );
     let mut lines = machine::read_lines(&file)?;
     let sets_it = |line: &str| {
-        line.split_once('=').is_some_and(|it| relative_path(it.0.trim()) == relative_path(name))
+        // A leading '-' only silences errors.
+        let key = line.split_once('=').map(|it| it.0.trim().trim_start_matches('-'));
+        key.is_some_and(|key| relative_path(key) == relative_path(name))
     };
     let last = lines.iter().rfind(|line| sets_it(line)).and_then(|line| line.split_once('='));
     let is_kept = last.is_some_and(|it| is_value(it.1));
-    let is_live = read(cx, name).is_ok_and(|it| is_value(&it));
+    let before = read(cx, name).ok();
+    let mut is_live = before.as_ref().is_some_and(|it| is_value(it) || is_printed_as(value, it));
     if !is_live && !dry_run {
         write(cx, name, value)?;
+        // The kernel may round a value, and then reads as it did.
+        is_live = before.is_some() && read(cx, name).ok() == before;
     }
     if !is_kept && !dry_run {
         machine::set_line(&mut lines, &sets_it, Some(format!("{name} = {value}")));

@@ -93,6 +93,12 @@ impl Tool {
         self.cwd(Path::new("/"))
     }
 
+    /// Lets it finish even if the job is stopped.
+    pub fn shelter(&mut self) -> &mut Self {
+        self.command.shelter();
+        self
+    }
+
     pub fn command(&self) -> Result<&Command> {
         self.missing.clone().map_or(Ok(&self.command), Err)
     }

@@ -54,6 +54,8 @@ pub struct Running {
     outputs: [Option<PipeReader>; 2],
     is_wide: [bool; 2],
     buffer: Vec<u8>,
+    /// Its closing tells the stand-ins of a sheltered child to take over.
+    _lifeline: Option<PipeWriter>,
 }
 
 impl Running {
@@ -76,6 +78,8 @@ impl Running {
         if let Some(stdin) = &stdin {
             ioctl_fionbio(stdin, true)?;
         }
+        let outputs = [Some(stdout), stderr];
+        let lifeline = (placement == Placement::Session).then(|| stand_by(&outputs)).transpose()?;
         command.stdin(their_stdin.map_or_else(Stdio::null, Stdio::from));
         command.stderr(their_stderr.map_or_else(|| their_stdout.try_clone(), Ok)?);
         let child = command.stdout(their_stdout).spawn()?;
@@ -88,7 +92,8 @@ impl Running {
             started: Instant::now(),
             code: None,
             stdin,
-            outputs: [Some(stdout), stderr],
+            outputs,
+            _lifeline: lifeline,
             is_wide: [false; 2],
             buffer: vec![0; READ_BYTES],
         })
@@ -276,6 +281,20 @@ fn discard(pipe: PipeReader) {
     cat.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/");
     Setup { placement: Placement::Session, ..Setup::default() }.apply(&mut cat);
     let _ = cat.spawn().map(abandon);
+}
+
+/// Starts for each pipe a process that empties it once the returned end is closed. A child that
+/// outlives this process then neither dies of SIGPIPE nor blocks.
+fn stand_by(outputs: &[Option<PipeReader>]) -> io::Result<PipeWriter> {
+    let (signal, lifeline) = io::pipe()?;
+    for pipe in outputs.iter().flatten() {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read -r _ <&2; exec cat"]).current_dir("/");
+        shell.stdin(pipe.try_clone()?).stdout(Stdio::null()).stderr(signal.try_clone()?);
+        Setup { placement: Placement::Session, ..Setup::default() }.apply(&mut shell);
+        abandon(shell.spawn()?);
+    }
+    Ok(lifeline)
 }
 
 /// Reaps a child now if it has exited, or else at some later call. Returns its pid.

@@ -15,6 +15,9 @@ use crate::limits::ATTEMPTS_SHOWN;
 /// In a report's extra keys: the watch handler is not to be called.
 pub(crate) const SKIP_WATCH: &str = "skip_watch";
 
+/// In a report's extra keys: its changes, such as enabling a service, do not do the handler's work.
+const FORCE_WATCH: &str = "force_mod_watch";
+
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
     pub cx: &'a Cx,
@@ -26,12 +29,21 @@ impl Attempt<'_> {
     /// Calls the state, and then its watch handler if `watched` changed and the state did not.
     pub fn apply(self, watched: &[&Chunk]) -> Report {
         self.checked(|callee| {
-            let report = self.retried(&|| self.guarded(&|| self.verified(callee, None)));
-            let is_due = report.changes.is_empty() && !report.extra.contains(SKIP_WATCH);
+            let mut report = self.retried(&|| self.guarded(&|| self.verified(callee, None)));
+            let is_forced = report.extra.remove(FORCE_WATCH).is_some_and(|it| it.truthy());
+            let is_due =
+                is_forced || report.changes.is_empty() && !report.extra.contains(SKIP_WATCH);
             if watched.is_empty() || !is_due {
                 return report;
             }
-            self.with_handler(|handler| self.retried(&|| self.verified(handler, Some(watched))))
+            let mut handled = self
+                .with_handler(|handler| self.retried(&|| self.verified(handler, Some(watched))));
+            if is_forced {
+                handled.comment = format!("{}\n{}", report.comment, handled.comment);
+                report.changes.extend(handled.changes);
+                handled.changes = report.changes;
+            }
+            handled
         })
     }
 

@@ -4,6 +4,28 @@
 const REPEATED_KEYS: [&str; 6] =
     ["cgroup_disable", "cgroup_enable", "console", "memmap", "modprobe.blacklist", "video"];
 
+/// Parameters whose value is one word, and parameters that have no value.
+const ONE_WORD_KEYS: [&str; 6] = ["root", "rootfstype", "rootflags", "init", "console", "ip"];
+const SWITCHES: [&str; 6] = ["quiet", "splash", "rootwait", "ro", "rw", "debug"];
+
+/// The words of a line, as the kernel splits it.
+pub fn words(line: &str) -> Vec<String> {
+    let mut quoted = false;
+    let ends_word = |c: char| {
+        quoted ^= c == '"';
+        c.is_ascii_whitespace() && !quoted
+    };
+    line.split(ends_word).filter(|word| !word.is_empty()).map(Into::into).collect()
+}
+
+/// Whether a value has further parameters in it, which quoting it would take from the kernel.
+pub fn swallows_parameters(key: &str, value: &str) -> bool {
+    let is_parameter = |word: &String| {
+        ONE_WORD_KEYS.contains(&key) || word.contains('=') || SWITCHES.contains(&&**word)
+    };
+    words(value).iter().skip(1).any(is_parameter)
+}
+
 pub struct Cmdline<'a> {
     words: Vec<String>,
     /// `--` and the words after it, which are for init.
@@ -24,13 +46,7 @@ fn subject<'a>(key: &str, value: Option<&'a str>) -> Option<&'a str> {
 impl<'a> Cmdline<'a> {
     pub fn parse(text: &'a str) -> Self {
         let (line, rest) = text.split_once('\n').unwrap_or((text, ""));
-        let mut quoted = false;
-        let ends_word = |c: char| {
-            quoted ^= c == '"';
-            c.is_ascii_whitespace() && !quoted
-        };
-        let mut words: Vec<String> =
-            line.split(ends_word).filter(|word| !word.is_empty()).map(Into::into).collect();
+        let mut words = words(line);
         let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
         Self { for_init: words.split_off(end), words, rest }
     }
@@ -41,6 +57,16 @@ impl<'a> Cmdline<'a> {
 
     pub fn words(&self) -> &[String] {
         &self.words
+    }
+
+    /// Whether the kernel is told where its root file system is.
+    pub fn has_root(&self) -> bool {
+        self.words.iter().any(|word| matches!(split(word), ("root", Some(it)) if !it.is_empty()))
+    }
+
+    /// Whether a quote is left open, so that a parameter added at the end would be inside it.
+    pub fn has_open_quote(&self) -> bool {
+        self.words.last().is_some_and(|word| word.matches('"').count() % 2 == 1)
     }
 
     /// Sets a parameter, and says whether that changed anything. Other values of a repeated one go

@@ -1,10 +1,14 @@
 //! The firmware's `config.txt`.
 //!
-//! A line applies while the filters above it hold. A filter replaces an earlier one of its own kind
-//! and adds to those of other kinds; `[all]` clears them. Of two lines that apply, the later wins.
+//! Of two lines that apply, the later wins. A `dtparam` belongs to the overlay loaded last, if that
+//! has a parameter of the name, and otherwise to the board. An empty `dtoverlay=` ends an overlay's
+//! scope; as the first of all such lines, it keeps a HAT's overlay from being loaded.
+
+use std::path::PathBuf;
 
 use pinch_runtime::{Error, Result};
-use pinch_value::Sort;
+
+use super::section::Section;
 
 /// The firmware ignores the rest of a longer line.
 const LINE_CHARS: usize = 98;
@@ -15,49 +19,7 @@ const SPACED_KEYS: [&str; 2] = ["include", "initramfs"];
 /// Keys of which every line counts, and not only the last.
 const REPEATED_KEYS: [&str; 4] = ["dtoverlay", "dtparam", "gpio", "include"];
 
-/// The filters in force, sorted. None at all is `[all]`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Section(Vec<String>);
-
-impl Section {
-    pub fn new(filters: &[String]) -> Result<Self> {
-        let mut section = Self::default();
-        for filter in filters.iter().map(|filter| filter.trim().trim_matches(['[', ']'])) {
-            if filter.is_empty() || filter.contains(['[', ']', '\n', '\r']) {
-                return Err(Error::invalid(format!("{filter:?} is no filter, such as pi4 or all")));
-            }
-            section.apply(filter);
-        }
-        Ok(section)
-    }
-
-    fn apply(&mut self, filter: &str) {
-        let clears = filter.eq_ignore_ascii_case("all");
-        self.0.retain(|old| !clears && kind(old) != kind(filter));
-        if !clears {
-            self.0.push(filter.into());
-            self.0.order_by_key(|filter| filter.to_ascii_lowercase());
-        }
-    }
-
-    fn is_all(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len()
-            && self.0.iter().zip(&other.0).all(|(a, b)| a.eq_ignore_ascii_case(b))
-    }
-}
-
-fn kind(filter: &str) -> String {
-    let filter = filter.to_ascii_lowercase();
-    let word: String = filter.chars().take_while(char::is_ascii_alphabetic).collect();
-    match word.as_str() {
-        "pi" | "cm" | "board" => "model".into(),
-        _ => word,
-    }
-}
+const END_OF_SCOPE: &str = "dtoverlay=";
 
 fn filter_in(line: &str) -> Option<&str> {
     Some(line.trim().strip_prefix('[')?.split_once(']')?.0)
@@ -100,23 +62,47 @@ struct Line {
 }
 
 impl Line {
-    fn has(&self, key: &str, wanted: &dyn Fn(&str) -> bool) -> bool {
-        setting_in(&self.text)
-            .is_some_and(|(name, value)| name == key && items(key, value).any(wanted))
+    fn items(&self, key: &str) -> Vec<&str> {
+        let setting = setting_in(&self.text).filter(|(name, _)| *name == key);
+        setting.map(|(_, value)| items(key, value).collect()).unwrap_or_default()
+    }
+
+    /// The overlay that it loads; empty if it only ends a scope.
+    fn overlay(&self) -> Option<&str> {
+        self.items("dtoverlay").pop().map(|value| subject("dtoverlay", value))
+    }
+
+    fn is_for_device_tree(&self) -> bool {
+        setting_in(&self.text).is_some_and(|(key, _)| matches!(key, "dtoverlay" | "dtparam"))
     }
 }
 
-pub struct Config(Vec<Line>);
+/// Whose a parameter is.
+#[derive(PartialEq)]
+enum Owner {
+    Board,
+    Overlay,
+    /// It depends on the board, or on an overlay whose file cannot be read.
+    Either,
+}
+
+type Wanted<'a> = &'a dyn Fn(&str) -> bool;
+
+pub struct Config {
+    lines: Vec<Line>,
+    /// The folder of compiled overlays.
+    overlays: PathBuf,
+}
 
 impl Config {
-    pub fn parse(text: &str) -> Self {
-        let mut config = Self(Vec::new());
+    pub fn parse(text: &str, overlays: PathBuf) -> Self {
+        let mut config = Self { lines: Vec::new(), overlays };
         text.lines().for_each(|line| config.push(line.into()));
         config
     }
 
     pub fn render(&self) -> String {
-        self.0.iter().flat_map(|line| [&line.text, "\n"]).collect()
+        self.lines.iter().flat_map(|line| [&line.text, "\n"]).collect()
     }
 
     fn push(&mut self, text: String) {
@@ -124,11 +110,11 @@ impl Config {
         if let Some(filter) = filter_in(&text) {
             section.apply(filter);
         }
-        self.0.push(Line { text, section });
+        self.lines.push(Line { text, section });
     }
 
     fn last_section(&self) -> Section {
-        self.0.last().map(|line| line.section.clone()).unwrap_or_default()
+        self.lines.last().map(|line| line.section.clone()).unwrap_or_default()
     }
 
     pub fn is_repeated(key: &str) -> bool {
@@ -136,9 +122,59 @@ impl Config {
     }
 
     pub fn values(&self, section: &Section, key: &str) -> Vec<&str> {
-        let lines = self.0.iter().filter(|line| line.section.is(section));
-        let settings = lines.filter_map(|line| setting_in(&line.text));
-        settings.filter(|(name, _)| *name == key).flat_map(|(_, value)| items(key, value)).collect()
+        let lines = self.lines.iter().filter(|line| line.section.is(section));
+        lines.flat_map(|line| line.items(key)).collect()
+    }
+
+    /// The `dtoverlay` lines that may be the last before `at`, on the boards of a section.
+    fn scopes(&self, at: usize, section: &Section) -> Vec<usize> {
+        let mut scopes = Vec::new();
+        for (at, line) in self.lines[..at].iter().enumerate().rev() {
+            if line.overlay().is_some() && line.section.meets(section) {
+                scopes.push(at);
+                if line.section.covers(section) {
+                    break;
+                }
+            }
+        }
+        scopes
+    }
+
+    fn is_in_overlay(&self, at: usize, section: &Section) -> bool {
+        self.scopes(at, section).iter().any(|at| self.lines[*at].overlay() != Some(""))
+    }
+
+    /// Whether an overlay has a parameter. Its file holds each name with a NUL after it.
+    fn takes(&self, overlay: &str, item: &str) -> Option<bool> {
+        if overlay.is_empty() {
+            return Some(false);
+        }
+        let compiled = std::fs::read(self.overlays.join(format!("{overlay}.dtbo"))).ok()?;
+        let name = format!("{}\0", subject("dtparam", item));
+        Some(compiled.windows(name.len()).any(|it| it == name.as_bytes()))
+    }
+
+    fn owner(&self, at: usize, key: &str, item: &str) -> Owner {
+        let section = &self.lines[at].section;
+        let scopes = if key == "dtparam" { self.scopes(at, section) } else { Vec::new() };
+        let all_say = |answer| {
+            let takes = |at: &usize| self.takes(self.lines[*at].overlay()?, item);
+            scopes.iter().all(|at| takes(at) == Some(answer))
+        };
+        match scopes.last() {
+            _ if all_say(false) => Owner::Board,
+            Some(first) if all_say(true) && self.lines[*first].section.covers(section) => {
+                Owner::Overlay
+            }
+            _ => Owner::Either,
+        }
+    }
+
+    /// The wanted settings on a line that have this owner.
+    fn found(&self, at: usize, key: &str, owner: Owner, wanted: Wanted) -> Vec<&str> {
+        let mut found = self.lines[at].items(key);
+        found.retain(|item| wanted(item) && self.owner(at, key, item) == owner);
+        found
     }
 
     /// Sets a value, and says whether that changed anything. An overlay may be loaded twice with
@@ -166,69 +202,121 @@ impl Config {
         Ok(changed)
     }
 
-    fn set_item(
-        &mut self,
-        section: &Section,
-        key: &str,
-        item: &str,
-        competes: &dyn Fn(&str) -> bool,
-    ) -> bool {
-        // A line for some boards has no effect above one for all of them.
-        let first_effective = |config: &Self| {
-            let overrides = |line: &Line| line.section.is_all() && line.has(key, competes);
-            let last = config.0.iter().rposition(overrides);
-            last.filter(|_| !section.is_all() && key != "dtoverlay").map_or(0, |at| at + 1)
+    fn set_item(&mut self, section: &Section, key: &str, item: &str, competes: Wanted) -> bool {
+        let start = self.first_effective(section, key, item, competes);
+        let rivals = |at: usize| match self.lines[at].section.is(section) {
+            true => self.found(at, key, Owner::Board, competes),
+            false => Vec::new(),
         };
-        let is_own = |line: &Line| line.section.is(section) && line.has(key, competes);
-        let own = self.0.iter().rposition(is_own).filter(|at| *at >= first_effective(self));
-        let mut rivals = self.values(section, key).into_iter().filter(|other| competes(other));
-        if own.is_some() && rivals.all(|other| other == item) {
+        let own = (start..self.lines.len()).rfind(|at| !rivals(*at).is_empty());
+        if own.is_some() && (0..self.lines.len()).flat_map(rivals).all(|other| other == item) {
             return false;
         }
         let line = Line { text: line_for(key, item), section: section.clone() };
-        if let Some(at) = own {
-            let mut after = self.0.split_off(at + 1);
-            self.remove_where(section, key, competes);
-            self.0.push(line);
-            self.0.append(&mut after);
-            return true;
-        }
-        self.remove_where(section, key, competes);
-        let is_special_case = |line: &Line| section.is_all() && line.has(key, competes);
-        // Below an overlay, a parameter of the same name would be taken as the overlay's.
-        let is_overlay = |line: &Line| {
-            key == "dtparam" && line.section.is(section) && line.has("dtoverlay", &|_| true)
-        };
-        let start = first_effective(self);
-        let end = self.0[start..].iter().position(|line| is_special_case(line) || is_overlay(line));
-        let end = end.map_or(self.0.len(), |at| start + at);
-        let is_anchor = |line: &Line| line.section.is(section) && !line.text.trim().is_empty();
-        match self.0[start..end].iter().rposition(is_anchor) {
-            Some(at) if end < self.0.len() => {
-                self.0.insert(self.above_comments(start + at + 1), line)
-            }
-            Some(at) => self.0.insert(start + at + 1, line),
-            None if section.is_all() => self.0.insert(0, line),
-            None => self.append_section(section, line.text),
-        }
+        let placed =
+            match own.map(|at| at + 1).or_else(|| self.place_for(start, section, key, competes)) {
+                Some(at) => {
+                    self.lines.insert(at, line);
+                    at
+                }
+                None => self.append(section, key, line.text),
+            };
+        self.remove_where(section, key, competes, Some(placed));
         true
+    }
+
+    /// The first place at which no later line would undo the setting.
+    fn first_effective(&self, section: &Section, key: &str, item: &str, competes: Wanted) -> usize {
+        let overrides = |at: &usize| {
+            let above = &self.lines[*at].section;
+            // A line for some boards has no effect above one for all of them.
+            let is_general = above.is_all() && !section.is_all() && key != "dtoverlay";
+            let differs = |other: &str| competes(other) && other != item;
+            is_general && !self.found(*at, key, Owner::Board, competes).is_empty()
+                || above.covers(section)
+                    && !self.found(*at, key, Owner::Either, &differs).is_empty()
+        };
+        let hat_switch = self.hat_switch().filter(|_| matches!(key, "dtparam" | "dtoverlay"));
+        (0..self.lines.len()).rfind(overrides).max(hat_switch).map_or(0, |at| at + 1)
+    }
+
+    /// The line that keeps a HAT's overlay from being loaded.
+    fn hat_switch(&self) -> Option<usize> {
+        let first = self.lines.iter().position(Line::is_for_device_tree);
+        first.filter(|at| self.lines[*at].overlay() == Some(""))
+    }
+
+    /// Where a new line goes among the others of its section, if it changes no scope there.
+    fn place_for(
+        &self,
+        start: usize,
+        section: &Section,
+        key: &str,
+        competes: Wanted,
+    ) -> Option<usize> {
+        let must_precede = |at: &usize| {
+            let line = &self.lines[*at];
+            let is_special_case =
+                section.is_all() && !self.found(*at, key, Owner::Board, competes).is_empty();
+            let loads = line.overlay().is_some_and(|it| !it.is_empty());
+            is_special_case || key == "dtparam" && loads && line.section.meets(section)
+        };
+        let end = (start..self.lines.len()).find(must_precede);
+        let is_anchor = |line: &Line| line.section.is(section) && !line.text.trim().is_empty();
+        let at = match self.lines[start..end.unwrap_or(self.lines.len())]
+            .iter()
+            .rposition(is_anchor)
+        {
+            Some(at) if end.is_some() => self.above_comments(start + at + 1),
+            Some(at) => start + at + 1,
+            None if section.is_all() && (start == 0 || self.lines[start - 1].section.is_all()) => {
+                start
+            }
+            None => return None,
+        };
+        let changes_scope = match key {
+            "dtparam" => self.is_in_overlay(at, section),
+            "dtoverlay" => self.parameter_follows(at, section),
+            _ => false,
+        };
+        (!changes_scope).then_some(at)
+    }
+
+    /// Whether a `dtparam` from `at` on would be in the scope of an overlay loaded there.
+    fn parameter_follows(&self, at: usize, section: &Section) -> bool {
+        let ends_scope = |line: &&Line| line.overlay().is_some() && line.section.covers(section);
+        let mut scope = self.lines[at..].iter().take_while(|line| !ends_scope(line));
+        scope.any(|line| line.section.meets(section) && !line.items("dtparam").is_empty())
     }
 
     /// Comments stay with the line below them.
     fn above_comments(&self, at: usize) -> usize {
-        at - self.0[..at].iter().rev().take_while(|line| line.text.starts_with('#')).count()
+        at - self.lines[..at].iter().rev().take_while(|line| line.text.starts_with('#')).count()
     }
 
-    /// Ends with `[all]`, so that what other tools append applies to every board.
-    fn append_section(&mut self, section: &Section, line: String) {
-        if self.0.last().is_some_and(|last| !last.text.trim().is_empty()) {
-            self.push(String::new());
+    /// Gives the line's place. The file ends in `[all]`, so that what other tools append applies
+    /// to every board.
+    fn append(&mut self, section: &Section, key: &str, line: String) -> usize {
+        let needs_filters = !self.last_section().is(section);
+        if needs_filters {
+            if self.lines.last().is_some_and(|last| !last.text.trim().is_empty()) {
+                self.push(String::new());
+            }
+            if !self.last_section().is_all() {
+                self.push("[all]".into());
+            }
+            section.filters().iter().for_each(|filter| self.push(format!("[{filter}]")));
         }
-        if !self.last_section().is_all() {
+        if key == "dtparam" && self.is_in_overlay(self.lines.len(), section) {
+            self.push(END_OF_SCOPE.into());
+        }
+        let at = self.lines.len();
+        self.push(line);
+        if needs_filters && !section.is_all() {
+            self.push(String::new());
             self.push("[all]".into());
         }
-        section.0.iter().for_each(|filter| self.push(format!("[{filter}]")));
-        [line, String::new(), "[all]".into()].into_iter().for_each(|text| self.push(text));
+        at
     }
 
     /// Removes a key: every value of it, or those that are `value` or are about it.
@@ -238,54 +326,74 @@ impl Config {
                 items(key, value).any(|it| it == other || it == subject(key, other))
             })
         };
-        self.remove_where(section, key, &is_named)
+        self.remove_where(section, key, &is_named, None)
     }
 
-    fn remove_where(&mut self, section: &Section, key: &str, goes: &dyn Fn(&str) -> bool) -> bool {
-        let mut changed = false;
-        self.0.retain_mut(|line| {
-            if !line.section.is(section) || !line.has(key, goes) {
-                return true;
+    fn remove_where(
+        &mut self,
+        section: &Section,
+        key: &str,
+        goes: Wanted,
+        spared: Option<usize>,
+    ) -> bool {
+        let (mut changed, had_switch) = (false, self.hat_switch().is_some());
+        // From the end, so that each line is judged in the scope that it was written in.
+        for at in (0..self.lines.len()).rev() {
+            let line = &self.lines[at];
+            // An end of scope is no overlay, and goes only if it is named.
+            let is_end = line.overlay() == Some("") && goes("any other");
+            if spared == Some(at) || !line.section.is(section) || is_end {
+                continue;
+            }
+            let gone = self.found(at, key, Owner::Board, goes);
+            if gone.is_empty() {
+                continue;
             }
             changed = true;
-            let (_, value) = setting_in(&line.text).unwrap_or_default();
-            let kept: Vec<&str> = items(key, value).filter(|item| !goes(item)).collect();
-            let stays = !kept.is_empty();
-            line.text = line_for(key, &kept.join(","));
-            stays
-        });
+            if line.overlay().is_some_and(|it| !it.is_empty()) {
+                self.unload(at);
+            } else {
+                let kept = line.items(key).into_iter().filter(|it| !gone.contains(it));
+                self.keep_only(at, key, kept.collect::<Vec<_>>().join(","));
+            }
+        }
+        // An end of scope that has come to be first would switch the HAT off.
+        while let Some(at) =
+            self.hat_switch().filter(|_| changed && !had_switch && spared.is_none_or(|_| !goes("")))
+        {
+            self.lines.remove(at);
+        }
         changed
     }
-}
 
-#[test]
-fn a_setting_takes_effect_once_and_leaves_other_sections_alone() {
-    let mut random = fastrand::Rng::with_seed(4);
-    let lines = [
-        "[all]",
-        "[pi4]",
-        "[cm4]",
-        "[HDMI:0]",
-        "",
-        "# note",
-        "gpu_mem=64",
-        "dtoverlay=a,x=1",
-        "dtparam=spi=off,audio=on",
-        "dtparam=spi=on",
-    ];
-    let settings = [("gpu_mem", "128"), ("dtparam", "spi=on"), ("dtoverlay", "a,x=2")];
-    let sections = ["all", "pi4", "cm4"].map(|name| Section::new(&[name.into()]).unwrap());
-    for _ in 0..5000 {
-        let text: Vec<&str> = (0..random.usize(..10)).map(|_| lines[random.usize(..10)]).collect();
-        let before = Config::parse(&text.join("\n"));
-        let mut config = Config::parse(&before.render());
-        let (section, (key, value)) = (&sections[random.usize(..2)], settings[random.usize(..3)]);
-        config.set(section, key, value, false).unwrap();
-        let mut after = Config::parse(&config.render());
-        assert!(after.values(section, key).contains(&value), "{text:?}");
-        assert!(!after.set(section, key, value, false).unwrap(), "{text:?}");
-        for other in sections.iter().filter(|other| *other != section) {
-            assert_eq!(after.values(other, key), before.values(other, key), "{text:?}");
+    fn keep_only(&mut self, at: usize, key: &str, kept: String) {
+        match kept.is_empty() {
+            true => drop(self.lines.remove(at)),
+            false => self.lines[at].text = line_for(key, &kept),
+        }
+    }
+
+    /// Removes an overlay and its parameters. The board's do not pass to the overlay before it.
+    fn unload(&mut self, at: usize) {
+        let section = self.lines[at].section.clone();
+        let overlay = self.lines[at].overlay().unwrap_or_default().to_owned();
+        for below in (at + 1..self.lines.len()).rev() {
+            let line = &self.lines[below];
+            let mut kept = line.items("dtparam");
+            if !kept.is_empty()
+                && section.covers(&line.section)
+                && self.scopes(below, &line.section) == [at]
+            {
+                let count = kept.len();
+                kept.retain(|item| self.takes(&overlay, item) == Some(false));
+                if kept.len() < count {
+                    self.keep_only(below, "dtparam", kept.join(","));
+                }
+            }
+        }
+        match self.is_in_overlay(at, &section) && self.parameter_follows(at + 1, &section) {
+            true => self.lines[at].text = END_OF_SCOPE.into(),
+            false => drop(self.lines.remove(at)),
         }
     }
 }

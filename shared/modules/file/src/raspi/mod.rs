@@ -2,14 +2,16 @@
 
 mod cmdline;
 mod config;
+mod section;
 
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, functions, states};
-use pinch_value::{Value, map};
+use pinch_value::{Sort, Value, map};
 
 use self::cmdline::Cmdline;
-use self::config::{Config, Section};
+use self::config::Config;
+use self::section::Section;
 use crate::disk::path::UserPath;
 use crate::text::{Save, TextFile};
 
@@ -24,7 +26,7 @@ functions! {
         _cx, name: String, section: OneOrMany<String> = OneOrMany::default(),
         path: Option<UserPath> = None,
     ) -> Value {
-        let config = Config::parse(&open(path, "config.txt")?.1);
+        let config = open_config(path)?.1;
         let mut values = config.values(&Section::new(&section.0)?, &name);
         Ok(if Config::is_repeated(&name) { values.into() } else { values.pop().into() })
     }
@@ -62,8 +64,7 @@ functions! {
         _cx, name: String, value: Value = Value::Null, exclusive: bool = false,
         path: Option<UserPath> = None,
     ) -> bool {
-        let request = Request::new(&name, value, Goal::Present { exclusive }, path)?;
-        Ok(request.edit_cmdline(false)?.is_some())
+        Ok(edit_cmdline(&name, value, Goal::Present { exclusive }, path, false)?.is_some())
     }
 
     /// Removes a kernel parameter, as the state `raspi.cmdline_absent` does. Returns whether the
@@ -71,7 +72,7 @@ functions! {
     Durable "raspi.remove_cmdline" fn remove_cmdline(
         _cx, name: String, value: Value = Value::Null, path: Option<UserPath> = None,
     ) -> bool {
-        Ok(Request::new(&name, value, Goal::Absent, path)?.edit_cmdline(false)?.is_some())
+        Ok(edit_cmdline(&name, value, Goal::Absent, path, false)?.is_some())
     }
 }
 
@@ -81,6 +82,7 @@ states! {
     /// `section` is a filter such as `pi4`, or a list of filters that must all hold; the default is
     /// `all`. A `dtparam` or `gpio` line replaces only the one for the same parameter or pins. A
     /// `dtoverlay` is added beside the others; `exclusive` removes other lines for that overlay.
+    /// A `dtparam` is the board's: give an overlay's parameters on its `dtoverlay` line.
     /// The file is in /boot/firmware or /boot, unless `path` names it.
     "raspi.config_present" fn config_present(
         step, name: String, value: Value = Value::Null,
@@ -92,7 +94,8 @@ states! {
     }
 
     /// Makes sure that a section of config.txt does not have a key. With a value, only that value
-    /// goes; an overlay's or a parameter's name stands for all of its lines.
+    /// goes; an overlay's or a parameter's name stands for all of its lines. An overlay takes its
+    /// own `dtparam` lines with it.
     "raspi.config_absent" fn config_absent(
         step, name: String, value: Value = Value::Null,
         section: OneOrMany<String> = OneOrMany::default(), path: Option<UserPath> = None,
@@ -101,7 +104,8 @@ states! {
         Ok(report(step, "config.txt", request.edit_config(&section.0, step.test)?))
     }
 
-    /// Makes sure that cmdline.txt has a kernel parameter, such as `quiet` or `consoleblank=0`.
+    /// Makes sure that cmdline.txt has a kernel parameter, such as `quiet` or `consoleblank=0`, or
+    /// several with spaces between.
     ///
     /// It replaces another value of the parameter. Those that repeat, such as `console` and
     /// `cgroup_enable`, keep their other values unless this one is `exclusive`.
@@ -109,8 +113,8 @@ states! {
         step, name: String, value: Value = Value::Null, exclusive: bool = false,
         path: Option<UserPath> = None,
     ) {
-        let request = Request::new(&name, value, Goal::Present { exclusive }, path)?;
-        Ok(report(step, "cmdline.txt", request.edit_cmdline(step.test)?))
+        let diff = edit_cmdline(&name, value, Goal::Present { exclusive }, path, step.test)?;
+        Ok(report(step, "cmdline.txt", diff))
     }
 
     /// Makes sure that cmdline.txt does not have a kernel parameter, or one value of it:
@@ -118,11 +122,11 @@ states! {
     "raspi.cmdline_absent" fn cmdline_absent(
         step, name: String, value: Value = Value::Null, path: Option<UserPath> = None,
     ) {
-        let request = Request::new(&name, value, Goal::Absent, path)?;
-        Ok(report(step, "cmdline.txt", request.edit_cmdline(step.test)?))
+        Ok(report(step, "cmdline.txt", edit_cmdline(&name, value, Goal::Absent, path, step.test)?))
     }
 }
 
+#[derive(Clone, Copy)]
 enum Goal {
     Present { exclusive: bool },
     Absent,
@@ -163,8 +167,14 @@ impl Request {
     }
 
     fn edit_config(self, section: &[String], dry_run: bool) -> Result<Option<String>> {
-        let (file, text) = open(self.path, "config.txt")?;
-        let (mut config, section, key) = (Config::parse(&text), Section::new(section)?, &self.key);
+        let (file, mut config) = open_config(self.path)?;
+        let (section, key) = (Section::new(section)?, &self.key);
+        if self.value.iter().any(|it| cmdline::words(it).iter().skip(1).any(|it| it.contains('=')))
+        {
+            return Err(Error::invalid(format!(
+                "{key} is followed by another setting: give each a state"
+            )));
+        }
         let changed = match (self.goal, self.value.as_deref()) {
             (Goal::Present { exclusive }, Some(value)) => {
                 config.set(&section, key, value, exclusive)?
@@ -176,16 +186,63 @@ impl Request {
         };
         if changed { file.save(&config.render(), &Save::unless(dry_run)) } else { Ok(None) }
     }
+}
 
-    fn edit_cmdline(self, dry_run: bool) -> Result<Option<String>> {
-        let (file, text) = open(self.path, "cmdline.txt")?;
-        let mut cmdline = Cmdline::parse(&text);
-        let changed = match self.goal {
-            Goal::Present { exclusive } => cmdline.set(&self.key, self.value.as_deref(), exclusive),
-            Goal::Absent => cmdline.remove(&self.key, self.value.as_deref()),
-        };
-        if changed { file.save(&cmdline.render(), &Save::unless(dry_run)) } else { Ok(None) }
+/// Every parameter in `name` changes in one write.
+fn edit_cmdline(
+    name: &str,
+    value: Value,
+    goal: Goal,
+    path: Option<UserPath>,
+    dry_run: bool,
+) -> Result<Option<String>> {
+    let (file, text) = open(path, "cmdline.txt")?;
+    let (before, mut cmdline) = (Cmdline::parse(&text), Cmdline::parse(&text));
+    let mut names = cmdline::words(name);
+    if !value.is_null() || names.is_empty() || name.contains(" =") || name.contains("= ") {
+        names = vec![name.into()];
     }
+    let mut seen = Vec::new();
+    for name in &names {
+        let Request { key, value, .. } = Request::new(name, value.clone(), goal, None)?;
+        let value = value.as_deref();
+        let is_several = |value: &str| cmdline::swallows_parameters(&key, value);
+        if value.is_some_and(|it| is_several(it) || it.matches('"').count() % 2 == 1) {
+            return Err(Error::invalid(format!(
+                "the value of {key} is not one word: list several parameters in the name, or put \
+                 one value in double quotes"
+            )));
+        }
+        match goal {
+            // The second `console` of a name must not push out the first.
+            Goal::Present { exclusive } => {
+                cmdline.set(&key, value, exclusive && !seen.contains(&key))
+            }
+            Goal::Absent => cmdline.remove(&key, value),
+        };
+        seen.push(key);
+    }
+    if before.has_root() && !cmdline.has_root() {
+        fail!("without root= the device would not boot; set another value in its place");
+    }
+    let ordered = |it: &Cmdline| {
+        let mut words = it.words().to_vec();
+        words.order();
+        words
+    };
+    if ordered(&cmdline) == ordered(&before) {
+        return Ok(None);
+    }
+    if before.has_open_quote() {
+        fail!("{} has a quote that is never closed", file.path().display());
+    }
+    file.save(&cmdline.render(), &Save::unless(dry_run))
+}
+
+fn open_config(path: Option<UserPath>) -> Result<(TextFile, Config)> {
+    let (file, text) = open(path, "config.txt")?;
+    let config = Config::parse(&text, file.path().with_file_name("overlays"));
+    Ok((file, config))
 }
 
 /// Never creates the file: one that is missing means that the boot partition is not mounted.

@@ -10,7 +10,7 @@ use pinch_value::{Map, map};
 
 use super::{check_name, group, no_such};
 use crate::tool::Tool;
-use crate::{check, machine};
+use crate::{check, links, machine};
 
 /// The parts of the comment field.
 pub const GECOS: [&str; 5] = ["fullname", "roomnumber", "workphone", "homephone", "other"];
@@ -118,11 +118,17 @@ impl Account {
     /// Groups are compared by id, since two names may share one. The primary one does not count.
     fn groups_differ(&self, user: &User, primary: Option<u32>) -> Result<bool> {
         let Some(names) = &self.groups else { return Ok(false) };
-        let found = user.groups().doing("find the groups of", &user.name)?;
-        let mut wanted = vec![user.gid];
+        let mut found = user.groups().doing("find the groups of", &user.name)?;
+        let primary = primary.unwrap_or(user.gid);
+        // A user who gets another primary group leaves the old one, unless it lists the user.
+        let old = accounts::group_by_id(user.gid).doing("look up group", user.gid)?;
+        if !old.is_some_and(|group| group.members.contains(&user.name)) {
+            found.retain(|gid| *gid != user.gid);
+        }
+        let mut wanted = vec![primary];
         for name in names {
             match group::find(name)? {
-                Some(group) if found.contains(&group.gid) || Some(group.gid) == primary => {
+                Some(group) if found.contains(&group.gid) || group.gid == primary => {
                     wanted.push(group.gid)
                 }
                 _ => return Ok(true),
@@ -134,6 +140,7 @@ impl Account {
     /// The options that `useradd` and `usermod` share.
     fn tool(&self, cx: &Cx, program: &str, old_gecos: &str) -> Result<Tool> {
         self.check()?;
+        self.home.iter().try_for_each(|home| links::check(Path::new(home)))?;
         let mut parts = gecos_parts(old_gecos);
         for (part, wanted) in parts.iter_mut().zip(&self.gecos) {
             *part = wanted.as_deref().unwrap_or(part);
@@ -190,6 +197,7 @@ impl Account {
 /// Makes a missing home, which starts out empty.
 pub fn create_home(user: &User) -> Result<()> {
     let home = &user.home;
+    links::check(home)?;
     fs::create_dir_all(home.parent().unwrap_or(home))
         .and_then(|()| DirBuilder::new().mode(0o750).create(home))
         .and_then(|()| std::os::unix::fs::lchown(home, Some(user.uid), Some(user.gid)))

@@ -144,7 +144,7 @@ impl Wanted {
             change(step, "groupmod", name, gid, false, self.non_unique)?;
         }
         if members != had {
-            gpasswd(step, "--members", &members.join(","), name)?;
+            set_members(step, name, &had, &members)?;
         }
         if old_gid.is_none() {
             report.changes = describe(name)?;
@@ -188,6 +188,16 @@ fn change(
     tool.option("--gid", gid.map(|it| it.to_string()).as_deref()).flag(system, "--system");
     tool.flag(non_unique && gid.is_some(), "--non-unique");
     tool.args(&["--", check_name(name)?]).run().map(|_| true)
+}
+
+/// One at a time: `gpasswd` refuses a whole list that still names a user who is gone.
+fn set_members(cx: &Cx, group: &str, had: &[String], wanted: &[String]) -> Result<()> {
+    for (option, users, except) in [("--add", wanted, had), ("--delete", had, wanted)] {
+        for user in users.iter().filter(|user| !except.contains(user)) {
+            gpasswd(cx, option, user, group)?;
+        }
+    }
+    Ok(())
 }
 
 fn gpasswd(cx: &Cx, option: &str, users: &str, group: &str) -> Result<bool> {

@@ -265,7 +265,18 @@ fn put(tab: &mut Tab, wanted: &Job) -> Result<Change> {
     let command = check::line("a cron job's command", wanted.command.trim())?;
     let identifier = wanted.identifier.as_deref().map(str::trim).filter(|it| !it.is_empty());
     check::line("identifier", identifier.unwrap_or_default())?;
-    let old = tab.jobs().find(|job| job.is(command, identifier));
+    // A job that was known by its command is the same job once it is given an identifier.
+    let is_renamed = |job: &Job| {
+        job.identifier.as_deref() == Some(command)
+            && job.command == command
+            && schedule(&wanted.schedule, &job.schedule).is_ok_and(|it| it == job.schedule)
+    };
+    let jobs: Vec<_> = tab.jobs().collect();
+    let at = (jobs
+        .iter()
+        .position(|job| identifier.is_some() && job.identifier.as_deref() == identifier))
+    .or_else(|| jobs.iter().position(|job| job.is(command, identifier) || is_renamed(job)));
+    let old = at.and_then(|at| jobs.into_iter().nth(at));
     let job = Job {
         schedule: schedule(&wanted.schedule, old.as_ref().map_or(&[], |job| &job.schedule))?,
         command: command.into(),

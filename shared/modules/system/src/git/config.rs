@@ -1,7 +1,5 @@
 //! The states for git's options.
 
-use std::path::Path;
-
 use pinch_runtime::{OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
@@ -85,8 +83,7 @@ impl<'a> Options<'a> {
         if repo.is_none() && !global {
             fail!("give 'repo', or 'global: True'");
         }
-        let folder = Path::new(repo.unwrap_or("/"));
-        let repository = Repository { cx: step.cx, folder, user, access: Access::default() };
+        let repository = Repository::new(step.cx, repo.unwrap_or("/"), user, Access::default())?;
         Ok(Self { repository, global, test: step.test })
     }
 

@@ -1,37 +1,16 @@
-//! `git.latest`, which keeps a clone at a revision.
+//! The `git` states, which keep a clone at a revision.
 
+mod checkout;
 pub mod config;
+pub mod functions;
 mod repository;
 
-use std::fs;
-use std::path::Path;
-
-use pinch_runtime::{OneOrMany, Only, Report, Result, Step, fail, functions, states};
+use pinch_runtime::{OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
-use self::repository::{Access, Repository, Revision};
-use crate::tool::Tool;
-use crate::{check, source};
-
-functions! {
-    /// Returns the commit that `rev` names in the repository at `cwd`.
-    Volatile "git.revision" fn revision(
-        cx, cwd: String, rev: String = "HEAD".into(), short: bool = false,
-        user: Option<String> = None,
-    ) -> String {
-        let repository = Repository {
-            cx,
-            folder: Path::new(&cwd),
-            user: user.as_deref(),
-            access: Access::default(),
-        };
-        repository.run(&[
-            "rev-parse",
-            if short { "--short" } else { "--verify" },
-            check::word("rev", &rev)?,
-        ])
-    }
-}
+use self::checkout::Checkout;
+use self::repository::{Access, Repository};
+use crate::check;
 
 states! {
     /// Keeps `target` a clone of the repository `name`, at the branch, tag or commit `rev`.
@@ -39,7 +18,8 @@ states! {
     /// Local work is never lost unless that is asked for: `force_reset` discards changes and
     /// commits (as `remote-changes`, only when the remote has moved), `force_checkout` changes that
     /// block a change of `branch`, `force_fetch` tags that moved, and `force_clone` a folder that
-    /// is no repository. `identity` is one or more SSH keys. `update_head` must be True.
+    /// is no repository. `identity` is one or more SSH keys. Without `update_head` the revision is
+    /// fetched, and HEAD stays where it is.
     #[lacks = "bare mirror sync_tags=True refspec_branch=* refspec_tag=* output_encoding"]
     #[ignores = "password"]
     "git.latest" fn latest(
@@ -49,224 +29,114 @@ states! {
         submodules: bool = false, remote: String = "origin".into(), fetch_tags: bool = true,
         depth: Option<u32> = None, identity: OneOrMany<String> = OneOrMany::default(),
         https_user: Option<String> = None, https_pass: String = String::new(),
-        update_head: Only<true> = Only(true),
+        update_head: bool = true,
     ) {
-        let Only(_) = update_head;
-        let key = |it: &String| Ok(source::fetch(step, it, step.saltenv)?.display().to_string());
-        let identities = identity.0.iter().map(key).collect::<Result<_>>()?;
-        let access = Access::new(&name, https_user.map(|user| (user, https_pass)), identities)?;
-        let folder = Path::new(check::absolute("target", &target)?);
-        let repository = Repository { cx: step.cx, folder, user: user.as_deref(), access };
+        let access = Access::new(&name, https_user, https_pass)?;
         let checkout = Checkout {
-            step,
             branch: branch.as_deref().map(|it| check::word("branch", it)).transpose()?,
-            remote: check::word("remote", &remote)?,
             depth: depth.map(|it| it.to_string()),
             reset_always: force_reset == true.into(),
             reset: force_reset.truthy(),
-            force_checkout,
-            force_fetch,
-            fetch_tags,
-            submodules,
-            rev: check::word("rev", &rev)?,
-            repository,
+            force_checkout, force_fetch, fetch_tags, submodules, update_head,
+            ..Checkout::new(step, open(step, &target, &user, access, &identity.0)?, &rev, &remote)?
         };
-        if folder.join(".git").exists() {
-            checkout.update()
-        } else {
-            checkout.clone_anew(force_clone)
+        if checkout.exists() { checkout.update() } else { checkout.clone_anew(force_clone) }
+    }
+
+    /// Keeps `target` at `rev`, on no branch. `hard_reset` and `force_checkout` discard local
+    /// changes. Without `fetch_remote`, an existing clone must have the revision already.
+    #[lacks = "output_encoding"]
+    #[ignores = "password"]
+    "git.detached" fn detached(
+        step, name: String, rev: String, target: String, remote: String = "origin".into(),
+        user: Option<String> = None, force_clone: bool = false, force_checkout: bool = false,
+        fetch_remote: bool = true, hard_reset: bool = false, submodules: bool = false,
+        identity: OneOrMany<String> = OneOrMany::default(), https_user: Option<String> = None,
+        https_pass: String = String::new(),
+    ) {
+        let access = Access::new(&name, https_user, https_pass)?;
+        let checkout = Checkout {
+            reset: hard_reset, detach: true, force_fetch: true, force_checkout, submodules,
+            ..Checkout::new(step, open(step, &target, &user, access, &identity.0)?, &rev, &remote)?
+        };
+        match checkout.exists() {
+            true => checkout.update_detached(fetch_remote),
+            false => checkout.clone_anew(force_clone),
         }
+    }
+
+    /// Clones the repository `name` to `target` once, and keeps it on `branch`. Nothing is fetched
+    /// after that.
+    #[lacks = "output_encoding"]
+    #[ignores = "password"]
+    "git.cloned" fn cloned(
+        step, name: String, target: String, branch: Option<String> = None,
+        user: Option<String> = None, identity: OneOrMany<String> = OneOrMany::default(),
+        https_user: Option<String> = None, https_pass: String = String::new(),
+    ) {
+        let access = Access::new(&name, https_user, https_pass)?;
+        let repository = open(step, &target, &user, access, &identity.0)?;
+        let checkout = Checkout::new(step, repository, branch.as_deref().unwrap_or("HEAD"), "origin")?;
+        if checkout.exists() { switch(&checkout, branch.as_deref()) } else { checkout.clone_anew(false) }
+    }
+
+    /// Makes the folder `name` a repository, by default a bare one. `shared` and `template` are
+    /// options of `git init`.
+    #[lacks = "force separate_git_dir output_encoding"]
+    #[ignores = "password"]
+    "git.present" fn present(
+        step, name: String, bare: bool = true, template: Option<String> = None,
+        shared: Option<String> = None, user: Option<String> = None,
+    ) {
+        let repository = Repository::new(step, &name, user.as_deref(), Access::default())?;
+        let kind = if bare { "bare repository" } else { "repository" };
+        if repository.folder.join(if bare { "HEAD" } else { ".git" }).exists() {
+            return Ok(Report::unchanged(format!("{name} is already a {kind}")));
+        }
+        if bare && !crate::machine::names_in(repository.folder).is_empty() {
+            fail!("Target '{name}' exists, is non-empty, and is not a git repository");
+        }
+        let changes = map! { "new" => &name };
+        if step.test {
+            return Ok(Report::pending(format!("New {kind} would be created"), changes));
+        }
+        let shared = shared.map(|it| format!("--shared={}", it.to_lowercase()));
+        let mut init = repository.outside(&["init", "--quiet"]);
+        init.flag(bare, "--bare").option("--template", template.as_deref());
+        init.strings(shared.as_slice()).args(&["--", &name]).run()?;
+        Ok(Report::changed(format!("Initialized {kind} in {name}"), changes))
     }
 }
 
-/// One run of `git.latest`.
-struct Checkout<'a> {
-    step: &'a Step<'a>,
-    repository: Repository<'a>,
-    rev: &'a str,
-    branch: Option<&'a str>,
-    remote: &'a str,
-    depth: Option<String>,
-    reset: bool,
-    reset_always: bool,
-    force_checkout: bool,
-    force_fetch: bool,
-    fetch_tags: bool,
-    submodules: bool,
+fn open<'a>(
+    step: &Step<'a>,
+    target: &'a str,
+    user: &'a Option<String>,
+    access: Access,
+    keys: &[String],
+) -> Result<Repository<'a>> {
+    let access = access.with_keys(step, keys, user.as_deref(), step.saltenv)?;
+    Repository::new(step.cx, target, user.as_deref(), access)
 }
 
-impl Checkout<'_> {
-    fn clone_anew(&self, force: bool) -> Result<Report> {
-        let (repository, folder) = (&self.repository, self.repository.folder);
-        let (url, target) = (&repository.access.url, folder.display());
-        let mut changes = map! { "new" => format!("{url} => {target}") };
-        let occupied = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-        if occupied && !force {
-            fail!(
-                "Target '{target}' exists, is non-empty and is not a git repository. Set \
-                 'force_clone' to True to remove it."
-            );
-        }
-        changes.extend(occupied.then_some(("forced clone", true)));
-        if self.step.test {
-            return Ok(Report::pending(
-                format!("Repository {url} would be cloned to {target}"),
-                changes,
-            ));
-        }
-        // The remote must answer before anything is removed.
-        let revision = repository.resolve(self.rev)?;
-        if occupied {
-            // As the user, who may have made the path lead elsewhere.
-            let mut find = Tool::new(self.step, "find");
-            find.user(repository.user)
-                .path(&folder.join(""))
-                .args(&["-mindepth", "1", "-delete"])
-                .run()?;
-        }
-        let named = revision.branch.as_deref().or(revision.tag.as_deref());
-        let mut clone = repository.outside(&["clone", "--quiet", "--origin", self.remote]);
-        clone.option("--branch", named).option("--depth", self.depth.as_deref());
-        clone.flag(!self.fetch_tags, "--no-tags").args(&["--", url]).path(folder).run()?;
-        let commit = self.obtain(&revision)?;
-        match self.branch {
-            Some(branch) => {
-                repository.run(&["checkout", "--quiet", "-B", branch, &commit, "--"])?
-            }
-            None => repository.run(&["reset", "--quiet", "--hard", &commit, "--"])?,
-        };
-        self.update_submodules()?;
-        changes.insert("revision", map! { "old" => (), "new" => commit });
-        Ok(Report::changed(format!("{url} cloned to {target}"), changes))
+fn switch(checkout: &Checkout, branch: Option<&str>) -> Result<Report> {
+    let repository = &checkout.repository;
+    let old = repository.branch()?;
+    // A clone of a tag is on no branch.
+    let is_at = |name| {
+        Ok(old.is_none()
+            && repository.commit(&format!("refs/tags/{name}"))? == repository.commit("HEAD")?)
+    };
+    let is_there: Result<bool> = branch.map_or(Ok(true), is_at);
+    if is_there? || old.as_deref() == branch {
+        let comment = format!("Repository already exists at {}", repository.folder.display());
+        return Ok(Report::unchanged(comment));
     }
-
-    fn update(&self) -> Result<Report> {
-        let (repository, target) = (&self.repository, self.repository.folder.display());
-        let url = &repository.access.url;
-        // A reset does nothing to submodules, and one that is behind is nobody's local work.
-        let status = ["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
-        let is_dirty = !repository.run(&status)?.is_empty();
-        let (revision, old) = (repository.resolve(self.rev)?, repository.commit("HEAD")?);
-        let old_url =
-            repository.ask(&["config", "--get", &format!("remote.{}.url", self.remote)])?;
-        let on_branch = repository.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])?;
-        let switch = self.branch.filter(|it| Some(*it) != on_branch.as_deref());
-        let moves = old.as_ref().is_none_or(|it| !it.starts_with(&revision.commit));
-        let discards = is_dirty && (self.reset_always || self.reset && moves);
-        let mut changes = Map::new();
-        changes.extend(
-            (old_url.as_ref() != Some(url)).then(|| ("new", format!("{url} => {}", self.remote))),
-        );
-        changes.extend(
-            switch.map(|new| ("local branch", map! { "old" => on_branch.clone(), "new" => new })),
-        );
-        changes.extend(discards.then_some(("forced update", true)));
-        changes.extend(
-            moves.then(|| ("revision", map! { "old" => old.clone(), "new" => &revision.commit })),
-        );
-        if changes.is_empty() && !self.lacks_submodules()? {
-            let but = if is_dirty {
-                ", but with uncommitted changes. Set 'force_reset' to True to purge them."
-            } else {
-                ""
-            };
-            return Ok(Report::unchanged(format!("Repository {target} is up-to-date{but}")));
-        }
-        if changes.is_empty() {
-            changes.insert("submodules", "updated");
-        }
-        if is_dirty && moves && !self.reset && !(switch.is_some() && self.force_checkout) {
-            fail!(
-                "Repository would be updated, but there are uncommitted changes. Set \
-                 'force_reset' to True to force this update and discard these changes."
-            );
-        }
-        if self.step.test {
-            return Ok(Report::pending(format!("Repository {target} would be updated"), changes));
-        }
-        if old_url.as_ref() != Some(url) {
-            repository.run(&[
-                "remote",
-                if old_url.is_some() { "set-url" } else { "add" },
-                "--",
-                self.remote,
-                url,
-            ])?;
-        }
-        let commit = self.obtain(&revision)?;
-        if self.move_to(&commit, switch, discards)? {
-            changes.insert("forced update", true);
-        }
-        self.update_submodules()?;
-        changes.extend(moves.then(|| ("revision", map! { "old" => old, "new" => commit })));
-        Ok(Report::changed(format!("Repository {target} was updated"), changes))
+    let branch = checkout.rev;
+    let changes: Map = map! { "branch" => map! { "old" => old, "new" => branch } };
+    if checkout.step.test {
+        return Ok(Report::pending(format!("Branch would be changed to '{branch}'"), changes));
     }
-
-    /// Fetches the revision unless it is here, and gives its whole commit.
-    fn obtain(&self, revision: &Revision) -> Result<String> {
-        let repository = &self.repository;
-        if let Some(commit) = repository.commit(&revision.commit)? {
-            return Ok(commit);
-        }
-        let tracking =
-            |branch: &str| format!("+refs/heads/{branch}:refs/remotes/{}/{branch}", self.remote);
-        let wanted = match (&revision.branch, &revision.tag) {
-            (Some(branch), _) => tracking(branch),
-            (_, Some(tag)) => format!("refs/tags/{tag}:refs/tags/{tag}"),
-            _ if self.rev.starts_with("refs/") => self.rev.into(),
-            _ if self.depth.is_some() => revision.commit.clone(),
-            _ => tracking("*"),
-        };
-        // A plain fetch joins the new commits to a shallow clone's own, which shows a fast-forward.
-        let depth = self.depth.as_deref().filter(|_| self.reset || revision.branch.is_none());
-        let mut fetch = repository.git(&["fetch", "--quiet"]);
-        fetch.flag(self.force_fetch, "--force").flag(!self.fetch_tags, "--no-tags");
-        fetch.option("--depth", depth).args(&["--", self.remote, &wanted]).run()?;
-        match repository.commit(&revision.commit)? {
-            Some(commit) => Ok(commit),
-            None => fail!("No revision matching '{}' exists in the remote repository", self.rev),
-        }
-    }
-
-    /// Returns whether it took force.
-    fn move_to(&self, commit: &str, switch: Option<&str>, discard: bool) -> Result<bool> {
-        let repository = &self.repository;
-        let from =
-            repository.commit(&switch.map_or("HEAD".into(), |it| format!("refs/heads/{it}")))?;
-        let is_forward = match &from {
-            Some(from) => repository.ask(&["merge-base", "--is-ancestor", from, commit])?.is_some(),
-            None => true,
-        };
-        if !is_forward && !self.reset {
-            fail!(
-                "Repository would be updated to {commit}, but this is not a fast-forward merge. \
-                 Set 'force_reset' to True to force this update."
-            );
-        }
-        if let Some(branch) = switch {
-            let mut checkout = repository.git(&["checkout", "--quiet"]);
-            checkout
-                .flag(self.force_checkout || discard, "--force")
-                .args(&["-B", branch, commit, "--"])
-                .run()?;
-        } else if self.reset && (discard || from.as_deref() != Some(commit)) {
-            repository.run(&["reset", "--quiet", "--hard", commit, "--"])?;
-        } else {
-            repository.run(&["merge", "--quiet", "--ff-only", commit])?;
-        }
-        Ok(!is_forward)
-    }
-
-    /// Whether one is missing or at another commit, as after a run that lost its connection.
-    fn lacks_submodules(&self) -> Result<bool> {
-        let status = || self.repository.git(&["submodule", "status", "--recursive"]).run();
-        Ok(self.submodules && status()?.lines().any(|line| line.starts_with(['-', '+'])))
-    }
-
-    fn update_submodules(&self) -> Result<()> {
-        if self.submodules {
-            self.repository.run(&["submodule", "--quiet", "update", "--init", "--recursive"])?;
-        }
-        Ok(())
-    }
+    repository.run(&["checkout", "--quiet", branch, "--"])?;
+    Ok(Report::changed(format!("Branch changed to '{branch}'"), changes))
 }

@@ -1,6 +1,7 @@
 //! The `mount` functions and states.
 
 mod table;
+mod trial;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use pinch_value::{Map, map};
 
 use self::table::Mount;
 use crate::tool::Tool;
-use crate::{check, machine};
+use crate::{check, links, machine};
 
 functions! {
     /// Returns what is mounted, by place.
@@ -84,7 +85,7 @@ functions! {
 states! {
     /// Mounts `device` at `name`, and with `persist` keeps it in `fstab`. It is remounted if its
     /// options change. The `extra_mount_invisible_*` arguments and `hidden_opts` name options that
-    /// are never a reason to remount.
+    /// are never a reason to remount. An entry is tried before it is kept.
     #[lacks = "match_on=auto device_name_regex extra_mount_ignore_fs_keys \
         extra_mount_translate_options bind_mount_copy_active_opts=True"]
     #[ignores = "*"]
@@ -110,8 +111,11 @@ states! {
         if mkmnt && !step.test {
             make_point(&wanted)?;
         }
-        // After the mount has worked: a bad entry could stop the next boot.
         if persist {
+            let is_tried = report.changes.contains("mount");
+            if !is_tried && let Err(error) = trial::prove(step, &config, &wanted, mount, user.as_deref()) {
+                return Ok(Report::new(Some(false), error.message, report.changes));
+            }
             keep(step, &config, &wanted, &mut report)?;
         }
         Ok(report)
@@ -146,14 +150,19 @@ states! {
         Ok(report)
     }
 
-    /// Keeps an entry for the device `name` in `fstab`. With `mount`, a new entry is mounted first.
-    #[lacks = "mount_by match_on=auto not_change fs_mount=True"]
+    /// Keeps an entry for the device `name` in `fstab`. With `mount`, a new entry is mounted first;
+    /// any other is tried in a temporary folder. With `not_change`, any entry for the place will do.
+    #[lacks = "mount_by match_on=auto"]
+    #[ignores = "fs_mount"]
     "mount.fstab_present" fn fstab_present(
         step, name: String, fs_file: String, fs_vfstype: String,
         fs_mntops: OneOrMany<String> = OneOrMany::default(), fs_freq: u32 = 0, fs_passno: u32 = 0,
-        config: PathBuf = "/etc/fstab".into(), mount: bool = true,
+        config: PathBuf = "/etc/fstab".into(), mount: bool = true, not_change: bool = false,
     ) {
         let wanted = entry(&fs_file, name, fs_vfstype, &fs_mntops)?;
+        if not_change && table::keep(&config, &wanted, true)? != "new" {
+            return Ok(Report::unchanged(format!("{fs_file}. Entry already exists in the fstab.")));
+        }
         let wanted = Mount { dump: fs_freq, pass: fs_passno, ..wanted };
         let mounts = mount && !step.test && wanted.kind != "swap";
         if mounts
@@ -161,6 +170,8 @@ states! {
             && table::active_at(step, &fs_file)?.is_none()
         {
             attach(step, &wanted, false, None)?;
+        } else {
+            trial::prove(step, &config, &wanted, mount, None)?;
         }
         let mut report = Report::unchanged(fs_file);
         keep(step, &config, &wanted, &mut report).map(|()| report)
@@ -219,7 +230,7 @@ states! {
 
 fn entry(point: &str, device: String, kind: String, options: &OneOrMany<String>) -> Result<Mount> {
     if kind != "swap" {
-        check::absolute("the mount point", point)?;
+        links::check(Path::new(check::absolute("the mount point", point)?))?;
     }
     if check::line("device", &device)?.is_empty() || device.starts_with(['-', '#']) {
         fail!("device must not be empty, or start with '-' or '#'");
@@ -280,7 +291,7 @@ fn reattach(cx: &Cx, mount: &Mount, user: Option<&str>) -> Result<()> {
 }
 
 fn detach(cx: &Cx, point: &str, user: Option<&str>, lazy: bool) -> Result<()> {
-    let point = check::absolute("the mount point", point)?;
+    links::check(Path::new(check::absolute("the mount point", point)?))?;
     Tool::new(cx, "umount").user(user).flag(lazy, "-l").args(&["--", point]).run().map(drop)
 }
 
@@ -312,7 +323,8 @@ fn adjust(
         fail!("{} was not found, so {} stays mounted", wanted.device, active.device);
     } else {
         detach(step, &wanted.point, user, false)?;
-        attach(step, wanted, false, user)?;
+        attach(step, wanted, false, user)
+            .inspect_err(|_| drop(attach(step, active, false, user)))?;
     }
     Ok(Report::changed(
         "Target was successfully mounted",

@@ -60,6 +60,10 @@ impl Mount {
         self.options.iter().any(|it| it == "bind" || it == "rbind")
     }
 
+    pub fn is_remote(&self) -> bool {
+        self.device.contains(":/") || self.device.starts_with("//")
+    }
+
     /// Whether a line of `fstab` is for the same place. Swap has no place, and goes by its device.
     pub fn takes_place_of(&self, line: &str) -> bool {
         Self::parse(line).is_some_and(|old| match self.kind.as_str() {
@@ -83,11 +87,10 @@ impl Mount {
         let wanted = real_device(cx, &self.device);
         // A name that is no file, as for tmpfs or FUSE, is whatever the file system says it is.
         if !wanted.exists() {
-            let is_network = self.device.contains(":/") || self.device.starts_with("//");
             let is_block = self.device.starts_with("/dev/") || self.device.contains('=');
             return active.kind.starts_with("fuse")
                 || without_final_slash(&self.device) == without_final_slash(&active.device)
-                || !is_network && !is_block && self.kind == active.kind;
+                || !self.is_remote() && !is_block && self.kind == active.kind;
         }
         let loop_file = active
             .device

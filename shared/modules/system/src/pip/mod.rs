@@ -10,7 +10,7 @@ use pinch_value::{Map, Value, map};
 
 use self::requirement::{Requirement, normal};
 use crate::tool::{self, Tool};
-use crate::{machine, source};
+use crate::{check, machine, source};
 
 functions! {
     /// Returns the installed Python packages whose names start with `prefix`, and their versions.
@@ -54,8 +54,8 @@ functions! {
         pip.set("INDEX_URL", index_url.as_slice());
         let mut tool = pip.tool("install");
         tool.flag(upgrade, "--upgrade").flag(no_deps, "--no-deps").strings(&flatten(&extra_args.0));
-        pip.name_file(&mut tool, requirements.as_deref(), &saltenv)?;
-        Ok(map! { "retcode" => 0, "stdout" => name_all(&mut tool, &parse(&pkgs.0)?).run()? })
+        pip.name_wanted(&mut tool, &parse(&pkgs.0)?, requirements.as_deref(), &saltenv)?;
+        Ok(map! { "retcode" => 0, "stdout" => tool.run()? })
     }
 
     /// Removes Python packages, and returns pip's output.
@@ -236,14 +236,34 @@ impl<'a> Pip<'a> {
         Ok(text.lines().filter_map(|line| line.split_once("==")).collect())
     }
 
-    /// A file from the master goes by standard input, which another user can read too.
-    fn name_file(&self, tool: &mut Tool, file: Option<&str>, saltenv: &str) -> Result<()> {
+    /// Ends the command line. A file from the master goes by standard input, which another user
+    /// can read too, and so does an address with a password, which `ps` would show.
+    fn name_wanted(
+        &self,
+        tool: &mut Tool,
+        wanted: &[Requirement],
+        file: Option<&str>,
+        saltenv: &str,
+    ) -> Result<()> {
+        let is_secret = |text: &str| text.contains("://") && text.contains('@');
+        let mut input = String::new();
         match file {
-            Some(url) if url.starts_with("salt://") => tool
-                .args(&["-r", "/dev/stdin"])
-                .stdin(source::text(self.cx, url, saltenv)?.as_bytes()),
-            other => tool.option("-r", other),
-        };
+            Some(url) if url.starts_with("salt://") => input = source::text(self.cx, url, saltenv)?,
+            Some(url) if is_secret(url) => {
+                input = format!("-r {}", check::word("requirements", url)?)
+            }
+            other => drop(tool.option("-r", other)),
+        }
+        for requirement in wanted.iter().filter(|it| is_secret(&it.text)) {
+            input = format!("{input}\n{}", requirement.text);
+        }
+        if !input.is_empty() {
+            tool.args(&["-r", "/dev/stdin"]).stdin(input.as_bytes());
+        }
+        wanted
+            .iter()
+            .filter(|it| !is_secret(&it.text))
+            .fold(tool.arg("--"), |tool, it| tool.arg(&it.text));
         Ok(())
     }
 
@@ -255,11 +275,11 @@ impl<'a> Pip<'a> {
         if missing.is_empty() && !only_pip_knows {
             return Ok(Report::unchanged("All specified packages are already installed"));
         }
-        self.name_file(&mut tool, plan.file.as_deref(), step.saltenv)?;
+        tool.flag(step.test, "--dry-run");
+        self.name_wanted(&mut tool, &plan.wanted, plan.file.as_deref(), step.saltenv)?;
         if step.test {
             // Before version 22.2 pip has no dry run; then anything may change.
-            let dry_run =
-                missing.is_empty().then(|| name_all(tool.arg("--dry-run"), &plan.wanted).run());
+            let dry_run = missing.is_empty().then(|| tool.run());
             if dry_run.is_some_and(|it| it.is_ok_and(|text| !text.contains("Would install"))) {
                 return Ok(Report::unchanged("Requirements were already installed."));
             }
@@ -274,7 +294,7 @@ impl<'a> Pip<'a> {
             };
             return Ok(Report::pending(comment, Map::new()));
         }
-        name_all(&mut tool, &plan.wanted).run()?;
+        tool.run()?;
         let mut changes = Map::new();
         for (name, version) in self.list()? {
             let is_forced = plan.force_reinstall

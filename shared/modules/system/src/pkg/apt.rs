@@ -6,19 +6,46 @@ use std::time::{Duration, Instant};
 use pinch_runtime::{Cx, Result};
 use pinch_value::Map;
 
+use super::{Database, Manager, Offer};
 use crate::limits::{APT_LOCK_PAUSE, APT_LOCK_WAIT};
 use crate::tool::Tool;
 
 /// Without this, apt takes a name that it does not know as a regular expression.
 const LITERAL_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
 
-/// Runs `apt-get`. Changed configuration files are kept unless `options` say otherwise.
-pub fn get(cx: &Cx, options: &[String], command: &str, operands: &[String]) -> Result<String> {
-    let mut tool = Tool::new(cx, "apt-get");
+fn unattended(cx: &Cx, program: &str) -> Tool {
+    let mut tool = Tool::new(cx, program);
     tool.env("DEBIAN_FRONTEND", "noninteractive")
         .env("APT_LISTBUGS_FRONTEND", "none")
-        .env("APT_LISTCHANGES_FRONTEND", "none")
-        .args(&["-q", "-y", LITERAL_NAMES]);
+        .env("APT_LISTCHANGES_FRONTEND", "none");
+    tool
+}
+
+/// Runs an `apt-get` that changes packages, after finishing what an earlier one left half done.
+pub fn change(cx: &Cx, options: &[String], command: &str, operands: &[String]) -> Result<String> {
+    let database = || Database::load(cx, Manager::Apt);
+    // What these cannot mend may be what the command removes or replaces, so it runs in any case.
+    if database()?.is_interrupted() {
+        let mut dpkg = unattended(cx, "dpkg");
+        dpkg.env("UCF_FORCE_CONFFOLD", "1").shelter();
+        dpkg.args(&["--force-confdef", "--force-confold", "--configure", "--pending"]);
+        let _ = when_unlocked(APT_LOCK_WAIT, APT_LOCK_PAUSE, &|| dpkg.run());
+        Database::forget(cx);
+    }
+    if database()?.is_interrupted() {
+        let _ = get(cx, &["--fix-broken".into(), "--no-remove".into()], "install", &[]);
+    }
+    get(cx, options, command, operands)
+}
+
+/// Runs `apt-get`. Changed configuration files are kept unless `options` say otherwise.
+pub fn get(cx: &Cx, options: &[String], command: &str, operands: &[String]) -> Result<String> {
+    let mut tool = unattended(cx, "apt-get");
+    tool.args(&["-q", "-y", LITERAL_NAMES]);
+    let only_looks = |option: &String| option == "--simulate" || option == "--download-only";
+    if command != "update" && !options.iter().any(only_looks) {
+        tool.shelter();
+    }
     if !options.iter().any(|it| it.ends_with("confnew")) {
         tool.env("UCF_FORCE_CONFFOLD", "1");
         tool.args(&["-oDPkg::Options::=--force-confdef", "-oDPkg::Options::=--force-confold"]);
@@ -32,7 +59,7 @@ pub fn mark(cx: &Cx, hold: bool, names: &[String]) -> Result<()> {
     let mut tool = Tool::new(cx, "apt-mark");
     tool.args(&[LITERAL_NAMES, if hold { "hold" } else { "unhold" }, "--"]).strings(names);
     let done = when_unlocked(APT_LOCK_WAIT, APT_LOCK_PAUSE, &|| tool.run());
-    super::Database::forget(cx);
+    Database::forget(cx);
     done.map(drop)
 }
 
@@ -62,14 +89,9 @@ pub fn release_option(fromrepo: Option<&str>) -> Vec<String> {
     fromrepo.iter().map(|release| format!("-oAPT::Default-Release={release}")).collect()
 }
 
-/// What the repositories have of one package.
-#[derive(Debug, Default, PartialEq)]
-pub struct Offer {
-    pub name: String,
-    /// What apt would install; empty if nothing.
-    pub candidate: String,
-    /// Newest first.
-    pub versions: Vec<String>,
+/// The real packages whose names start so.
+pub fn names(cx: &Cx, prefix: &str) -> Result<Vec<String>> {
+    Ok(crate::machine::lines(&Tool::new(cx, "apt-cache").args(&["pkgnames", "--", prefix]).run()?))
 }
 
 pub fn offers(cx: &Cx, names: &[String], fromrepo: Option<&str>) -> Result<Vec<Offer>> {

@@ -77,7 +77,7 @@ functions! {
         cx, names: Rest, refresh: Option<bool> = None, fromrepo: Option<String> = None,
         cache_valid_time: Duration = Duration::default(),
     ) -> Value {
-        let packages = Packages::apt(cx, "pkg.latest_version")?;
+        let packages = Packages::indexed(cx, "pkg.latest_version")?;
         let names = checked(&names)?;
         packages.refresh_if(refresh, cache_valid_time)?;
         let (newer, database) =
@@ -88,15 +88,16 @@ functions! {
 
     /// Returns whether a newer version of a package can be installed.
     Durable "pkg.upgrade_available" fn upgrade_available(cx, name: String) -> bool {
-        let packages = Packages::apt(cx, "pkg.upgrade_available")?;
+        let packages = Packages::indexed(cx, "pkg.upgrade_available")?;
         packages.refresh_if(None, Duration::ZERO)?;
         Ok(!packages.newer(&[check_name(&name)?.into()], None)?.is_empty())
     }
 
     /// Returns the versions that the repositories have of the named packages, newest first.
     Volatile "pkg.list_repo_pkgs" fn list_repo_pkgs(cx, names: Rest) -> Map {
-        Packages::apt(cx, "pkg.list_repo_pkgs")?;
-        let offers = apt::offers(cx, &checked(&names)?, None)?;
+        let packages = Packages::indexed(cx, "pkg.list_repo_pkgs")?;
+        let targets = Target::list("", None, Some(names.0.into()))?;
+        let offers = packages.offers(&target::names(&packages.expand(targets, true)?), None)?;
         Ok(offers.into_iter().map(|offer| (offer.name, offer.versions)).collect())
     }
 
@@ -105,7 +106,7 @@ functions! {
         cx, refresh: bool = true, dist_upgrade: bool = true, fromrepo: Option<String> = None,
         cache_valid_time: Duration = Duration::default(),
     ) -> Map {
-        let packages = Packages::apt(cx, "pkg.list_upgrades")?;
+        let packages = Packages::indexed(cx, "pkg.list_upgrades")?;
         packages.refresh_if(Some(refresh), cache_valid_time)?;
         packages.upgrades(dist_upgrade, fromrepo.as_deref())
     }
@@ -126,8 +127,9 @@ functions! {
         let how = Install {
             saltenv: &saltenv, fromrepo: fromrepo.as_deref(), ignore_epoch, skip_verify, reinstall,
             no_recommends: !install_recommends, only_upgrade, download_only: downloadonly,
-            force_yes, force_conf_new, update_holds: false,
+            force_yes, force_conf_new, ..Install::default()
         };
+        let targets = packages.expand(targets, true)?;
         packages.install(&targets, &how)?.into_changes()
     }
 
@@ -151,7 +153,7 @@ functions! {
         skip_verify: bool = false, downloadonly: bool = false, force_yes: bool = false,
         force_conf_new: bool = false, cache_valid_time: Duration = Duration::default(),
     ) -> Map {
-        let packages = Packages::apt(cx, "pkg.upgrade")?;
+        let packages = Packages::indexed(cx, "pkg.upgrade")?;
         packages.refresh_if(Some(refresh), cache_valid_time)?;
         let how = Install {
             fromrepo: fromrepo.as_deref(), skip_verify, download_only: downloadonly, force_yes,
@@ -169,7 +171,7 @@ functions! {
             return Ok(apt::simulate(cx, Vec::new(), "autoremove")?.1.into());
         }
         let options = Vec::from_iter(purge.then(|| "--purge".into()));
-        Ok(packages.record(&|| apt::get(cx, &options, "autoremove", &[]))?.into_changes()?.into())
+        Ok(packages.record(&|| apt::change(cx, &options, "autoremove", &[]))?.into_changes()?.into())
     }
 
     /// Keeps `name` or `pkgs` from being upgraded or removed.
@@ -207,7 +209,7 @@ fn uninstall(cx: &Cx, name: &str, pkgs: Option<Value>, purge: bool) -> Result<Ma
 
 fn mark(cx: &Cx, name: &str, pkgs: Option<Value>, hold: bool) -> Result<Map> {
     let packages = Packages::apt(cx, "holding packages")?;
-    let names = target::names(&Target::list(name, None, pkgs)?);
+    let names = target::names(&packages.expand(Target::list(name, None, pkgs)?, false)?);
     let marked = packages.to_mark(&names, hold)?;
     packages.mark(&marked, hold)?;
     let report = |name: &String| {

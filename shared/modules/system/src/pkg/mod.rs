@@ -1,8 +1,10 @@
-//! Packages: one set of operations over apt, apk and opkg.
+//! Packages: one set of operations over apt, dnf, apk and opkg.
 
 mod apt;
 mod database;
+pub mod dnf;
 pub mod functions;
+mod install;
 pub mod states;
 mod target;
 pub mod version;
@@ -11,18 +13,20 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinch_runtime::{Cx, Doing, Result, fail};
+use pinch_runtime::{Cx, Result, fail};
 use pinch_value::Map;
 
 use self::database::Database;
 pub use self::database::change;
+use self::install::Install;
 use self::target::Target;
+use crate::machine;
 use crate::tool::{self, Tool};
-use crate::{machine, source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Manager {
     Apt,
+    Dnf,
     Apk,
     Opkg,
 }
@@ -31,40 +35,14 @@ enum Manager {
 #[derive(Default)]
 struct Refreshed(bool);
 
-/// How to install.
-#[derive(Default)]
-struct Install<'a> {
-    saltenv: &'a str,
-    fromrepo: Option<&'a str>,
-    ignore_epoch: Option<bool>,
-    skip_verify: bool,
-    reinstall: bool,
-    no_recommends: bool,
-    only_upgrade: bool,
-    download_only: bool,
-    force_yes: bool,
-    force_conf_new: bool,
-    update_holds: bool,
-}
-
-impl Install<'_> {
-    /// The options that only apt has.
-    fn apt_options(&self) -> Vec<String> {
-        let flags = [
-            (self.no_recommends, "--no-install-recommends"),
-            (self.only_upgrade, "--only-upgrade"),
-            (self.download_only, "--download-only"),
-            (self.force_yes, "--allow-downgrades"),
-            (self.force_yes, "--allow-remove-essential"),
-            (self.force_yes || self.update_holds, "--allow-change-held-packages"),
-            (self.force_conf_new, "-oDPkg::Options::=--force-confnew"),
-            (self.skip_verify, "--allow-unauthenticated"),
-            (self.reinstall, "--reinstall"),
-        ];
-        let mut options = apt::release_option(self.fromrepo);
-        options.extend(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| (*flag).to_owned()));
-        options
-    }
+/// What the repositories have of one package.
+#[derive(Debug, Default, PartialEq)]
+pub struct Offer {
+    pub name: String,
+    /// What would be installed; empty if nothing.
+    pub candidate: String,
+    /// Newest first.
+    pub versions: Vec<String>,
 }
 
 /// What an operation changed, even if it then failed.
@@ -86,11 +64,17 @@ pub struct Packages<'a> {
 }
 
 impl<'a> Packages<'a> {
-    fn new(cx: &'a Cx) -> Result<Self> {
-        let known = [("apt-get", Manager::Apt), ("apk", Manager::Apk), ("opkg", Manager::Opkg)];
+    pub fn new(cx: &'a Cx) -> Result<Self> {
+        let known = [
+            ("apt-get", Manager::Apt),
+            ("apk", Manager::Apk),
+            ("opkg", Manager::Opkg),
+            ("dnf", Manager::Dnf),
+            ("yum", Manager::Dnf),
+        ];
         match known.into_iter().find(|(program, _)| tool::exists(cx, program)) {
             Some((_, manager)) => Ok(Self { cx, manager }),
-            None => fail!("no package manager found: pinch knows apt, apk and opkg"),
+            None => fail!("no package manager found: pinch knows apt, dnf, apk and opkg"),
         }
     }
 
@@ -101,11 +85,33 @@ impl<'a> Packages<'a> {
         Ok(packages)
     }
 
+    /// For what needs to know the versions that the repositories have.
+    fn indexed(cx: &'a Cx, what: &str) -> Result<Self> {
+        let packages = Self::new(cx)?;
+        packages.need_index(what)?;
+        Ok(packages)
+    }
+
+    pub fn is_dnf(&self) -> bool {
+        self.manager == Manager::Dnf
+    }
+
+    fn has_index(&self) -> bool {
+        matches!(self.manager, Manager::Apt | Manager::Dnf)
+    }
+
+    fn need_index(&self, what: &str) -> Result<()> {
+        if !self.has_index() {
+            fail!(
+                "{what} needs apt or dnf; with apk and opkg, pinch can install, remove and tell versions"
+            );
+        }
+        Ok(())
+    }
+
     fn need_apt(&self, what: &str) -> Result<()> {
         if self.manager != Manager::Apt {
-            fail!(
-                "{what} needs apt; with apk and opkg, pinch can install, remove and tell versions"
-            );
+            fail!("{what} needs apt");
         }
         Ok(())
     }
@@ -115,10 +121,17 @@ impl<'a> Packages<'a> {
     }
 
     fn tool(&self) -> Tool {
-        Tool::new(self.cx, if self.manager == Manager::Apk { "apk" } else { "opkg" })
+        match self.manager {
+            Manager::Dnf => dnf::tool(self.cx, None),
+            Manager::Apk => Tool::new(self.cx, "apk"),
+            _ => Tool::new(self.cx, "opkg"),
+        }
     }
 
     fn compare(&self, a: &str, b: &str) -> Result<Ordering> {
+        if self.is_dnf() {
+            return Ok(dnf::compare(a, b));
+        }
         if self.manager != Manager::Apk || a == b {
             return Ok(version::compare(a, b));
         }
@@ -140,6 +153,9 @@ impl<'a> Packages<'a> {
         let indexes = match self.manager {
             Manager::Apt if age.is_some_and(|age| age < valid_for) => return Ok(Map::new()),
             Manager::Apt => apt::parse_update(&apt::get(self.cx, &[], "update", &[])?),
+            Manager::Dnf => {
+                self.tool().args(&["makecache", "--refresh"]).run().map(|_| Map::new())?
+            }
             _ => self.tool().arg("update").run().map(|_| Map::new())?,
         };
         self.cx.with(|refreshed: &mut Refreshed| refreshed.0 = true);
@@ -160,14 +176,71 @@ impl<'a> Packages<'a> {
         Ok(())
     }
 
-    /// For each name, the version that apt would install, if that is newer than what is there.
+    fn offers(&self, names: &[String], fromrepo: Option<&str>) -> Result<Vec<Offer>> {
+        match self.manager {
+            Manager::Apt => apt::offers(self.cx, names, fromrepo),
+            Manager::Dnf if !names.is_empty() => dnf::offers(self.cx, names, fromrepo),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Puts in each glob's place the packages that match it: those installed, or those on `offer`.
+    /// A glob that nothing on offer matches stays.
+    fn expand(&self, targets: Vec<Target>, offered: bool) -> Result<Vec<Target>> {
+        let mut expanded = Vec::new();
+        for target in targets {
+            if !target.is_glob() {
+                expanded.push(target);
+                continue;
+            }
+            let (glob, count) = (&target.name, expanded.len());
+            let names = if !offered {
+                let Database { installed, residual, broken, .. } = &*self.database()?;
+                [installed, residual, broken]
+                    .iter()
+                    .flat_map(|it| it.keys())
+                    .map(ToString::to_string)
+                    .collect()
+            } else if self.manager == Manager::Apt {
+                apt::names(self.cx, glob.split(['*', '?']).next().unwrap_or_default())?
+            } else {
+                self.need_index("installing by a glob")?;
+                self.offers(std::slice::from_ref(glob), None)?
+                    .into_iter()
+                    .map(|it| it.name)
+                    .collect()
+            };
+            let matching =
+                machine::sorted(names).into_iter().filter(|it| pinch_pattern::glob(glob, it));
+            expanded.extend(matching.map(|name| Target { name, ..target.clone() }));
+            if offered && expanded.len() == count {
+                expanded.push(target);
+            }
+        }
+        Ok(expanded)
+    }
+
+    /// Whether a name that is not installed is only another name for something that is.
+    fn is_provided(&self, name: &str) -> Result<bool> {
+        if self.is_dnf() {
+            return Ok(Tool::new(self.cx, "rpm")
+                .args(&["-q", "--whatprovides", name])
+                .answer()?
+                .is_some());
+        }
+        let is_real = || {
+            self.offers(&[name.into()], None).map(|it| it.iter().any(|it| !it.candidate.is_empty()))
+        };
+        Ok(self.database()?.provides(name) && !is_real()?)
+    }
+
+    /// For each name, the version that would be installed, if that is newer than what is there.
     fn newer(&self, names: &[String], fromrepo: Option<&str>) -> Result<Map> {
         let database = self.database()?;
         let mut newer = Map::new();
-        for offer in apt::offers(self.cx, names, fromrepo)? {
-            let installed = database.version(&offer.name);
-            let is_newer =
-                installed.is_none_or(|it| version::compare(&offer.candidate, it).is_gt());
+        for offer in self.offers(names, fromrepo)? {
+            let order = database.version(&offer.name).map(|it| self.compare(&offer.candidate, it));
+            let is_newer = order.transpose()?.is_none_or(Ordering::is_gt);
             if is_newer && !offer.candidate.is_empty() {
                 newer.insert(database.normal(&offer.name), offer.candidate);
             }
@@ -184,104 +257,6 @@ impl<'a> Packages<'a> {
         Ok(Outcome { changes, result })
     }
 
-    fn install(&self, targets: &[Target], how: &Install) -> Result<Outcome> {
-        let has_files = targets.iter().any(|target| target.source.is_some());
-        let folder = has_files.then(source::Scratch::new).transpose()?;
-        let operands = self.operands(targets, how, folder.as_ref())?;
-        let mut options = how.apt_options();
-        if self.manager == Manager::Apt {
-            if targets.iter().any(|it| !it.bounds.is_empty() || it.source.is_some()) {
-                options.push("--allow-downgrades".into());
-            }
-            return self.record(&|| apt::get(self.cx, &options, "install", &operands));
-        }
-        let mut tool = self.tool();
-        tool.arg(if self.manager == Manager::Apk { "add" } else { "install" });
-        for option in &options {
-            match (self.manager, option.as_str()) {
-                (Manager::Apk, "--allow-unauthenticated") => tool.arg("--allow-untrusted"),
-                (Manager::Opkg, "--reinstall") => tool.arg("--force-reinstall"),
-                (Manager::Opkg, "--no-install-recommends") => tool.arg(option),
-                // It has no recommendations to leave out.
-                (Manager::Apk, "--no-install-recommends") => continue,
-                _ => fail!("an argument asks for {option}, which only apt has"),
-            };
-        }
-        let pinned = targets.iter().any(|target| target.exact().is_some());
-        tool.flag(pinned && self.manager == Manager::Opkg, "--force-downgrade");
-        tool.arg("--").strings(&operands);
-        self.record(&|| tool.run())
-    }
-
-    /// What to name on the command line: `name`, `name=version` or a file.
-    fn operands(
-        &self,
-        targets: &[Target],
-        how: &Install,
-        folder: Option<&source::Scratch>,
-    ) -> Result<Vec<String>> {
-        let bounded: Vec<_> = targets.iter().filter(|it| !it.bounds.is_empty()).cloned().collect();
-        let offers = match self.manager {
-            Manager::Apt => apt::offers(self.cx, &target::names(&bounded), how.fromrepo)?,
-            _ => Vec::new(),
-        };
-        let database = self.database()?;
-        let mut operands = Vec::new();
-        for target in targets {
-            let name = &target.name;
-            operands.push(if let Some((source, folder)) = target.source.as_ref().zip(folder) {
-                self.package_file(name, source, how.saltenv, folder)?
-            } else if target.bounds.is_empty() {
-                name.clone()
-            } else if self.manager == Manager::Apt {
-                let offer =
-                    offers.iter().find(|it| database.normal(&it.name) == database.normal(name));
-                format!("{name}={}", self.choose(target, offer, how.ignore_epoch)?)
-            } else {
-                // A range is checked once the newest version is in.
-                target.exact().map_or_else(|| name.clone(), |version| format!("{name}={version}"))
-            });
-        }
-        Ok(operands)
-    }
-
-    /// apt's own candidate if it will do, since that respects pins, and else the newest that does.
-    fn choose(
-        &self,
-        target: &Target,
-        offer: Option<&apt::Offer>,
-        ignore_epoch: Option<bool>,
-    ) -> Result<String> {
-        let Some(offer) = offer else {
-            fail!("Package {} not found in the repository.", target.name);
-        };
-        for version in [&offer.candidate].into_iter().chain(&offer.versions) {
-            if !version.is_empty() && target.accepts(self, version, ignore_epoch)? {
-                return Ok(version.clone());
-            }
-        }
-        fail!("no version matches {target}; the repositories have: {}", offer.versions.join(", "))
-    }
-
-    /// The tools tell a file from a name by its extension, which a cached file may lack.
-    fn package_file(
-        &self,
-        name: &str,
-        source: &str,
-        saltenv: &str,
-        folder: &source::Scratch,
-    ) -> Result<String> {
-        let extension = match self.manager {
-            Manager::Apt => "deb",
-            Manager::Apk => "apk",
-            Manager::Opkg => "ipk",
-        };
-        let link = folder.path().join(format!("{}.{extension}", name.replace(':', "_")));
-        let file = source::fetch(self.cx, source, saltenv)?;
-        std::os::unix::fs::symlink(file, &link).doing("create", link.display())?;
-        Ok(link.display().to_string())
-    }
-
     /// Those of the targets that removing, or purging, would do something to.
     fn removable(
         &self,
@@ -291,7 +266,7 @@ impl<'a> Packages<'a> {
     ) -> Result<Vec<String>> {
         let database = self.database()?;
         let mut names = Vec::new();
-        for target in targets {
+        for target in &self.expand(targets.into(), false)? {
             let name = database.normal(&target.name);
             let found = database.version(name).or_else(|| database.broken.str(name));
             if let Some(found) = found.or_else(|| database.residual.str(name).filter(|_| purge))
@@ -307,14 +282,24 @@ impl<'a> Packages<'a> {
         let before = self.database()?;
         let mut outcome = self.record(&|| match self.manager {
             _ if names.is_empty() => Ok(String::new()),
-            Manager::Apt => apt::get(self.cx, &[], if purge { "purge" } else { "remove" }, names),
-            Manager::Apk => {
-                self.tool().arg("del").flag(purge, "--purge").arg("--").strings(names).run()
+            Manager::Apt => {
+                apt::change(self.cx, &[], if purge { "purge" } else { "remove" }, names)
             }
-            Manager::Opkg => self.tool().args(&["remove", "--"]).strings(names).run(),
+            Manager::Apk => self
+                .tool()
+                .shelter()
+                .arg("del")
+                .flag(purge, "--purge")
+                .arg("--")
+                .strings(names)
+                .run(),
+            Manager::Opkg => self.tool().shelter().args(&["remove", "--"]).strings(names).run(),
+            Manager::Dnf => self.tool().shelter().arg("remove").strings(names).run(),
         })?;
         let after = self.database()?;
-        outcome.changes.extend(database::differences(&before.broken, &after.broken));
+        let mut gone = database::differences(&before.broken, &after.broken);
+        gone.retain(|name, _| after.installed.get_key(name).is_none());
+        outcome.changes.extend(gone);
         if purge && self.manager == Manager::Apt && !names.is_empty() {
             let removed = database::differences(&before.residual, &after.residual);
             outcome.changes =
@@ -324,11 +309,21 @@ impl<'a> Packages<'a> {
     }
 
     fn upgrades(&self, dist_upgrade: bool, fromrepo: Option<&str>) -> Result<Map> {
+        if self.is_dnf() {
+            let offers = dnf::offers(self.cx, &["--upgrades".into()], fromrepo)?;
+            return Ok(offers.into_iter().map(|offer| (offer.name, offer.candidate)).collect());
+        }
         Ok(apt::simulate(self.cx, apt::release_option(fromrepo), upgrade_command(dist_upgrade))?.0)
     }
 
     fn upgrade(&self, dist_upgrade: bool, how: &Install) -> Result<Outcome> {
-        self.record(&|| apt::get(self.cx, &how.apt_options(), upgrade_command(dist_upgrade), &[]))
+        if self.is_dnf() {
+            let tool = self.translated("upgrade", how)?;
+            return self.record(&|| tool.run());
+        }
+        self.record(&|| {
+            apt::change(self.cx, &how.apt_options(), upgrade_command(dist_upgrade), &[])
+        })
     }
 
     /// Those of the names that are not yet held, or not yet released.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_runtime::{Only, Report, Result, Step, fail, states};
+use pinch_runtime::{OneOrMany, Only, Report, Result, Step, args, fail, states};
 use pinch_value::{Map, Value};
 
 use super::target::{self, Target, summary};
@@ -17,8 +17,11 @@ states! {
     /// indexes are fetched once in a run, before the first installation. The native architecture is
     /// always dropped from a name, so `normalize` must be True. `skip_suggestions` skips a check
     /// that Salt does not make with these package managers either.
-    #[lacks = "pkg_verify debconf downloadonly repo beacon enablerepo disablerepo disableexcludes \
-        setopt env"]
+    ///
+    /// A name may be a glob, `name/release` with apt, or a virtual package, whatever
+    /// `resolve_capabilities` says. `debconf` is a file of answers. `enablerepo`, `disablerepo`,
+    /// `disableexcludes` and `setopt` are for dnf.
+    #[lacks = "pkg_verify downloadonly repo beacon env verify_ssl=True"]
     #[ignores = "*"]
     "pkg.installed" fn installed(
         step, name: String, version: Option<String> = None, refresh: Option<bool> = None,
@@ -28,9 +31,13 @@ states! {
         update_holds: bool = false, install_recommends: bool = true, only_upgrade: bool = false,
         force_yes: bool = false, force_conf_new: bool = false,
         cache_valid_time: Duration = Duration::default(), skip_suggestions: bool = false,
-        normalize: Only<true> = Only(true),
+        normalize: Only<true> = Only(true), resolve_capabilities: bool = false,
+        debconf: Option<String> = None, enablerepo: OneOrMany<String> = OneOrMany::default(),
+        disablerepo: OneOrMany<String> = OneOrMany::default(),
+        disableexcludes: OneOrMany<String> = OneOrMany::default(),
+        setopt: OneOrMany<String> = OneOrMany::default(),
     ) {
-        let (_, Only(_)) = (skip_suggestions, normalize);
+        let (_, _, Only(_)) = (skip_suggestions, resolve_capabilities, normalize);
         let mut targets = Target::list_or_files(&name, version, pkgs, sources)?;
         for bound in targets.iter_mut().flat_map(|target| &mut target.bounds) {
             if allow_updates && bound.operator == "==" {
@@ -41,8 +48,10 @@ states! {
             saltenv: step.saltenv, fromrepo: fromrepo.as_deref(), ignore_epoch, skip_verify,
             reinstall, no_recommends: !install_recommends, only_upgrade, download_only: false,
             force_yes, force_conf_new, update_holds: update_holds || hold == Some(false),
+            dnf_options: dnf_options([disablerepo, enablerepo, disableexcludes, setopt]),
         };
-        Installation { step, packages: Packages::new(step)?, how, refresh, cache_valid_time, hold }
+        let packages = Packages::new(step)?;
+        Installation { step, packages, how, refresh, cache_valid_time, hold, debconf }
             .converge(targets)
     }
 
@@ -55,18 +64,19 @@ states! {
         skip_verify: bool = false, pkgs: Option<Value> = None, hold: Option<bool> = None,
         update_holds: bool = false, install_recommends: bool = true, only_upgrade: bool = false,
         force_yes: bool = false, force_conf_new: bool = false,
-        cache_valid_time: Duration = Duration::default(),
+        cache_valid_time: Duration = Duration::default(), resolve_capabilities: bool = false,
     ) {
+        let _ = resolve_capabilities;
         let mut targets = Target::list(&name, None, pkgs)?;
         for target in &mut targets {
-            *target = Target::new(&target.name, "latest")?;
+            *target = target.at("latest")?;
         }
         let how = Install {
             fromrepo: fromrepo.as_deref(), skip_verify, no_recommends: !install_recommends,
             only_upgrade, force_yes, force_conf_new, update_holds, ..Install::default()
         };
-        let packages = Packages::apt(step, "pkg.latest")?;
-        let mut report = Installation { step, packages, how, refresh, cache_valid_time, hold }
+        let packages = Packages::indexed(step, "pkg.latest")?;
+        let mut report = Installation { step, packages, how, refresh, cache_valid_time, hold, debconf: None }
             .converge(targets.clone())?;
         if report.result == Some(true) && report.changes.is_empty() {
             report.comment = match target::names(&targets).as_slice() {
@@ -78,22 +88,25 @@ states! {
     }
 
     /// Removes `name` or `pkgs`; with a version, only if that is the one installed.
-    #[lacks = "normalize=True env beacon"]
+    #[lacks = "env beacon setopt"]
     #[ignores = "*"]
     "pkg.removed" fn removed(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
-        ignore_epoch: Option<bool> = None,
+        ignore_epoch: Option<bool> = None, normalize: bool = true,
     ) {
+        // A name is found with its architecture or without.
+        let _ = normalize;
         uninstall(step, &Target::list(&name, version, pkgs)?, false, ignore_epoch)
     }
 
     /// As `pkg.removed`, and removes configuration files too.
-    #[lacks = "normalize=True env"]
+    #[lacks = "env setopt"]
     #[ignores = "*"]
     "pkg.purged" fn purged(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
-        ignore_epoch: Option<bool> = None,
+        ignore_epoch: Option<bool> = None, normalize: bool = true,
     ) {
+        let _ = normalize;
         uninstall(step, &Target::list(&name, version, pkgs)?, true, ignore_epoch)
     }
 
@@ -107,13 +120,13 @@ states! {
         force_yes: bool = false, force_conf_new: bool = false,
         cache_valid_time: Duration = Duration::default(),
     ) {
-        let packages = Packages::apt(step, "pkg.uptodate")?;
+        let packages = Packages::indexed(step, "pkg.uptodate")?;
         packages.refresh_if(Some(refresh && !step.test), cache_valid_time)?;
         let how = Install {
             fromrepo: fromrepo.as_deref(), skip_verify, force_yes, force_conf_new,
             only_upgrade: pkgs.is_some(), ..Install::default()
         };
-        let only = pkgs.map(|pkgs| Target::list(&name, None, Some(pkgs))).transpose()?;
+        let only = pkgs.map(|pkgs| packages.expand(Target::list(&name, None, Some(pkgs))?, false)).transpose()?;
         let mut upgrades = packages.upgrades(dist_upgrade || only.is_some(), how.fromrepo)?;
         if let Some(only) = &only {
             upgrades.retain(|name, _| only.iter().any(|it| name.as_str() == Some(&it.name)));
@@ -141,7 +154,7 @@ states! {
     #[ignores = "*"]
     "pkg.held" fn held(step, name: String, pkgs: Option<Value> = None, replace: bool = false) {
         let packages = Packages::apt(step, "pkg.held")?;
-        let names = target::names(&Target::list(&name, None, pkgs)?);
+        let names = target::names(&packages.expand(Target::list(&name, None, pkgs)?, false)?);
         let mut others = if replace { all_held(&packages)? } else { Vec::new() };
         let database = packages.database()?;
         others.retain(|other| !names.iter().any(|name| database.normal(name) == other));
@@ -158,12 +171,17 @@ states! {
         let packages = Packages::apt(step, "pkg.unheld")?;
         let names = match all {
             true => all_held(&packages)?,
-            false => target::names(&Target::list(&name, None, pkgs)?),
+            false => target::names(&packages.expand(Target::list(&name, None, pkgs)?, false)?),
         };
         let mut report = Report::unchanged("");
         mark(step, &packages, &names, false, &mut report)?;
         Ok(or_no_changes(report))
     }
+}
+
+fn dnf_options(values: [OneOrMany<String>; 4]) -> Vec<String> {
+    let named = ["disablerepo", "enablerepo", "disableexcludes", "setopt"].iter().zip(&values);
+    named.flat_map(|(name, all)| all.0.iter().map(move |it| format!("--{name}={it}"))).collect()
 }
 
 /// One run of `pkg.installed` or `pkg.latest`.
@@ -174,6 +192,7 @@ struct Installation<'a> {
     refresh: Option<bool>,
     cache_valid_time: Duration,
     hold: Option<bool>,
+    debconf: Option<String>,
 }
 
 impl Installation<'_> {
@@ -183,6 +202,11 @@ impl Installation<'_> {
         }
         if self.hold.is_some() {
             self.packages.need_apt("'hold'")?;
+        }
+        targets = self.packages.expand(targets, true)?;
+        if targets.iter().any(Target::is_glob) {
+            self.refresh()?;
+            targets = self.packages.expand(targets, true)?;
         }
         self.resolve(&mut targets)?;
         let database = self.packages.database()?;
@@ -212,20 +236,21 @@ impl Installation<'_> {
         let latest: Vec<_> = targets.iter().filter(|it| it.version == "latest").cloned().collect();
         let mut newer = Map::new();
         if !latest.is_empty() {
-            self.packages.need_apt("the version 'latest'")?;
+            self.packages.need_index("the version 'latest'")?;
             self.refresh()?;
             newer = self.packages.newer(&target::names(&latest), self.how.fromrepo)?;
         }
         let database = self.packages.database()?;
         for target in targets {
             if target.version == "latest" {
-                *target = Target::new(
-                    &target.name,
-                    newer.str(database.normal(&target.name)).unwrap_or_default(),
-                )?;
-            } else if let Some(source) = target.source.take() {
-                let version = self.version_in(&target.name, &source)?;
-                *target = Target { source: Some(source), ..Target::new(&target.name, &version)? };
+                let own = |release| {
+                    self.packages.newer(std::slice::from_ref(&target.name), Some(release))
+                };
+                let own = target.release.as_deref().map(own).transpose()?;
+                let version = own.as_ref().unwrap_or(&newer).str(database.normal(&target.name));
+                *target = target.at(version.unwrap_or_default())?;
+            } else if let Some(source) = &target.source {
+                *target = target.at(&self.version_in(&target.name, source)?)?;
             }
         }
         Ok(())
@@ -254,6 +279,9 @@ impl Installation<'_> {
         for target in targets {
             match database.version(&target.name) {
                 Some(found) if target.accepts(&self.packages, found, self.how.ignore_epoch)? => {}
+                None if target.bounds.is_empty()
+                    && target.source.is_none()
+                    && self.packages.is_provided(&target.name)? => {}
                 _ => missing.push(target.clone()),
             }
         }
@@ -262,10 +290,7 @@ impl Installation<'_> {
 
     fn forecast(&self, missing: &[Target]) -> Result<Report> {
         let database = self.packages.database()?;
-        let offered = match self.packages.need_apt("") {
-            Ok(()) => self.packages.newer(&target::names(missing), self.how.fromrepo)?,
-            Err(_) => Map::new(),
-        };
+        let offered = self.packages.newer(&target::names(missing), self.how.fromrepo)?;
         let mut changes = Map::new();
         for target in missing {
             let name = database.normal(&target.name);
@@ -285,6 +310,9 @@ impl Installation<'_> {
         }
         if self.refresh == Some(true) || missing.iter().any(|target| target.source.is_none()) {
             self.refresh()?;
+        }
+        if let Some(answers) = &self.debconf {
+            self.step.call("debconf.set_file", args![answers, self.step.saltenv])?;
         }
         let mut outcome = self.packages.install(missing, &self.how)?;
         // apt drops the hold of a package that it was told to change.

@@ -20,6 +20,8 @@ pub struct Target {
     pub bounds: Vec<Bound>,
     /// A package file to install it from.
     pub source: Option<String>,
+    /// The release to take it from, given as `name/release`.
+    pub release: Option<String>,
 }
 
 /// A package name and nothing else: to apt, `name-` means "remove" and `name/x` picks a release.
@@ -28,8 +30,8 @@ pub fn check_name(name: &str) -> Result<&str> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
     if !starts_well || name.ends_with('-') || !name.chars().all(plain) {
         return Err(Error::invalid(format!(
-            "{name:?} is not a package name; give a version with 'version', a release with \
-             'fromrepo' and several packages with 'pkgs'"
+            "{name:?} is not a package name; give a version with 'version', and \
+             several packages with 'pkgs'"
         )));
     }
     Ok(name)
@@ -38,7 +40,22 @@ pub fn check_name(name: &str) -> Result<&str> {
 impl Target {
     pub fn new(name: &str, version: &str) -> Result<Self> {
         let bounds = Bound::parse_all(if version == "latest" { "" } else { version }, OPERATORS)?;
-        Ok(Self { name: check_name(name)?.into(), version: version.into(), bounds, source: None })
+        let (name, release) = name.split_once('/').map_or((name, None), |it| (it.0, Some(it.1)));
+        if check_name(&name.replace(['*', '?'], "x")).is_err() {
+            check_name(name)?;
+        }
+        let release = release.map(check_name).transpose()?.map(Into::into);
+        Ok(Self { name: name.into(), version: version.into(), bounds, source: None, release })
+    }
+
+    pub fn is_glob(&self) -> bool {
+        self.name.contains(['*', '?'])
+    }
+
+    /// The same package at another version.
+    pub fn at(&self, version: &str) -> Result<Self> {
+        let Self { source, release, .. } = self.clone();
+        Ok(Self { source, release, ..Self::new(&self.name, version)? })
     }
 
     /// From Salt's arguments: `pkgs`, whose items are names or `{name: version}`, or else `name`,

@@ -18,7 +18,7 @@ pub fn without_epoch(version: &str) -> &str {
 }
 
 /// Epoch, upstream version and revision.
-fn parts(version: &str) -> [&str; 3] {
+pub fn parts(version: &str) -> [&str; 3] {
     let (epoch, rest) = version.split_once(':').unwrap_or(("", version));
     let (upstream, revision) = rest.rsplit_once('-').unwrap_or((rest, ""));
     [epoch, upstream, revision]

@@ -53,9 +53,13 @@ impl Entry {
         })
     }
 
-    /// The entry that a user names.
+    /// The entry that a user names. A long one may be wrapped.
     pub fn named(name: &str) -> Result<Self> {
-        Self::from_line(check::line("a repository", name.trim())?).ok_or_else(|| {
+        let name = name.trim();
+        let entries = name.split_whitespace().filter(|it| matches!(*it, "deb" | "deb-src")).count();
+        let is_wrapped = entries == 1 && !name.contains('#');
+        let line = if is_wrapped { words(name).join(" ") } else { name.into() };
+        Self::from_line(check::line("a repository", &line)?).ok_or_else(|| {
             Error::invalid(
                 "a repository is named as in sources.list: deb [OPTIONS] URI SUITE COMPONENTS",
             )

@@ -17,7 +17,12 @@ const TRUSTED: &str = "/etc/apt/trusted.gpg.d";
 pub enum KeySource {
     Url(String),
     Text(String),
-    Server { server: String, ids: Vec<String> },
+    /// An address that answers with the key as a JSON string.
+    Launchpad(String),
+    Server {
+        server: String,
+        ids: Vec<String>,
+    },
 }
 
 /// Where the keys with these ids are kept, when no `signed-by` says.
@@ -52,7 +57,7 @@ impl KeySource {
         match self {
             Self::Url(url) => source::is_web(url),
             Self::Text(_) => false,
-            Self::Server { .. } => true,
+            Self::Server { .. } | Self::Launchpad(_) => true,
         }
     }
 
@@ -60,6 +65,10 @@ impl KeySource {
     pub fn fetch(&self, cx: &Cx, saltenv: &str, armoured: bool) -> Result<Vec<u8>> {
         let key = match self {
             Self::Url(url) => cx.files().read(url, saltenv)?,
+            Self::Launchpad(url) => {
+                let answer = pinch_value::json::parse(&source::text(cx, url, saltenv)?);
+                answer.doing("read", "Launchpad's answer")?.to_string().into_bytes()
+            }
             Self::Text(text) => text.clone().into_bytes(),
             Self::Server { server, ids } => receive(cx, server, ids)?,
         };

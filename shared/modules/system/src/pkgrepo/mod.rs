@@ -1,25 +1,33 @@
-//! The `pkgrepo` states, and the `pkg` functions for apt's repositories.
+//! The `pkgrepo` states, and the `pkg` functions for apt's and dnf's repositories.
 
 mod entry;
 mod keys;
+mod ppa;
 mod sources;
+mod yum;
 
 use std::fs;
 use std::path::PathBuf;
 
 use pinch_runtime::files::without_credentials;
-use pinch_runtime::{Doing, Error, OneOrMany, Report, Result, Step, fail, functions, states};
+use pinch_runtime::{
+    Cx, Doing, Error, Extra, OneOrMany, Report, Result, Step, fail, functions, states,
+};
 use pinch_value::{Map, Value, map};
 
 use self::entry::Entry;
 use self::keys::KeySource;
+use self::ppa::Ppa;
 use self::sources::{Placement, Sources};
 use crate::pkg::Packages;
 use crate::{check, machine};
 
 functions! {
-    /// Returns apt's sources, by address.
+    /// Returns apt's sources, by address, or dnf's repositories, by name.
     Volatile "pkg.list_repos" fn list_repos(cx) -> Map {
+        if is_dnf(cx) {
+            return yum::list(cx);
+        }
         let mut repositories = Map::new();
         for (file, entry) in Sources::read(cx, None)?.singles() {
             machine::append(&mut repositories, &entry.axes[1][0], entry.describe(file).into());
@@ -27,8 +35,12 @@ functions! {
         Ok(repositories)
     }
 
-    /// Returns the source that a `deb` line names, or an empty map.
+    /// Returns the source that a `deb` line names, or dnf's repository of that name, or an empty
+    /// map.
     Volatile "pkg.get_repo" fn get_repo(cx, repo: String) -> Map {
+        if is_dnf(cx) {
+            return Ok(yum::list(cx)?.remove(&repo).and_then(Value::into_map).unwrap_or_default());
+        }
         let sources = Sources::read(cx, None)?;
         Ok(sources
             .find(&Entry::named(&repo)?, None)
@@ -44,8 +56,8 @@ functions! {
         let mut sources = Sources::read(cx, check_file(&file)?)?;
         let wanted = Entry { enabled: !disabled, ..Entry::named(&repo)? };
         let (file, entry) = sources.put(wanted, &Placement { file, ..Placement::default() });
-        sources.save(cx)?;
-        packages.repositories_changed(refresh)?;
+        sources.prove(cx)?;
+        commit(cx, &packages, sources, &entry, None, refresh)?.map_or(Ok(()), Err)?;
         Ok(map! { repo => entry.describe(&file) })
     }
 
@@ -69,9 +81,12 @@ states! {
     ///
     /// The key comes from `key_url`, `key_text`, or `keyid` and `keyserver`. It goes to the
     /// `signed-by` file, which `aptkey: False` insists on, or else among apt's trusted keys.
-    /// `humanname` and `gpgcheck` are for yum, and as in Salt mean nothing to apt.
-    #[lacks = "ppa copr repo uri uris type keydir baseurl mirrorlist metalink"]
-    #[ignores = "*"]
+    /// `ppa` is Ubuntu's `OWNER/NAME`, whose key comes from Launchpad.
+    ///
+    /// With dnf, `name` names a section in /etc/yum.repos.d. `humanname`, `gpgcheck` and any
+    /// further argument, such as `baseurl` or `gpgkey`, are its options; None removes one. As in
+    /// Salt, they mean nothing to apt.
+    #[lacks = "copr ppa_auth repo uri uris suites type types keydir basedir"]
     "pkgrepo.managed" fn managed(
         step, name: String, file: Option<String> = None, dist: Option<String> = None,
         comps: OneOrMany<String> = OneOrMany::default(),
@@ -82,13 +97,25 @@ states! {
         keyserver: Option<String> = None, aptkey: bool = true, allow_insecure_key: bool = true,
         clean_file: bool = false, consolidate: bool = false, refresh: bool = true,
         refresh_db: bool = true, humanname: Value = Value::Null, gpgcheck: Value = Value::Null,
+        ppa: Option<String> = None, kwargs: Extra,
     ) {
-        let _ = (humanname, gpgcheck);
-        let mut wanted = Entry::named(&name)?;
-        wanted.enabled = match (enabled, disabled) {
-            (Some(_), Some(_)) => fail!("Only one of enabled/disabled is allowed"),
-            _ => enabled.or(disabled.map(|it| !it)).unwrap_or(wanted.enabled),
-        };
+        if enabled.is_some() && disabled.is_some() {
+            fail!("Only one of enabled/disabled is allowed");
+        }
+        let enabled = enabled.or(disabled.map(|it| !it));
+        if is_dnf(step) {
+            let mut options = map! { "name" => humanname, "enabled" => enabled.unwrap_or(true), "gpgcheck" => gpgcheck };
+            options.retain(|_, value| !value.is_null());
+            options.extend(kwargs.0);
+            return yum::converge(step, &name, options, &comments.0);
+        }
+        let warnings = ignored_by_apt(step, &kwargs.0)?;
+        let ppa = Ppa::named(step, &name, ppa.as_deref())?.map(|it| it.source(step)).transpose()?;
+        let is_ppa = ppa.is_some();
+        let (mut wanted, first) = ppa.map_or_else(|| Entry::named(&name).map(|it| (it, None)), Ok)?;
+        let (ppa_file, ppa_key) = first.unzip();
+        let file = if is_ppa && ppa_file.is_none() { None } else { file.or(ppa_file) };
+        wanted.enabled = enabled.unwrap_or(wanted.enabled);
         let options = [
             ("arch", Some(machine::items(&architectures.0.join(",")).join(","))),
             ("signed-by", signedby),
@@ -98,29 +125,45 @@ states! {
         if !allow_insecure_key && key_url.as_ref().is_some_and(|url| url.starts_with("http:")) {
             fail!("key_url uses http, which 'allow_insecure_key: False' forbids");
         }
-        let key = key_source(key_url, key_text, keyid.0, keyserver)?;
+        let key = if is_ppa { ppa_key } else { key_source(key_url, key_text, keyid.0, keyserver)? };
         if key.is_some() && !aptkey && !wanted.options.contains("signed-by") {
             fail!("missing 'signedby' option when apt-key is missing");
         }
-        if clean_file && file.is_none() {
+        if clean_file && file.is_none() && !is_ppa {
             fail!("'clean_file' needs 'file'");
         }
-        let place = Placement { file, clean_file, consolidate };
-        converge(step, &shown(&name), wanted, &place, key, refresh && refresh_db)
+        let place = Placement { clean_file: clean_file && file.is_some(), file, consolidate };
+        let mut report = converge(step, &shown(&name), wanted, &place, key, refresh && refresh_db)?;
+        warnings.into_iter().for_each(|warning| report.warn(warning));
+        Ok(report)
     }
 
-    /// Removes an apt source, and with `keyid` the key that `pkgrepo.managed` fetched for it.
-    #[lacks = "ppa copr keyid_ppa"]
+    /// Removes a repository, and with `keyid` or `keyid_ppa` the key that `pkgrepo.managed` fetched
+    /// for it. Every file is searched, and `file` too. The indexes are fetched before the next
+    /// installation, or with `refresh` at once.
+    #[lacks = "copr ppa_auth basedir"]
     #[ignores = "*"]
     "pkgrepo.absent" fn absent(
         step, name: String, keyid: OneOrMany<String> = OneOrMany::default(),
+        ppa: Option<String> = None, keyid_ppa: bool = false, file: Option<String> = None,
+        refresh: bool = false, refresh_db: bool = false,
     ) {
-        let packages = Packages::apt(step, "pkgrepo")?;
-        let mut sources = Sources::read(step, None)?;
-        sources.remove(&Entry::named(&name)?);
-        let key = Some(keys::file_for_ids(step, &keyid.0)?).filter(|file| file.exists());
+        let (packages, is_dnf) = (Packages::new(step)?, is_dnf(step));
+        let mut sources = Sources::read(step, check_file(&file.filter(|_| !is_dnf))?)?;
+        let mut key = keys::file_for_ids(step, &keyid.0)?;
+        if let Some(ppa) = Ppa::named(step, &name, ppa.as_deref())? {
+            [ppa.entries("deb"), ppa.entries("deb-src")].concat().iter().for_each(|it| sources.remove(it));
+            if keyid_ppa {
+                key = machine::path(step, &ppa.key_file());
+            }
+        } else if !is_dnf {
+            Packages::apt(step, "pkgrepo")?;
+            sources.remove(&Entry::named(&name)?);
+        }
+        let was_there = sources.is_changed() || is_dnf && yum::remove(step, &name, step.test)?;
+        let key = Some(key).filter(|file| file.exists());
         let name = shown(&name);
-        if !sources.is_changed() && key.is_none() {
+        if !was_there && key.is_none() {
             return Ok(Report::unchanged(format!("Package repo {name} is absent")));
         }
         if step.test {
@@ -130,14 +173,34 @@ states! {
             ));
         }
         sources.save(step)?;
-        packages.repositories_changed(false)?;
         let mut changes = map! { "repo" => &name };
         if let Some(file) = key {
             fs::remove_file(&file).doing("remove", file.display())?;
             changes.insert("keyid", keyid.0.join(","));
         }
-        Ok(Report::changed(format!("Removed repo {name}"), changes))
+        Ok(match packages.repositories_changed(refresh || refresh_db) {
+            Ok(()) => Report::changed(format!("Removed repo {name}"), changes),
+            Err(error) => Report::new(Some(false), format!("Removed repo {name}, but: {error}"), changes),
+        })
     }
+}
+
+fn is_dnf(cx: &Cx) -> bool {
+    Packages::new(cx).is_ok_and(|it| it.is_dnf())
+}
+
+/// A warning for each of dnf's options, or what was meant for another argument.
+fn ignored_by_apt(cx: &Cx, options: &Map) -> Result<Vec<String>> {
+    let known = || STATES[0].declaration.params.iter().map(|it| it.name);
+    let warning = |key: &Value| {
+        let hint = pinch_value::did_you_mean(&key.to_string(), known());
+        format!("with apt, pkgrepo.managed ignores the argument '{key}'{hint}")
+    };
+    let warnings: Vec<_> = options.keys().map(warning).collect();
+    if cx.config().state_strict_arguments() && !warnings.is_empty() {
+        return Err(Error::invalid(warnings.join("\n")));
+    }
+    Ok(warnings)
 }
 
 /// A `deb` line without any password in its address.
@@ -234,6 +297,9 @@ fn converge(
     let mut sources = Sources::read(step, check_file(&place.file)?)?;
     let before = sources.find(&wanted, place.file.as_deref()).map(|(file, it)| it.describe(file));
     let (file, entry) = sources.put(wanted, place);
+    if sources.is_changed() && entry.enabled || sources.has_rival(&entry) {
+        sources.prove(step)?;
+    }
     let key =
         key.map(|it| key_to_write(step, &it, &entry, sources.is_changed())).transpose()?.flatten();
     if !sources.is_changed() && key.is_none() {
@@ -254,14 +320,43 @@ fn converge(
     if step.test {
         return Ok(Report::pending(format!("Package repo '{name}' would be configured."), changes));
     }
-    if let Some((file, key)) = key {
-        keys::write(&file, &key)?;
-    }
-    sources.save(step)?;
-    Ok(match packages.repositories_changed(refresh) {
-        Ok(()) => Report::changed(format!("Configured package repo '{name}'"), changes),
-        Err(error) => {
-            Report::new(Some(false), format!("Failed to configure repo '{name}': {error}"), changes)
-        }
+    Ok(match commit(step, &packages, sources, &entry, key, refresh) {
+        Ok(None) => Report::changed(format!("Configured package repo '{name}'"), changes),
+        Ok(Some(error)) => Report::new(
+            Some(false),
+            format!("Configured package repo '{name}', but: {error}"),
+            changes,
+        ),
+        Err(error) => Report::failed(format!("Failed to configure repo '{name}': {error}")),
     })
+}
+
+/// Saves and refreshes. If apt refuses this repository, all is put back, since every later refresh
+/// would fail too. An error that is not this repository's is given beside the success.
+fn commit(
+    cx: &Cx,
+    packages: &Packages,
+    sources: Sources,
+    entry: &Entry,
+    key: Option<(PathBuf, Vec<u8>)>,
+    refresh: bool,
+) -> Result<Option<Error>> {
+    let old_key = key.as_ref().and_then(|(file, _)| fs::read(file).ok());
+    key.iter().try_for_each(|(file, key)| keys::write(file, key))?;
+    sources.save(cx)?;
+    let Err(error) = packages.repositories_changed(refresh) else { return Ok(None) };
+    let error = Error::failed(shown(&error.message));
+    // apt prints `file:///path` as `file:/path`.
+    let address = without_credentials(&entry.axes[1][0]);
+    let place = address.split_once(':').map_or("", |it| it.1).trim_matches('/');
+    if !error.message.lines().any(|line| line.contains("E: ") && line.contains(place)) {
+        return Ok(Some(error));
+    }
+    sources.restore(cx)?;
+    match (key, old_key) {
+        (Some((file, _)), Some(old)) => keys::write(&file, &old)?,
+        (Some((file, _)), None) => fs::remove_file(&file).doing("remove", file.display())?,
+        _ => {}
+    }
+    fail!("{error}\nThe sources were put back as they were");
 }

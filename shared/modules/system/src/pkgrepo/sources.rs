@@ -1,10 +1,14 @@
 //! All of apt's source files, edited in memory. Text that is not touched stays as it is.
 
 use std::fs;
+use std::path::Path;
 
-use pinch_runtime::{Cx, Doing, Result};
+use pinch_files::text::encode;
+use pinch_runtime::{Cx, Doing, Result, fail};
 
 use super::entry::Entry;
+use crate::source::Scratch;
+use crate::tool::Tool;
 use crate::{machine, stanza};
 
 const MAIN_FILE: &str = "/etc/apt/sources.list";
@@ -50,6 +54,11 @@ impl SourceFile {
 
     fn is_changed(&self) -> bool {
         self.blocks != self.as_read
+    }
+
+    fn text(&self) -> String {
+        let texts: Vec<_> = self.blocks.iter().map(|it| it.text.as_str()).collect();
+        texts.join(if is_deb822(&self.name) { "\n" } else { "" })
     }
 
     /// Puts what `edit` gives in the place of each entry for which it gives anything.
@@ -157,12 +166,53 @@ impl Sources {
         self.0.iter().any(SourceFile::is_changed)
     }
 
+    /// Whether another entry for the same suite has other options, which apt may refuse.
+    pub fn has_rival(&self, entry: &Entry) -> bool {
+        let is_rival = |other: &Entry| {
+            let kin = Entry {
+                axes: [other.axes[0].clone(), entry.axes[1].clone(), entry.axes[2].clone()],
+                ..Entry::default()
+            };
+            other.enabled && other.covers(&kin) && other.options != entry.options
+        };
+        self.singles().iter().any(|(_, other)| is_rival(other))
+    }
+
+    /// Has apt read a copy of the files as they would be. One entry that it refuses stops it from
+    /// reading any other.
+    pub fn prove(&self, cx: &Cx) -> Result<()> {
+        let copy = Scratch::new()?;
+        let root = copy.path().display().to_string();
+        fs::create_dir_all(format!("{root}{FOLDER}")).doing("create", &root)?;
+        for file in self.0.iter().filter(|it| {
+            it.name == MAIN_FILE || Path::new(&it.name).parent() == Some(Path::new(FOLDER))
+        }) {
+            fs::write(format!("{root}{}", file.name), encode(&file.text()))
+                .doing("copy", &file.name)?;
+        }
+        let mut apt = Tool::new(cx, "apt-get");
+        apt.arg(&format!("-oDir::Etc::SourceList={root}{MAIN_FILE}"));
+        apt.arg(&format!("-oDir::Etc::SourceParts={root}{FOLDER}"));
+        let said = apt.args(&["indextargets", "--no-release-info"]).output()?;
+        if said.code != 0 {
+            let complaint = super::shown(&said.stderr.trim().replace(&root, ""));
+            fail!(
+                "apt could not read its sources with this entry, so nothing was written: {complaint}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts the files back as they were before they were saved.
+    pub fn restore(mut self, cx: &Cx) -> Result<()> {
+        self.0.iter_mut().for_each(|file| std::mem::swap(&mut file.blocks, &mut file.as_read));
+        self.save(cx)
+    }
+
     /// Writes the files that changed, and removes one that has become empty.
     pub fn save(&self, cx: &Cx) -> Result<()> {
         for file in self.0.iter().filter(|file| file.is_changed()) {
-            let texts: Vec<_> = file.blocks.iter().map(|it| it.text.as_str()).collect();
-            let text = texts.join(if is_deb822(&file.name) { "\n" } else { "" });
-            let path = machine::path(cx, &file.name);
+            let (text, path) = (file.text(), machine::path(cx, &file.name));
             match text.trim().is_empty() && file.name != MAIN_FILE {
                 true => fs::remove_file(&path).doing("remove", &file.name)?,
                 false => machine::write(&path, &text)?,

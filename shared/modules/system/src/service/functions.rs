@@ -4,7 +4,7 @@ use pinch_runtime::{Cx, Result, functions};
 use pinch_value::{Map, Value};
 
 use super::systemd::Systemd;
-use super::{Action, Init, detect, init_for};
+use super::{Action, Boot, Init, detect, init_for};
 use crate::machine;
 
 functions! {
@@ -133,7 +133,7 @@ functions! {
 
 fn is_enabled(cx: &Cx, name: &str) -> Result<bool> {
     let init = init_for(cx, name)?;
-    Ok(init.is_enabled(&init.status(name, None)?.name)? != Some(false))
+    Ok(init.at_boot(&init.status(name, None)?.name)? != Boot::Disabled)
 }
 
 fn set_enabled(cx: &Cx, name: &str, enable: bool) -> Result<bool> {
@@ -151,6 +151,6 @@ fn control(cx: &Cx, name: &str, action: Action, no_block: bool) -> Result<bool> 
 
 fn listed(cx: &Cx, enabled: Option<bool>) -> Result<Vec<String>> {
     let all = detect(cx).all()?.into_iter();
-    let wanted = all.filter(|(_, it)| enabled.is_none() || *it == enabled);
+    let wanted = all.filter(|(_, it)| enabled.is_none_or(|enabled| *it == enabled.into()));
     Ok(machine::sorted(wanted.map(|(name, _)| name).collect()))
 }

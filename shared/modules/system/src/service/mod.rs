@@ -40,10 +40,31 @@ struct Status {
     name: String,
     available: bool,
     running: bool,
-    /// On its way up, or waiting to be restarted.
-    starting: bool,
+    /// Neither running nor stopped: on its way up or down, or crashed and still recorded as started.
+    in_between: bool,
+    /// It has ended by itself, with an error.
+    crashed: bool,
+    /// Its script cannot say whether it runs.
+    unknown: bool,
     /// Its definition has changed since the init system read it.
     stale: bool,
+}
+
+/// Whether a service starts at boot.
+#[derive(Clone, Copy, PartialEq)]
+enum Boot {
+    Enabled,
+    Disabled,
+    /// Some of the units that it stands for do.
+    Partly,
+    /// It is started only by others or on demand.
+    Static,
+}
+
+impl From<bool> for Boot {
+    fn from(enabled: bool) -> Self {
+        if enabled { Self::Enabled } else { Self::Disabled }
+    }
 }
 
 trait Init {
@@ -57,13 +78,12 @@ trait Init {
 
     fn control(&self, name: &str, action: Action, no_block: bool) -> Result<()>;
 
-    /// Whether it starts at boot; neither, if it is started only by others or on demand.
-    fn is_enabled(&self, name: &str) -> Result<Option<bool>>;
+    fn at_boot(&self, name: &str) -> Result<Boot>;
 
     fn set_enabled(&self, name: &str, enable: bool) -> Result<()>;
 
     /// Every service, and whether it starts at boot.
-    fn all(&self) -> Result<Vec<(String, Option<bool>)>>;
+    fn all(&self) -> Result<Vec<(String, Boot)>>;
 
     /// Whether services can be enabled but not run, as in an image that is being built.
     fn is_offline(&self) -> bool {

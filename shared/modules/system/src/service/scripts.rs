@@ -3,15 +3,25 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use pinch_runtime::{Cx, Error, Result};
+use pinch_runtime::{Cx, Error, Result, fail};
 
-use super::{Action, Init, Status};
+use super::{Action, Boot, Init, Status};
 use crate::machine;
 use crate::tool::{self, Tool};
 
 /// Where a link enables a SysV script. OpenWrt has the last.
 const SYSV_LEVELS: [&str; 6] =
     ["/etc/rcS.d", "/etc/rc2.d", "/etc/rc3.d", "/etc/rc4.d", "/etc/rc5.d", "/etc/rc.d"];
+
+/// What OpenRC's `status` exits with for a service that is stopping, starting or inactive, and for
+/// one whose process or supervisor has died.
+const OPENRC_PASSING: [i32; 3] = [4, 8, 16];
+const OPENRC_CRASHED: [i32; 2] = [32, 64];
+
+/// A script prints its help for a command that it lacks. OpenWrt's then exit with 0.
+fn is_help(output: &str) -> bool {
+    ["Syntax:", "Usage:", "usage:"].iter().any(|start| output.trim_start().starts_with(start))
+}
 
 pub struct Scripts<'a> {
     pub cx: &'a Cx,
@@ -44,6 +54,13 @@ impl Scripts<'_> {
         levels
     }
 
+    /// Whether a program of this name runs.
+    fn has_program(&self, name: &str) -> bool {
+        let processes = machine::path(self.cx, "/proc");
+        let program = |pid: &String| std::fs::read_to_string(processes.join(pid).join("comm")).ok();
+        machine::names_in(&processes).iter().filter_map(program).any(|it| it.trim_end() == name)
+    }
+
     /// Whether another process has a command line that matches.
     fn has_process(&self, pattern: &str) -> Result<bool> {
         let pattern = pinch_pattern::Regex::new(pattern).map_err(Error::invalid)?;
@@ -64,28 +81,62 @@ impl Scripts<'_> {
 
 impl Init for Scripts<'_> {
     fn status(&self, name: &str, sig: Option<&str>) -> Result<Status> {
-        let available = self.exists(name);
-        let running = match sig {
-            Some(pattern) => self.has_process(pattern)?,
-            None => available && self.command(name, "status").output()?.code == 0,
-        };
-        Ok(Status { name: name.into(), available, running, ..Status::default() })
+        let mut status =
+            Status { name: name.into(), available: self.exists(name), ..Status::default() };
+        if let Some(pattern) = sig {
+            status.running = self.has_process(pattern)?;
+        } else if status.available {
+            let said = self.command(name, "status").output()?;
+            if is_help(&said.stdout) || is_help(&said.stderr) {
+                status.running = self.has_program(name);
+                status.unknown = !status.running;
+                return Ok(status);
+            }
+            // procd says this of a script that only sets things up, and of a daemon that it lacks.
+            let lacks_daemon = said.stdout.contains("active with no instances")
+                && machine::read(&self.script(name))?.contains("procd_open_instance");
+            status.running = said.code == 0 && !lacks_daemon;
+            status.crashed = self.openrc && OPENRC_CRASHED.contains(&said.code);
+            status.in_between = lacks_daemon
+                || status.crashed
+                || self.openrc && OPENRC_PASSING.contains(&said.code);
+        }
+        Ok(status)
     }
 
     fn control(&self, name: &str, action: Action, _no_block: bool) -> Result<()> {
-        // OpenRC has no force-reload.
-        let action =
-            if self.openrc && action == Action::ForceReload { Action::Restart } else { action };
-        self.command(name, action.verb()).run().map(drop)
+        if self.openrc && self.status(name, None)?.crashed {
+            // OpenRC holds it to be started, and `start` would do nothing. If it cannot be stopped
+            // either, `zap` forgets it.
+            let verb = if action == Action::Stop { "stop" } else { "restart" };
+            if self.command(name, verb).run().is_ok() {
+                return Ok(());
+            }
+            self.command(name, "zap").run()?;
+            return if verb == "stop" {
+                Ok(())
+            } else {
+                self.command(name, "start").run().map(drop)
+            };
+        }
+        let is_forced = action == Action::ForceReload;
+        // OpenRC and OpenWrt have no force-reload.
+        let lacks_it =
+            is_forced && self.openrc || is_help(&self.command(name, action.verb()).run()?);
+        match lacks_it {
+            true if is_forced => self.control(name, Action::Restart, false),
+            true => fail!("/etc/init.d/{name} has no command {}", action.verb()),
+            false => Ok(()),
+        }
     }
 
-    fn is_enabled(&self, name: &str) -> Result<Option<bool>> {
+    fn at_boot(&self, name: &str) -> Result<Boot> {
         if self.openrc {
-            return Ok(Some(!self.openrc_levels(name).is_empty()));
+            return Ok((!self.openrc_levels(name).is_empty()).into());
         }
         let starts = |link: &String| link.starts_with('S') && link.get(3..) == Some(name);
         let links = |level: &&str| machine::names_in(&machine::path(self.cx, level));
-        Ok(Some(SYSV_LEVELS.iter().flat_map(links).any(|link| starts(&link))))
+        Ok(SYSV_LEVELS.iter().flat_map(links).any(|link| starts(&link)).into())
     }
 
     fn set_enabled(&self, name: &str, enable: bool) -> Result<()> {
@@ -107,8 +158,8 @@ impl Init for Scripts<'_> {
         }
     }
 
-    fn all(&self) -> Result<Vec<(String, Option<bool>)>> {
+    fn all(&self) -> Result<Vec<(String, Boot)>> {
         let names = machine::names_in(&self.script("")).into_iter().filter(|it| self.exists(it));
-        names.map(|name| self.is_enabled(&name).map(|enabled| (name, enabled))).collect()
+        names.map(|name| self.at_boot(&name).map(|enabled| (name, enabled))).collect()
     }
 }

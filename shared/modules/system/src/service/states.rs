@@ -7,7 +7,7 @@ use pinch_runtime::{Report, Result, Step, fail, states};
 use pinch_value::{Map, map};
 
 use super::systemd::Systemd;
-use super::{Action, Init, Status, init_for};
+use super::{Action, Boot, Init, Status, init_for};
 
 const OFFLINE: &str = "Running in OFFLINE mode. Nothing to do";
 
@@ -18,29 +18,25 @@ states! {
     /// When a watched state changes, the service is restarted; with `reload` it is reloaded, by
     /// force if `force` is set; with `full_restart` it is stopped and then started. `init_delay`
     /// is the time that it gets to come up. As in Salt, `sig` means nothing to systemd, and
-    /// `no_block` nothing to the others.
-    #[lacks = "enabled root beacon"]
+    /// `no_block` nothing to the others. `enabled` is an old spelling of `enable`.
+    #[lacks = "root beacon"]
     #[ignores = "*"]
     "service.running" fn running(
         step, name: String, enable: Option<bool> = None, sig: Option<String> = None,
         init_delay: Duration = Duration::default(), no_block: bool = false, unmask: bool = false,
         unmask_runtime: bool = false, reload: bool = false, full_restart: bool = false,
-        force: bool = false,
+        force: bool = false, enabled: Option<bool> = None,
     ) {
         // These are for the watch handler.
         let _ = (reload, full_restart, force);
-        let mut unmasked = Map::new();
-        for runtime in
-            [false, true].into_iter().filter(|it| if *it { unmask_runtime } else { unmask })
-        {
-            unmasked.extend(set_masked(step, &name, false, runtime)?.changes);
-        }
+        let unmasked = remove_masks(step, &name, unmask, unmask_runtime)?;
         let service = Service::find(step, &name, sig.as_deref())?;
-        let mut report = service.converge(true, enable, no_block, init_delay)?;
-        if !unmasked.is_empty() && step.test {
-            report.result = None;
+        let report = service.converge(true, enable.or(enabled), no_block, init_delay)?;
+        let mut report = with_changes(step, report, unmasked);
+        // Enabling or unmasking a service that runs does not make it read its changed files.
+        if service.status.running && !report.changes.is_empty() && report.result != Some(false) {
+            report.extra.insert("force_mod_watch", true);
         }
-        report.changes.extend(unmasked);
         Ok(report)
     }
 
@@ -54,15 +50,16 @@ states! {
         Service::find(step, &name, sig.as_deref())?.converge(false, enable, no_block, init_delay)
     }
 
-    /// Makes a service start at boot.
-    #[lacks = "root no_block unmask unmask_runtime skip_verify"]
+    /// Makes a service start at boot, unmasking it first if asked.
+    #[lacks = "root no_block skip_verify"]
     #[ignores = "*"]
-    "service.enabled" fn enabled(step, name: String) {
+    "service.enabled" fn enabled(step, name: String, unmask: bool = false, unmask_runtime: bool = false) {
+        let unmasked = remove_masks(step, &name, unmask, unmask_runtime)?;
         let service = Service::find(step, &name, None)?;
         if !service.status.available {
             return Ok(service.missing("enabled", false));
         }
-        service.set_enabled(true, "is in the desired state")
+        Ok(with_changes(step, service.set_enabled(true, "is in the desired state")?, unmasked))
     }
 
     /// Keeps a service from starting at boot.
@@ -97,9 +94,13 @@ states! {
             return Ok(Report::unchanged(OFFLINE));
         }
         let (actions, done): (&[Action], _) = match (sfun.as_str(), service.status.running) {
-            ("dead", false) => return Ok(Report::unchanged("Service is already stopped")),
-            ("dead", true) => (&[Action::Stop], "stopped"),
-            ("running", false) => (&[Action::Start], "started"),
+            ("dead", _) if service.is_stopped() => {
+                return Ok(Report::unchanged("Service is already stopped"));
+            }
+            ("dead", _) => (&[Action::Stop], "stopped"),
+            ("running", _) if service.is_stopped() => (&[Action::Start], "started"),
+            // One on its way up may have read its files already.
+            ("running", false) => (&[Action::Restart], "restarted"),
             ("running", _) if reload && force => (&[Action::ForceReload], "forcefully reloaded"),
             ("running", _) if reload => (&[Action::Reload], "reloaded"),
             ("running", _) if full_restart => (&[Action::Stop, Action::Start], "fully restarted"),
@@ -113,6 +114,9 @@ states! {
             service.init.control(&name, *action, no_block)?;
         }
         thread::sleep(init_delay);
+        if sfun == "running" && !no_block && service.init.status(&name, sig.as_deref())?.crashed {
+            fail!("Service {name} was {done}, and has crashed");
+        }
         Ok(Report::changed(format!("Service {done}"), map! { name.as_str() => true }))
     }
 }
@@ -134,6 +138,11 @@ impl<'a> Service<'a> {
             status = init.status(name, sig)?;
         }
         Ok(Self { step, init, name, sig, status })
+    }
+
+    /// One that keeps crashing is not running, but has yet to be stopped.
+    fn is_stopped(&self) -> bool {
+        !(self.status.running || self.status.in_between || self.status.unknown)
     }
 
     /// The report for a service that does not exist, which in a test run an earlier state may
@@ -188,8 +197,7 @@ impl<'a> Service<'a> {
 
     fn set_running(&self, run: bool, no_block: bool, delay: Duration) -> Result<Report> {
         let name = self.name;
-        // One that keeps crashing is not running, but has yet to be stopped.
-        if self.status.running == run && (run || !self.status.starting) {
+        if if run { self.status.running } else { self.is_stopped() } {
             let state = if run { "running" } else { "dead" };
             return Ok(Report::unchanged(format!("The service {name} is already {state}")));
         }
@@ -203,14 +211,18 @@ impl<'a> Service<'a> {
             return Ok(Report::failed(format!("{failure}: {error}")));
         }
         thread::sleep(delay);
-        if !no_block && self.init.status(name, self.sig)?.running != run {
+        let now = self.init.status(name, self.sig)?;
+        if !no_block && !now.unknown && now.running != run {
             return Ok(Report::failed(failure));
         }
-        let comment = if run {
+        let mut comment = if run {
             format!("Started service {name}")
         } else {
             format!("Service {name} was killed")
         };
+        if now.unknown {
+            comment += ". Its script has no status, so every run will do this until 'sig' is given";
+        }
         Ok(Report::changed(comment, map! { name => run }))
     }
 
@@ -218,24 +230,24 @@ impl<'a> Service<'a> {
     fn set_enabled(&self, enable: bool, state: &str) -> Result<Report> {
         let (name, unit) = (self.name, &self.status.name);
         let done = if enable { "enabled" } else { "disabled" };
-        match self.init.is_enabled(unit)? {
-            Some(enabled) if enabled != enable => {}
-            Some(_) => {
+        match self.init.at_boot(unit)? {
+            found if found == enable.into() => {
                 return Ok(Report::unchanged(format!(
                     "Service {name} is already {done}, and {state}"
                 )));
             }
-            None => {
+            Boot::Static => {
                 let comment =
                     format!("Service {name} is static, so it cannot be {done}, and {state}");
                 return Ok(Report::unchanged(comment));
             }
+            _ => {}
         }
         if self.step.test {
             return Ok(Report::pending(format!("Service {name} set to be {done}"), Map::new()));
         }
         self.init.set_enabled(unit, enable)?;
-        if self.init.is_enabled(unit)? == Some(!enable) {
+        if ![enable.into(), Boot::Static].contains(&self.init.at_boot(unit)?) {
             fail!("Service {name} could not be {done}, though the init system gave no error");
         }
         Ok(Report::changed(
@@ -247,6 +259,22 @@ impl<'a> Service<'a> {
 
 fn not_available(name: &str) -> String {
     format!("The named service {name} is not available")
+}
+
+fn remove_masks(step: &Step, name: &str, lasting: bool, runtime: bool) -> Result<Map> {
+    let mut changes = Map::new();
+    for (_, runtime) in [(lasting, false), (runtime, true)].into_iter().filter(|it| it.0) {
+        changes.extend(set_masked(step, name, false, runtime)?.changes);
+    }
+    Ok(changes)
+}
+
+fn with_changes(step: &Step, mut report: Report, changes: Map) -> Report {
+    if !changes.is_empty() && step.test {
+        report.result = None;
+    }
+    report.changes.extend(changes);
+    report
 }
 
 fn set_masked(step: &Step, name: &str, mask: bool, runtime: bool) -> Result<Report> {

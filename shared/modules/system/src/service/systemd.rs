@@ -1,11 +1,11 @@
 //! Services under systemd, through `systemctl`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinch_runtime::{Cx, Result, fail};
 use pinch_value::Map;
 
-use super::{Action, Init, Status, check_name};
+use super::{Action, Boot, Init, Status, check_name};
 use crate::machine;
 use crate::tool::{self, Tool};
 
@@ -86,16 +86,69 @@ impl<'a> Systemd<'a> {
         tool.flag(runtime, "--runtime").args(&["--", &unit_name(name)]).run().map(drop)
     }
 
-    /// Whether a file defines the unit, whether or not systemd has read it.
-    fn is_on_disk(&self, name: &str) -> bool {
+    /// The file that defines a unit or its template, whether or not systemd has read it.
+    fn file(&self, name: &str) -> Option<PathBuf> {
         let unit = unit_name(name);
         let template = match (unit.split_once('@'), unit.rsplit_once('.')) {
             (Some((prefix, _)), Some((_, kind))) => format!("{prefix}@.{kind}"),
             _ => unit.clone(),
         };
-        let script = machine::path(self.cx, "/etc/init.d").join(unit.trim_end_matches(".service"));
-        let mut folders = UNIT_FOLDERS.iter().map(|folder| machine::path(self.cx, folder));
-        script.is_file() || folders.any(|it| it.join(&unit).exists() || it.join(&template).exists())
+        let places = |unit: &str| UNIT_FOLDERS.map(|it| machine::path(self.cx, it).join(unit));
+        places(&unit).into_iter().chain(places(&template)).find(|it| it.exists())
+    }
+
+    fn is_on_disk(&self, name: &str) -> bool {
+        let script = machine::path(self.cx, "/etc/init.d").join(name.trim_end_matches(".service"));
+        script.is_file() || self.file(name).is_some()
+    }
+
+    /// The unit that a name stands for. An alias is a link to a unit file of another name.
+    fn own_name(&self, name: &str) -> String {
+        let target = self.file(name).and_then(|file| file.canonicalize().ok());
+        let found = target.as_ref().and_then(|it| it.file_name()?.to_str());
+        let instance = unit_name(name).split_once('@').map(|it| format!("@{}", it.1));
+        match (found.filter(|it| unit_name(it) == *it && self.file(it).is_some()), instance) {
+            (Some(found), Some(instance)) => {
+                found.split_once("@.").map_or(found.into(), |it| format!("{}{instance}", it.0))
+            }
+            (found, _) => found.unwrap_or(name).into(),
+        }
+    }
+
+    /// systemd calls a unit "indirect" that is not enabled itself but has an alias, or an enabled
+    /// instance, and one that only names others with `Also=`.
+    fn indirectly(&self, name: &str) -> Result<Boot> {
+        let text =
+            self.file(name).map(|file| machine::read(&file)).transpose()?.unwrap_or_default();
+        let listed = |key: &str| -> Vec<String> {
+            let lines = text.lines().filter_map(|line| line.split_once('='));
+            lines.filter(|it| it.0.trim() == key).flat_map(|it| machine::words(it.1)).collect()
+        };
+        if ["WantedBy", "RequiredBy", "UpheldBy", "Alias"].iter().any(|key| !listed(key).is_empty())
+        {
+            return Ok(if name.contains("@.") { Boot::Partly } else { Boot::Disabled });
+        }
+        let mut all = Boot::Static;
+        for other in listed("Also") {
+            all = match (all, self.directly(&other)?.unwrap_or(Boot::Static)) {
+                (Boot::Static, one) | (one, Boot::Static) => one,
+                (before, one) if before == one => one,
+                _ => Boot::Partly,
+            };
+        }
+        Ok(all)
+    }
+
+    /// Nothing for a unit that is "indirect".
+    fn directly(&self, name: &str) -> Result<Option<Boot>> {
+        let done = self.systemctl("is-enabled").args(&["--", &unit_name(name)]).output()?;
+        Ok(Some(match done.stdout.trim() {
+            "indirect" => return Ok(None),
+            "static" | "generated" | "transient" | "alias" => Boot::Static,
+            // It succeeds, but will not start the unit at the next boot.
+            "enabled-runtime" => Boot::Disabled,
+            _ => (done.code == 0).into(),
+        }))
     }
 
     /// systemd can overlook a unit's first drop-in, since it caches which folders exist.
@@ -117,13 +170,13 @@ impl Init for Systemd<'_> {
         // A bare template has no state to show.
         if !self.booted || unit_name(name).contains("@.") {
             return Ok(Status {
-                name: name.into(),
+                name: self.own_name(name),
                 available: self.is_on_disk(name),
                 ..Status::default()
             });
         }
-        let unit =
-            self.show(name, Some("Id,LoadState,ActiveState,NeedDaemonReload,DropInPaths"))?;
+        let unit = self
+            .show(name, Some("Id,LoadState,ActiveState,SubState,NeedDaemonReload,DropInPaths"))?;
         let property = |key| unit.str(key).unwrap_or_default();
         let known = property("LoadState") != "not-found";
         let unread = match property("LoadState") {
@@ -132,10 +185,14 @@ impl Init for Systemd<'_> {
             _ => false,
         };
         Ok(Status {
-            name: property("Id").into(),
+            // systemd does not know of a link that was made since it read its units.
+            name: self.own_name(property("Id")),
             available: known || unread,
-            running: matches!(property("ActiveState"), "active" | "reloading"),
-            starting: property("ActiveState") == "activating",
+            running: matches!(property("ActiveState"), "active" | "reloading" | "refreshing"),
+            in_between: matches!(property("ActiveState"), "activating" | "deactivating"),
+            crashed: property("ActiveState") == "failed"
+                || property("SubState").starts_with("auto-restart"),
+            unknown: false,
             stale: unread || property("NeedDaemonReload") == "yes",
         })
     }
@@ -155,14 +212,8 @@ impl Init for Systemd<'_> {
         }
     }
 
-    fn is_enabled(&self, name: &str) -> Result<Option<bool>> {
-        let done = self.systemctl("is-enabled").args(&["--", &unit_name(name)]).output()?;
-        Ok(match done.stdout.trim() {
-            "static" | "indirect" | "generated" | "transient" | "alias" => None,
-            // It succeeds, but will not start the unit at the next boot.
-            "enabled-runtime" => Some(false),
-            _ => Some(done.code == 0),
-        })
+    fn at_boot(&self, name: &str) -> Result<Boot> {
+        self.directly(name)?.map_or_else(|| self.indirectly(name), Ok)
     }
 
     fn set_enabled(&self, name: &str, enable: bool) -> Result<()> {
@@ -170,16 +221,16 @@ impl Init for Systemd<'_> {
         tool.args(&["--", &unit_name(name)]).run().map(drop)
     }
 
-    fn all(&self) -> Result<Vec<(String, Option<bool>)>> {
+    fn all(&self) -> Result<Vec<(String, Boot)>> {
         let text = self.systemctl("list-unit-files").args(&["--no-legend", "--full"]).run()?;
         let entry = |line: &str| {
             let mut words = line.split_whitespace();
             let name = words.next()?.trim_end_matches(".service");
             let enabled = match words.next()? {
-                "enabled" => Some(true),
-                "disabled" => Some(false),
-                "generated" if self.is_on_disk(name) => self.is_enabled(name).ok()?,
-                _ => None,
+                "enabled" => Boot::Enabled,
+                "disabled" => Boot::Disabled,
+                "generated" if self.is_on_disk(name) => self.at_boot(name).ok()?,
+                _ => Boot::Static,
             };
             Some((name.to_owned(), enabled))
         };

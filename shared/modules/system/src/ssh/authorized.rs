@@ -100,7 +100,6 @@ states! {
     }
 
     /// Makes `ssh_keys`, and the keys in `source`, a user's only authorized keys, in one write.
-    #[lacks = "fingerprint_hash_type"]
     #[ignores = "*"]
     "ssh_auth.manage" fn manage(
         step, name: String, ssh_keys: Vec<String>, user: String, enc: Option<String> = None,
