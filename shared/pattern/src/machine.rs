@@ -1,5 +1,7 @@
 //! Runs a program over a text, with its choices on a stack of its own.
 
+use std::ops::Range;
+
 use crate::class::{Case, Category, Class, first_letter, last_letter};
 use crate::limits::{BACKTRACK_FRAMES, BASE_STEPS, STEPS_PER_BYTE, TEXT_BYTES};
 use crate::program::{Anchor, Apart, Op, Repeat, UNBOUNDED};
@@ -42,12 +44,29 @@ enum Frame {
         at: u32,
         room: u32,
     },
+    /// A lazy run with a slot, which began at `floor`.
+    Extend {
+        op: u32,
+        at: u32,
+        floor: u32,
+    },
 }
+
+/// The positions from which all that follows a run has been tried. The run's letters fill the
+/// stretch between them, and it cannot go past the last.
+#[derive(Clone, Copy)]
+struct Tried {
+    first: u32,
+    last: u32,
+}
+
+const NOT_TRIED: Tried = Tried { first: UNSET, last: UNSET };
 
 pub(crate) struct Machine<'a> {
     program: &'a [Op],
     text: &'a [u8],
     pub(crate) registers: Vec<u32>,
+    tried: Vec<Tried>,
     stack: Vec<Frame>,
     steps: u64,
 }
@@ -55,7 +74,8 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub(crate) fn new(regex: &'a Regex, text: &'a [u8]) -> Self {
         let registers = vec![UNSET; regex.registers];
-        Self { program: &regex.program, text, registers, stack: Vec::new(), steps: 0 }
+        let tried = vec![NOT_TRIED; regex.slots];
+        Self { program: &regex.program, text, registers, tried, stack: Vec::new(), steps: 0 }
     }
 
     /// Looks for a match at `start` and, unless `anchored`, further on. The registers then hold it.
@@ -71,8 +91,9 @@ impl<'a> Machine<'a> {
             )));
         }
         self.registers.fill(UNSET);
+        self.tried.fill(NOT_TRIED);
         self.stack.clear();
-        self.steps += self.registers.len() as u64 / 16;
+        self.steps += (self.registers.len() + self.tried.len()) as u64 / 16;
         let first = self.program.iter().find(|op| !matches!(op, Op::Mark(_)));
         let anchored = anchored || matches!(first, Some(Op::Assert(Anchor::TextStart)));
         loop {
@@ -136,7 +157,14 @@ impl<'a> Machine<'a> {
         let to = |jump| op.wrapping_add_signed(jump);
         match self.program[op] {
             Op::One(ref class) => return Some((op + 1, at + class.take(&self.text[at..])?)),
-            Op::Run(ref class, repeat) => return self.run_of(class, repeat, (op, at)),
+            Op::Run(ref class, repeat, slot) => {
+                let (floor, count) = self.take(class, at..self.text.len(), repeat.least);
+                return match slot {
+                    _ if count < repeat.least => None,
+                    Some(slot) => self.run_once(class, repeat.lazy, slot, (op, floor)),
+                    None => Some(self.run_of(class, repeat, (op, floor))),
+                };
+            }
             Op::Assert(anchor) if !self.holds(anchor, at) => return None,
             Op::Mark(register) => self.set(register, at as u32),
             Op::Backreference(group, case) => return Some((op + 1, self.again(group, case, at)?)),
@@ -184,9 +212,10 @@ impl<'a> Machine<'a> {
     }
 
     /// Takes up to `most` letters of a class, and returns where they end and how many they are.
-    fn take(&mut self, class: &Class, mut at: usize, most: u32) -> (usize, u32) {
-        let mut count = 0;
+    fn take(&mut self, class: &Class, within: Range<usize>, most: u32) -> (usize, u32) {
+        let (mut at, mut count) = (within.start, 0);
         while count < most
+            && at < within.end
             && let Some(length) = class.take(&self.text[at..])
         {
             (at, count) = (at + length, count + 1);
@@ -195,19 +224,47 @@ impl<'a> Machine<'a> {
         (at, count)
     }
 
-    fn run_of(&mut self, class: &Class, repeat: Repeat, (op, at): Thread) -> Option<Thread> {
-        let (floor, count) = self.take(class, at, repeat.least);
-        if count < repeat.least {
+    /// The optional part of a run that has a slot.
+    fn run_once(
+        &mut self,
+        class: &Class,
+        lazy: bool,
+        slot: usize,
+        (op, at): Thread,
+    ) -> Option<Thread> {
+        let (Tried { first, last }, floor) = (self.tried[slot], at as u32);
+        if (first..=last).contains(&floor) {
             return None;
         }
-        let room = repeat.most - repeat.least;
-        let end = if repeat.lazy { floor } else { self.take(class, floor, room).0 };
+        if lazy {
+            self.stack.push(Frame::Extend { op: op as u32, at: floor, floor });
+            return Some((op + 1, at));
+        }
+        let stop =
+            if floor < first { self.text.len().min(first as usize) } else { self.text.len() };
+        let mut end = self.take(class, at..stop, UNBOUNDED).0;
+        // It is not entered again until all of these have failed.
+        self.tried[slot] = Tried { first: floor, last: end as u32 };
+        if end as u32 == first {
+            self.tried[slot].last = last;
+            end -= last_letter(&self.text[..end])?.1;
+        }
+        if end > at {
+            self.stack.push(Frame::Shorten { op: op as u32, at: end as u32, floor });
+        }
+        Some((op + 1, end))
+    }
+
+    /// The optional part of any other run.
+    fn run_of(&mut self, class: &Class, repeat: Repeat, (op, floor): Thread) -> Thread {
+        let (room, rest) = (repeat.most - repeat.least, floor..self.text.len());
+        let end = if repeat.lazy { floor } else { self.take(class, rest, room).0 };
         if repeat.lazy && room > 0 {
             self.stack.push(Frame::Lengthen { op: op as u32, at: end as u32, room });
         } else if end > floor {
             self.stack.push(Frame::Shorten { op: op as u32, at: end as u32, floor: floor as u32 });
         }
-        Some((op + 1, end))
+        (op + 1, end)
     }
 
     /// Undoes everything back to the latest choice above `base`, and takes its other way.
@@ -221,8 +278,22 @@ impl<'a> Machine<'a> {
                     self.stack.extend((at > floor).then_some(Frame::Shorten { op, at, floor }));
                     return Some((op as usize + 1, at as usize));
                 }
+                Frame::Extend { op, at, floor } => {
+                    let Op::Run(class, _, Some(slot)) = &self.program[op as usize] else {
+                        continue;
+                    };
+                    let tried = &mut self.tried[*slot];
+                    match class.take(&self.text[at as usize..]).map(|length| at + length as u32) {
+                        None => *tried = Tried { first: floor, last: at },
+                        Some(next) if next == tried.first => tried.first = floor,
+                        Some(at) => {
+                            self.stack.push(Frame::Extend { op, at, floor });
+                            return Some((op as usize + 1, at as usize));
+                        }
+                    }
+                }
                 Frame::Lengthen { op, at, room } => {
-                    if let Op::Run(class, _) = &self.program[op as usize]
+                    if let Op::Run(class, ..) = &self.program[op as usize]
                         && let Some(length) = class.take(&self.text[at as usize..])
                     {
                         let (at, room) = (at + length as u32, room - 1);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::class::{Case, Category, Class, Set};
 use crate::escapes::{is_octal, take_char, take_digits, take_letter};
 use crate::limits::{GROUP_DEPTH, PATTERN_BYTES};
-use crate::program::{Anchor, Apart, Op, Piece, Repeat, UNBOUNDED};
+use crate::program::{Anchor, Apart, Op, Piece, Repeat, UNBOUNDED, assign_slots};
 use crate::{Error, Flags, Regex};
 
 type Parsed<T> = Result<T, String>;
@@ -52,7 +52,8 @@ pub(crate) fn parse(pattern: &str, flags: Flags) -> Result<Regex, Error> {
         .ops;
     program.push(Op::Accept);
     let groups = parser.groups.iter().map(|group| group.register).collect();
-    Ok(Regex { program, groups, names: parser.names, registers: parser.registers })
+    let slots = assign_slots(&mut program);
+    Ok(Regex { program, slots, groups, names: parser.names, registers: parser.registers })
 }
 
 impl<'a> Parser<'a> {

@@ -45,7 +45,8 @@ pub(crate) enum Apart {
 pub(crate) enum Op {
     One(Class),
     /// A repeat of one letter, which needs one choice however long it runs.
-    Run(Class, Repeat),
+    /// The number is its slot among the runs that remember where they have failed.
+    Run(Class, Repeat, Option<usize>),
     Assert(Anchor),
     Mark(usize),
     Backreference(usize, Case),
@@ -126,7 +127,7 @@ impl Piece {
         let (least, most) = self.width;
         let width = (least.saturating_mul(repeat.least), most.saturating_mul(repeat.most));
         if let [Op::One(class)] = self.ops.as_slice() {
-            return Self::of(Op::Run(class.clone(), repeat), width);
+            return Self::of(Op::Run(class.clone(), repeat, None), width);
         }
         let count = new_registers();
         let head = Op::Loop(count, repeat, self.over(2));
@@ -136,4 +137,25 @@ impl Piece {
             ..self.between(vec![Op::BeginLoop(count), head, Op::Round(count, repeat)], back)
         }
     }
+}
+
+/// Gives a slot to each endless run after which only the position decides whether the rest matches,
+/// and returns how many there are. Such a run never tries a position twice, which makes `.*a.*b`
+/// linear. That rules out runs in a loop or in lookaround, and before a reference to a group.
+pub(crate) fn assign_slots(program: &mut [Op]) -> usize {
+    let refers = |op: &Op| matches!(op, Op::Backreference(..) | Op::UnlessGroup(..));
+    let (mut slots, mut barred_to) = (0, program.iter().rposition(refers).unwrap_or(0));
+    for (at, op) in program.iter_mut().enumerate() {
+        match op {
+            Op::Loop(_, Repeat { most: 2.., .. }, jump) | Op::Apart(_, jump) => {
+                barred_to = barred_to.max(at.wrapping_add_signed(*jump));
+            }
+            Op::Run(_, Repeat { most: UNBOUNDED, .. }, slot) if at >= barred_to => {
+                *slot = Some(slots);
+                slots += 1;
+            }
+            _ => {}
+        }
+    }
+    slots
 }

@@ -93,6 +93,8 @@ impl Flags {
 #[derive(Clone, Debug)]
 pub struct Regex {
     pub(crate) program: Vec<Op>,
+    /// How many runs remember where they have failed.
+    pub(crate) slots: usize,
     /// The first register of each group, the whole match being group 0.
     pub(crate) groups: Vec<usize>,
     pub(crate) names: BTreeMap<String, usize>,

@@ -18,7 +18,10 @@ fn compare(kind: &str, cases: &[(String, String)], ours: fn(&str, &str) -> Strin
     input.rewind().unwrap();
     let mut python = Command::new("python3");
     python.args(["-c", include_str!("python.py"), kind]).stdin(input);
-    let output = python.output().expect("these tests need python3");
+    let Ok(output) = python.output() else {
+        assert!(std::env::var_os("CI").is_none(), "CI lacks python3");
+        return eprintln!("skipped: this test needs python3");
+    };
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let answers = String::from_utf8(output.stdout).unwrap();
     assert_eq!(answers.lines().count(), cases.len());
@@ -92,6 +95,32 @@ fn well_formed_patterns_match_as_in_python() {
         };
         (format!("{flags}{head}{}{tail}", pattern(rng, 2)), soup(rng, TEXT, 8))
     };
+    compare("regex", &(0..6000).map(case).collect::<Vec<_>>(), regex_answer);
+}
+
+#[test]
+fn rows_of_endless_runs_match_as_in_python() {
+    const RUNS: &[&str] = &[
+        ".*",
+        ".*?",
+        "(.+)",
+        "(a*?)",
+        "[ab]*",
+        r"\w{2,}",
+        r"\s*",
+        "(?:b.*)?",
+        "(?:é+?)??",
+        "a",
+        "b",
+        "A",
+        "é",
+        "|",
+        "$",
+        "(?=.*b)",
+        "(?:ab)*",
+    ];
+    let rng = &mut Rng::with_seed(4);
+    let case = |_| (soup(rng, RUNS, 6), soup(rng, TEXT, 14));
     compare("regex", &(0..6000).map(case).collect::<Vec<_>>(), regex_answer);
 }
 

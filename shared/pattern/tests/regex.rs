@@ -69,3 +69,20 @@ fn escaped_text_matches_itself() {
     let text: String = ('\0'..='é').collect();
     assert!(regex(&format!("(?x){}", escape(&text))).fullmatch(&text).unwrap().is_some());
 }
+
+/// Rereading the line from each of its letters would pass the limit a hundred times over.
+#[test]
+fn everyday_patterns_are_linear_beside_a_long_line() {
+    let text = format!("key={}\nport=1\n", "Ab0+ ".repeat(40_000));
+    for pattern in [
+        ".*port=.*",
+        ".*?port=1",
+        r"(?m)^.*\w.*rt=.*$",
+        r"[ #]*(.*)port[ ]*=(.+)",
+        r"(?:#.*)?[^\n]+ort=\d+",
+        ".*proxy.*|.*?o.*?t=1",
+    ] {
+        let replaced = regex(pattern).replace_text(&text, "port=2", 0).unwrap();
+        assert!(replaced == text.replace("port=1", "port=2"), "{pattern}");
+    }
+}
