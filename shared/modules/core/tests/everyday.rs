@@ -233,3 +233,20 @@ fn the_versions_report_opens_with_the_agents_version() {
     let opening = format!("Pinch Version:\n    Pinch: {}\nSystem", call("test.version", args![]));
     assert!(call("test.versions_report", args![]).to_string().starts_with(&opening));
 }
+
+#[test]
+fn a_change_of_a_grain_that_would_not_last_is_refused() {
+    let mut device = Device::new();
+    device.config.set(pinch_config::key::grains, map! { "role" => "spare", "tags" => vec!["a"] });
+    for (function, args, reason) in [
+        ("grains.setval", args!["role", "kiosk"], "configuration"),
+        ("grains.append", args!["tags", "b"], "configuration"),
+        ("grains.delkey", args!["role"], "configuration"),
+        ("grains.delkey", args!["kernel"], "collected"),
+    ] {
+        let error = device.job().call(function, args).unwrap_err();
+        assert!(error.message.contains(reason), "{function}: {error}");
+    }
+    assert!(!device.root.path().join("grains").exists());
+    device.call("grains.setval", args!["role", "spare"]);
+}

@@ -59,6 +59,13 @@ impl Grain<'_> {
         }
     }
 
+    /// Whether to only report a change. One that the configuration would override goes on to be
+    /// refused, so that a test run fails as the real one will.
+    fn is_trial(&self) -> bool {
+        let top = self.name.split(&self.delimiter).next().unwrap_or_default();
+        self.step.test && !self.step.config().grains().contains(top)
+    }
+
     fn no_list(&self) -> Error {
         Error::failed(format_args!("Grain {} is not a valid list", self.name))
     }
@@ -81,7 +88,7 @@ impl Grain<'_> {
         make: impl FnOnce() -> Result<Map>,
     ) -> Result<Report> {
         let name = &self.name;
-        if self.step.test {
+        if self.is_trial() {
             return Ok(Report::pending(format!("Grain {name} is set to be {verb}"), changes));
         }
         make()?;
@@ -92,10 +99,10 @@ impl Grain<'_> {
         let name = &self.name;
         Ok(match self.value() {
             Some(old) if old == value => Report::unchanged("Grain is already set"),
-            None if self.step.test => {
+            None if self.is_trial() => {
                 Report::pending(format!("Grain {name} is set to be added"), map! { "new" => name })
             }
-            Some(_) if self.step.test => {
+            Some(_) if self.is_trial() => {
                 let changes = map! { "changed" => map! { name => value } };
                 Report::pending(format!("Grain {name} is set to be changed"), changes)
             }
@@ -129,7 +136,7 @@ impl Grain<'_> {
         if !added.truthy() {
             return Ok(Report::unchanged(format!("Every value is already in grain {name}")));
         }
-        if self.step.test {
+        if self.is_trial() {
             let comment = format!("Value {added} is set to be appended to grain {name}");
             return Ok(Report::pending(comment, map! { "new" => items }));
         }

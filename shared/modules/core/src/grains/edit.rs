@@ -126,12 +126,14 @@ impl<'a> Editor<'a> {
         let file = read_file(&path)?;
         let mut grains = Map::clone(&cx.grains());
         grains.extend(file.clone());
+        grains.extend(cx.config().grains());
         Ok(Self { cx, turn, file, grains })
     }
 
     fn store(mut self, changes: Map, destructive: bool, refresh_pillar: bool) -> Result<Map> {
         let (mut grains, before) = (Map::clone(&self.cx.grains()), self.file.clone());
         for (key, value) in &changes {
+            self.check_effect(key, Some(value).filter(|value| !destructive || !value.is_null()))?;
             for map in [&mut self.file, &mut grains] {
                 if destructive && value.is_null() {
                     map.remove_key(key);
@@ -165,6 +167,24 @@ impl<'a> Editor<'a> {
         }
         if !left_out.is_empty() {
             fail!("nothing is changed: {}", fit::excess(&left_out));
+        }
+        Ok(())
+    }
+
+    /// Refuses a change, or with `None` a removal, that the next collection would undo.
+    fn check_effect(&self, key: &Value, value: Option<&Value>) -> Result<()> {
+        let configured = self.cx.config().grains().get_key(key);
+        if configured.is_some() && configured != value {
+            fail!(
+                "the grain {key} is set under 'grains' in the configuration, which wins over the \
+                 grains file: change it there"
+            );
+        }
+        if value.is_none() && self.file.get_key(key).is_none() && self.grains.get_key(key).is_some()
+        {
+            fail!(
+                "the grain {key} is collected, not stored, so it cannot be removed: set it to None"
+            );
         }
         Ok(())
     }
