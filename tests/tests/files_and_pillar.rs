@@ -36,6 +36,29 @@ fn an_agent_gets_its_own_pillar_whatever_its_grains_claim() {
 }
 
 #[test]
+fn a_grain_adds_nothing_to_a_pillar_file_or_its_top_file() {
+    let motd = "Room 4: east\nAsk at the desk";
+    let fleet = Fleet::plan()
+        .agent("honest", json!({"grains": {"site": "lobby", "role": "common", "motd": motd}}))
+        .agent(
+            "file",
+            json!({"grains": {"site": "x\ninclude: [vault]", "role": "common", "motd": ""}}),
+        )
+        .agent("top", json!({"grains": {"site": "x", "role": "common, vault", "motd": ""}}))
+        .file("pillar/top.sls", "base: {'*': [{{ grains.role }}], vault: [vault]}")
+        .file(
+            "pillar/common.sls",
+            "site: {{ grains.site }}\nmotd: |-\n  {{ grains.motd | indent(2) }}",
+        )
+        .file("pillar/vault.sls", "password: telltale")
+        .start();
+    let pillars = fleet.job(&["*", "pillar.items", "unmask=True"]).json();
+    assert_eq!(pillars["honest"], json!({"site": "lobby", "motd": motd}));
+    assert!(pillars["file"]["_errors"].is_array() && pillars["top"]["_errors"].is_array());
+    assert!(!pillars.to_string().contains("telltale"), "{pillars}");
+}
+
+#[test]
 fn a_broken_pillar_stops_states_and_the_masters_log_says_where() {
     let fleet = Fleet::plan()
         .agents(&["a"])

@@ -6,7 +6,9 @@
 use std::cell::Cell;
 
 use crate::error::{Result, refuse};
-use crate::limits::{BYTES_PER_UNIT, FUEL, RUN_DEPTH, TEXT_BYTES, VALUE_DEPTH};
+use crate::limits::{
+    BYTES_PER_UNIT, COPIED_BYTES_PER_UNIT, FUEL, RUN_DEPTH, TEXT_BYTES, VALUE_DEPTH,
+};
 
 thread_local! {
     static SPENT: Cell<usize> = const { Cell::new(0) };
@@ -21,6 +23,11 @@ pub fn charge(units: usize) {
 /// Records text that was made or read through.
 pub fn charge_text(bytes: usize) {
     charge(bytes / BYTES_PER_UNIT);
+}
+
+/// Records text that was copied or hashed, which is far quicker than reading it.
+pub fn charge_copy(bytes: usize) {
+    charge(bytes / COPIED_BYTES_PER_UNIT);
 }
 
 /// Pays for work before it is done.

@@ -22,6 +22,7 @@ mod output;
 mod paths;
 mod session;
 mod syntax;
+pub mod untrusted;
 mod wrap;
 
 use std::borrow::Cow;
@@ -80,6 +81,10 @@ fn prepare<'a>(
 }
 
 fn run(host: &dyn Host, template: Template<'_>) -> error::Result<Output> {
+    let shadow = untrusted::shadow_of(template.source);
+    if shadow.is_some_and(|shadow| untrusted::is_more_than_words(template.source, &shadow)) {
+        error::refuse!("a device's text cannot be run as a template");
+    }
     let (source, first_line, options) = prepare(host, template.source, !template.sls.is_empty())?;
     if !options.affects(&source) {
         return Ok(Output::from_line(template.path, first_line, source.into_owned()));

@@ -8,6 +8,9 @@ pub const FUEL: usize = 10_000_000;
 /// Text that costs one unit of [`FUEL`].
 pub const BYTES_PER_UNIT: usize = 16;
 
+/// Text that costs one unit where it is only copied or hashed, and no more memory is held for it.
+pub const COPIED_BYTES_PER_UNIT: usize = 1024;
+
 /// What calling an execution function costs, beside its arguments and its return.
 pub const CALL_FUEL: usize = 50;
 
@@ -36,3 +39,7 @@ pub const FORMAT_DIGITS: usize = 1000;
 
 /// Spaces for each level of JSON, which multiply the size of the output.
 pub const JSON_INDENT: usize = 16;
+
+/// Strings that mix an author's text with a device's, made on the master between two clearings of
+/// those that nothing holds any more. One that comes back later counts as all the device's.
+pub const SHADOW_BYTES: usize = 32 * 1024 * 1024;

@@ -1,12 +1,13 @@
 //! Rendered text that remembers where each piece of it was written.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use pinch_value::Value;
 
-use crate::budget;
 use crate::error::{Error, Result};
+use crate::{budget, untrusted};
 
 /// A line of a template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ struct Piece {
 pub struct Output {
     pub text: String,
     pieces: Vec<Piece>,
+    /// If it holds text of a device that is [`untrusted`]: the same with gaps for that text.
+    pub shadow: Option<String>,
     /// After `extends`, what a file writes outside its blocks is dropped.
     pub(crate) muted: bool,
 }
@@ -56,6 +59,7 @@ impl Output {
     pub(crate) fn from_line(file: &str, line: usize, text: String) -> Self {
         let place = Place { file: file.into(), line };
         Self {
+            shadow: untrusted::shadow_of(&text).map(|shadow| (*shadow).into()),
             text,
             pieces: vec![Piece { start: 0, place, origin: Origin::Template }],
             muted: false,
@@ -72,6 +76,11 @@ impl Output {
         if self.muted || text.is_empty() {
             return Ok(());
         }
+        let shadow = if origin == Origin::Template { None } else { untrusted::shadow_of(text) };
+        if shadow.is_some() || self.shadow.is_some() {
+            let so_far = self.shadow.get_or_insert_with(|| self.text.clone());
+            so_far.push_str(shadow.as_deref().unwrap_or(text));
+        }
         let place = Place { file: file.clone(), line };
         self.pieces.push(Piece { start: self.text.len(), place, origin });
         budget::append(&mut self.text, text)
@@ -82,6 +91,16 @@ impl Output {
         other.ranges().try_for_each(|(range, Piece { place, origin, .. })| {
             self.write(&other.text[range], &place.file, place.line, origin.clone())
         })
+    }
+
+    /// The text as a value of a template.
+    pub fn to_text(&self) -> Rc<str> {
+        budget::charge_text(self.text.len());
+        let text = self.text.as_str().into();
+        if let Some(shadow) = &self.shadow {
+            untrusted::set_shadow(&text, shadow);
+        }
+        text
     }
 
     /// The byte ranges of the text that are not a template's own: those written by `{{ }}`,

@@ -45,7 +45,7 @@ impl Shared {
     pub fn get(&self, current: Arc<Map>, order: Order) -> Object {
         let mut slot = self.0.borrow_mut();
         slot.take_if(|(source, _)| !Arc::ptr_eq(source, &current) && *source != current);
-        slot.get_or_insert_with(|| (current.clone(), Object::from_map(&current, order))).1.clone()
+        slot.get_or_insert_with(|| (current.clone(), Object::view_of(current, order))).1.clone()
     }
 }
 

@@ -4,30 +4,51 @@
 /// be cut. Space at a break is dropped.
 pub fn wrap(paragraph: &str, width: usize, cut_words: bool, at_hyphens: bool) -> Vec<String> {
     let chars: Vec<char> = paragraph.chars().collect();
-    let (mut lines, mut start, width) = (Vec::new(), 0, width.max(1));
-    let is_boundary = |at: usize| {
-        let letter =
-            |at: Option<usize>| at.and_then(|at| chars.get(at)).is_some_and(|c| c.is_alphabetic());
-        let in_compound =
-            [at.checked_sub(3), at.checked_sub(2), Some(at), Some(at + 1)].into_iter().all(letter);
-        at == chars.len()
-            || chars[at].is_whitespace() != chars[at - 1].is_whitespace()
-            || at_hyphens && chars[at - 1] == '-' && in_compound
-    };
-    while start < chars.len() {
-        let limit = start.saturating_add(width).min(chars.len());
-        let fitting = (start + 1..=limit).rev().find(|at| is_boundary(*at));
-        let next = fitting.unwrap_or(start);
-        let end = if cut_words {
+    let (mut lines, width) = (Vec::new(), width.max(1));
+    // The words and the spaces still to place, the next one last.
+    let mut chunks: Vec<&[char]> = Vec::new();
+    let mut end = chars.len();
+    for at in (0..chars.len()).rev().filter(|at| *at == 0 || is_boundary(&chars, *at, at_hyphens)) {
+        chunks.push(&chars[at..std::mem::replace(&mut end, at)]);
+    }
+    let is_space = |chunk: &mut &[char]| chunk.iter().all(|c| c.is_whitespace());
+    while !chunks.is_empty() {
+        let (mut line, mut room) = (Vec::new(), width);
+        if !lines.is_empty() {
+            chunks.pop_if(is_space);
+        }
+        while let Some(chunk) = chunks.pop_if(|chunk| chunk.len() <= room) {
+            room -= chunk.len();
+            line.push(chunk);
+        }
+        match chunks.last_mut().filter(|chunk| chunk.len() > width) {
             // A word too long for any line starts on this one.
-            let reach = next.saturating_add(width).min(chars.len());
-            if (next + 1..=reach).any(is_boundary) { next } else { limit }
-        } else {
-            fitting.or_else(|| (limit..=chars.len()).find(|at| is_boundary(*at))).unwrap_or(limit)
-        };
-        let line = chars[start..end].iter().collect::<String>().trim_end().to_owned();
-        lines.extend(Some(line).filter(|line| !line.is_empty()));
-        start = end + chars[end..].iter().take_while(|c| c.is_whitespace()).count();
+            Some(chunk) if cut_words => {
+                let hyphen = chunk[..room].iter().rposition(|c| *c == '-' && at_hyphens);
+                let hyphen = hyphen.filter(|at| chunk[..*at].iter().any(|c| *c != '-'));
+                let (head, rest) = chunk.split_at(hyphen.map_or(room, |at| at + 1));
+                line.push(head);
+                *chunk = rest;
+            }
+            Some(_) if line.is_empty() => line.extend(chunks.pop()),
+            _ => {}
+        }
+        line.pop_if(is_space);
+        if !line.is_empty() {
+            lines.push(line.into_iter().flatten().collect());
+        }
     }
     lines
+}
+
+/// Whether a line may break before `chars[at]`.
+fn is_boundary(chars: &[char], at: usize, at_hyphens: bool) -> bool {
+    let near = |by: isize| at.checked_add_signed(by).and_then(|at| chars.get(at)).copied();
+    let letter = |by| near(by).is_some_and(|c| c.is_alphabetic() || c == '_');
+    let two_letters = |first: isize, step: isize| {
+        letter(first)
+            && (letter(first + step) || near(first + step) == Some('-') && letter(first + 2 * step))
+    };
+    chars[at].is_ascii_whitespace() != chars[at - 1].is_ascii_whitespace()
+        || at_hyphens && chars[at - 1] == '-' && two_letters(-2, -1) && two_letters(0, 1)
 }

@@ -3,6 +3,7 @@
 //! In `cases/`, a template is one line and the next is `=> OUTPUT` or `refused`; `⏎` is a newline.
 
 mod fixture;
+mod python;
 
 use fixture::Device;
 

@@ -4,8 +4,10 @@ mod fixture;
 
 use fixture::Device;
 use pinch_jinja::limits::{
-    CHAIN_LINKS, FORMAT_DIGITS, JSON_INDENT, RANGE_ITEMS, SYNTAX_DEPTH, TEXT_BYTES, VALUE_DEPTH,
+    CHAIN_LINKS, FORMAT_DIGITS, FUEL, JSON_INDENT, RANGE_ITEMS, SYNTAX_DEPTH, TEXT_BYTES,
+    VALUE_DEPTH,
 };
+use pinch_value::{Map, map};
 
 #[track_caller]
 fn refused(source: &str, reason: &str) {
@@ -102,4 +104,41 @@ fn huge_texts_and_numbers_are_refused() {
     refused("{{ '%999999999999d' % 1 }}", "MiB");
     refused("{{ ('a' * 99999).replace('a', 'b' * 99999) }}", "MiB");
     refused("{{ 9 ** 9999 }}", "64 bits");
+}
+
+/// Were each round to pay for all the rounds before it, these would pass the limit many times over.
+#[test]
+fn a_loop_builds_a_text_or_a_list_at_a_cost_in_step_with_its_length() {
+    for (start, round, length) in [
+        ("''", "{% set ns.x = ns.x ~ '10.0.0.1 device-' ~ n % 10 ~ '.example.org\\n' %}", 600_000),
+        ("''", "{% set ns.x = ns.x + 'ab' + 'cd' %}", 80_000),
+        ("''", "{% set ns.x = ns.x ~ (',' if ns.x else '') ~ 'abcd' %}", 99_999),
+        ("[]", "{% set ns.x = ns.x + [n] %}", 20_000),
+        (
+            "[]",
+            "{% if 'd' ~ n // 2 not in ns.x %}{% do ns.x.append('d' ~ n // 2) %}{% endif %}",
+            10_000,
+        ),
+        ("[]", "{% if n not in ns.x %}{% set ns.x = ns.x + [n] %}{% endif %}", 20_000),
+    ] {
+        let source = format!(
+            "{{% set ns = namespace(x={start}) %}}{{% for n in range(20000) %}}{round}{{% endfor %}}\
+             {{{{ ns.x | length }}}}"
+        );
+        assert_eq!(Device::default().text(&source), length.to_string(), "{round}");
+    }
+}
+
+#[test]
+fn a_template_pays_only_for_the_pillar_that_it_reads() {
+    let hosts: Map = (0..20_000).map(|n| (format!("h{n}"), map! { "ip" => n })).collect();
+    let device = Device { pillar: map! { "hosts" => hosts }.into(), ..Device::default() };
+    // All the work that is allowed but for this much, which is far less than a copy would take.
+    let spent = format!("{{% do 'a' | batch({}) %}}", FUEL - 1000);
+    let read =
+        "{{ pillar.hosts.h7.ip }} {{ salt['pillar.get']('hosts:h8') }} {{ pillar.hosts | length }}";
+    assert_eq!(device.text(&format!("{spent}{read}")), "7 {'ip': 8} 20000");
+    assert!(
+        device.text(&format!("{spent}{{{{ pillar.hosts | last }}}}")).contains("too much work")
+    );
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+pub use pinch_jinja::untrusted::Distrust;
+use pinch_jinja::untrusted::{self, Checked};
 pub use pinch_jinja::{
     Error, Host, Output, Place, Printed, Session, Template, render as render_template,
 };
@@ -111,8 +113,10 @@ pub fn render_with_default(
         Some(&"jinja") => render_template(host, Template { source, ..template })?,
         _ => Output::verbatim(path, source.to_owned()),
     };
-    let (value, nodes) = match stages.strip_prefix(&["jinja"]).unwrap_or(&stages) {
-        [] => (output.text.as_str().into(), Lines::default()),
+    let readers = stages.strip_prefix(&["jinja"]).unwrap_or(&stages);
+    let checked = check_device_text(&output, readers.last().copied(), path)?;
+    let (value, nodes) = match readers {
+        [] => ((*output.to_text()).into(), Lines::default()),
         ["yaml"] => pinch_yaml::load_with_lines(&output.text)
             .map_err(|error| output.error(path, error.line, error.message))?,
         ["json"] => (load_json(&output, path)?, Lines::default()),
@@ -123,6 +127,7 @@ pub fn render_with_default(
             return Err(Error::new(path, 1, message));
         }
     };
+    refuse_devices_include(&checked, &nodes, &output, &value, path)?;
     let value = if decrypts_data { decrypt(host, value, path)? } else { value };
     Ok(Rendered { value, places: Places::new(path, &output, nodes) })
 }
@@ -130,6 +135,41 @@ pub fn render_with_default(
 /// The `gpg` renderer.
 fn decrypt(host: &dyn Host, value: Value, path: &str) -> Result<Value, Error> {
     host.call("pillar.decrypt", vec![value], Map::new()).map_err(|why| Error::new(path, 0, why))
+}
+
+/// On the master, refuses output that a device's text has given a shape of its own.
+pub fn check_device_text(
+    output: &Output,
+    reader: Option<&str>,
+    path: &str,
+) -> Result<Checked, Error> {
+    match (reader, output.shadow.as_deref()) {
+        (Some("py"), Some(shadow)) if untrusted::is_more_than_words(&output.text, shadow) => {
+            Err(Error::new(path, 0, "a device's text is printed into Python code; read __grains__"))
+        }
+        (None | Some("py"), _) => Ok(Checked::default()),
+        (_, shadow) => untrusted::check(&output.text, shadow)
+            .map_err(|(line, reason)| output.error(path, line, reason)),
+    }
+}
+
+/// A key may be a device's text, but not the one that brings in other files.
+fn refuse_devices_include(
+    checked: &Checked,
+    nodes: &Lines,
+    output: &Output,
+    value: &Value,
+    path: &str,
+) -> Result<(), Error> {
+    let entry = nodes.get("include");
+    // JSON has no places, and an alias may stand for any scalar.
+    let offset = entry.and_then(Lines::key_span).map(|span| span.start);
+    let offset = offset.filter(|at| output.text.as_bytes().get(*at) != Some(&b'*'));
+    if value.get("include").is_some() && checked.has_device_text("include", offset) {
+        let message = "a device's text has made the key 'include'";
+        return Err(output.error(path, entry.map_or(1, Lines::line), message.into()));
+    }
+    Ok(())
 }
 
 /// The pipeline that the first line names. `#!/bin/sh` is a script's own line.

@@ -1,5 +1,7 @@
 //! Pipelines of renderers, and the way back from rendered data to the user's lines.
 
+mod device_text;
+
 use std::sync::Arc;
 
 use pinch_sls::render::{Error, Host, Rendered, render_sls};

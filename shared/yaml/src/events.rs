@@ -4,11 +4,12 @@
 //! comma follows a tag in a flow collection. Release builds abort on a panic, so both are headed
 //! off here, and nothing else in the crate drives the parser.
 
-use std::io::{BufReader, Chain, Read};
+use std::borrow::Cow;
+use std::io::{BufReader, Chain, Cursor, Read};
 
 use libyaml_safer::{Encoding, Event, EventData, Parser, ScalarStyle};
 
-use crate::Error;
+use crate::{Error, surrogates};
 
 /// Ends a last line that has no line break. Unlike a newline it reaches a block scalar as itself,
 /// so it can be taken out again.
@@ -19,8 +20,11 @@ const PIECE_BYTES: usize = 4096;
 
 pub(crate) struct Events<'a> {
     text: &'a str,
-    parser: Parser<BufReader<Chain<&'a [u8], &'a [u8]>>>,
+    has_surrogates: bool,
+    parser: Parser<BufReader<Input<'a>>>,
 }
+
+type Input<'a> = Chain<Cursor<Cow<'a, [u8]>>, &'a [u8]>;
 
 impl<'a> Events<'a> {
     pub(crate) fn new(text: &'a str) -> Result<Self, Error> {
@@ -42,9 +46,11 @@ impl<'a> Events<'a> {
         let ending = if text.ends_with('\n') { "" } else { LAST_BREAK };
         let mut parser = Parser::new();
         parser.set_encoding(Encoding::Utf8);
-        let input = text.as_bytes().chain(ending.as_bytes());
+        let masked = surrogates::mask(text);
+        let has_surrogates = matches!(masked, Cow::Owned(_));
+        let input = Cursor::new(masked).chain(ending.as_bytes());
         parser.set_input(BufReader::with_capacity(PIECE_BYTES, input));
-        Self { text, parser }
+        Self { text, has_surrogates, parser }
     }
 
     pub(crate) fn next(&mut self) -> Result<Event, Error> {
@@ -55,6 +61,13 @@ impl<'a> Events<'a> {
             && value.ends_with(LAST_BREAK)
         {
             value.pop();
+        }
+        if let EventData::Scalar { value, style, .. } = &mut event.data
+            && self.has_surrogates
+        {
+            let end = self.text.len().min(event.end_mark.index as usize);
+            let source = self.text.get(event.start_mark.index as usize..end).unwrap_or_default();
+            *value = surrogates::unmask(value, source, *style == ScalarStyle::DoubleQuoted);
         }
         Ok(event)
     }

@@ -12,6 +12,8 @@ mod lines;
 mod load;
 mod quote;
 mod scalar;
+mod shape;
+mod surrogates;
 
 pub use args::{parse_arg, parse_args, split_keyword};
 pub use dump::{Flow, Place, Style, dump, dump_scalar, is_simple_key};
@@ -19,3 +21,4 @@ pub use error::Error;
 pub use lines::Lines;
 pub use load::{load, load_with_lines};
 pub use quote::double_quoted;
+pub use shape::{Filled, Mismatch, ends_alike, match_shape};

@@ -166,3 +166,14 @@ fn only_a_name_before_one_equals_sign_makes_a_keyword() {
     let wanted = map! { "n" => 2, "h.i-j" => "k=l", "é" => "" };
     assert_eq!(parse_args(&words), (positional.map(Value::from).to_vec(), wanted));
 }
+
+#[test]
+fn a_surrogate_pair_is_one_character_where_it_is_an_escape() {
+    let pair = r"\ud83d\uDCF6";
+    let text = format!("- \"a{pair}{pair}\"\n- '{pair}'\n- {pair}\n- |\n  {pair}\n");
+    let wanted = vec!["a\u{1f4f6}\u{1f4f6}", pair, pair, &format!("{pair}\n")].into();
+    assert_eq!(pinch_yaml::load(&text), Ok(wanted));
+    for half in [r#""\ud83d""#, r#""\\ud83d\udcf6""#] {
+        assert!(pinch_yaml::load(half).is_err(), "{half}");
+    }
+}

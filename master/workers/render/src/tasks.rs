@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pinch_config::{Config, key};
 use pinch_runtime::{Cx, Detached};
+use pinch_sls::render::Distrust;
 use pinch_value::{Map, Value};
 
 use crate::{REGISTRY, pillar, sources};
@@ -23,6 +24,7 @@ fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     // A device writes its own grains, and trees pick secrets by `grains.id`.
     grains.insert("id", id);
     let pillarenv = args.str("pillarenv").or(config.pillarenv());
+    let _distrust = Distrust::of(&grains).and(pillarenv.unwrap_or_default());
     let mut config = pinch_git::with_file_roots(config);
     config.set(key::id, id);
     if args.get("explain").is_some_and(Value::truthy) {

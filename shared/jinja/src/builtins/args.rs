@@ -30,6 +30,17 @@ impl Args {
         self
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &Object> {
+        self.positional.iter().chain(self.named.iter().map(|(_, value)| value))
+    }
+
+    /// The same parameters, with others in place of [`Self::values`].
+    pub fn with_values(&self, values: &[Object]) -> Self {
+        let (positional, named) = values.split_at(self.positional.len());
+        let names = self.named.iter().map(|(name, _)| name.clone());
+        Self { positional: positional.to_vec().into(), named: names.zip(named.to_vec()).collect() }
+    }
+
     /// The next parameter: by position while there are any, else by its name.
     pub fn take(&mut self, name: &str) -> Option<Object> {
         self.positional.pop_front().or_else(|| self.take_named(name))

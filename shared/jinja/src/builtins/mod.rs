@@ -15,6 +15,7 @@ use pinch_value::did_you_mean;
 use crate::error::{Fault, Result, fault};
 use crate::eval::Callable;
 use crate::object::Object;
+use crate::untrusted;
 
 /// Takes its subject, and from `Args` each of its parameters in order.
 pub type Builtin = fn(&Object, &mut Args) -> Result<Object>;
@@ -34,7 +35,28 @@ fn find(tables: &'static [Table], name: &str) -> Option<(&'static str, Builtin)>
 }
 
 /// Runs a builtin, and refuses any argument that it did not take.
-pub fn run(name: &str, body: Builtin, subject: &Object, mut args: Args) -> Result<Object> {
+pub fn run(name: &str, body: Builtin, subject: &Object, args: Args) -> Result<Object> {
+    // The loaders look after a device's text themselves.
+    if !untrusted::is_on() || name.starts_with("load_") {
+        return run_plain(name, body, subject, args);
+    }
+    followed(subject, args, &|subject, args| run_plain(name, body, subject, args))
+}
+
+/// Does `work`, and follows a device's text from its subject and arguments into its result.
+pub fn followed(
+    subject: &Object,
+    args: Args,
+    work: &dyn Fn(&Object, Args) -> Result<Object>,
+) -> Result<Object> {
+    let result = work(subject, args.clone())?;
+    let inputs: Vec<_> = [subject].into_iter().chain(args.values()).collect();
+    untrusted::follow(&inputs, &result, &|it| work(&it[0], args.with_values(&it[1..])))?;
+    Ok(result)
+}
+
+/// As [`run`], for what makes no new text.
+pub fn run_plain(name: &str, body: Builtin, subject: &Object, mut args: Args) -> Result<Object> {
     let result = body(subject, &mut args).and_then(|value| args.finish().map(|()| value));
     result.map_err(|fault| if name == "raise" { fault } else { in_call(name, fault) })
 }

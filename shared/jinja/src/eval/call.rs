@@ -31,7 +31,9 @@ impl Render<'_> {
         let mut output = Output::default();
         match &**callable {
             Callable::Builtin(name, body, subject) => {
-                return builtins::run(name, *body, subject, args);
+                // The methods of lists and dicts make no text, and may change their subject.
+                let run = if subject.is_collection() { builtins::run_plain } else { builtins::run };
+                return run(name, *body, subject, args);
             }
             Callable::Function(name) => return self.call_function(name, args),
             Callable::FindFunction => return self.find_function(args),

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 
 use super::{Frame, Render};
-use crate::budget::{self, Level};
+use crate::budget::Level;
 use crate::builtins::{self, Args};
 use crate::error::Result;
 use crate::object::{Dict, Object, Order};
 use crate::syntax::tree::{Applied, Arguments, Comparison, Expression, Form, Passing};
+use crate::untrusted;
 
 impl Render<'_> {
     pub(super) fn eval(&self, expression: &Expression, frame: &Frame) -> Result<Object> {
@@ -24,7 +25,12 @@ impl Render<'_> {
     /// Each arm is a call of its own, which keeps this frame small under recursion.
     fn form(&self, form: &Form, frame: &Frame) -> Result<Object> {
         match form {
-            Form::Constant(value) => Ok(value.clone()),
+            Form::Constant(value) => {
+                if let Object::Str(text) = value {
+                    untrusted::trust_literal(text);
+                }
+                Ok(value.clone())
+            }
             Form::Name(name) => self.variable(name, frame),
             Form::List(items) => self.all(items, frame).map(Object::from),
             Form::Tuple(items) => self.all(items, frame).map(Object::tuple),
@@ -58,7 +64,7 @@ impl Render<'_> {
             Form::Arithmetic(left, operator, right) => {
                 self.then(left, frame, &|it| operator.apply(it, &self.eval(right, frame)?))
             }
-            Form::Concat(parts) => self.concat(parts, frame),
+            Form::Concat(parts) => self.all(parts, frame).and_then(|parts| Object::concat(&parts)),
             Form::Compare(first, rest) => {
                 self.then(first, frame, &|it| self.chain(it, rest, frame))
             }
@@ -108,15 +114,6 @@ impl Render<'_> {
             };
         }
         Ok(numbers)
-    }
-
-    fn concat(&self, parts: &[Expression], frame: &Frame) -> Result<Object> {
-        let mut text = String::new();
-        for part in parts {
-            text.push_str(&self.eval(part, frame)?.to_text()?);
-            budget::allow_text(text.len())?;
-        }
-        Ok(Object::Str(text.into()))
     }
 
     /// `a < b <= c`.

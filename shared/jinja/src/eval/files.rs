@@ -9,7 +9,7 @@ use crate::error::{Fault, Result, fault, refuse};
 use crate::limits::CALL_FUEL;
 use crate::object::{Dict, Object, Order};
 use crate::syntax::tree::{Binding, Block, Expression, File, Name};
-use crate::{Output, budget, paths};
+use crate::{Output, budget, paths, untrusted};
 
 /// A file that has run.
 pub struct Module {
@@ -60,6 +60,7 @@ impl Render<'_> {
     fn find(&self, name: &Object, frame: &Frame) -> Result<Option<Rc<File>>> {
         let name = name.text()?;
         budget::spend(CALL_FUEL)?;
+        untrusted::check_import(name)?;
         if !name.starts_with("./") && !name.starts_with("../") {
             let Some(path) = paths::join("", name) else { return Ok(None) };
             let found = self.load(&path)?;

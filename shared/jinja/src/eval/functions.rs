@@ -8,11 +8,11 @@ use std::collections::HashSet;
 use pinch_value::{Map, Value};
 
 use super::{Callable, Render};
-use crate::budget;
 use crate::builtins::{self, Args, traverse};
 use crate::error::{Result, fault};
 use crate::limits::CALL_FUEL;
 use crate::object::{Object, Order};
+use crate::{budget, untrusted};
 
 /// Functions whose return is made of their arguments and of pillar.
 const PASS_THROUGH: [&str; 5] = ["pillar.", "config.", "slsutil.", "defaults.", "grains.filter_by"];
@@ -45,16 +45,24 @@ impl Render<'_> {
     pub(super) fn call_function(&self, name: &str, args: Args) -> Result<Object> {
         budget::spend(CALL_FUEL)?;
         if let Some(body) = builtins::merging_function(name) {
-            return builtins::run(name, body, &Object::None, args);
+            return builtins::run_plain(name, body, &Object::None, args);
         }
         match name {
             "pillar.get" => self.pillar_get(args),
             "config.get" => self.config_get(args),
+            // It has no effect, so it can be done again as a filter is.
+            "slsutil.serialize" if untrusted::is_on() => {
+                builtins::followed(&Object::None, args, &|_, args| self.ask_host(name, args, false))
+            }
             _ => self.call_host(name, args),
         }
     }
 
-    fn call_host(&self, name: &str, mut args: Args) -> Result<Object> {
+    fn call_host(&self, name: &str, args: Args) -> Result<Object> {
+        self.ask_host(name, args, untrusted::is_on())
+    }
+
+    fn ask_host(&self, name: &str, mut args: Args, is_followed: bool) -> Result<Object> {
         let (objects, keywords) = (args.rest(), args.rest_named());
         let (mut positional, mut named) = (Vec::new(), Map::new());
         for object in &objects {
@@ -67,12 +75,16 @@ impl Render<'_> {
             .host
             .call(name, positional, named)
             .map_err(|message| fault!("{name}: {message}"))?;
+        let given = || objects.iter().chain(keywords.iter().map(|(_, object)| object));
+        if is_followed {
+            untrusted::follow_call(name, &given().collect::<Vec<_>>(), &value)?;
+        }
         if !PASS_THROUGH.iter().any(|prefix| name.starts_with(prefix)) {
             return Ok(Object::from_value(&value, Order::Plain));
         }
         // A merged dict has the type, and starts with the keys, of the one that was merged into.
         let mut plain = HashSet::new();
-        for object in objects.iter().chain(keywords.iter().map(|(_, object)| object)) {
+        for object in given() {
             first_plain_keys(object, &mut plain);
         }
         let is_plain = |map: &Map| map.keys().next().is_none_or(|first| plain.contains(first));

@@ -94,6 +94,6 @@ impl Render<'_> {
         };
         let mut output = Output::default();
         self.run_loop(tag, items, state.depth + 1, frame, &mut output)?;
-        Ok(output.text.into())
+        Ok(Object::Str(output.to_text()))
     }
 }

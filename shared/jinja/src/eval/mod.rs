@@ -4,6 +4,7 @@ mod call;
 mod expression;
 mod files;
 mod functions;
+mod growing;
 mod loops;
 mod scope;
 mod statement;

@@ -37,6 +37,7 @@ impl Render<'_> {
             Tag::Text(text) => out.write(text, &frame.file, line, Origin::Template)?,
             Tag::Print(value) => self.trace.print(&self.eval(value, frame)?, line, frame, out)?,
             Tag::Do(value) => drop(self.eval(value, frame)?),
+            Tag::Set(target, value) if self.grow(target, value, frame)? => {}
             Tag::Set(target, value) => assign(target, self.eval(value, frame)?, frame)?,
             Tag::Break => flow = Flow::Break,
             Tag::Continue => flow = Flow::Continue,

@@ -9,6 +9,7 @@ use super::Frame;
 use crate::error::Result;
 use crate::object::Object;
 use crate::output::{Origin, Output, Printed};
+use crate::untrusted;
 
 /// Filters whose result is a value written as YAML.
 const SERIALISERS: [&str; 7] = [
@@ -48,7 +49,7 @@ impl Trace {
 
     /// The string that a body has written.
     pub fn body(&self, output: Output) -> Object {
-        let value = Object::from(output.text.as_str());
+        let value = Object::Str(output.to_text());
         self.note(&value, Source::Body(output));
         value
     }
@@ -78,6 +79,9 @@ impl Trace {
             },
             _ => value.to_value().map_or(Printed::Text, |value| Printed::Value(value.into())),
         };
-        out.write(&value.printed()?, &frame.file, line, Origin::Expression(printed))
+        let text = Object::Str(value.printed()?);
+        untrusted::follow(&[value], &text, &|it| it[0].printed().map(Object::Str))?;
+        let Object::Str(text) = &text else { return Ok(()) };
+        out.write(text, &frame.file, line, Origin::Expression(printed))
     }
 }

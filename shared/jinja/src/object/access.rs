@@ -2,12 +2,13 @@
 //! hide its keys after a dot, and its keys hide its methods in brackets.
 
 use super::Object;
-use crate::builtins;
 use crate::error::{Result, refuse};
+use crate::{builtins, untrusted};
 
 impl Object {
     pub fn attribute(&self, name: &str) -> Result<Self> {
         self.check_present()?;
+        self.settle(name)?;
         let entry = || if let Self::Dict(dict) = self { dict.named(name) } else { None };
         let found = self.member(name).or_else(entry);
         Ok(found.unwrap_or_else(|| self.lacks(&format!("'{name}'"))))
@@ -15,7 +16,12 @@ impl Object {
 
     pub fn item(&self, key: &Self) -> Result<Self> {
         self.check_present()?;
-        key.check_defined()?;
+        if let Self::Dict(_) = self {
+            key.check_defined()?;
+        }
+        if let Self::Str(name) = key {
+            self.settle(name)?;
+        }
         let found = match (self, key.as_int()) {
             (Self::Dict(_), _) if matches!(key, Self::List(_) | Self::Dict(_)) => None,
             (Self::Dict(dict), _) => dict.get(key)?,
@@ -25,7 +31,8 @@ impl Object {
             }
             (Self::Str(text), Some(index)) => from_either_end(index, self.length()?)
                 .and_then(|index| text.split_inclusive(|_| true).nth(index))
-                .map(Self::from),
+                .map(Self::from)
+                .inspect(|letter| untrusted::follow_parts(text, std::slice::from_ref(letter))),
             (Self::Bytes(bytes), Some(index)) => {
                 from_either_end(index, bytes.len()).map(|index| Self::Int(bytes[index].into()))
             }
@@ -34,8 +41,19 @@ impl Object {
         let member = || if let Self::Str(name) = key { self.member(name) } else { None };
         match found.or_else(member) {
             Some(found) => Ok(found),
+            None if matches!(key, Self::Undefined(_)) => Ok(key.clone()),
             None => Ok(self.lacks(&key.repr()?)),
         }
+    }
+
+    /// Joins a namespace's string before it is read.
+    pub fn settle(&self, name: &str) -> Result<()> {
+        if let Self::Namespace(dict) = self
+            && let Some(parts @ Self::Parts(_)) = dict.named(name)
+        {
+            dict.put(name.into(), parts.joined()?);
+        }
+        Ok(())
     }
 
     /// An attribute in Python's own sense: a method, or a field of something that is not a dict.
@@ -62,7 +80,12 @@ impl Object {
         Self::undefined(format_args!("{} has no entry or attribute {key}", self.kind()))
     }
 
-    pub fn slice(&self, [start, stop, step]: [Option<i64>; 3]) -> Result<Self> {
+    pub fn slice(&self, bounds: [Option<i64>; 3]) -> Result<Self> {
+        let part = self.cut(bounds)?;
+        untrusted::follow(&[self], &part, &|it| it[0].cut(bounds)).map(|()| part)
+    }
+
+    fn cut(&self, [start, stop, step]: [Option<i64>; 3]) -> Result<Self> {
         let step = step.unwrap_or(1);
         if step == 0 {
             refuse!("a slice's step cannot be 0");

@@ -1,8 +1,8 @@
 //! Python's arithmetic operators, on 64-bit integers that refuse to overflow.
 
 use super::{List, Object, format};
-use crate::budget;
 use crate::error::{Result, fault, refuse};
+use crate::{budget, untrusted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operator {
@@ -21,6 +21,12 @@ impl Operator {
     }
 
     pub fn apply(self, left: &Object, right: &Object) -> Result<Object> {
+        let result = self.compute(left, right)?;
+        untrusted::follow(&[left, right], &result, &|it| self.compute(&it[0], &it[1]))?;
+        Ok(result)
+    }
+
+    fn compute(self, left: &Object, right: &Object) -> Result<Object> {
         use Object::{Bytes, List, Str, Tuple};
         left.check_defined()?;
         right.check_defined()?;
@@ -73,13 +79,16 @@ impl Operator {
     }
 
     fn on_floats(self, a: f64, b: f64) -> f64 {
-        let modulo = || if a % b != 0.0 && (a < 0.0) != (b < 0.0) { a % b + b } else { a % b };
+        let modulo = || {
+            let rest = a % b;
+            (if rest != 0.0 && (a < 0.0) != (b < 0.0) { rest + b } else { rest }).copysign(b)
+        };
         match self {
             Self::Add => a + b,
             Self::Subtract => a - b,
             Self::Multiply => a * b,
             Self::Divide => a / b,
-            Self::FloorDivide => ((a - modulo()) / b).round(),
+            Self::FloorDivide => ((a - modulo()) / b).round().copysign(a / b),
             Self::Modulo => modulo(),
             Self::Power => a.powf(b),
         }
@@ -100,7 +109,7 @@ fn repeat(sequence: &Object, count: i64) -> Result<Object> {
 
 impl Object {
     /// A tuple if this is one, else a list.
-    pub(super) fn with_items(&self, items: Vec<Self>) -> Self {
+    pub fn with_items(&self, items: Vec<Self>) -> Self {
         let items = List::new(items);
         if let Self::Tuple(_) = self { Self::Tuple(items) } else { Self::List(items) }
     }

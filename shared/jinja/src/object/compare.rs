@@ -95,6 +95,9 @@ impl Object {
             Self::Blank => Ok(false),
             Self::Str(_) => Ok(self.text()?.contains(&**item.text()?)),
             Self::Dict(dict) => Ok(dict.get(item)?.is_some()),
+            Self::List(list) | Self::Tuple(list) if let Some(has) = list.has_indexed(item) => {
+                Ok(has)
+            }
             _ => Ok(self.position(item)?.is_some()),
         }
     }

@@ -121,6 +121,8 @@ impl Fields<'_> {
             "r" | "a" => value.repr()?.into(),
             other => refuse!("'!{other}' is not a conversion"),
         };
+        // With any format at all, a boolean is its number.
+        let value = value.as_int().filter(|_| !spec.is_empty()).map_or(value, Object::Int);
         let spec = if may_nest { Spec::parse(&self.fill(spec, false)?) } else { Spec::parse(spec) };
         spec?.format(&value)
     }

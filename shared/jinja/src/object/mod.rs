@@ -6,6 +6,7 @@ mod compare;
 mod container;
 mod convert;
 pub mod format;
+mod origin;
 mod print;
 pub mod spec;
 
@@ -17,9 +18,9 @@ pub use compare::sorted_by_key;
 pub use container::{Dict, List};
 pub use convert::Order;
 
-use crate::budget;
 use crate::error::{Fault, Result, fault};
 use crate::eval::{Callable, Loop, Module};
+use crate::{budget, untrusted};
 
 #[derive(Clone)]
 pub enum Object {
@@ -32,6 +33,8 @@ pub enum Object {
     Int(i64),
     Float(f64),
     Str(Rc<str>),
+    /// A string that a namespace is still adding to. It is [joined](Self::joined) when it is read.
+    Parts(Rc<List>),
     Bytes(Rc<[u8]>),
     List(Rc<List>),
     Tuple(Rc<List>),
@@ -68,7 +71,7 @@ impl Object {
             Self::Bool(_) => "a boolean",
             Self::Int(_) => "an integer",
             Self::Float(_) => "a float",
-            Self::Str(_) => "a string",
+            Self::Str(_) | Self::Parts(_) => "a string",
             Self::Bytes(_) => "bytes",
             Self::List(_) => "a list",
             Self::Tuple(_) => "a tuple",
@@ -174,7 +177,11 @@ impl Object {
     pub fn items(&self) -> Result<Vec<Self>> {
         budget::spend(self.length()?)?;
         Ok(match self {
-            Self::Str(text) => text.split_inclusive(|_| true).map(Self::from).collect(),
+            Self::Str(text) => {
+                let letters: Vec<_> = text.split_inclusive(|_| true).map(Self::from).collect();
+                untrusted::follow_parts(text, &letters);
+                letters
+            }
             Self::Bytes(bytes) => bytes.iter().map(|&byte| Self::Int(byte.into())).collect(),
             Self::List(list) | Self::Tuple(list) => list.borrow().clone(),
             Self::Dict(dict) => dict.keys(),

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use pinch_value::Value;
 
 use super::{Dict, List, Object};
-use crate::budget;
 use crate::error::Result;
+use crate::{budget, untrusted};
 
 impl Object {
     /// Python's `str()`.
@@ -17,6 +17,41 @@ impl Object {
     /// What `{{ }}` writes.
     pub fn printed(&self) -> Result<Rc<str>> {
         self.text_for(Purpose::Output)
+    }
+
+    /// `a ~ b ~ c`.
+    pub fn concat(parts: &[Self]) -> Result<Self> {
+        let mut texts = Vec::new();
+        for part in parts {
+            texts.push(part.to_text()?);
+        }
+        let result = join_texts(&texts)?;
+        drop(texts);
+        untrusted::follow(&parts.iter().collect::<Vec<_>>(), &result, &Self::concat_unmetered)?;
+        Ok(result)
+    }
+
+    fn concat_unmetered(parts: &[Self]) -> Result<Self> {
+        let text = |part: &Self| {
+            if let Self::Str(text) = part { Ok(text.clone()) } else { part.to_text() }
+        };
+        join_texts(&parts.iter().map(text).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The string that [`Self::Parts`] stand for. Anything else is itself.
+    pub fn joined(&self) -> Result<Self> {
+        let Self::Parts(list) = self else { return Ok(self.clone()) };
+        let parts = std::mem::take(&mut *list.borrow_mut());
+        // The result takes the place of the first part, so no more memory is held unless something
+        // else keeps that part.
+        if let Some(Self::Str(first)) = parts.first() {
+            let is_kept = Rc::strong_count(first) > 1;
+            (if is_kept { budget::charge_text } else { budget::charge_copy })(first.len());
+        }
+        let result = Self::concat_unmetered(&parts)?;
+        untrusted::follow(&parts.iter().collect::<Vec<_>>(), &result, &Self::concat_unmetered)?;
+        list.push(result.clone());
+        Ok(result)
     }
 
     /// Python's `repr()`.
@@ -34,13 +69,15 @@ impl Object {
         match self {
             Self::Str(_) | Self::Undefined(_) => self.text().cloned(),
             Self::Blank => Ok("".into()),
-            Self::Module(module) => {
-                budget::charge_text(module.output.text.len());
-                Ok(module.output.text.as_str().into())
-            }
+            Self::Module(module) => Ok(module.output.to_text()),
             _ => Ok(self.repr_for(purpose)?.into()),
         }
     }
+}
+
+fn join_texts(texts: &[Rc<str>]) -> Result<Object> {
+    budget::allow_text(texts.iter().fold(0, |sum, text| text.len().saturating_add(sum)))?;
+    Ok(Object::Str(texts.concat().into()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +104,7 @@ impl Printer {
             Object::List(list) => self.items("[", list, "]", depth),
             Object::Tuple(list) if list.borrow().len() == 1 => self.items("(", list, ",)", depth),
             Object::Tuple(list) => self.items("(", list, ")", depth),
+            Object::Parts(_) => self.object(&object.joined()?, depth),
             Object::Dict(dict) => self.entries(dict, depth),
             Object::Namespace(dict) => {
                 self.push("<Namespace ")?;

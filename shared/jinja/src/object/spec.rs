@@ -88,8 +88,8 @@ impl Spec {
         };
         let zeros = self.digits(0)?.saturating_sub(digits.len());
         digits.insert_str(0, &"0".repeat(zeros));
-        self.group(&mut digits, if prefix.is_empty() { 3 } else { 4 });
-        self.number(number < 0, if self.alternate { prefix } else { "" }, &digits)
+        let group = if prefix.is_empty() { 3 } else { 4 };
+        self.number(number < 0, if self.alternate { prefix } else { "" }, digits, group)
     }
 
     fn digits(&self, default: usize) -> Result<usize> {
@@ -113,24 +113,35 @@ impl Spec {
         if self.style.is_some_and(|style| style.is_ascii_uppercase()) {
             text.make_ascii_uppercase();
         }
-        self.group(&mut text, 3);
-        self.number(number.is_sign_negative() && !number.is_nan(), "", &text)
+        self.number(number.is_sign_negative() && !number.is_nan(), "", text, 3)
     }
 
-    fn group(&self, text: &mut String, size: usize) {
+    /// Zeros that pad the number to `width` are grouped with it.
+    fn group(&self, text: &mut String, size: usize, width: usize) {
         let Some(separator) = self.grouping else { return };
         let radix = if size == 3 { 10 } else { 16 };
         let mut end = text.chars().take_while(|c| c.is_digit(radix)).count();
+        while self.zero && end > 0 && text.len() + (end - 1) / size < width.min(FORMAT_DIGITS) {
+            text.insert(0, '0');
+            end += 1;
+        }
         while end > size {
             end -= size;
             text.insert(end, separator);
         }
     }
 
-    fn number(&self, negative: bool, prefix: &str, digits: &str) -> Result<String> {
+    fn number(
+        &self,
+        negative: bool,
+        prefix: &str,
+        mut digits: String,
+        group: usize,
+    ) -> Result<String> {
         let sign = if negative { Some('-') } else { self.sign.filter(|sign| *sign != '-') };
         let head: String = sign.into_iter().chain(prefix.chars()).collect();
-        self.pad(&head, digits, if self.zero { '=' } else { '>' })
+        self.group(&mut digits, group, self.width.saturating_sub(head.len()));
+        self.pad(&head, &digits, if self.zero { '=' } else { '>' })
     }
 
     pub fn pad(&self, head: &str, body: &str, default_align: char) -> Result<String> {

@@ -6,7 +6,9 @@ use std::path::Path;
 use pinch_config::key;
 use pinch_roots::glob_paths;
 use pinch_runtime::{Args, Cx};
-use pinch_sls::render::{Error, Host, Template, render_template, render_with_default};
+use pinch_sls::render::{
+    Error, Host, Template, check_device_text, render_template, render_with_default,
+};
 use pinch_states::pillar::PillarHost;
 use pinch_value::{Map, Value, map, traverse};
 
@@ -90,7 +92,7 @@ fn follow(cx: &Cx, list: &Path, so_far: &Map, stack: &mut Map) -> Result<(), Fai
     };
     let (path, source, context) = &prepare(list, stack)?;
     let template = Template { source, path, saltenv: "base", sls: "", context };
-    for item in items(cx, &host, template)? {
+    for item in items(&host, template)? {
         for file in glob_paths(&folder.join(item)).iter().filter(|file| file.is_file()) {
             let (path, source, context) = &prepare(file, stack)?;
             let template = Template { source, path, context, ..template };
@@ -103,15 +105,18 @@ fn follow(cx: &Cx, list: &Path, so_far: &Map, stack: &mut Map) -> Result<(), Fai
 }
 
 /// What a list names: it is a YAML list, or has one name on each line.
-fn items(cx: &Cx, host: &dyn Host, template: Template<'_>) -> Result<Vec<String>, Error> {
+fn items(host: &dyn Host, template: Template<'_>) -> Result<Vec<String>, Error> {
     let output = render_template(host, template)?;
     let refuse = |why| Err(Error::new(template.path, 0, why));
     // Or the grain `role` in `roles/{{ role }}.yml` could name another device's file.
-    if cx.grains().values().any(|grain| adds_line(grain, &output.text)) {
+    if output.shadow.as_ref().is_some_and(|it| it.lines().count() != output.text.lines().count()) {
         return refuse("it prints a grain that has a line break");
     }
     let items: Vec<String> = match pinch_yaml::load(&output.text) {
-        Ok(Value::List(items)) => items.iter().map(Value::to_string).collect(),
+        Ok(Value::List(items)) => {
+            check_device_text(&output, Some("yaml"), template.path)?;
+            items.iter().map(Value::to_string).collect()
+        }
         _ => output.text.lines().map(|line| line.trim().into()).collect(),
     };
     let items: Vec<_> =
@@ -120,21 +125,6 @@ fn items(cx: &Cx, host: &dyn Host, template: Template<'_>) -> Result<Vec<String>
         return refuse("it names a file by an absolute path or with `..`");
     }
     Ok(items)
-}
-
-/// Whether the second or a later line of a grain has become the start of a line of `text`, in
-/// whatever case a filter has left it.
-fn adds_line(grain: &Value, text: &str) -> bool {
-    match grain {
-        Value::List(items) => items.iter().any(|item| adds_line(item, text)),
-        Value::Map(map) => map.iter().any(|(key, it)| adds_line(key, text) || adds_line(it, text)),
-        Value::Str(grain) => grain.split(['\n', '\r']).skip(1).map(str::trim).any(|added| {
-            let added = added.to_lowercase();
-            let begins = |line: &str| line.trim().to_lowercase().starts_with(&added);
-            !added.is_empty() && text.split(['\n', '\r']).any(begins)
-        }),
-        _ => false,
-    }
 }
 
 #[derive(PartialEq)]

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use pinch_pattern::{glob, has_wildcards};
 use pinch_runtime::Cx;
 use pinch_runtime::files::{read_whole, text_of};
-use pinch_sls::render::{Host, Session, Template, render_source, render_template};
+use pinch_sls::render::{Distrust, Host, Session, Template, render_source, render_template};
 use pinch_states::render::CxHost;
 use pinch_value::{Map, Value};
 
 use super::holes::Holes;
 use super::{Reaction, reaction};
+
+/// A template with none of these parses no text and reads no other template, so its events need
+/// not pay for following a device's text.
+const LOADING_WORDS: [&str; 5] = ["load", "import", "include", "extends", "slsutil"];
 
 pub(super) struct Source {
     /// Beneath the roots, or absolute.
@@ -37,6 +41,9 @@ impl Source {
     }
 
     pub fn react(&self, host: &Tracing, context: &Map) -> Vec<Reaction> {
+        // Holes guard the file itself. This guards the YAML that its template loads.
+        let loads = |text: &String| LOADING_WORDS.iter().any(|word| text.contains(word));
+        let _distrust = self.text.as_ref().is_ok_and(loads).then(|| Distrust::of(context));
         let reactions = self.render(host, context);
         let reactions =
             reactions.and_then(|(tree, holes)| reaction::read(&self.path, tree, &holes));

@@ -29,6 +29,13 @@ pub const ALL: Table = &[
     ("ipwrap", |it, _| {
         if it.is_collection() { it.map(&mut |item| Ok(wrapped(&item))) } else { Ok(wrapped(it)) }
     }),
+    ("mac_str_to_bytes", |it, _| {
+        let digits: String = it.text()?.chars().filter(char::is_ascii_hexdigit).collect();
+        match u64::from_str_radix(&digits, 16) {
+            Ok(number) if digits.len() == 12 => Ok(number.to_be_bytes()[2..].into()),
+            _ => refuse!("'{}' is not a MAC address", it.text()?),
+        }
+    }),
     ("gen_mac", |it, _| {
         let mut bytes = [0; 3];
         random::fill(&mut bytes)?;

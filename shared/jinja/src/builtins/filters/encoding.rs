@@ -1,6 +1,7 @@
 //! Quoting, escaping, hashes and random strings.
 
 use base64ct::{Base64, Encoding};
+use hmac::{Hmac, KeyInit, Mac};
 use md5::Md5;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha1::Sha1;
@@ -17,9 +18,6 @@ const UUID_NAMESPACE: u128 = 0x9163_3ebf_1c86_5e33_935a_2806_1f4b_480e;
 
 pub const ALL: Table = &[
     ("quote", |it, _| Ok(shell_quoted(it.text()?).into())),
-    ("escape", escape),
-    ("e", escape),
-    ("forceescape", escape),
     ("urlencode", urlencode),
     ("to_bytes", encode),
     ("base64_encode", |it, _| Ok(Base64::encode_string(it.bytes()?).into())),
@@ -28,6 +26,12 @@ pub const ALL: Table = &[
     ("sha1", |it, _| digest("sha1", it.bytes()?)),
     ("sha256", |it, _| digest("sha256", it.bytes()?)),
     ("sha512", |it, _| digest("sha512", it.bytes()?)),
+    ("hmac_compute", |it, args| Ok(hex(&hmac(it, args)?).into())),
+    ("hmac", |it, args| {
+        let (made, given) = (Base64::encode_string(&hmac(it, args)?), args.need("challenge_hmac")?);
+        // Their hashes are compared, so that the time taken tells nothing of the right answer.
+        Ok((Sha256::digest(made) == Sha256::digest(given.bytes()?)).into())
+    }),
     ("uuid", uuid),
     ("random_hash", random_hash),
     ("rand_str", random_hash),
@@ -45,12 +49,6 @@ fn shell_quoted(text: &str) -> String {
         true => text.into(),
         false => format!("'{}'", text.replace('\'', r#"'"'"'"#)),
     }
-}
-
-fn escape(subject: &Object, _: &mut Args) -> Result<Object> {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('\'', "&#39;"), ('"', "&#34;")];
-    let text = subject.to_text()?.to_string();
-    Ok(entities.into_iter().fold(text, |text, (c, entity)| text.replace(c, entity)).into())
 }
 
 /// A string as a path, and a dict or a list of pairs as a query.
@@ -101,6 +99,12 @@ fn digest(algorithm: &str, bytes: &[u8]) -> Result<Object> {
         other => refuse!("the hash is md5, sha1, sha256 or sha512, not '{other}'"),
     }
     .into())
+}
+
+fn hmac(subject: &Object, args: &mut Args) -> Result<Vec<u8>> {
+    let mac = Hmac::<Sha256>::new_from_slice(args.need("shared_secret")?.bytes()?);
+    let mac = mac.map_err(|error| fault!("{error}"))?.chain_update(subject.bytes()?);
+    Ok(mac.finalize().into_bytes().to_vec())
 }
 
 /// Version 5, by RFC 9562.

@@ -3,8 +3,10 @@
 mod addresses;
 mod combining;
 mod encoding;
+mod markup;
 mod nested;
 mod numbers;
+mod pretty;
 pub mod regex;
 mod sequences;
 mod serial;
@@ -27,6 +29,7 @@ pub const ALL: &[Table] = &[
     unique::ALL,
     regex::ALL,
     encoding::ALL,
+    markup::ALL,
     combining::ALL,
     addresses::ALL,
 ];
@@ -43,6 +46,7 @@ const GENERAL: Table = &[
     ("attr", |it, args| {
         let name = args.text("name")?;
         let absent = || Object::undefined(format_args!("{} has no attribute '{name}'", it.kind()));
+        it.settle(&name)?;
         it.check_defined().map(|()| it.member(&name).unwrap_or_else(absent))
     }),
     ("method_call", |it, args| {

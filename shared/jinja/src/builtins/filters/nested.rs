@@ -1,9 +1,9 @@
 //! Reading and writing deep in a dict, by a path such as `a:b:c`.
 
-use crate::budget;
 use crate::builtins::{Args, Table};
 use crate::error::Result;
 use crate::object::{Dict, Object, Order};
+use crate::{budget, untrusted};
 
 pub const ALL: Table = &[
     ("traverse", |it, args| {
@@ -47,7 +47,8 @@ pub fn traverse(root: &Object, path: &Object, delimiter: &str) -> Result<Option<
 }
 
 fn steps(path: &str, delimiter: &str) -> Result<Vec<Object>> {
-    path.split(delimiter).map(|step| budget::spend(1).map(|()| step.into())).collect()
+    let steps = path.split(delimiter).map(|step| budget::spend(1).map(|()| step.into()));
+    steps.collect::<Result<Vec<_>>>().inspect(|steps| untrusted::follow_parts(path, steps))
 }
 
 fn step_into(value: &Object, step: &Object) -> Result<Option<Object>> {

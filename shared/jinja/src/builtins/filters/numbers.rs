@@ -25,9 +25,18 @@ pub const ALL: Table = &[
     ("date_format", strftime),
 ];
 
+/// An underscore may stand between two digits.
+fn without_separators(text: &str) -> Option<String> {
+    let (text, is_digit) = (text.trim(), |c: char| c.is_ascii_alphanumeric());
+    let is_inside = |(at, _): (usize, _)| {
+        text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit)
+    };
+    text.match_indices('_').all(is_inside).then(|| text.replace('_', ""))
+}
+
 /// Python's `int(text, base)`, where base 0 goes by the prefix.
 fn parse_int(text: &str, base: u32) -> Option<i64> {
-    let text = text.trim().replace('_', "").to_ascii_lowercase();
+    let text = without_separators(text)?.to_ascii_lowercase();
     let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(|(prefix, radix)| {
         Some((digits.strip_prefix(prefix).filter(|_| base == 0 || base == radix)?, radix))
@@ -44,7 +53,7 @@ fn is_hex(text: &str) -> bool {
 fn to_float(subject: &Object) -> Result<Option<f64>> {
     match subject {
         Object::Str(_) | Object::Undefined(_) => {
-            Ok(subject.text()?.trim().replace('_', "").parse().ok())
+            Ok(without_separators(subject.text()?).and_then(|text| text.parse().ok()))
         }
         _ => Ok(subject.as_float()),
     }

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use pinch_value::{Value, json};
 use pinch_yaml::{Flow, double_quoted};
 
-use crate::budget;
 use crate::builtins::{Args, Table};
 use crate::error::{Fault, Result, fault, refuse};
 use crate::limits::JSON_INDENT;
 use crate::object::{Dict, Object, Order};
+use crate::{budget, untrusted};
 
 pub const ALL: Table = &[
     ("json", |it, args| {
@@ -32,16 +32,12 @@ pub const ALL: Table = &[
         _ if it.is_collection() => Err(it.mismatch("a string, a number, a boolean or None")),
         _ => to_yaml(it, args, Flow::Always),
     }),
-    ("python", |it, _| sorted_repr(it)),
-    ("pprint", |it, _| sorted_repr(it)),
+    ("python", super::pretty::pprint),
+    ("pprint", super::pretty::pprint),
     ("load_yaml", |it, _| {
-        loaded(
-            pinch_yaml::load(&source(it)?).map_err(|error| misread(it, error.line, error.message)),
-        )
+        load(it, |text| pinch_yaml::load(text).map_err(|it| (it.line, it.message)))
     }),
-    ("load_json", |it, _| {
-        loaded(json::parse(&source(it)?).map_err(|error| misread(it, error.line, error.message)))
-    }),
+    ("load_json", |it, _| load(it, |text| json::parse(text).map_err(|it| (it.line, it.message)))),
     ("load_text", |it, _| Ok(Object::Str(source(it)?))),
 ];
 
@@ -103,10 +99,6 @@ fn single_quoted(text: &str) -> String {
     quoted + "'"
 }
 
-fn sorted_repr(subject: &Object) -> Result<Object> {
-    Ok(subject.to_yaml_value()?.repr().to_string().into())
-}
-
 fn source(subject: &Object) -> Result<Rc<str>> {
     let text =
         if let Object::Module(_) = subject { subject.to_text()? } else { subject.text()?.clone() };
@@ -114,8 +106,11 @@ fn source(subject: &Object) -> Result<Rc<str>> {
     budget::spend(text.len() / 4).map(|()| text)
 }
 
-fn loaded(parsed: Result<Value>) -> Result<Object> {
-    Ok(Object::from_value(&parsed?, Order::Plain))
+fn load(subject: &Object, parse: fn(&str) -> Result<Value, (usize, String)>) -> Result<Object> {
+    let text = source(subject)?;
+    let value = parse(&text).and_then(|it| untrusted::check_source(&text, &it).map(|()| it));
+    let value = value.map_err(|(line, message)| misread(subject, line, message))?;
+    Ok(Object::from_value(&value, Order::Plain))
 }
 
 /// A mistake in an imported file or a `load_` block is placed where it was written.

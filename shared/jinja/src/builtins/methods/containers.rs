@@ -16,12 +16,12 @@ pub const SEQUENCE: Table = &[
 pub const LIST: Table = &[
     ("append", |it, args| {
         let item = args.need("object")?;
-        it.list()?.borrow_mut().push(item);
+        it.list()?.push(item);
         Ok(Object::None)
     }),
     ("extend", |it, args| {
-        let mut more = args.need("iterable")?.items()?;
-        it.list()?.borrow_mut().append(&mut more);
+        let list = it.list()?;
+        args.need("iterable")?.items()?.into_iter().for_each(|item| list.push(item));
         Ok(Object::None)
     }),
     ("insert", insert),
@@ -55,7 +55,7 @@ pub const DICT: Table = &[
         found.ok_or_else(|| fault!("the dict has no key {}", key.repr().unwrap_or_default()))
     }),
     ("popitem", |it, _| {
-        let key = it.items()?.pop().ok_or_else(|| fault!("the dict is empty"))?;
+        let key = it.dict()?.last_key().ok_or_else(|| fault!("the dict is empty"))?;
         let value = it.dict()?.remove(&key)?;
         Ok(Object::tuple([key].into_iter().chain(value).collect()))
     }),

@@ -43,7 +43,7 @@ pub const STR: Table = &[
         Ok(window(it, args)?.1.text()?.matches(&*wanted).count().into())
     }),
     ("lower", |it, _| Ok(it.text()?.to_lowercase().into())),
-    ("casefold", |it, _| Ok(it.text()?.to_lowercase().into())),
+    ("casefold", |it, _| Ok(it.text()?.to_uppercase().to_lowercase().replace('ς', "σ").into())),
     ("upper", |it, _| Ok(it.text()?.to_uppercase().into())),
     ("capitalize", |it, _| Ok(recase(it.text()?, |before, _| before.is_none()).into())),
     ("title", |it, _| Ok(title(it.text()?).into())),
@@ -54,6 +54,15 @@ pub const STR: Table = &[
     ("isalpha", |it, _| all(it, char::is_alphabetic)),
     ("isalnum", |it, _| all(it, char::is_alphanumeric)),
     ("isspace", |it, _| all(it, char::is_whitespace)),
+    ("isidentifier", |it, _| {
+        let text = it.text()?;
+        let is_word = text.chars().all(|c| c.is_alphanumeric() || c == '_');
+        Ok((is_word && text.starts_with(|c: char| !c.is_numeric())).into())
+    }),
+    ("isprintable", |it, _| {
+        Ok((!it.text()?.contains(|c: char| c.is_control() || c.is_whitespace() && c != ' ')).into())
+    }),
+    ("expandtabs", expand_tabs),
     ("isascii", |it, _| Ok(it.text()?.is_ascii().into())),
     ("islower", |it, _| Ok(is_cased_as(it.text()?, char::is_lowercase).into())),
     ("isupper", |it, _| Ok(is_cased_as(it.text()?, char::is_uppercase).into())),
@@ -236,6 +245,18 @@ pub fn recase(text: &str, raise: fn(Option<char>, char) -> bool) -> String {
         }
     }
     changed
+}
+
+fn expand_tabs(subject: &Object, args: &mut Args) -> Result<Object> {
+    let (size, mut expanded, mut column) = (args.size("tabsize", Some(8))?, String::new(), 0);
+    for c in subject.text()?.chars() {
+        let count =
+            if c == '\t' { size - usize::checked_rem(column, size).unwrap_or(0) } else { 1 };
+        budget::allow_text(expanded.len().saturating_add(count))?;
+        expanded.extend(std::iter::repeat_n(if c == '\t' { ' ' } else { c }, count));
+        column = if matches!(c, '\n' | '\r') { 0 } else { column + count };
+    }
+    Ok(expanded.into())
 }
 
 fn title(text: &str) -> String {
