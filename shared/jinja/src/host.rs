@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pinch_value::{Map, Value};
 
-use crate::Session;
+use crate::{Session, Template};
 
 /// Errors are messages for the user; the renderer adds the file and the line.
 pub trait Host {
@@ -14,7 +14,8 @@ pub trait Host {
     /// `salt[function](*positional, **named)`.
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String>;
 
-    /// `function in salt`.
+    /// `function in salt`. A tree's own filters and tests are the functions `jinja_filter.NAME`
+    /// and `jinja_test.NAME`.
     fn has_function(&self, function: &str) -> bool;
 
     /// The error for a function that [`Self::has_function`] denies.
@@ -39,6 +40,11 @@ pub trait Host {
     /// look into macros and `{% set %}` blocks.
     fn traces_output(&self) -> bool {
         false
+    }
+
+    /// Has Salt's own code render a file whose pipeline pinch lacks; `None` without the bridge.
+    fn bridged(&self, _pipeline: &str, _template: Template<'_>) -> Option<Result<Value, String>> {
+        None
     }
 
     /// Runs a `#!py` file and returns what its `run()` does. `context` holds `saltenv`, `sls` and

@@ -16,11 +16,11 @@ mod error;
 mod eval;
 mod host;
 pub mod limits;
-mod lint;
 mod object;
 mod output;
 mod paths;
 mod session;
+mod survey;
 mod syntax;
 pub mod untrusted;
 mod wrap;
@@ -32,6 +32,7 @@ pub use host::Host;
 pub use output::{Output, Place, Printed};
 use pinch_value::{Map, Value, json};
 pub use session::Session;
+pub use survey::{Reach, Use, Used};
 use syntax::Options;
 pub use wrap::wrap;
 
@@ -53,19 +54,17 @@ pub fn render(host: &dyn Host, template: Template<'_>) -> Result<Output, Error> 
     run(host, template).map_err(|fault| *fault.at(template.path, 0).0)
 }
 
-/// Without running a template: its syntax error, or else every filter, test and written-out
-/// function in it that does not exist, in branches that would not be taken too.
-pub fn unsupported(host: &dyn Host, source: &str, path: &str) -> Vec<Error> {
+/// Without running a template: its syntax error, or else what it needs of the device and the tree,
+/// in branches that would not be taken too.
+pub fn survey(host: &dyn Host, source: &str, path: &str) -> Result<Vec<Use>, Error> {
     let parsed =
         prepare(host, source, path.ends_with(".sls")).and_then(|(source, first_line, options)| {
             syntax::parse(&source, path, first_line, &options)
         });
-    let mut lint = lint::Lint { host, path, found: Vec::new() };
-    match parsed {
-        Ok(file) => lint.body(&file.body),
-        Err(fault) => lint.found.push(*fault.at(path, 0).0),
-    }
-    lint.found
+    let file = parsed.map_err(|fault| *fault.at(path, 0).0)?;
+    let mut survey = survey::Survey { host, path, reach: Reach::Always, found: Vec::new() };
+    survey.body(&file.body);
+    Ok(survey.found)
 }
 
 /// The text to parse, the number of its first line, and the settings to parse it with.

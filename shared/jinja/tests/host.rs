@@ -127,7 +127,8 @@ fn the_options_set_whitespace_and_strictness() {
 
 #[test]
 fn what_is_unsupported_is_found_in_branches_that_do_not_run() {
-    let source = "{% if 0 %}\n{{ 1 | json_query }}\n{{ salt.a.b(1 is prime) }}\n{{ salt['test.arg']() }}{% endif %}";
-    let found = pinch_jinja::unsupported(&device(), source, "a.sls");
-    assert_eq!(found.iter().map(|error| error.line).collect::<Vec<_>>(), [2, 3, 3]);
+    let source = "{% if 0 %}\n{{ 1 | no_such }}\n{{ salt.a.b(1 is prime) }}\n{{ salt['test.arg']() }}{% endif %}";
+    let found = pinch_jinja::survey(&device(), source, "a.sls").unwrap();
+    assert_eq!(found.iter().map(|used| used.line).collect::<Vec<_>>(), [2, 3, 3, 4]);
+    assert!(found.iter().all(|used| used.reach == pinch_jinja::Reach::NotHere));
 }

@@ -101,13 +101,18 @@ pub fn render_with_default(
     } else {
         source
     };
-    if let Some(unknown) = stages.iter().find(|stage| !RENDERERS.contains(stage)) {
-        let hint = did_you_mean(unknown, RENDERERS);
-        return Err(Error::new(
-            path,
-            1,
-            format!("the renderer '{unknown}' is not supported{hint}"),
-        ));
+    if let Some(problem) = unsupported(&stages) {
+        if untrusted::is_on() {
+            let why = "a master does not bridge it, since a device's grains could then add keys";
+            return Err(Error::new(path, 1, format!("{problem}; {why}")));
+        }
+        let advice = || format!("{problem} (with salt_python set, Salt's own code is tried)");
+        let bridged = host.bridged(&stages.join("|"), Template { source, ..template });
+        let value = bridged.ok_or_else(|| Error::new(path, 1, advice()))?;
+        let value = value.map_err(|why| Error::new(path, 0, why))?;
+        let value = if decrypts_data { decrypt(host, value, path)? } else { value };
+        let places = Places::new(path, &Output::verbatim(path, String::new()), Lines::default());
+        return Ok(Rendered { value, places });
     }
     let output = match stages.first() {
         Some(&"jinja") => render_template(host, Template { source, ..template })?,
@@ -120,12 +125,7 @@ pub fn render_with_default(
         ["yaml"] => pinch_yaml::load_with_lines(&output.text)
             .map_err(|error| output.error(path, error.line, error.message))?,
         ["json"] => (load_json(&output, path)?, Lines::default()),
-        ["py"] => (run_python(host, &output.text, template)?, Lines::default()),
-        _ => {
-            let message = "a pipeline is jinja, one of yaml, json and py, or both in that order, \
-                           with gpg first or last";
-            return Err(Error::new(path, 1, message));
-        }
+        _ => (run_python(host, &output.text, template)?, Lines::default()),
     };
     refuse_devices_include(&checked, &nodes, &output, &value, path)?;
     let value = if decrypts_data { decrypt(host, value, path)? } else { value };
@@ -170,6 +170,18 @@ fn refuse_devices_include(
         return Err(output.error(path, entry.map_or(1, Lines::line), message.into()));
     }
     Ok(())
+}
+
+/// Why pinch itself cannot run a pipeline, from which `gpg` has been taken.
+fn unsupported(stages: &[&str]) -> Option<String> {
+    if let Some(unknown) = stages.iter().find(|stage| !RENDERERS.contains(stage)) {
+        let hint = did_you_mean(unknown, RENDERERS);
+        return Some(format!("the renderer '{unknown}' is not supported{hint}"));
+    }
+    let shape = "a pipeline is jinja, one of yaml, json and py, or both in that order, with gpg \
+                 first or last";
+    let rest = stages.strip_prefix(&["jinja"]).unwrap_or(stages);
+    (!matches!(rest, [] | ["yaml" | "json" | "py"])).then(|| shape.into())
 }
 
 /// The pipeline that the first line names. `#!/bin/sh` is a script's own line.

@@ -1,5 +1,6 @@
 //! What whole sites configure on their master: secrets, git and outside pillar.
 
+mod bridge;
 mod outside;
 mod secrets;
 

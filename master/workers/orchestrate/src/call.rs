@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use pinch_client::Client;
 use pinch_config::Config;
-use pinch_custom::Kind;
+use pinch_custom::{Kind, bridge};
 use pinch_runtime::{
-    Args, Bound, Cx, Declaration, Detached, Error, ErrorKind, Extra, Output, Rest, Result,
-    Returned, args, functions,
+    Args, BRIDGE_ADVICE, Bound, Cx, Declaration, Detached, Error, ErrorKind, Extra, Output, Rest,
+    Result, Returned, args, functions,
 };
 use pinch_value::{Map, Value, did_you_mean, map};
 
@@ -132,7 +132,16 @@ fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()>
             write(returned, out)
         }
         (_, Some(built_in)) => (built_in.body)(cx, &mut bind(&built_in.declaration, args)?, out),
-        (Ok(false), None) => Err(unknown(name, in_daemon().map(|runner| runner.name))),
+        (Ok(false), None) => match bridge::loads(cx, Kind::Runners.name(), name) {
+            Ok(()) => {
+                let others = |name: &str, args| runner(cx, name, args);
+                write(bridge::call(cx, Kind::Runners.name(), name, args, Some(&others))?, out)
+            }
+            Err(why) if why.kind != ErrorKind::Unavailable => {
+                Err(unavailable(name, format!(" {why}")))
+            }
+            Err(_) => Err(cx.advise_bridge(unknown(name, in_daemon().map(|runner| runner.name)))),
+        },
         (Err(not_loaded), None) => Err(unavailable(name, format!(" {not_loaded}"))),
     }
 }
@@ -162,6 +171,12 @@ pub fn check(
     if pinch_custom::is_synced(config, Kind::Runners, name.split('.').next()) {
         return Ok(());
     }
-    let built_in = RUNNERS.function(name).ok_or_else(|| unknown(name, in_daemon));
+    if config.salt_python().is_some() && RUNNERS.function(name).is_none() {
+        return Ok(());
+    }
+    let built_in = RUNNERS.function(name).ok_or_else(|| {
+        let unknown = unknown(name, in_daemon);
+        Error::new(unknown.kind, format!("{unknown} ({BRIDGE_ADVICE})"))
+    });
     built_in.and_then(|it| bind(&it.declaration, args)).map(drop).map_err(|error| error.message)
 }

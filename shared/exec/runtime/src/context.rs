@@ -9,7 +9,7 @@ use pinch_value::{Map, Sort, Value, did_you_mean};
 
 use crate::limits::CALL_DEPTH;
 use crate::{
-    Args, BRIDGE_ADVICE, Bound, Callable, Collector, Custom, Described, Error, ErrorKind, Host,
+    Args, Bound, Callable, Class, Collector, Custom, Described, Error, ErrorKind, Function, Host,
     Output, Registry, Report, Result, Step, fail,
 };
 
@@ -152,9 +152,22 @@ impl Cx {
         if let Some(custom) = self.custom_for(Callable::Function, name)? {
             return custom.run(self, name, args, out);
         }
-        let registry = self.registry();
-        let function = registry.function(name).ok_or_else(|| registry.unavailable(name))?;
+        let function = self.registry().function(name);
+        if let Some(bridge) = self.bridge()
+            && function.is_none_or(|it| self.may_leave_to_salt(it, &args))
+            && bridge.loads(self, Callable::Function, name).is_ok()
+        {
+            return bridge.run(self, name, args, out);
+        }
+        let function = function.ok_or_else(|| self.unavailable(name))?;
         (function.body)(self, &mut Bound::new(function.declaration.params, args)?, out)
+    }
+
+    /// Whether a call has an argument that only Salt's function may know. An instant job is never
+    /// bridged, since it runs in the daemon.
+    fn may_leave_to_salt(&self, function: &Function, args: &Args) -> bool {
+        (function.class != Class::Instant || self.is_nested())
+            && args.named.keys().any(|key| !function.declaration.takes(&key.to_string()))
     }
 
     /// Runs a function and collects its return and its return code.
@@ -174,17 +187,17 @@ impl Cx {
         DEPTH.get() > 1
     }
 
-    /// Whether there is such a function, built in or a user's own.
+    /// Whether there is such a function: built in, a user's own or bridged.
     pub fn has_function(&self, name: &str) -> bool {
         self.has(Callable::Function, name)
     }
 
-    /// Whether there is such a state, built in or a user's own.
+    /// Whether there is such a state: built in, a user's own or bridged.
     pub fn has_state(&self, name: &str) -> bool {
         self.has(Callable::State, name)
     }
 
-    /// Every function or every state, ordered by name.
+    /// Every function or every state that needs no bridge, ordered by name.
     pub fn describe(&self, callable: Callable) -> Vec<Described> {
         let registry = self.registry();
         let mut all = registry.custom().map(|it| it.list(self, callable)).unwrap_or_default();
@@ -218,7 +231,9 @@ impl Cx {
     }
 
     fn has(&self, callable: Callable, name: &str) -> bool {
-        self.is_built_in(callable, name) || matches!(self.custom_for(callable, name), Ok(Some(_)))
+        self.is_built_in(callable, name)
+            || matches!(self.custom_for(callable, name), Ok(Some(_)))
+            || self.bridge().is_some_and(|it| it.loads(self, callable, name).is_ok())
     }
 
     fn is_built_in(&self, callable: Callable, name: &str) -> bool {
@@ -234,6 +249,9 @@ impl Cx {
         match custom.defines(self, callable, name) {
             Ok(defined) => Ok(defined.then_some(custom)),
             Err(_) if self.is_built_in(callable, name) => Ok(None),
+            Err(_) if self.bridge().is_some_and(|it| it.loads(self, callable, name).is_ok()) => {
+                Ok(None)
+            }
             Err(why) => {
                 Err(Error::new(ErrorKind::Unavailable, format!("'{name}' is not available. {why}")))
             }
@@ -250,15 +268,18 @@ impl Step<'_> {
             return custom.run_state(self, name, args);
         }
         let registry = self.registry();
-        let Some(state) = registry.state(name) else {
+        let state = registry.state(name);
+        let lacking = state.and_then(|state| state.lacking(self, &args.named).pop());
+        if let Some(bridge) = self.bridge().filter(|_| state.is_none() || lacking.is_some()) {
+            return bridge.run_state(self, name, args);
+        }
+        let Some(state) = state else {
             let hint = did_you_mean(name, registry.states().map(|it| it.declaration.name));
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("'{name}' is not available.{hint}"),
-            ));
+            let message = format!("'{name}' is not available.{hint}");
+            return Err(self.advise_bridge(Error::new(ErrorKind::Unavailable, message)));
         };
-        if let Some((_, why)) = state.lacking(self, &args.named).pop() {
-            return Err(Error::invalid(format!("{why}; {BRIDGE_ADVICE}")));
+        if let Some((_, why)) = lacking {
+            return Err(self.advise_bridge(Error::invalid(why)));
         }
         args.named = state.admit(&args.named);
         (state.body)(self, &mut Bound::new(state.declaration.params, args)?)

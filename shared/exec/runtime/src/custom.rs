@@ -3,7 +3,7 @@
 use pinch_config::Config;
 use pinch_value::{Map, Value};
 
-use crate::{Args, Cx, Declaration, Output, ParamKind, Report, Result, State, Step};
+use crate::{Args, Bridge, Cx, Declaration, Output, ParamKind, Report, Result, State, Step};
 
 /// The two kinds of thing that are called by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,4 +78,9 @@ pub trait Custom: Sync {
 
     /// Calls `run()` in the text of a `#!py` file, with `context` among its globals.
     fn render(&self, cx: &Cx, source: &str, path: &str, context: &Map) -> Result<Value>;
+
+    /// None for a proxied device, since Salt's code would act on its host.
+    fn bridge(&self) -> Option<&'static dyn Bridge> {
+        None
+    }
 }

@@ -3,7 +3,8 @@
 use pinch_value::Map;
 
 use crate::{
-    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, Report, Result, Step,
+    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, ParamKind, Report, Result,
+    Step,
 };
 
 /// What running a function may cost, and so how a job of it is run.
@@ -33,6 +34,11 @@ impl Declaration {
     pub fn help(&self) -> String {
         let lines: Vec<_> = self.doc.lines().map(|it| it.strip_prefix(' ').unwrap_or(it)).collect();
         lines.join("\n")
+    }
+
+    /// Whether it takes a named argument.
+    pub fn takes(&self, name: &str) -> bool {
+        self.params.iter().any(|it| it.name == name || it.kind == ParamKind::Extra)
     }
 
     /// As a Salt user reads it: `cmd.run(cmd, cwd=None, **kwargs)`.

@@ -7,9 +7,6 @@ use pinch_value::{Map, Value};
 
 use crate::{Cx, ParamKind, State};
 
-/// Ends the error for anything that Salt has and pinch lacks.
-pub const BRIDGE_ADVICE: &str = "with salt_python set, Salt's own code is tried";
-
 /// Says what, among the values of a state's arguments, Salt can do and pinch cannot.
 pub type Refuses = fn(&Cx, &Map) -> Option<String>;
 
@@ -51,8 +48,11 @@ impl State {
             return Fate::Taken;
         }
         let Differences { lacks, ignores, .. } = self.differences;
-        let mut lacked =
-            lacks.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, "False")));
+        // Salt's engine acts on `provider`, whatever the state.
+        let mut lacked = lacks
+            .split_whitespace()
+            .chain(ignores.contains('*').then_some("provider"))
+            .map(|it| it.split_once('=').unwrap_or((it, "False")));
         if let Some((_, default)) = lacked.find(|(lacked, _)| *lacked == name) {
             let is_idle = value.is_null() || value.to_string() == default;
             return if is_idle { Fate::Idle } else { Fate::Lacking };
@@ -96,6 +96,24 @@ impl State {
             if self.fate(&key, value, given) == Fate::Lacking {
                 let message = format!("argument '{key}' of {state} is not supported");
                 found.push((Some(key), message));
+            }
+        }
+        let engine = given.str("template").filter(|it| !matches!(*it, "" | "jinja" | "False"));
+        if let Some(engine) = engine.filter(|_| self.declares("template")) {
+            let message = format!("template must be jinja, not '{engine}'");
+            found.push((Some("template".into()), message));
+        }
+        let sources = given.get("source").filter(|_| self.declares("source"));
+        for source in
+            sources.into_iter().flat_map(|it| it.as_list().unwrap_or(std::slice::from_ref(it)))
+        {
+            if let Some((scheme @ ("s3" | "swift"), _)) =
+                source.as_str().and_then(|it| it.split_once("://"))
+            {
+                found.push((
+                    Some("source".into()),
+                    format!("argument 'source' cannot be {scheme}://"),
+                ));
             }
         }
         found.extend(self.differences.refuses.and_then(|it| it(cx, given)).map(|why| (None, why)));

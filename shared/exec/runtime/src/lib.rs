@@ -4,6 +4,7 @@
 //! in a job's worker process, and reaches everything else through its [`Cx`].
 
 mod args;
+mod bridge;
 mod context;
 mod custom;
 mod declare;
@@ -22,10 +23,11 @@ mod step;
 pub use args::{
     Args, Bound, Extra, FromArg, OneOrMany, Only, Param, ParamKind, Rest, parameter_name,
 };
+pub use bridge::{BRIDGE_ADVICE, Bridge};
 pub use context::{Cx, Returned};
 pub use custom::{Callable, Custom, Described};
 pub use declare::{Class, Declaration, Function, State};
-pub use differences::{BRIDGE_ADVICE, Differences, Fate, Refuses};
+pub use differences::{Differences, Fate, Refuses};
 pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
 pub use output::{Collector, Output, TextStream};

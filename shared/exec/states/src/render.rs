@@ -41,7 +41,7 @@ impl Host for CxHost {
     }
 
     fn unavailable(&self, function: &str) -> String {
-        self.cx.registry().unavailable(function).message
+        self.cx.unavailable(function).message
     }
 
     fn session(&self) -> Option<&Session> {
@@ -58,6 +58,15 @@ impl Host for CxHost {
 
     fn opts(&self) -> &Map {
         self.opts.map()
+    }
+
+    fn bridged(&self, pipeline: &str, template: Template<'_>) -> Option<Result<Value, String>> {
+        let mut context = template.context.clone();
+        context.extend([("saltenv", template.saltenv), ("sls", template.sls)]);
+        let bridge = self.cx.bridge()?;
+        let rendered = bridge.render(&self.cx, pipeline, template.source, template.path, context);
+        self.cx.note_bridged(pipeline);
+        Some(rendered.map_err(|error| error.message))
     }
 
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {

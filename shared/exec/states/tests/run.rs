@@ -43,6 +43,14 @@ states! {
         Ok(Report::changed(template.to_string(), map! { "mode" => mode, "defaults" => defaults }))
     }
 
+    /// Stands for a state that reads files.
+    "mock.read" fn read(
+        _step, source: Value = Value::Null, sources: Value = Value::Null,
+        template: String = "jinja".into(),
+    ) {
+        Ok(Report::changed(template, map! { "source" => source, "sources" => sources }))
+    }
+
     /// Asks for a pause.
     "system.reboot" fn reboot(_step) {
         let mut report = Report::changed("Rebooting", map! { "reboot" => true });
@@ -317,10 +325,10 @@ fn lint_lists_all_that_is_unsupported_and_runs_nothing() {
         ("alternative.sls:2:", "lvm.lv_present"),
         ("main.sls:3:", "mdoe"),
         ("main.sls:4:", "gone"),
-        ("main.sls:5:", "lost"),
         ("main.sls:8:", "no.such"),
         ("old/init.sls:1:", "mako"),
-        ("old/map.jinja:2:", "no_such_filter"),
+        ("note: main.sls:5:", "lost"),
+        ("note: old/map.jinja:2:", "no_such_filter"),
     ];
     let found = returned.value.as_list().unwrap();
     assert_eq!((found.len(), returned.retcode), (wanted.len(), 1), "{found:?}");
@@ -338,7 +346,7 @@ fn lint_finds_values_that_a_state_would_refuse() {
                 e: {cmd.script: [template: jinja, port: 80]}";
     let device = Device::with(&[("states/main.sls", main)]);
     let wanted = vec![
-        "main.sls:1: state \"a\": argument 'root' of cmd.wait is not supported; with salt_python set, Salt's own code is tried",
+        "main.sls:1: state \"a\": argument 'root' of cmd.wait is not supported",
         "main.sls:3: state \"c\": argument 'verbose' must be True or False, not a string",
     ];
     assert_eq!(device.job().call("state.lint", args!["main"]).unwrap(), wanted.into());
@@ -387,7 +395,7 @@ fn what_salt_acts_on_is_refused_and_never_dropped() {
     let cx = device.job();
     let comments = column(&cx.call("state.apply", args!["main"]).unwrap(), "comment");
     for (comment, word) in comments.iter().zip(["'signature'", "'follow'", "s3://"]) {
-        assert!(comment.contains(word) && comment.contains("salt_python"), "{comment}");
+        assert!(comment.contains(word) && comment.contains("not supported"), "{comment}");
     }
     assert_eq!(log(&cx), ["d"]);
 }
@@ -414,4 +422,92 @@ fn a_guard_that_cannot_be_checked_fails_its_state_unless_another_skips_it() {
     // An earlier state may be about to make the folder.
     let results = cx.call("state.sls_id", args!["a", "main"; test = true]).unwrap();
     assert!(column(&results, "warnings")[0].contains("unless could not run"));
+}
+
+/// The findings of `state.lint` on a whole tree whose top file names `main`, and its return code.
+fn lint(files: &[(&str, &str)]) -> (Vec<String>, i32) {
+    let device = Device::with(&[files, &[("states/top.sls", "base: {'*': [main]}")]].concat());
+    let cx = device.job();
+    cx.set_grains(map! { "os" => "Debian" });
+    let returned = cx.call_with_code("state.lint", Args::default()).unwrap();
+    (returned.value.as_list().unwrap().iter().map(Value::to_string).collect(), returned.retcode)
+}
+
+#[track_caller]
+fn assert_finds(found: &[String], wanted: &[(&str, &str)]) {
+    assert_eq!(found.len(), wanted.len(), "{found:#?}");
+    for (finding, (opening, word)) in found.iter().zip(wanted) {
+        assert!(finding.starts_with(opening) && finding.contains(word), "{finding}");
+    }
+}
+
+#[test]
+fn lint_follows_every_way_to_a_template_and_checks_calls_grains_and_sources() {
+    let main = "a: {mock.read: [source: salt://folder]}\n\
+                b: {mock.read: [sources: [salt://part]]}\n\
+                salt://run.sh now: {cmd.script: [template: jinja]}\n\
+                c: {mock.read: [source: [salt://gone, salt://app/conf]]}\n\
+                d: {module.run: [mock.pillar: [kye: 1]]}\n\
+                e: {mock.read: [source: salt://gone]}\n\
+                f: {mock.read: [source: s3://bucket/key]}\n\
+                g: {mock.read: [source: salt://plain, template: null]}";
+    let (found, retcode) = lint(&[
+        ("states/main.sls", main),
+        ("states/folder/deep/one", "{{ 1 | in_folder }}"),
+        ("states/part", "{{ 1 | in_part }}"),
+        ("states/run.sh", "{{ 1 | in_script }}"),
+        ("states/app/conf", "{% include tpldir ~ '/more' %}\n{{ salt['mock.pillar'](1, 2) }}"),
+        ("states/app/more", "{{ grains.rack }}\n{{ grains.get('zmqversion') }}{{ grains.x | d }}"),
+        ("states/plain", "{{ 1 | never_rendered }}"),
+    ]);
+    let wanted = [
+        ("app/conf:2:", "2 arguments"),
+        ("app/more:1:", "rack"),
+        ("folder/deep/one:1:", "in_folder"),
+        ("main.sls:5:", "kye"),
+        ("main.sls:6:", "salt://gone"),
+        ("main.sls:7:", "s3://"),
+        ("part:1:", "in_part"),
+        ("run.sh:1:", "in_script"),
+        ("note: app/more:2:", "zmqversion"),
+    ];
+    assert_finds(&found, &wanted);
+    assert_eq!(retcode, 1);
+}
+
+#[test]
+fn lint_passes_a_tree_that_would_run() {
+    let guarded = "{% if 'x.y' in salt %}{{ salt['x.y']() }}{% endif %}\n\
+                   {% if grains.os == 'Windows' %}{{ salt['reg.read']() }}{% endif %}\n\
+                   {% if grains['os'] != 'Windows' %}{% else %}{{ salt.reg.read() }}{% endif %}\n\
+                   {% if grains.rack is defined %}{{ grains.rack }}{% endif %}\n";
+    let main =
+        format!("{guarded}a: {{mock.read: [source: salt://conf]}}\nb: {{mock.loose: [mdoe: 1]}}");
+    let (found, retcode) = lint(&[
+        ("states/main.sls", &main),
+        ("states/conf", guarded),
+        ("states/for_others.sls", "{{ pillar.role.name }}: mock.change"),
+        ("states/defaults.sls", "app: {port: 80, hosts: [a, b]}"),
+        ("states/pillar/app.sls", "app: {example.com: []}"),
+        ("states/test/case.sls", "a: no.such"),
+        ("states/other/top.sls", "base: {'*': [x]}"),
+        ("states/on_start.sls", "sync:\n  local.state.apply:\n    - tgt: {{ data.id }}"),
+        ("states/rollout.sls", "wave:\n  salt.state:\n    - tgt: '*'"),
+    ]);
+    let wanted = [
+        ("note: conf:1:", "x.y"),
+        ("note: for_others.sls:1:", "role"),
+        ("note: main.sls:1:", "x.y"),
+        ("note: main.sls:6:", "mdoe"),
+    ];
+    assert_finds(&found, &wanted);
+    assert_eq!(retcode, 0);
+}
+
+#[test]
+fn lint_checks_the_masters_settings() {
+    let master = "master_tops: {ext_nodes: x}\next_pillar: [cmd_json: x, vault: {}]\nret_prot: 1";
+    let (found, retcode) = lint(&[("states/main.sls", "a: mock.change"), ("master", master)]);
+    assert_finds(&found, &[("/", "vault"), ("/", "master_tops"), ("note: /", "ret_prot")]);
+    assert_eq!(retcode, 1);
 }

@@ -55,7 +55,11 @@ impl Render<'_> {
                 self.then(subject, frame, &|it| self.filter(it, filter, frame))
             }
             Form::Test(subject, test) => self.then(subject, frame, &|it| {
-                builtins::test(&test.name, it, self.args(&test.arguments, frame)?).map(Object::Bool)
+                let args = self.args(&test.arguments, frame)?;
+                match builtins::find_test(&test.name) {
+                    Ok(_) => builtins::test(&test.name, it, args).map(Object::Bool),
+                    Err(unknown) => self.own("test", &test.name, it, args, unknown),
+                }
             }),
             Form::Not(operand) => self.holds(operand, frame).map(|holds| Object::Bool(!holds)),
             Form::Sign { negative, operand } => {
@@ -167,7 +171,10 @@ impl Render<'_> {
         let args = self.args(&filter.arguments, frame)?;
         let result = match builtins::device_filter(&filter.name) {
             Some(function) => self.call_function(function, args.after(subject.clone())),
-            None => builtins::filter(&filter.name, subject, args),
+            None => match builtins::find_filter(&filter.name) {
+                Ok(body) => builtins::run(&filter.name, body, subject, args),
+                Err(unknown) => self.own("filter", &filter.name, subject, args, unknown),
+            },
         }?;
         self.trace.filtered(&filter.name, subject, &result);
         Ok(result)

@@ -58,6 +58,22 @@ impl Render<'_> {
         }
     }
 
+    /// Applies a filter or a test that is not built in, if one of the tree's modules has it.
+    pub(super) fn own(
+        &self,
+        kind: &str,
+        name: &str,
+        subject: &Object,
+        args: Args,
+        unknown: crate::error::Fault,
+    ) -> Result<Object> {
+        let function = format!("jinja_{kind}.{name}");
+        if !self.host.has_function(&function) {
+            return Err(unknown);
+        }
+        self.call_function(&function, args.after(subject.clone()))
+    }
+
     fn call_host(&self, name: &str, args: Args) -> Result<Object> {
         self.ask_host(name, args, untrusted::is_on())
     }

@@ -92,7 +92,7 @@ impl Drop for Distrust {
 }
 
 #[inline]
-pub(crate) fn is_on() -> bool {
+pub fn is_on() -> bool {
     IS_ON.get()
 }
 

@@ -15,12 +15,21 @@ pub enum Kind {
     Returners,
     /// Python that other modules import.
     Utils,
+    /// Renderers, which only the bridge runs.
+    Renderers,
 }
 
 impl Kind {
     /// All but those that stay on the master.
-    pub const ON_AGENT: [Self; 6] =
-        [Self::Beacons, Self::Modules, Self::States, Self::Grains, Self::Utils, Self::Proxy];
+    pub const ON_AGENT: [Self; 7] = [
+        Self::Beacons,
+        Self::Modules,
+        Self::States,
+        Self::Grains,
+        Self::Utils,
+        Self::Proxy,
+        Self::Renderers,
+    ];
 
     /// With a slash at its end.
     pub fn folder(self) -> &'static str {
@@ -34,6 +43,7 @@ impl Kind {
             Self::Pillar => "_pillar/",
             Self::Returners => "_returners/",
             Self::Utils => "_utils/",
+            Self::Renderers => "_renderers/",
         }
     }
 

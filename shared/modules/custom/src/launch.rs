@@ -16,24 +16,41 @@ macro_rules! python_files {
 }
 
 /// The host reaches its process through a pipe, so it needs no disk.
-const PYTHON_FILES: [(&str, &str); 21] = python_files! {
+const PYTHON_FILES: &[(&str, &str)] = &python_files! {
     "pinch_host/__init__.py"
+    "pinch_host/bridge/__init__.py"
+    "pinch_host/bridge/fence.py"
+    "pinch_host/bridge/loaders.py"
+    "pinch_host/bridge/serve.py"
+    "pinch_host/bridge/sources.py"
+    "pinch_host/client.py"
     "pinch_host/dunders.py"
+    "pinch_host/filters.py"
     "pinch_host/link.py"
     "pinch_host/loader.py"
     "pinch_host/serve.py"
     "salt/__init__.py"
+    "salt/_compat.py"
     "salt/client.py"
     "salt/exceptions.py"
+    "salt/modules/__init__.py"
+    "salt/modules/each.py"
+    "salt/serializers/__init__.py"
+    "salt/serializers/yaml.py"
     "salt/utils/__init__.py"
     "salt/utils/args.py"
     "salt/utils/beacons.py"
     "salt/utils/data.py"
     "salt/utils/decorators/__init__.py"
+    "salt/utils/decorators/jinja.py"
     "salt/utils/decorators/path.py"
+    "salt/utils/dictdiffer.py"
     "salt/utils/dictupdate.py"
     "salt/utils/files.py"
+    "salt/utils/http.py"
+    "salt/utils/jid.py"
     "salt/utils/json.py"
+    "salt/utils/network.py"
     "salt/utils/path.py"
     "salt/utils/platform.py"
     "salt/utils/stringutils.py"
@@ -42,12 +59,20 @@ const PYTHON_FILES: [(&str, &str); 21] = python_files! {
 
 /// The one process of a job's Python modules, which are in `generation`.
 pub fn python_host(cx: &Cx, label: &str, generation: Option<&Path>) -> Result<Peer> {
-    let Some(python) = which(cx, "python3") else {
-        fail!("{label} needs python3, which is not installed");
+    let salt_python = cx.config().salt_python();
+    let Some(python) = which(cx, salt_python.unwrap_or("python3")) else {
+        match salt_python {
+            Some(python) => fail!("{label} needs salt_python, but {python} is not a program"),
+            None => fail!("{label} needs python3, which is not installed"),
+        }
     };
     let mut command = Command::new(cx, python);
     command.args(["-B", "-c", include_str!("../python/boot.py")]).as_agent().cwd("/");
-    let preface = map! { "files" => Map::from_iter(PYTHON_FILES), "generation" => generation };
+    // A Python that has Salt needs none of what stands in for it, and any other needs no bridge.
+    let needless = if salt_python.is_some() { "salt/" } else { "pinch_host/bridge/" };
+    let files: Map =
+        PYTHON_FILES.iter().copied().filter(|it| !it.0.starts_with(needless)).collect();
+    let preface = map! { "files" => files, "generation" => generation };
     let line = json::to_string(&preface.into(), &json::Style::default()) + "\n";
     Peer::start(&command, line.into())
 }

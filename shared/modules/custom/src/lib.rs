@@ -3,6 +3,7 @@
 //! They run in processes apart from the job's, out of a generation of files that never changes, so
 //! neither a fault in one nor a sync can harm another job. `docs/modules.md` has the protocol.
 
+pub mod bridge;
 mod generation;
 mod inbox;
 mod kind;
@@ -17,8 +18,8 @@ mod sync;
 
 use pinch_config::Config;
 use pinch_runtime::{
-    Args, Callable, Custom, Cx, Described, Error, ErrorKind, Module, Output, Report, Result,
-    Returned, Step, args,
+    Args, Bridge, Callable, Custom, Cx, Described, Error, ErrorKind, Module, Output, Report,
+    Result, Returned, Step, args,
 };
 use pinch_value::{Map, Value};
 
@@ -40,11 +41,19 @@ impl Custom for UsersOwn {
     }
 
     fn defines(&self, cx: &Cx, callable: Callable, name: &str) -> Result<bool> {
+        if is_for_jinja(name) {
+            return Caller::new(cx, &Session::of(cx)).has_for_jinja(name);
+        }
         defines(cx, callable.into(), name)
     }
 
     fn run(&self, cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
-        let returned = Caller::new(cx, &Session::of(cx)).call(Kind::Modules, name, args)?;
+        let session = Session::of(cx);
+        let caller = Caller::new(cx, &session);
+        let returned = match is_for_jinja(name) {
+            true => caller.call_for_jinja(name, Some(args))?,
+            false => caller.call(Kind::Modules, name, args)?,
+        };
         out.set_retcode(returned.retcode);
         Ok(out.value(returned.value)?)
     }
@@ -88,6 +97,15 @@ impl Custom for UsersOwn {
     fn render(&self, cx: &Cx, source: &str, path: &str, context: &Map) -> Result<Value> {
         Caller::new(cx, &Session::of(cx)).render(source, path, context)
     }
+
+    fn bridge(&self) -> Option<&'static dyn Bridge> {
+        Some(&bridge::Salt)
+    }
+}
+
+/// Templates reach a tree's own filters and tests as functions with these names.
+fn is_for_jinja(function: &str) -> bool {
+    function.starts_with("jinja_filter.") || function.starts_with("jinja_test.")
 }
 
 fn unavailable(name: &str) -> Error {

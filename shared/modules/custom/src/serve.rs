@@ -37,6 +37,14 @@ impl<'a> Caller<'a> {
             self.has(kind, name)?.into()
         } else if let Some(what) = question.str("get") {
             self.get(peer, what, kind)?
+        } else if let Some(what) = question.str("files") {
+            let (path, saltenv) = (question.str("path"), question.str("saltenv"));
+            crate::bridge::serve_files(
+                self.cx,
+                what,
+                path.unwrap_or(""),
+                saltenv.unwrap_or("base"),
+            )?
         } else if let Some(text) = question.str("log") {
             let level = question.str("level").and_then(|it| it.parse().ok());
             log::log!(level.unwrap_or(log::Level::Warn), "{text}");

@@ -156,9 +156,29 @@ impl Caller<'_> {
 
     pub fn render(&self, source: &str, path: &str, context: &Map) -> Result<Value> {
         let request = map! { "request" => "render", "source" => source, "path" => path, "context" => context.clone() };
-        let peer = self.python_host(path)?;
-        let serve = |question| self.serve(&peer, question);
-        Ok(peer.request(path, request, self.call_timeout(), &serve)?.value)
+        Ok(self.ask_host(path, request)?.value)
+    }
+
+    /// Python is started only where it could have a filter or a test.
+    pub fn has_for_jinja(&self, name: &str) -> Result<bool> {
+        let mut paths = self.session.generation.iter().flat_map(|it| it.index.keys());
+        let is_possible = paths.any(|path| is_python(path)) || self.cx.bridge().is_some();
+        Ok(is_possible && self.call_for_jinja(name, None)?.value.truthy())
+    }
+
+    /// Without arguments, returns whether there is such a filter or test.
+    pub fn call_for_jinja(&self, name: &str, args: Option<Args>) -> Result<Returned> {
+        let mut request = map! { "request" => "jinja", "name" => name };
+        if let Some(args) = args {
+            request.extend(map! { "args" => args.positional, "kwargs" => args.named });
+        }
+        self.ask_host(name, request)
+    }
+
+    /// Makes a request of the Python host itself. `label` names it in errors.
+    pub fn ask_host(&self, label: &str, request: Map) -> Result<Returned> {
+        let peer = self.python_host(label)?;
+        peer.request(label, request, self.call_timeout(), &|question| self.serve(&peer, question))
     }
 
     fn call_timeout(&self) -> Duration {
@@ -214,13 +234,11 @@ fn functions(path: &str, description: &Value) -> Result<Arc<[Described]>> {
             "{path} must answer describe with a mapping in \"functions\""
         )));
     };
-    let described = functions.iter().map(|(name, about)| {
-        let params = about.get("params").and_then(Value::as_list).unwrap_or_default();
-        Described {
-            name: format!("{module}.{name}"),
-            params: params.iter().map(Value::to_string).collect(),
-            help: about.get("doc").and_then(Value::as_str).unwrap_or_default().into(),
-        }
-    });
-    Ok(described.collect())
+    Ok(functions.iter().map(|(name, about)| described(format!("{module}.{name}"), about)).collect())
+}
+
+pub fn described(name: String, about: &Value) -> Described {
+    let params = about.get("params").and_then(Value::as_list).unwrap_or_default();
+    let help = about.get("doc").and_then(Value::as_str).unwrap_or_default().into();
+    Described { name, params: params.iter().map(Value::to_string).collect(), help }
 }

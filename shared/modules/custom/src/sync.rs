@@ -8,6 +8,7 @@ use pinch_value::{Map, Value};
 
 use crate::generation::{Draft, Generation};
 use crate::kind::Kind;
+use crate::names::stem;
 use crate::session::Session;
 
 type Environments = OneOrMany<String>;
@@ -50,6 +51,18 @@ functions! {
     /// As `saltutil.sync_all`, for `_proxy`.
     Durable "saltutil.sync_proxymodules" fn proxy(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Proxy, saltenv, refresh)
+    }
+
+    /// As `saltutil.sync_all`, for `_renderers`.
+    Durable "saltutil.sync_renderers" fn renderers(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
+        sync_one(cx, Kind::Renderers, saltenv, refresh)
+    }
+
+    /// The names of the synced modules, by kind.
+    Volatile "saltutil.list_extmods" fn list_extmods(cx) -> Map {
+        let session = Session::of(cx);
+        let names = |kind| session.paths(kind, None).iter().filter_map(|it| stem(it)).collect::<Value>();
+        Ok(Kind::ON_AGENT.into_iter().map(|it| (it.name(), names(it))).filter(|it| it.1.truthy()).collect())
     }
 
     /// Makes this job load users' own modules afresh. Every new job does so anyway.

@@ -159,6 +159,10 @@ impl<'a> Step<'a> {
         field(out, palette, color, "Result", &Value::from(self.result).to_string())?;
         let comment = self.fields.get("comment").map(Value::to_string).unwrap_or_default();
         field(out, palette, color, "Comment", comment.trim())?;
+        if let Some(bridged) = self.get("bridged").as_list() {
+            let names: Vec<String> = bridged.iter().map(Value::to_string).collect();
+            field(out, palette, color, "Bridged", &names.join(", "))?;
+        }
         if let Some((start, duration)) = self.times(options) {
             field(out, palette, color, "Started", &start)?;
             field(out, palette, color, "Duration", &duration)?;

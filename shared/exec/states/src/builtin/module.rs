@@ -35,47 +35,50 @@ fn is_call(key: &Value) -> bool {
     key.as_str().is_some_and(|key| key.contains('.'))
 }
 
-fn function_of(key: &str) -> &str {
+pub(crate) fn function_of(key: &str) -> &str {
     key.split_once(':').map_or(key, |(function, _)| function)
 }
 
-/// The functions that a `module` state with this name and these arguments calls.
-pub(crate) fn functions<'a>(name: &'a str, arguments: &'a Map) -> Vec<&'a str> {
-    let calls = arguments.keys().filter(|key| is_call(key)).filter_map(Value::as_str);
-    let functions: Vec<&str> = calls.map(function_of).collect();
-    if functions.is_empty() { vec![name] } else { functions }
+/// The calls that a `module` state makes, each under its key. `low` is the whole state.
+pub(crate) fn calls(
+    cx: &Cx,
+    low: &Map,
+    name: &str,
+    mut arguments: Map,
+) -> Result<Vec<(String, Args)>> {
+    if !arguments.keys().any(is_call) {
+        return Ok(vec![(name.into(), older_arguments(cx, low, name, arguments)?)]);
+    }
+    arguments.retain(|key, _| !key.as_str().is_some_and(|key| crate::run::guard_takes(low, key)));
+    if let Some(stray) = arguments.keys().find(|key| !is_call(key)) {
+        return Err(Error::invalid(format!("'{stray}' is no function: indent it under one")));
+    }
+    Ok(arguments
+        .into_iter()
+        .map(|(key, given)| (key.to_string(), listed_arguments(given)))
+        .collect())
 }
 
-fn run_either(step: &Step<'_>, name: &str, mut arguments: Map) -> Result<Report> {
-    let functions = functions(name, &arguments);
+fn run_either(step: &Step<'_>, name: &str, arguments: Map) -> Result<Report> {
+    let is_older = !arguments.keys().any(is_call);
+    let mut calls = calls(step, step.low, name, arguments)?;
+    let functions: Vec<&str> = calls.iter().map(|(key, _)| function_of(key)).collect();
     if let Some(missing) = functions.iter().find(|function| !step.has_function(function)) {
-        return Err(Error::invalid(step.registry().unavailable(missing)));
+        return Err(Error::invalid(step.unavailable(missing)));
     }
     if step.test {
         return Ok(Report::pending(format!("Would call {}", functions.join(", ")), Map::new()));
     }
-    if !arguments.keys().any(is_call) {
-        let returned = step.call(name, older_arguments(step, name, arguments)?)?;
-        let result = Some(!is_failure(&returned));
-        return Ok(Report::new(
-            result,
-            format!("Module function {name} executed"),
-            map! { "ret" => returned },
-        ));
-    }
-    arguments
-        .retain(|key, _| !key.as_str().is_some_and(|key| crate::run::guard_takes(step.low, key)));
-    if let Some(stray) = arguments.keys().find(|key| !is_call(key)) {
-        return Err(Error::invalid(format!("'{stray}' is no function: indent it under one")));
-    }
-    Ok(call_each(step, arguments))
+    let Some((_, args)) = calls.pop_if(|_| is_older) else { return Ok(call_each(step, calls)) };
+    let returned = step.call(name, args)?;
+    let result = Some(!is_failure(&returned));
+    Ok(Report::new(result, format!("Module function {name} executed"), map! { "ret" => returned }))
 }
 
-fn call_each(cx: &Cx, calls: Map) -> Report {
+fn call_each(cx: &Cx, calls: Vec<(String, Args)>) -> Report {
     let (mut comments, mut changes, mut succeeded) = (Vec::new(), Map::new(), true);
-    for (key, given) in calls {
-        let key = key.to_string();
-        match cx.call(function_of(&key), listed_arguments(given)) {
+    for (key, args) in calls {
+        match cx.call(function_of(&key), args) {
             Ok(returned) if !is_failure(&returned) => {
                 comments.push(format!("{key}: {}", summary(&returned, "Success")));
                 changes.insert(key, returned);
@@ -116,8 +119,10 @@ fn listed_arguments(given: Value) -> Args {
 }
 
 /// Here the function's `*args` are a list under that parameter's name, and its `**kwargs` a mapping.
-fn older_arguments(step: &Step<'_>, function: &str, given: Map) -> Result<Args> {
-    let described = step.describe(Callable::Function).into_iter().find(|it| it.name == function);
+fn older_arguments(cx: &Cx, low: &Map, function: &str, given: Map) -> Result<Args> {
+    let described = cx.describe(Callable::Function).into_iter().find(|it| it.name == function);
+    let described =
+        described.or_else(|| cx.bridge()?.declared(cx, Callable::Function, function).ok()?.pop());
     let params = described.map(|it| it.params).unwrap_or_default();
     let names: Vec<&str> =
         params.iter().map(|it| it.split_once('=').map_or(&**it, |it| it.0)).collect();
@@ -133,7 +138,7 @@ fn older_arguments(step: &Step<'_>, function: &str, given: Map) -> Result<Args> 
         match value {
             Value::List(items) if is_rest && !is_declared => rest = Some(items),
             Value::Map(named) if name == "kwargs" && !is_declared => args.named.extend(named),
-            _ if !is_declared && crate::run::guard_takes(step.low, name) => {}
+            _ if !is_declared && crate::run::guard_takes(low, name) => {}
             value => drop(args.named.insert(name, value)),
         }
     }

@@ -182,6 +182,6 @@ impl<'a> Session<'a> {
     }
 
     pub fn link(&self, high: High, faults: &mut Faults) -> Plan {
-        Plan::new(high, &|module| self.cx.has_state(&format!("{module}.mod_watch")), faults)
+        Plan::new(high, &|module| crate::run::has_watch_handler(self.cx, module), faults)
     }
 }

@@ -8,11 +8,15 @@ use pinch_config::Config;
 use pinch_jinja::Session;
 use pinch_roots::Roots;
 use pinch_runtime::{Cx, files, functions};
-use pinch_sls::render::Host;
+use pinch_sls::render::{Host, Template};
 use pinch_sls::top::Tree;
 use pinch_value::{Map, Value};
 
 use crate::render::CxHost;
+
+/// The sources of `ext_pillar` that the master has built in.
+pub const OUTSIDE_SOURCES: [&str; 7] =
+    ["cmd_json", "cmd_yaml", "file_tree", "git", "gpg", "nodegroups", "stack"];
 
 functions! {
     /// Compiles a pillar for this device from its own `pillar_roots`, and returns it unmasked.
@@ -97,6 +101,13 @@ impl Host for PillarHost {
 
     fn opts(&self) -> &Map {
         self.device.opts()
+    }
+
+    fn bridged(&self, pipeline: &str, template: Template<'_>) -> Option<Result<Value, String>> {
+        // This makes Salt look for a template's imports in `pillar_roots`.
+        let mut context = template.context.clone();
+        context.insert("_pillar_rend", true);
+        self.device.bridged(pipeline, Template { context: &context, ..template })
     }
 
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {

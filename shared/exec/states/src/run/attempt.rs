@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_runtime::{Args, Cx, Error, ErrorKind, FromArg, Report, Result, Step, process};
+use pinch_runtime::{Cx, Error, ErrorKind, FromArg, Report, Result, Step, process};
 use pinch_sls::compile::Chunk;
 use pinch_value::{Map, Value, did_you_mean, map};
 use rustix::fs::Mode;
@@ -36,8 +36,9 @@ impl Attempt<'_> {
             if watched.is_empty() || !is_due {
                 return report;
             }
-            let mut handled = self
-                .with_handler(|handler| self.retried(&|| self.verified(handler, Some(watched))));
+            let mut handled = self.with_handler(callee, |handler| {
+                self.retried(&|| self.verified(handler, Some(watched)))
+            });
             if is_forced {
                 handled.comment = format!("{}\n{}", report.comment, handled.comment);
                 report.changes.extend(handled.changes);
@@ -49,8 +50,10 @@ impl Attempt<'_> {
 
     /// Calls the watch handler alone.
     pub fn react(self) -> Report {
-        self.checked(|_| {
-            self.with_handler(|it| self.retried(&|| self.guarded(&|| self.verified(it, Some(&[])))))
+        self.checked(|callee| {
+            self.with_handler(callee, |it| {
+                self.retried(&|| self.guarded(&|| self.verified(it, Some(&[]))))
+            })
         })
     }
 
@@ -64,7 +67,7 @@ impl Attempt<'_> {
 
     /// A state that is wrongly written fails, even where a guard would have skipped it.
     fn checked(self, work: impl FnOnce(&Callee) -> Report) -> Report {
-        match Callee::find(self.cx, self.chunk, &self.chunk.function) {
+        match Callee::find(self.cx, self.chunk) {
             Ok(callee) => {
                 let Findings { errors, warnings } = callee.check(self.cx, self.chunk);
                 let mut report = if errors.is_empty() {
@@ -79,8 +82,8 @@ impl Attempt<'_> {
         }
     }
 
-    fn with_handler(self, work: impl FnOnce(&Callee) -> Report) -> Report {
-        Callee::find(self.cx, self.chunk, "mod_watch").map_or_else(Report::failed, |it| work(&it))
+    fn with_handler(self, callee: &Callee, work: impl FnOnce(&Callee) -> Report) -> Report {
+        callee.handler(self.cx, self.chunk).map_or_else(Report::failed, |it| work(&it))
     }
 
     /// An error that another try would only repeat. It is placed, since the user must edit the SLS.
@@ -143,17 +146,18 @@ impl Attempt<'_> {
             );
             low
         });
+        let saltenv = chunk.low.str("saltenv").or(callee.older_saltenv(chunk));
         let step = Step {
             cx,
             id: &chunk.id,
             sls: chunk.sls().unwrap_or_default(),
-            saltenv: chunk.low.str("saltenv").or(chunk.low.str("__env__")).unwrap_or("base"),
+            saltenv: saltenv.or(chunk.low.str("__env__")).unwrap_or("base"),
             test,
             low: handler_low.as_ref().unwrap_or(&chunk.low),
         };
         let called = slot::fill(cx, &mut arguments).and_then(|()| {
             let _surroundings = Surroundings::enter(cx, chunk, callee)?;
-            step.run_state(&callee.name, Args::named(arguments))
+            callee.run(&step, arguments)
         });
         match called {
             Err(error) if error.kind != ErrorKind::Invalid => Ok(Report::failed(error.message)),

@@ -1,6 +1,8 @@
 //! The function that a chunk calls, and which of the chunk's keys are its arguments.
 
-use pinch_runtime::{Args, BRIDGE_ADVICE, Callable, Cx, Fate, ParamKind, State};
+use pinch_runtime::{
+    Args, Bridge, Callable, Cx, Described, Error, ErrorKind, Fate, Report, Result, State, Step,
+};
 use pinch_sls::compile::{Chunk, is_engine_argument};
 use pinch_value::{Map, Value, did_you_mean};
 
@@ -10,10 +12,19 @@ use super::{guard, slot};
 const COMMON_ARGUMENTS: &str = "check_cmd creates failhard listen listen_in names onchanges \
     onchanges_in onfail onfail_in onlyif order prereq require require_in retry unless watch watch_in";
 
+const WATCH_HANDLER: &str = "mod_watch";
+
 pub(super) struct Callee {
     pub name: String,
-    /// `None` for one of the user's own, which checks its arguments itself.
-    state: Option<&'static State>,
+    provider: Provider,
+}
+
+enum Provider {
+    BuiltIn(&'static State),
+    /// One of the user's own, which checks its arguments itself.
+    Own,
+    /// With its parameters, as they stand in a signature.
+    Salt(&'static dyn Bridge, Vec<String>),
 }
 
 /// What is amiss with a chunk. Each message names a file and a line.
@@ -31,59 +42,157 @@ impl Findings {
 }
 
 pub(crate) fn check(cx: &Cx, chunk: &Chunk) -> Findings {
-    Callee::find(cx, chunk, &chunk.function).map_or_else(Findings::error, |it| it.check(cx, chunk))
+    Callee::find(cx, chunk).map_or_else(Findings::error, |it| it.check(cx, chunk))
 }
 
-/// As [`check`], and if that finds no error, the first argument whose value the state would refuse.
+/// As [`check`], with the first value that the state would refuse, and whether it is bridged.
 pub(crate) fn check_values(cx: &Cx, chunk: &Chunk) -> Findings {
-    let callee = match Callee::find(cx, chunk, &chunk.function) {
+    let callee = match Callee::find(cx, chunk) {
         Ok(callee) => callee,
         Err(why) => return Findings::error(why),
     };
-    let (mut findings, arguments) = (callee.check(cx, chunk), callee.arguments(chunk));
-    // What a slot stands for is not known until the state runs.
-    let has_slot = arguments.values().any(|it| it.as_str().and_then(slot::function_of).is_some());
-    if findings.errors.is_empty()
-        && !has_slot
-        && let Some(state) = callee.state
-        && let Err(error) = state.try_arguments(cx, Args::named(state.admit(&arguments)))
-    {
-        findings.errors.push(format!("{}: state {:?}: {error}", chunk.place(None), chunk.id));
+    let mut findings = callee.check(cx, chunk);
+    let at = format!("{}: state {:?}", chunk.place(None), chunk.id);
+    if let Provider::Salt(bridge, _) = callee.provider {
+        match bridge.loads(cx, Callable::State, &callee.name) {
+            Ok(()) => findings.warnings.push(format!("{at}: {} would be bridged", callee.name)),
+            Err(why) if why.kind == ErrorKind::Unavailable => {
+                findings.errors.push(format!("{at}: {why}"))
+            }
+            Err(why) => {
+                findings.warnings.push(format!("{at}: would be bridged, but for now {why}"))
+            }
+        }
+    } else if findings.errors.is_empty() {
+        findings.errors.extend(callee.refused_value(cx, chunk).map(|why| format!("{at}: {why}")));
     }
     findings
 }
 
+/// Whether the states of a module react to `watch`. Salt is not started for one that is built in.
+pub(crate) fn has_watch_handler(cx: &Cx, module: &str) -> bool {
+    let name = format!("{module}.{WATCH_HANDLER}");
+    let is_built_in = |state: &State| state.declaration.name.split('.').next() == Some(module);
+    Callee::native(cx, &name).is_ok_and(|found| found.is_some())
+        || !cx.registry().states().any(is_built_in)
+            && matches!(Callee::bridged(cx, &name), Ok(Some(_)))
+}
+
 impl Callee {
-    /// A function of the chunk's module.
-    pub fn find(cx: &Cx, chunk: &Chunk, function: &str) -> Result<Self, String> {
+    /// The user's own state, or else the built-in one, or else Salt's where that falls short.
+    pub fn find(cx: &Cx, chunk: &Chunk) -> Result<Self, String> {
+        let callee = Self::named(cx, chunk, &chunk.function)?;
+        if cx.bridge().is_some() && callee.falls_short(cx, chunk) {
+            match Self::bridged(cx, &callee.name) {
+                Ok(Some(salts)) if salts.check(cx, chunk).errors.is_empty() => return Ok(salts),
+                Ok(_) => {}
+                Err(why) => return Err(format!("{}: {why}", chunk.place(None))),
+            }
+        }
+        Ok(callee)
+    }
+
+    /// Salt's state has Salt's handler, which knows the same arguments.
+    pub fn handler(&self, cx: &Cx, chunk: &Chunk) -> Result<Self, String> {
+        if let Provider::Salt(..) = self.provider
+            && let Ok(Some(salts)) = Self::bridged(cx, &format!("{}.{WATCH_HANDLER}", chunk.module))
+        {
+            return Ok(salts);
+        }
+        Self::named(cx, chunk, WATCH_HANDLER)
+    }
+
+    fn named(cx: &Cx, chunk: &Chunk, function: &str) -> Result<Self, String> {
         let name = format!("{}.{function}", chunk.module);
-        let registry = cx.registry();
-        let own = registry.custom().map_or(Ok(false), |it| it.defines(cx, Callable::State, &name));
-        let why = match (own, registry.state(&name)) {
-            (Ok(true), _) => return Ok(Self { name, state: None }),
-            (_, state @ Some(_)) => return Ok(Self { name, state }),
-            (Err(error), None) => format!(": {error}"),
-            (Ok(false), None) => {
-                did_you_mean(&name, registry.states().map(|it| it.declaration.name))
+        let found = Self::native(cx, &name).transpose();
+        let why = match found.or_else(|| Self::bridged(cx, &name).transpose()) {
+            Some(Ok(callee)) => return Ok(callee),
+            Some(Err(error)) => format!(": {error}"),
+            None => {
+                let hint =
+                    did_you_mean(&name, cx.registry().states().map(|it| it.declaration.name));
+                cx.advise_bridge(Error::failed(hint)).message
             }
         };
         let sls = chunk.sls().map(|sls| format!(" in SLS '{sls}'")).unwrap_or_default();
         Err(format!("{}: State '{name}' was not found{sls}{why}", chunk.place(None)))
     }
 
+    /// The error says why a module of the user's that might define it did not load.
+    fn native(cx: &Cx, name: &str) -> Result<Option<Self>> {
+        let registry = cx.registry();
+        let own = registry.custom().map_or(Ok(false), |it| it.defines(cx, Callable::State, name));
+        let provider = match (own, registry.state(name)) {
+            (Ok(true), _) => Provider::Own,
+            (_, Some(state)) => Provider::BuiltIn(state),
+            // Salt's loader tries the user's modules too, so one that declines now is found there.
+            (Err(_), None) if cx.bridge().is_some() => return Ok(None),
+            (own, None) => return own.map(|_| None),
+        };
+        Ok(Some(Self { name: name.into(), provider }))
+    }
+
+    fn bridged(cx: &Cx, name: &str) -> Result<Option<Self>> {
+        let Some(bridge) = cx.bridge() else { return Ok(None) };
+        let declared = bridge.declared(cx, Callable::State, name)?.pop();
+        Ok(declared.map(|it| Self { name: it.name, provider: Provider::Salt(bridge, it.params) }))
+    }
+
+    fn falls_short(&self, cx: &Cx, chunk: &Chunk) -> bool {
+        let Provider::BuiltIn(state) = self.provider else { return false };
+        !state.lacking(cx, &chunk.low).is_empty()
+            || self.strays(chunk).any(|(_, fate)| fate == Fate::Unknown)
+            || self.refused_value(cx, chunk).is_some()
+    }
+
+    fn refused_value(&self, cx: &Cx, chunk: &Chunk) -> Option<Error> {
+        let Provider::BuiltIn(state) = self.provider else { return None };
+        let arguments = state.admit(&self.arguments(chunk));
+        // What a slot stands for is not known until the state runs.
+        if arguments.values().any(|it| it.as_str().and_then(slot::function_of).is_some()) {
+            return None;
+        }
+        state.try_arguments(cx, Args::named(arguments)).err()
+    }
+
+    pub fn run(&self, step: &Step<'_>, arguments: Map) -> Result<Report> {
+        match self.provider {
+            Provider::Salt(bridge, _) => bridge.run_state(step, &self.name, Args::named(arguments)),
+            _ => step.run_state(&self.name, Args::named(arguments)),
+        }
+    }
+
     pub fn declares(&self, name: &str) -> bool {
-        self.state.is_some_and(|state| state.declares(name))
+        match &self.provider {
+            Provider::BuiltIn(state) => state.declares(name),
+            Provider::Own => false,
+            Provider::Salt(_, params) => params.iter().any(|it| it.split('=').next() == Some(name)),
+        }
     }
 
     /// What would become of one of the chunk's keys; `None` if it is the engine's alone.
     fn fate(&self, chunk: &Chunk, name: &str, value: &Value) -> Option<Fate> {
-        let fate = self.state.map_or(Fate::Taken, |state| state.fate(name, value, &chunk.low));
+        let fate = match &self.provider {
+            Provider::BuiltIn(state) => state.fate(name, value, &chunk.low),
+            Provider::Salt(_, params)
+                if !self.declares(name) && !params.iter().any(|it| it.starts_with("**")) =>
+            {
+                Fate::Unknown
+            }
+            _ => Fate::Taken,
+        };
         match name {
             "state" | "fun" | "order" => None,
             "name" => Some(fate).filter(|fate| *fate == Fate::Taken),
+            "env" if fate == Fate::Ignored && self.older_saltenv(chunk).is_some() => None,
             _ if is_engine_argument(name) && !self.declares(name) => None,
             _ => Some(fate),
         }
+    }
+
+    /// Salt still takes `env: NAME` for `saltenv`.
+    pub fn older_saltenv<'a>(&self, chunk: &'a Chunk) -> Option<&'a str> {
+        chunk.low.str("env").filter(|_| !self.declares("env"))
     }
 
     pub fn takes(&self, chunk: &Chunk, name: &str) -> bool {
@@ -97,42 +206,62 @@ impl Callee {
         chunk.low.iter().filter(is_passed).collect()
     }
 
-    pub fn check(&self, cx: &Cx, chunk: &Chunk) -> Findings {
-        let mut findings = Findings::default();
-        let Some(state) = self.state else { return findings };
-        let at = |key: Option<&str>| format!("{}: state {:?}", chunk.place(key), chunk.id);
-        let named = || state.declaration.params.iter().filter(|it| it.kind == ParamKind::One);
-        for (key, value) in &chunk.low {
+    /// The arguments that nothing has a use for.
+    fn strays(&self, chunk: &Chunk) -> impl Iterator<Item = (String, Fate)> {
+        chunk.low.iter().filter_map(|(key, value)| {
             let key = key.to_string();
-            let fate = self.fate(chunk, &key, value);
-            if !matches!(fate, Some(Fate::Ignored | Fate::Unknown))
-                || guard::takes(&chunk.low, &key)
-            {
-                continue;
-            }
-            let hint = match &*key {
-                // Old trees have it on commands. Salt now ignores it, and runs them as root.
-                "user" if self.declares("runas") => " (did you mean \"runas\"?)".into(),
-                _ => {
-                    did_you_mean(&key, named().map(|it| it.name).chain(COMMON_ARGUMENTS.split(' ')))
-                }
-            };
-            let (at, name) = (at(Some(&key)), &self.name);
-            if fate == Some(Fate::Ignored) && !cx.config().state_strict_arguments() {
+            let fate = self.fate(chunk, &key, value)?;
+            let is_stray = matches!(fate, Fate::Ignored | Fate::Unknown);
+            (is_stray && !guard::takes(&chunk.low, &key)).then_some((key, fate))
+        })
+    }
+
+    pub fn check(&self, cx: &Cx, chunk: &Chunk) -> Findings {
+        let (mut findings, name) = (Findings::default(), &self.name);
+        let at = |key: Option<&str>| format!("{}: state {:?}", chunk.place(key), chunk.id);
+        for (key, fate) in self.strays(chunk) {
+            let (at, hint) = (at(Some(&key)), self.hint(&key));
+            if fate == Fate::Ignored && !cx.config().state_strict_arguments() {
                 findings.warnings.push(format!("{at}: {name} ignores the argument '{key}'{hint}"));
             } else {
                 findings.errors.push(format!("{at}: {name} has no argument '{key}'{hint}"));
             }
         }
-        for (key, why) in state.lacking(cx, &chunk.low) {
-            findings.errors.push(format!("{}: {why}; {BRIDGE_ADVICE}", at(key.as_deref())));
-        }
-        for param in named().filter(|it| it.default.is_empty() && !chunk.low.contains(it.name)) {
-            let (place, name) = (chunk.place(None), &self.name);
-            findings
-                .errors
-                .push(format!("{place}: Missing parameter {} for state {name}", param.name));
+        let required: Vec<&str> = match &self.provider {
+            Provider::Own => Vec::new(),
+            Provider::BuiltIn(state) => {
+                for (key, why) in state.lacking(cx, &chunk.low) {
+                    let why = cx.advise_bridge(Error::invalid(why));
+                    findings.errors.push(format!("{}: {why}", at(key.as_deref())));
+                }
+                let params = state.declaration.params.iter();
+                params
+                    .filter(|it| it.default.is_empty() && state.declares(it.name))
+                    .map(|it| it.name)
+                    .collect()
+            }
+            Provider::Salt(_, params) => {
+                params.iter().map(String::as_str).filter(|it| !it.contains(['=', '*'])).collect()
+            }
+        };
+        for param in required.into_iter().filter(|it| !chunk.low.contains(it)) {
+            let place = chunk.place(None);
+            findings.errors.push(format!("{place}: Missing parameter {param} for state {name}"));
         }
         findings
+    }
+
+    fn hint(&self, argument: &str) -> String {
+        // Old trees have it on commands. Salt now ignores it, and runs them as root.
+        if argument == "user" && self.declares("runas") {
+            return " (did you mean \"runas\"?)".into();
+        }
+        let params = match &self.provider {
+            Provider::BuiltIn(state) => &Described::from(&state.declaration).params,
+            Provider::Own => &Vec::new(),
+            Provider::Salt(_, params) => params,
+        };
+        let names = params.iter().filter_map(|it| it.split('=').next());
+        did_you_mean(argument, names.chain(COMMON_ARGUMENTS.split(' ')))
     }
 }

@@ -138,15 +138,22 @@ fn command_holds(cx: &Cx, line: &str, options: &Map) -> Result<bool, Unknown> {
     }
 }
 
-fn function_holds(cx: &Cx, mut call: Map) -> Result<bool> {
-    slot::fill(cx, &mut call)?;
+/// The function that a condition calls, and its arguments.
+pub(crate) fn call_of(mut call: Map) -> Result<(String, Args)> {
     let function = call.remove("fun").ok_or_else(|| Error::invalid("no 'fun' names a function"))?;
-    let path = call.remove("get_return");
+    call.remove("get_return");
     let positional = match call.remove("args") {
         Some(Value::List(positional)) => positional,
         other => Vec::from_iter(other),
     };
-    let returned = cx.call_with_code(&function.to_string(), Args { positional, named: call })?;
+    Ok((function.to_string(), Args { positional, named: call }))
+}
+
+fn function_holds(cx: &Cx, mut call: Map) -> Result<bool> {
+    slot::fill(cx, &mut call)?;
+    let path = call.remove("get_return");
+    let (function, args) = call_of(call)?;
+    let returned = cx.call_with_code(&function, args)?;
     let answer = match path {
         Some(path) => {
             let root = map! { "" => returned.value };

@@ -17,8 +17,8 @@ use pinch_value::{Map, Sort, Value, map};
 
 use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
-pub(crate) use self::callee::{check, check_values};
-pub(crate) use self::guard::takes as guard_takes;
+pub(crate) use self::callee::{check, check_values, has_watch_handler};
+pub(crate) use self::guard::{call_of as guard_call, takes as guard_takes};
 pub use self::pause::{PAUSE, conclude_pause, resume, take_paused};
 use self::results::Results;
 pub(crate) use self::slot::function_of as slot_function;
@@ -61,6 +61,8 @@ impl Runner<'_> {
         let started = self.results.now();
         let chunk = &*self.with_listen(self.with_required_files(chunk));
         let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
+        // What was bridged before this state, by a template say, is not this state's.
+        self.cx.take_bridged();
         let listener;
         let (chunk, mut report) = match &task {
             Task::Probe => return Ok((outcome(&attempt.probe()), false)),
@@ -71,6 +73,10 @@ impl Runner<'_> {
                 (&listener, attempt.react())
             }
         };
+        let bridged = self.cx.take_bridged();
+        if !bridged.is_empty() {
+            report.extra.insert("bridged", bridged);
+        }
         let asks_to_pause = report.extra.remove(PAUSE).is_some();
         if asks_to_pause && !self.results.are_kept() {
             report = Report::failed("A state run inside another call cannot go on after a reboot");

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -98,6 +99,19 @@ class Runners(Functions):
 
     def __contains__(self, name: object) -> bool:
         return True
+
+
+@contextmanager
+def replaced(place: dict[str, Any], values: dict[str, Any]) -> Iterator[None]:
+    """Sets entries for one call, which may be inside another."""
+    before = {key: place[key] for key in values if key in place}
+    place.update(values)
+    try:
+        yield
+    finally:
+        for key in values:
+            place.pop(key, None)
+        place.update(before)
 
 
 def expire() -> None:

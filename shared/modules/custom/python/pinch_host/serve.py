@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import inspect
 import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial, partialmethod
+from collections.abc import Callable
+from functools import lru_cache, partial, partialmethod
 from typing import IO, Any
 
-from pinch_host import dunders
+from pinch_host import dunders, filters
+from pinch_host.dunders import replaced
 from pinch_host.link import Unavailable, link
 from pinch_host.loader import Loader
 from salt.exceptions import SaltException, SaltInvocationError
@@ -27,7 +28,7 @@ class JobLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = next((name for least, name in LOG_LEVELS if record.levelno >= least), "debug")
         # Between requests nobody listens, and a module's own thread would wait for the next.
-        if link.turn.acquire(timeout=1):
+        if os.getpid() == link.pid and link.turn.acquire(timeout=1):
             try:
                 link.ask({"log": self.format(record), "level": level})
             finally:
@@ -66,19 +67,6 @@ def named_arguments(signature: inspect.Signature, request: dict[str, Any]) -> di
     return given
 
 
-@contextmanager
-def replaced(place: dict[str, Any], values: dict[str, Any]) -> Iterator[None]:
-    """Sets entries for one call, which may be inside another."""
-    before = {key: place[key] for key in values if key in place}
-    place.update(values)
-    try:
-        yield
-    finally:
-        for key in values:
-            place.pop(key, None)
-        place.update(before)
-
-
 def call(loader: Loader, request: dict[str, Any]) -> dict[str, Any]:
     module = loader.load(request["path"])
     function = module.functions[request["function"]]
@@ -112,10 +100,29 @@ def render(loader: Loader, request: dict[str, Any]) -> dict[str, Any]:
     return {"return": names["run"]()}
 
 
+def jinja(loader: Loader, request: dict[str, Any]) -> dict[str, Any]:
+    function = filters.find(loader, request["name"])
+    if function is None or "args" not in request:
+        return {"return": function is not None}
+    return {"return": function(*request["args"], **request["kwargs"])}
+
+
+@lru_cache(maxsize=None)
+def bridge_of(loader: Loader) -> Any:
+    return importlib.import_module("pinch_host.bridge.serve").Bridge(loader.folder)
+
+
+def bridge(loader: Loader, request: dict[str, Any]) -> dict[str, Any]:
+    with replaced(dunders.context, {"retcode": 0}):
+        returned = getattr(bridge_of(loader), request["what"])(request)
+        return {"return": returned, "retcode": dunders.context.get("retcode")}
+
+
 def explain(error: BaseException, request: dict[str, Any], folder: str) -> dict[str, Any]:
     """The reply for an exception. One that was not meant is placed in the user's own files."""
     describing = request["request"] == "describe"
-    if isinstance(error, Unavailable) and describing:
+    label = request.get("path") or request["name"]
+    if isinstance(error, Unavailable) and (describing or request.get("what") == "loads"):
         return {"error": str(error), "kind": "unavailable"}
     if isinstance(error, SaltException) and not describing:
         kind = "invalid" if isinstance(error, SaltInvocationError) else "failed"
@@ -123,31 +130,39 @@ def explain(error: BaseException, request: dict[str, Any], folder: str) -> dict[
     frames = [(file, line) for file, line, *_ in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         frames.append((error.filename or "", error.lineno))
-    own = [frame for frame in frames if frame[0].startswith((folder, request["path"]))]
-    place = f"{own[-1][0].replace(folder, '')}:{own[-1][1]}" if own else request["path"]
+    own = [frame for frame in frames if frame[0].startswith((folder, label))]
+    place = f"{own[-1][0].replace(folder, '')}:{own[-1][1]}" if own else label
     what = error.msg if isinstance(error, SyntaxError) else error
+    if request["request"] == "bridge":
+        logging.getLogger().debug("in Salt's own code", exc_info=error)
+        place = place if own else "in Salt's own code"
     return {"error": f"{place}: {type(error).__name__}: {what}"}
 
 
-def handle(loader: Loader, request: dict[str, Any]) -> bytes:
+def handle(loader: Loader, is_bridged: bool, request: dict[str, Any]) -> bytes:
     dunders.expire()
     try:
         if not dunders.opts:
             dunders.opts.update({"test": False, **link.ask({"get": "opts"})})
             is_verbose = dunders.opts.get("log_level") in ("debug", "trace", "garbage", "all")
             logging.root.setLevel(logging.DEBUG if is_verbose else logging.INFO)
-        handler = {"describe": describe, "call": call, "render": render}[request["request"]]
+        if is_bridged:
+            # Before any module runs, so that none finds a Salt that could reach a master.
+            bridge_of(loader)
+        handlers = (describe, call, render, jinja, bridge)
+        handler = next(it for it in handlers if it.__name__ == request["request"])
         return link.encode(handler(loader, request))
     except (Exception, SystemExit) as error:  # noqa: BLE001
         return link.encode(explain(error, request, os.path.join(loader.folder, "")))
 
 
-def main(incoming: IO[bytes], generation: str | None) -> None:
+def main(incoming: IO[bytes], generation: str | None, is_bridged: bool) -> None:
     loader = Loader(generation or os.devnull)
     sys.path.append(os.path.join(loader.folder, "_utils"))
     vars(builtins)["__salt_system_encoding__"] = "utf-8"
-    logging.root.addHandler(JobLog())
+    # In the place of those that Salt adds as it is imported.
+    logging.root.handlers = [JobLog()]
     for name in ("trace", "garbage", "profile"):
         setattr(logging.Logger, name, partialmethod(logging.Logger.log, logging.DEBUG - 5))
-    link.open(incoming, partial(handle, loader))
+    link.open(incoming, partial(handle, loader, is_bridged))
     link.serve()

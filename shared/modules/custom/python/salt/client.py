@@ -1,27 +1,5 @@
 """For runners that send jobs to agents."""
 
-from __future__ import annotations
+from pinch_host import client
 
-from collections.abc import Sequence
-from typing import Any
-
-from pinch_host import dunders
-
-
-class LocalClient:
-    """Sends jobs through the master that runs this runner, whatever configuration is named."""
-
-    def __init__(self, c_path: str | None = None, mopts: object = None) -> None:
-        pass
-
-    def __enter__(self) -> LocalClient:  # noqa: PYI034
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def cmd(self, tgt: Any, fun: str, arg: Sequence[Any] = (), **options: Any) -> Any:
-        return dunders.runners["salt.execute"](tgt, fun, arg=arg, **options)
-
-
-get_local_client = LocalClient
+LocalClient = get_local_client = client.LocalClient

@@ -47,3 +47,7 @@ class SaltRunnerError(SaltException): ...
 
 
 class TimeoutError(SaltException): ...
+
+
+def get_error_message(error: BaseException) -> object:
+    return error.args[0] if error.args else ""

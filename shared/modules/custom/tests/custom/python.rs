@@ -108,7 +108,10 @@ fn a_module_that_does_not_load_says_why_and_hides_nothing() {
         ("_modules/test.py", "\u{feff}def echo(text):\r\n    return 'mine'"),
     ]);
     for (name, why) in [
-        ("cloud.x", "_modules/cloud.py:2: ModuleNotFoundError: pinch does not provide salt.cloud"),
+        (
+            "cloud.x",
+            "_modules/cloud.py:2: ModuleNotFoundError: pinch does not provide salt.cloud; see salt_python",
+        ),
         ("gpio.x", "_modules/gpio.py: __virtual__ returned False: not a Pi"),
         ("grains.x", "_modules/grains.py:1: SyntaxError: invalid syntax"),
     ] {
@@ -213,4 +216,51 @@ fn a_function_that_depends_on_what_is_missing_is_left_out() {
     assert_eq!(device.call("needs.met", args![]), Ok(1.into()));
     assert!(device.call("needs.unmet", args![]).unwrap_err().contains("is not available"));
     assert_eq!(device.call("needs.replaced", args![]), Ok(1.into()));
+}
+
+#[test]
+fn more_of_salts_imports_work_without_salt() {
+    let module = r#"
+import salt.utils.jid, salt.utils.network as net
+from salt._compat import ipaddress
+from salt.modules import cmdmod, test
+from salt.serializers import yaml
+from salt.utils.dictdiffer import deep_diff, recursive_diff
+
+def all():
+    old, new = {"a": {"b": 1, "c": 2}, "gone": 1}, {"a": {"b": 1, "c": 3}, "d": 4}
+    diff = recursive_diff(old, new, ignore_missing_keys=False)
+    return repr([
+        diff.new_values, diff.added(), diff.removed(), diff.changed(), deep_diff(old, new),
+        net.get_net_size("255.255.240.0"), net.in_subnet("10.0.0.0/8", "10.1.2.3"), net.is_ip("x"),
+        salt.utils.jid.is_jid(salt.utils.jid.gen_jid({})), str(ipaddress.ip_address(1)),
+        yaml.serialize({"a": [1]}), yaml.deserialize("a: 1"), test.echo("hi"),
+        cmdmod._run_quiet("echo ran"),
+    ])
+"#;
+    let wanted = "[{'a': {'c': 3}, 'd': 4, 'gone': '<_null_>'}, ['d'], ['gone'], ['a.c'], \
+        {'old': {'a': {'c': 2}, 'gone': 1}, 'new': {'a': {'c': 3}, 'd': 4}}, 20, True, False, \
+        True, '0.0.0.1', 'a: [1]', {'a': 1}, 'hi', 'ran']";
+    let device = Device::with(&[("_modules/uses.py", module)]);
+    assert_eq!(device.call("uses.all", args![]), Ok(wanted.into()));
+}
+
+#[test]
+fn a_module_gives_templates_filters_and_tests_before_it_is_called() {
+    let module = "from salt.utils.decorators.jinja import jinja_filter, jinja_test\n\
+                  @jinja_filter('shout')\ndef loud(text, end=''): return text.upper() + end\n\
+                  @jinja_test()\ndef short(text): return len(text) < 3\n";
+    let device = Device::with(&[("_modules/lamp.py", module)]);
+    assert_eq!(device.call("jinja_filter.shout", args!["hi"; end = "!"]), Ok("HI!".into()));
+    assert_eq!(device.call("jinja_test.short", args!["hi"]), Ok(true.into()));
+    assert!(!device.job().has_function("jinja_filter.short"));
+}
+
+#[test]
+fn a_missing_function_names_the_bridge_and_a_broken_bridge_says_why() {
+    let mut device = Device::with(&[]);
+    assert!(device.call("lvm.version", args![]).unwrap_err().contains("salt_python"));
+    device.config.set(pinch_config::key::salt_python, "/no/such/python");
+    assert!(device.call("lvm.version", args![]).unwrap_err().contains("/no/such/python"));
+    assert_eq!(device.call("test.ping", args![]), Ok(true.into()));
 }

@@ -23,3 +23,18 @@ def merge(obj_a: Any, obj_b: Any, strategy: str = "smart", *, merge_lists: bool 
     if strategy not in ("smart", "recurse"):
         raise ValueError(f"pinch does not provide the merge strategy {strategy}")
     return update(deepcopy(obj_a), obj_b, merge_lists=merge_lists)
+
+
+def merge_recurse(obj_a: Any, obj_b: Any, merge_lists: bool = False) -> Any:
+    return merge(obj_a, obj_b, merge_lists=merge_lists)
+
+
+def set_dict_key_value(in_dict: Any, keys: str, value: Any, delimiter: str = ":") -> Any:
+    *parents, last = keys.split(delimiter)
+    place = in_dict
+    for key in parents:
+        if not isinstance(place.get(key), dict):
+            place[key] = {}
+        place = place[key]
+    place[last] = value
+    return in_dict

@@ -1,0 +1,1 @@
+"""Each name in here is `each.py`."""
