@@ -12,5 +12,6 @@ pub mod limits;
 pub mod logging;
 pub mod memory;
 pub mod notice;
+pub mod place;
 pub mod session;
 pub mod spare;

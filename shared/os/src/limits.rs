@@ -11,3 +11,10 @@ pub const RELAYED_GROUPS: usize = 64;
 
 /// Notices of damage that wait to be passed on to the master. Further ones are only logged.
 pub const NOTICES: usize = 32;
+
+/// Symbolic links followed for one path, as in Linux. More is an error.
+pub const LINK_HOPS: usize = 40;
+
+/// Names tried for a temporary file, past those that are in use or that a crash left. More is an
+/// error.
+pub const TEMPORARY_NAMES: usize = 100_000;

@@ -18,3 +18,6 @@ pub const RANDOM_CHARS: u32 = 64 * 1024;
 /// grains from elsewhere the largest are left out.
 pub const GRAINS_BYTES: usize = 256 * 1024;
 pub const UNPACKED_GRAINS_BYTES: usize = 16 * GRAINS_BYTES;
+
+/// The files of one `cp.push_dir`, and the folders that wait to be listed. With more, none is sent.
+pub const PUSHED_FILES: usize = 100_000;

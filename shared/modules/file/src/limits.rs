@@ -23,17 +23,17 @@ pub const DIFF_BYTES: usize = 128 * 1024;
 /// Folders inside one another. A walk that goes deeper fails.
 pub const TREE_DEPTH: usize = 256;
 
-/// Symbolic links followed for one path, as in Linux. More is an error.
-pub const LINK_HOPS: usize = 40;
-
 /// Paths that one state lists in its changes. It works on the rest too.
 pub const LISTED_PATHS: usize = 10_000;
 
 /// Results of one `file.find`, which sorts them in memory. More is an error.
 pub const FOUND_PATHS: usize = 200_000;
 
-/// A long name, or a set of extended headers, in a tar archive. A longer one is refused.
+/// The long names, extended headers or map of holes of one member of a tar archive. More is refused.
 pub const TAR_HEADER_BYTES: u64 = 1024 * 1024;
+
+/// A sparse member with its holes, which take no room but do take time. A larger one is refused.
+pub const SPARSE_FILE_BYTES: u64 = 256 * 1024 * 1024 * 1024;
 
 /// Members of one archive. One with more is refused before anything is extracted.
 pub const ARCHIVE_MEMBERS: usize = 1_000_000;

@@ -1,25 +1,23 @@
 //! Puts a fetched file in its place, whole or not at all.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use pinch_os::durable::Replacement;
+use pinch_os::place::{Follow, Place, Successor, create_folders};
 use pinch_roots::Digest;
+use rustix::fs::OFlags;
 
 use crate::{Doing, Error, Result, fail};
 
 const NEW_FILE_MODE: u32 = 0o644;
 
 /// A path that is to hold a file, and what is there now.
-pub struct Destination {
-    path: PathBuf,
-    existing: Option<Metadata>,
-}
+pub struct Destination(Place);
 
 impl Destination {
-    /// A symbolic link is written through.
+    /// A symbolic link is written through, as far as a [`Place`] allows.
     pub fn new(path: &Path, makedirs: bool) -> Result<Self> {
         let Some(folder) = path.parent().filter(|_| path.is_absolute()) else {
             return Err(Error::invalid(format!(
@@ -28,42 +26,43 @@ impl Destination {
             )));
         };
         if makedirs {
-            fs::create_dir_all(folder).doing("create", folder.display())?;
+            create_folders(folder, 0o777).doing("create", folder.display())?;
         } else if !folder.is_dir() {
             fail!("cannot write {}: its folder does not exist", path.display());
         }
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        let place = Place::new(path, Follow::ToChange).doing("write", path.display())?;
+        if place.found.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             fail!("cannot write {}: it is not a regular file", path.display());
         }
-        Ok(Self { path: path.canonicalize().unwrap_or_else(|_| path.into()), existing })
+        Ok(Self(place))
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.0.path
     }
 
     pub fn holds(&self, size: u64, sha256: Digest) -> bool {
-        let hash = || Digest::of_reader(&mut File::open(&self.path)?);
-        self.existing.as_ref().is_some_and(|it| it.len() == size)
+        let hash = || Digest::of_reader(&mut self.0.open(OFlags::RDONLY, 0)?);
+        self.0.found.as_ref().is_some_and(|it| it.len() == size)
             && hash().is_ok_and(|it| it == sha256)
     }
 
     /// Leaves the file that is there, with `mode` if one is given.
     pub fn keep(&self, mode: Option<u32>) -> Result<()> {
-        let old = self.existing.as_ref().map(|metadata| metadata.mode() & 0o7777);
+        let old = self.0.found.as_ref().map(|metadata| metadata.mode() & 0o7777);
         let Some(mode) = mode.filter(|mode| Some(mode & 0o7777) != old) else { return Ok(()) };
-        fs::set_permissions(&self.path, Permissions::from_mode(mode))
-            .doing("change", self.path.display())
+        let file = self.0.open(OFlags::RDONLY, 0);
+        file.and_then(|file| file.set_permissions(Permissions::from_mode(mode)))
+            .doing("change", self.path().display())
     }
 
     /// Gives the file that will take this place the old one's owner, and `mode` or else its mode.
     pub fn hand_over(&self, new: &File, mode: Option<u32>) -> Result<()> {
-        let old = self.existing.as_ref();
+        let old = self.0.found.as_ref();
         let mode = mode.or(old.map(Metadata::mode)).unwrap_or(NEW_FILE_MODE);
         fchown(new, old.map(Metadata::uid), old.map(Metadata::gid))
             .and_then(|()| new.set_permissions(Permissions::from_mode(mode & 0o7777)))
-            .doing("keep the owner and mode of", self.path.display())
+            .doing("keep the owner and mode of", self.path().display())
     }
 }
 
@@ -74,15 +73,15 @@ impl<T: Read + Seek> Source for T {}
 /// Makes `path` hold what `source` does. If it already does, nothing is written.
 pub fn install(source: &mut dyn Source, path: &Path, makedirs: bool) -> Result<()> {
     let destination = Destination::new(path, makedirs)?;
-    if destination.existing.is_some() {
+    if destination.0.found.is_some() {
         let sha256 = Digest::of_reader(source)?;
         if destination.holds(source.stream_position()?, sha256) {
             return Ok(());
         }
         source.rewind()?;
     }
-    let mut new = Replacement::new(&destination.path).doing("write", path.display())?;
-    io::copy(source, new.file()).doing("write", path.display())?;
-    destination.hand_over(new.file(), None)?;
-    new.commit().doing("write", path.display())
+    let mut new = Successor::new(&destination.0).doing("write", path.display())?;
+    io::copy(source, &mut new.file).doing("write", path.display())?;
+    destination.hand_over(&new.file, None)?;
+    new.commit(&destination.0).doing("write", path.display())
 }

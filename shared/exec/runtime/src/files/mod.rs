@@ -10,11 +10,11 @@ mod store;
 mod url;
 mod web;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use destination::{Destination, Source, install};
+use pinch_os::place::open_regular;
 use pinch_roots::Roots;
 pub use pinch_roots::{Digest, Info, Listing, sls_names};
 pub use resume::Partial;
@@ -213,7 +213,7 @@ fn check_size(size: u64, url: &str) -> Result<()> {
 
 /// The contents of a local file of bounded size. `url` names it in an error.
 pub fn read_whole(path: &Path, url: &str) -> Result<Vec<u8>> {
-    let file = File::open(path).doing("read", path.display())?;
+    let file = open_regular(path).doing("read", path.display())?;
     let size = file.metadata()?.len();
     check_size(size, url)?;
     let mut bytes = Vec::with_capacity(size as usize);

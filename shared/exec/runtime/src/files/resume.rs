@@ -1,12 +1,12 @@
 //! A download that goes on where an earlier one stopped, and takes its name only when whole.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use pinch_os::durable::sync_folder;
+use pinch_os::place::{Follow, Place};
 use pinch_roots::{Digest, Hasher};
 use rustix::fs::OFlags;
 
@@ -16,7 +16,7 @@ use crate::{Doing, Result};
 /// The part of a file fetched so far, locked against other jobs.
 pub struct Partial {
     file: File,
-    path: PathBuf,
+    place: Place,
 }
 
 /// Writes a download to its file and its hash, and stops it at the size expected.
@@ -51,12 +51,10 @@ impl Write for Receiver<'_> {
 impl Partial {
     /// Opens or begins the part at `path`, after waiting for any job that is working on it.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut options = File::options();
-        options.read(true).append(true).create(true).mode(0o600);
-        options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
+        let place = Place::new(path, Follow::No)?;
         let mut progress = (0, Instant::now());
         loop {
-            let file = options.open(path)?;
+            let file = place.open(OFlags::RDWR | OFlags::APPEND | OFlags::CREATE, 0o600)?;
             let opened = file.metadata()?;
             // Its name can be guessed, and its folder may be one that others can write to.
             let is_ours = opened.uid() == rustix::process::geteuid().as_raw();
@@ -78,8 +76,8 @@ impl Partial {
                 locked => locked?,
             }
             // The job that held the lock may have finished with this file.
-            if fs::symlink_metadata(path).is_ok_and(|named| named.ino() == opened.ino()) {
-                return Ok(Self { file, path: path.into() });
+            if path.symlink_metadata().is_ok_and(|named| named.ino() == opened.ino()) {
+                return Ok(Self { file, place });
             }
         }
     }
@@ -99,7 +97,8 @@ impl Partial {
         loop {
             let mut hasher = Hasher::default();
             self.file.rewind()?;
-            let offset = hasher.read_all(&mut self.file).doing("read", self.path.display())?;
+            let offset =
+                hasher.read_all(&mut self.file).doing("read", self.place.path.display())?;
             let room = size.saturating_sub(offset);
             let mut receiver =
                 Receiver { file: &self.file, hasher, room, overran: false, disk_error: None };
@@ -110,7 +109,7 @@ impl Partial {
                 let Some(reason) = receiver.disk_error else { return Err(error) };
                 // A part that has filled the disk must not keep it full.
                 let _ = self.file.set_len(0);
-                return Err(reason).doing("write", self.path.display());
+                return Err(reason).doing("write", self.place.path.display());
             }
             if !receiver.overran && receiver.hasher.finish() == sha256 {
                 return Ok(true);
@@ -126,11 +125,12 @@ impl Partial {
     /// Gives the finished file its name, durably.
     pub fn commit(self, destination: &Path) -> io::Result<()> {
         self.file.sync_all()?;
-        fs::rename(&self.path, destination)?;
-        destination.parent().map_or(Ok(()), sync_folder)
+        let destination = Place::new(destination, Follow::No)?;
+        self.place.rename(&destination)?;
+        destination.sync()
     }
 
     pub fn discard(self) {
-        let _ = fs::remove_file(&self.path);
+        let _ = self.place.unlink();
     }
 }

@@ -4,9 +4,9 @@
 
 pub mod transfer;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use pinch_os::place::{create_folders, open_regular};
 use pinch_runtime::files::{Digest, Url, install, without_credentials};
 use pinch_runtime::{Cx, Doing, Error, OneOrMany, Output, Result, fail, functions};
 use pinch_value::{Map, Value, map};
@@ -57,7 +57,7 @@ functions! {
         let listing = cx.files().list(&saltenv, &prefix)?;
         let parent = prefix.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1);
         for folder in listing.folders.iter().map(|folder| dest.join(&folder[parent..])) {
-            std::fs::create_dir_all(&folder).doing("create", folder.display())?;
+            create_folders(&folder, 0o777).doing("create", folder.display())?;
         }
         let copies = listing.files.iter().map(|file| {
             let source = cx.files().cache(&format!("salt://{file}"), &saltenv)?;
@@ -192,7 +192,7 @@ fn destination(dest: PathBuf, url: &str) -> PathBuf {
 }
 
 fn copy(source: &Path, dest: &Path, makedirs: bool) -> Result<PathBuf> {
-    install(&mut File::open(source).doing("read", source.display())?, dest, makedirs)?;
+    install(&mut open_regular(source).doing("read", source.display())?, dest, makedirs)?;
     Ok(dest.into())
 }
 

@@ -2,15 +2,18 @@
 //! `pinch-cp`.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
+use pinch_os::place::{Follow, Place, create_folders, open_regular};
+use pinch_pattern::glob as matches;
 use pinch_runtime::files::{Destination, Digest, Partial};
 use pinch_runtime::{Cx, Doing, Error, Result, fail, functions};
-use pinch_value::{Map, map};
+use pinch_value::{Map, Sort, map};
+
+use crate::limits::PUSHED_FILES;
 
 functions! {
     /// Sends a file to the master, which must have `file_recv` on. It is stored under this device's
@@ -21,23 +24,29 @@ functions! {
         upload_path: Option<PathBuf> = None,
         remove_source: bool = false,
     ) -> bool {
-        let stored_as = Path::new("/").join(upload_path.as_ref().unwrap_or(&path));
-        if !path.is_absolute() || stored_as.components().any(|step| step == Component::ParentDir) {
-            return Err(Error::invalid("the path must be absolute, with no '..' in it"));
-        }
-        if !fs::metadata(&path).doing("read", path.display())?.is_file() {
-            fail!("{} is not a regular file", path.display());
-        }
-        let mut file = File::open(&path).doing("read", path.display())?;
-        let sha256 = Digest::of_reader(&mut file).doing("read", path.display())?;
-        let size = file.stream_position()?;
-        file.rewind()?;
-        let args = map! { "path" => stored_as.as_path(), "size" => size, "sha256" => sha256.to_string() };
-        cx.host().upload("cp.push", args, &file)?;
+        push_file(cx, &path, upload_path.as_ref().unwrap_or(&path))?;
         if remove_source {
-            fs::remove_file(&path).doing("remove", path.display())?;
+            let place = Place::new(&path, Follow::No);
+            place.and_then(|place| place.unlink()).doing("remove", path.display())?;
         }
         Ok(true)
+    }
+
+    /// As `cp.push`, for the files beneath a folder whose names match `glob`. Links to folders are
+    /// not entered. Returns False if there is no such file.
+    Durable "cp.push_dir" fn push_dir(
+        cx,
+        path: PathBuf,
+        glob: Option<String> = None,
+        upload_path: Option<PathBuf> = None,
+    ) -> bool {
+        let stored_as = upload_path.as_ref().unwrap_or(&path);
+        if !path.is_absolute() || !path.is_dir() {
+            return push_file(cx, &path, stored_as).map(|()| true);
+        }
+        let files = files_beneath(&path, glob.as_deref().unwrap_or("*"))?;
+        files.iter().try_for_each(|file| push_file(cx, &path.join(file), &stored_as.join(file)))?;
+        Ok(!files.is_empty())
     }
 
     /// Fetches what `pinch-cp` has staged on the master: one file to `dest`, or anything else into
@@ -70,6 +79,41 @@ functions! {
     }
 }
 
+fn push_file(cx: &Cx, path: &Path, stored_as: &Path) -> Result<()> {
+    let stored_as = Path::new("/").join(stored_as);
+    if !path.is_absolute() || stored_as.components().any(|step| step == Component::ParentDir) {
+        return Err(Error::invalid("the path must be absolute, with no '..' in it"));
+    }
+    let mut file = open_regular(path).doing("read", path.display())?;
+    let sha256 = Digest::of_reader(&mut file).doing("read", path.display())?;
+    let size = file.stream_position()?;
+    file.rewind()?;
+    let args =
+        map! { "path" => stored_as.as_path(), "size" => size, "sha256" => sha256.to_string() };
+    cx.host().upload("cp.push", args, &file).map(drop)
+}
+
+/// The relative paths of the files whose names match, in order.
+fn files_beneath(root: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(root.join(&folder)).doing("list", root.join(&folder).display())? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if entry.file_type()?.is_dir() {
+                folders.push(folder.join(name));
+            } else if matches(glob, &name.to_string_lossy()) && entry.path().is_file() {
+                files.push(folder.join(name));
+            }
+            if files.len() + folders.len() > PUSHED_FILES {
+                fail!("{} has more than {PUSHED_FILES} files to push; pack them", root.display());
+            }
+        }
+    }
+    files.order();
+    Ok(files)
+}
+
 /// A file or a folder that `pinch-cp` sends.
 struct Staged<'a> {
     /// Its path below the destination.
@@ -93,10 +137,8 @@ impl<'a> Staged<'a> {
 
     fn put(&self, cx: &Cx, path: &Path, make_folders: bool, set_mode: bool) -> Result<()> {
         let Some((token, size, sha256)) = self.content else {
-            path.parent().map_or(Ok(()), fs::create_dir_all).doing("create", path.display())?;
             // Its owner must be able to fill it.
-            let made = DirBuilder::new().recursive(true).mode(self.mode | 0o700).create(path);
-            return made.doing("create", path.display());
+            return create_folders(path, self.mode | 0o700).doing("create", path.display());
         };
         let mode = set_mode.then_some(self.mode);
         let destination = Destination::new(path, make_folders)?;

@@ -25,6 +25,8 @@ pub struct Member {
     pub mode: Option<u32>,
     /// Seconds since 1970.
     pub mtime: Option<i64>,
+    /// The size of a file whose zeros are to stay holes.
+    pub sparse_size: Option<u64>,
 }
 
 /// Takes each member in turn, and may read its contents.

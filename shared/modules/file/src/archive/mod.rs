@@ -1,10 +1,10 @@
 //! `archive.extracted`.
 
-mod inflate;
 mod member;
 mod options;
 mod read;
 mod record;
+mod sparse;
 mod survey;
 mod tar;
 mod unpack;
@@ -22,7 +22,7 @@ use self::read::{Archive, Format};
 use self::record::Record;
 use self::survey::{Survey, is_inside};
 use self::unpack::Unpacker;
-use crate::disk::path::{UserPath, lstat, normalize};
+use crate::disk::path::{UserPath, follow, lstat, normalize};
 use crate::disk::perms::{Account, Perms};
 use crate::disk::tree::{make_folders, remove};
 use crate::limits::LISTED_PATHS;
@@ -80,6 +80,7 @@ states! {
         {
             return Ok(Report::unchanged(format!("Path {} exists", path.display())));
         }
+        follow(name)?;
         let owner = Perms::new(user, group, step.test)?;
         let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
         let source = Source::choose(step, source.0, &verify, Path::new(""))?;

@@ -1,19 +1,21 @@
 //! Opens an archive of any supported kind and gives its members the paths they will have.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use flate2::bufread::GzDecoder;
 use pinch_runtime::{Doing, Result, fail};
 
-use super::inflate::{GZIP_MAGIC, Gunzip};
-use super::member::{Kind, Member, Visit};
+use super::member::{Kind, Member, Visit, damaged};
 use super::options::Options;
 use super::{tar, zip};
 use crate::limits::{ARCHIVE_MEMBERS, BUFFER_BYTES};
 use crate::text::open_regular;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// The first bytes of a compressed file, and the program that unpacks it.
 const DECOMPRESSORS: [(&[u8], &str); 3] =
@@ -101,9 +103,25 @@ fn each_tar_member(file: File, visit: Visit<'_>) -> Result<()> {
     }
     let mut input = BufReader::with_capacity(BUFFER_BYTES, file);
     if starts_with(GZIP_MAGIC) {
-        return tar::each_member(&mut Gunzip::new(&mut input)?, visit);
+        return tar::each_member(&mut Gunzip(Some(GzDecoder::new(&mut input))), visit);
     }
     tar::each_member(&mut input, visit)
+}
+
+/// Gzip files joined end to end. Anything else after them, such as padding, is ignored, as by gzip.
+struct Gunzip<'a>(Option<GzDecoder<&'a mut dyn BufRead>>);
+
+impl Read for Gunzip<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(part) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+            if let count @ 1.. = part.read(buffer).map_err(|it| damaged(&it.to_string()))? {
+                return Ok(count);
+            }
+            let goes_on = part.get_mut().fill_buf()?.first() == GZIP_MAGIC.first();
+            self.0 = self.0.take().filter(|_| goes_on).map(|it| GzDecoder::new(it.into_inner()));
+        }
+        Ok(0)
+    }
 }
 
 fn through(program: &str, file: File, visit: Visit<'_>) -> Result<()> {

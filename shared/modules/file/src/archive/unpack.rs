@@ -2,20 +2,22 @@
 //!
 //! Every step is taken from an open folder with `O_NOFOLLOW`, and links are followed here rather
 //! than by the kernel. So neither the archive, nor what is on disk already, nor a process that
-//! changes the folder meanwhile can lead a write out of it.
+//! changes the folder meanwhile can lead a write out of it. Within it, another user's link leads
+//! only to a folder of that user's.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use pinch_os::file_time::{self, Timespec, UNCHANGED};
-use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags};
+use pinch_os::limits::LINK_HOPS;
+use pinch_os::place::{Follow, Place, is_stranger};
+use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
 use super::member::{Kind, Member, path_from};
-use crate::limits::{LINK_HOPS, TREE_DEPTH};
+use crate::limits::{BUFFER_BYTES, TREE_DEPTH};
 
 const TEMPORARY: &str = ".pinch-unpack";
 
@@ -45,7 +47,9 @@ pub fn check_link(root: &Path, depth: usize, target: &Path) -> io::Result<()> {
 
 impl<'a> Unpacker<'a> {
     pub fn new(path: &'a Path) -> io::Result<Self> {
-        Ok(Self { path, root: File::open(path)?, closed_folders: Vec::new() })
+        let root =
+            Place::new(path, Follow::ToChange)?.open(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
+        Ok(Self { path, root, closed_folders: Vec::new() })
     }
 
     pub fn add(&mut self, member: &Member, contents: &mut dyn Read) -> io::Result<()> {
@@ -107,6 +111,8 @@ impl<'a> Unpacker<'a> {
         let mut steps: Vec<OsString> = path.iter().rev().map(Into::into).collect();
         let mut open: Vec<File> = Vec::new();
         let mut hops = 0;
+        // The owner of each such link under way, and the steps that are left at its end.
+        let mut detours: Vec<(u32, usize)> = Vec::new();
         while let Some(step) = steps.pop() {
             if step == ".." {
                 open.pop().ok_or_else(outside)?;
@@ -114,17 +120,23 @@ impl<'a> Unpacker<'a> {
                 return Err(io::Error::other("its path is too deep, or has a loop of links"));
             } else if step != "." {
                 let here = open.last().unwrap_or(&self.root);
-                let Ok(link) = at::readlinkat(here, &step, Vec::new()) else {
-                    open.push(open_or_create(here, &step)?);
-                    continue;
-                };
-                hops += 1;
-                let mut target = path_from(link.as_bytes());
-                if target.is_absolute() {
-                    target = target.strip_prefix(self.path).map_err(|_| outside())?.into();
-                    open.clear();
+                if let Some((mut target, uid)) = link_in(here, &step) {
+                    hops += 1;
+                    detours.extend(is_stranger(uid).then_some((uid, steps.len())));
+                    if target.is_absolute() {
+                        target = target.strip_prefix(self.path).map_err(|_| outside())?.into();
+                        open.clear();
+                    }
+                    steps.extend(target.iter().rev().map(Into::into));
+                } else {
+                    open.push(open_folder(here, &step, detours.is_empty())?);
                 }
-                steps.extend(target.iter().rev().map(Into::into));
+            }
+            while let Some((uid, _)) = detours.pop_if(|(_, left)| *left == steps.len()) {
+                if open.last().unwrap_or(&self.root).metadata()?.uid() != uid {
+                    let message = format!("a link of user {uid} leads to another owner's folder");
+                    return Err(io::Error::other(message));
+                }
             }
         }
         let depth = open.len();
@@ -132,11 +144,21 @@ impl<'a> Unpacker<'a> {
     }
 }
 
-fn open_or_create(parent: &File, name: &OsStr) -> io::Result<File> {
+/// The target and the owner of a link.
+fn link_in(folder: &File, name: &OsStr) -> Option<(PathBuf, u32)> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let link = File::from(at::openat(folder, name, flags, Mode::empty()).ok()?);
+    let target = at::readlinkat(&link, "", Vec::new()).ok()?;
+    Some((path_from(target.as_bytes()), link.metadata().ok()?.uid()))
+}
+
+fn open_folder(parent: &File, name: &OsStr, may_create: bool) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let open = || at::openat(parent, name, flags, Mode::empty());
     let folder = match open() {
-        Err(Errno::NOENT) => at::mkdirat(parent, name, Mode::from(0o777)).and_then(|()| open()),
+        Err(Errno::NOENT) if may_create => {
+            at::mkdirat(parent, name, Mode::from(0o777)).and_then(|()| open())
+        }
         other => other,
     };
     Ok(folder?.into())
@@ -151,16 +173,38 @@ fn write_file(
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let first_mode = Mode::from(member.mode.map_or(0o666, |mode| mode & 0o777));
     let mut file = File::from(at::openat(folder, TEMPORARY, flags, first_mode)?);
-    io::copy(contents, &mut file)?;
+    match member.sparse_size {
+        Some(size) => write_sparse(contents, &file, size)?,
+        None => drop(io::copy(contents, &mut file)?),
+    }
     if let Some(mode) = member.mode {
         set_mode(&file, mode)?;
     }
-    if let Some(tv_sec) = member.mtime.filter(|time| *time >= 0) {
-        file_time::set(&file, UNCHANGED, Timespec { tv_sec, tv_nsec: 0 })?;
+    if let Some(tv_sec) = member.mtime {
+        let last_access = Timespec { tv_sec: 0, tv_nsec: at::UTIME_OMIT };
+        let last_modification = Timespec { tv_sec, tv_nsec: 0 };
+        match at::futimens(&file, &Timestamps { last_access, last_modification }) {
+            // An old 32-bit kernel has no such time; the file is right all the same.
+            Err(Errno::OVERFLOW) => {}
+            result => result?,
+        }
     }
     // A file that is being replaced must be the old one or the new after a power cut.
     let replaces = at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
     if replaces { file.sync_all() } else { Ok(()) }
+}
+
+/// Leaves a hole for each piece that is all zeros.
+fn write_sparse(contents: &mut dyn Read, file: &File, size: u64) -> io::Result<()> {
+    file.set_len(size)?;
+    let (mut piece, zeros, mut offset) = (vec![0; BUFFER_BYTES], vec![0; BUFFER_BYTES], 0);
+    while let count @ 1.. = contents.read(&mut piece)? {
+        if piece[..count] != zeros[..count] {
+            file.write_all_at(&piece[..count], offset)?;
+        }
+        offset += count as u64;
+    }
+    Ok(())
 }
 
 /// As far as the file system has modes and the folder is ours: FAT refuses, and tar goes on too.

@@ -3,13 +3,13 @@
 //! Offsets into records are those of PKWARE's APPNOTE.TXT, section 4.3.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 
+use flate2::bufread::DeflateDecoder;
 use pinch_runtime::{Result, fail};
 use rustix::fs::FileType;
 
-use super::inflate::Inflate;
 use super::member::{Exactly, Kind, Member, Visit, damaged, fill, little_endian, path_from};
 use crate::text::Cursor;
 
@@ -109,7 +109,7 @@ fn visit_entry(file: &File, entry: &Entry, visit: Visit<'_>) -> Result<()> {
     let mut packed = BufReader::new(Cursor::new(file, start).take(entry.packed_size));
     let input: &mut dyn Read = match entry.method {
         STORED => &mut packed,
-        DEFLATED => &mut Inflate::new(&mut packed),
+        DEFLATED => &mut DeflateDecoder::new(&mut packed as &mut dyn BufRead),
         other => fail!("{path:?} is compressed by zip method {other}; only deflate is supported"),
     };
     let input = Exactly { input, left: entry.size };
@@ -124,7 +124,7 @@ fn visit_entry(file: &File, entry: &Entry, visit: Visit<'_>) -> Result<()> {
         Kind::File
     };
     let mode = Some(entry.mode & 0o1777).filter(|mode| *mode != 0);
-    visit(Member { path, kind, mode, mtime: None }, &mut contents)
+    visit(Member { path, kind, mode, mtime: None, sparse_size: None }, &mut contents)
 }
 
 /// Fails at its end unless the contents have the checksum that the directory gives.

@@ -3,4 +3,5 @@
 pub mod path;
 pub mod perms;
 pub mod replace;
+pub mod time;
 pub mod tree;

@@ -6,11 +6,10 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
 use pinch_os::accounts;
+use pinch_os::place::{Follow, Place};
 use pinch_pattern::{glob, has_wildcards};
-use pinch_runtime::{Doing, Error, FromArg, Result, fail};
+use pinch_runtime::{Doing, Error, FromArg, Result};
 use pinch_value::{Sort, Value};
-
-use crate::limits::LINK_HOPS;
 
 /// A path given as an argument, with `~` and `~user` expanded.
 pub struct UserPath(PathBuf);
@@ -72,18 +71,21 @@ pub fn lstat(path: &Path) -> Result<Option<Metadata>> {
     found(fs::symlink_metadata(path)).doing("inspect", path.display())
 }
 
-/// Where a chain of links ends, and what is there. The end need not exist.
+/// The place at which to change a path. It is refused if another user's link leads astray.
+pub fn place(path: &Path, follow: Follow) -> Result<Place> {
+    Place::new(path, follow).doing("reach", path.display())
+}
+
+/// As [`lstat`], for a path that may be changed: a test run then meets the same refusals.
+#[cfg(feature = "states")]
+pub fn look(path: &Path) -> Result<Option<Metadata>> {
+    Ok(place(path, Follow::No)?.found)
+}
+
+/// Where a chain of links ends, for a change, and what is there. The end need not exist.
 pub fn follow(path: &Path) -> Result<(PathBuf, Option<Metadata>)> {
-    let mut at = path.to_owned();
-    for _ in 0..=LINK_HOPS {
-        match lstat(&at)? {
-            Some(link) if link.is_symlink() => {
-                at = parent(&at).join(fs::read_link(&at).doing("read the link", at.display())?);
-            }
-            other => return Ok((at, other)),
-        }
-    }
-    fail!("{} leads through more than {LINK_HOPS} links; is it a loop?", path.display())
+    let end = place(path, Follow::ToChange)?;
+    Ok((end.path, end.found))
 }
 
 pub fn parent(path: &Path) -> &Path {
@@ -107,9 +109,9 @@ pub fn normalize(path: &Path) -> PathBuf {
 }
 
 /// The path with every link resolved, as far as it exists.
-pub fn real(path: &Path) -> Result<PathBuf> {
-    let (end, _) = follow(path)?;
-    Ok(fs::canonicalize(&end).unwrap_or_else(|_| normalize(&end)))
+pub fn real(path: &Path) -> PathBuf {
+    let dangling = |_| Place::new(path, Follow::ToRead).map(|end| normalize(&end.path));
+    fs::canonicalize(path).or_else(dangling).unwrap_or_else(|_| normalize(path))
 }
 
 /// The existing paths that match a shell pattern, in order.

@@ -2,15 +2,17 @@
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use pinch_os::accounts;
+use pinch_os::place::{Follow, Place, path_to};
 use pinch_runtime::{Doing, FromArg, Result, fail};
 use pinch_value::{Map, Value};
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, Gid, OFlags, Uid, chownat};
 
-use super::replace::{Access, mode_of};
+use super::path::place;
+use super::replace::Access;
 
 /// Permission bits. YAML reads `644` as a decimal number, whose digits are what was meant.
 #[derive(Clone, Copy)]
@@ -118,50 +120,50 @@ impl Perms {
     }
 
     /// Gives the path, which `metadata` describes, what it lacks, and returns that. A link is not
-    /// followed, and has no mode.
+    /// followed, and has no mode. A file with a new owner is no longer set-user-ID or
+    /// set-group-ID, unless the mode asks for that.
     pub fn enforce(&self, path: &Path, metadata: &Metadata, test: bool) -> Result<Map> {
         let mut lacking = self.access.lacking_in(metadata);
         lacking.mode = lacking.mode.filter(|_| !metadata.is_symlink());
         let changes = self.describe(lacking);
-        if !test && !changes.is_empty() {
-            apply(path, metadata, lacking).doing("change the owner or mode of", path.display())?;
+        if changes.is_empty() {
+            return Ok(changes);
+        }
+        let place = place(path, Follow::No)?;
+        if !test {
+            // A change of owner clears the set-id bits, so the mode is set again.
+            let mode = self.access.mode.filter(|_| !metadata.is_symlink());
+            apply(&place, metadata, Access { mode, ..lacking })
+                .doing("change the owner or mode of", path.display())?;
         }
         Ok(changes)
     }
 }
 
-fn apply(path: &Path, metadata: &Metadata, access: Access) -> io::Result<()> {
-    // A change of owner clears the set-id bits.
-    let kept = Some(mode_of(metadata)).filter(|mode| mode & 0o6000 != 0);
-    let mode = access.mode.or(kept).map(Permissions::from_mode);
-    let file = open_same(path, metadata)?;
+fn apply(place: &Place, metadata: &Metadata, access: Access) -> io::Result<()> {
+    let (file, is_readable) = open_same(place, metadata)?;
     if access.has_owner() {
-        match &file {
-            Some(file) => fchown(file, access.uid, access.gid)?,
-            None => lchown(path, access.uid, access.gid)?,
-        }
+        let (uid, gid) = (access.uid.map(Uid::from_raw), access.gid.map(Gid::from_raw));
+        chownat(&file, "", uid, gid, AtFlags::EMPTY_PATH)?;
     }
-    match (mode, file) {
-        (Some(mode), Some(file)) => file.set_permissions(mode),
-        (Some(mode), None) => fs::set_permissions(path, mode),
-        (None, _) => Ok(()),
+    match access.mode.map(Permissions::from_mode) {
+        Some(mode) if is_readable => file.set_permissions(mode),
+        Some(mode) => fs::set_permissions(path_to(&file), mode),
+        None => Ok(()),
     }
 }
 
-/// Opens what was inspected, so that the folder's owner cannot swap it for a link to some other
-/// file meanwhile. `None` for what cannot be opened harmlessly, or by this user.
-fn open_same(path: &Path, metadata: &Metadata) -> io::Result<Option<File>> {
-    if !metadata.is_file() && !metadata.is_dir() {
-        return Ok(None);
-    }
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = match rustix::fs::open(path, flags, rustix::fs::Mode::empty()) {
-        Err(rustix::io::Errno::ACCESS) => return Ok(None),
-        opened => File::from(opened?),
+/// Opens what was inspected, so that the folder's owner cannot swap it for some other file
+/// meanwhile. What cannot be read harmlessly, or by this user, is only pointed at.
+pub fn open_same(place: &Place, metadata: &Metadata) -> io::Result<(File, bool)> {
+    let is_plain = metadata.is_file() || metadata.is_dir();
+    let (file, is_readable) = match is_plain.then(|| place.open(OFlags::RDONLY, 0)) {
+        Some(Ok(file)) => (file, true),
+        _ => (place.open(OFlags::PATH, 0)?, false),
     };
     let now = file.metadata()?;
     if (now.dev(), now.ino()) != (metadata.dev(), metadata.ino()) {
         return Err(io::Error::other("it was replaced meanwhile"));
     }
-    Ok(Some(file))
+    Ok((file, is_readable))
 }

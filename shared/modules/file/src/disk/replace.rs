@@ -6,11 +6,15 @@ use std::io::{self, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use pinch_os::durable::Replacement;
+use pinch_os::place::{Follow, Place, Successor};
 use pinch_runtime::{Doing, Result};
-use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, llistxattr};
+use rustix::fs::{OFlags, XattrFlags, fgetxattr, flistxattr, fsetxattr};
 use rustix::io::Errno;
 use rustix::process::geteuid;
+
+use super::path::place;
+
+const SET_ID_BITS: u32 = 0o6000;
 
 /// The most that Linux allows for an attribute's value, and for a file's list of names.
 const XATTR_BYTES: usize = 64 * 1024;
@@ -38,7 +42,6 @@ impl Access {
     }
 
     /// The owner of the files that this process creates.
-    #[cfg(feature = "states")]
     pub fn of_process() -> Self {
         Self {
             uid: Some(geteuid().as_raw()),
@@ -49,8 +52,16 @@ impl Access {
 
     /// What a copy of a file can have: only root can give a file away.
     pub fn for_copy(original: &Metadata) -> Self {
-        let own = Self { mode: Some(mode_of(original)), ..Self::default() };
-        if geteuid().is_root() { Self::of(original) } else { own }
+        let owner = if geteuid().is_root() { Self::of(original) } else { Self::default() };
+        owner.with_mode_of(original)
+    }
+
+    /// This owner, with the mode of another file. A program that ran with the rights of one owner
+    /// must not come to run with another's, so only the same owner inherits its set-id bits.
+    pub fn with_mode_of(self, original: &Metadata) -> Self {
+        let is_same = !self.or(Self::of_process()).lacking_in(original).has_owner();
+        let lost = if is_same || original.is_dir() { 0 } else { SET_ID_BITS };
+        Self { mode: Some(mode_of(original) & !lost), ..self }
     }
 
     /// The parts that differ from `other`.
@@ -85,42 +96,48 @@ pub fn default_mode() -> u32 {
 }
 
 /// The next contents of a path. Dropped before [`commit`](Self::commit), it leaves no trace.
-pub struct Draft<'a> {
-    replacement: Replacement,
-    path: &'a Path,
+pub struct Draft {
+    place: Place,
+    new: Successor,
 }
 
-impl<'a> Draft<'a> {
+impl Draft {
     /// A link at `path` is replaced, not followed.
-    pub fn new(path: &'a Path) -> Result<Self> {
-        Ok(Self { replacement: Replacement::new(path).doing("write", path.display())?, path })
+    pub fn new(path: &Path) -> Result<Self> {
+        let place = place(path, Follow::No)?;
+        Ok(Self { new: Successor::new(&place).doing("write", path.display())?, place })
     }
 
     pub fn file(&mut self) -> &mut File {
-        self.replacement.file()
+        &mut self.new.file
     }
 
     /// Puts the file in place. What `access` leaves open is taken from the file that it replaces.
-    pub fn commit(self, access: Access) -> Result<()> {
-        let path = self.path;
-        self.try_commit(access).doing("write", path.display())
+    pub fn commit(mut self, access: Access) -> Result<()> {
+        self.try_commit(access).doing("write", self.place.path.display())
     }
 
-    fn try_commit(mut self, access: Access) -> io::Result<()> {
-        let mut file = self.file().try_clone()?;
-        let old = fs::symlink_metadata(self.path).ok().filter(Metadata::is_file);
-        let access = access.or(old.as_ref().map(Access::of).unwrap_or_default());
-        set_owner(&file, access)?;
-        if old.is_some() {
-            copy_attributes(self.path, &file)?;
+    fn try_commit(&mut self, mut access: Access) -> io::Result<()> {
+        let old = self.place.found.as_ref().filter(|old| old.is_file());
+        if let Some(old) = old {
+            access = access.or(access.or(Access::of(old)).with_mode_of(old));
         }
-        set_mode(&file, access.mode)?;
-        match self.replacement.commit() {
+        set_owner(&self.new.file, access)?;
+        if let Some(old) = old {
+            match self.place.open(OFlags::RDONLY, 0) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+                from => {
+                    copy_attributes(&from?, &self.new.file, access.lacking_in(old).has_owner())?
+                }
+            }
+        }
+        set_mode(&self.new.file, access.mode)?;
+        match self.new.commit(&self.place) {
             // A file that is a mount point, like a container's /etc/hosts, can only be overwritten.
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                let mut target = File::create(self.path)?;
-                file.rewind()?;
-                io::copy(&mut file, &mut target)?;
+                let mut target = self.place.open(OFlags::WRONLY | OFlags::TRUNC, 0)?;
+                self.file().rewind()?;
+                io::copy(self.file(), &mut target)?;
                 set_owner(&target, access)?;
                 set_mode(&target, access.mode)?;
                 target.sync_all()
@@ -148,17 +165,22 @@ fn set_mode(file: &File, wanted: Option<u32>) -> io::Result<()> {
     }
 }
 
-fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
+fn copy_attributes(from: &File, to: &File, has_new_owner: bool) -> io::Result<()> {
     let mut names = vec![0; XATTR_BYTES];
-    let length = match llistxattr(from, &mut names[..]) {
+    let length = match flistxattr(from, &mut names[..]) {
         Ok(0) | Err(Errno::NOTSUP) => return Ok(()),
         other => other?,
     };
     let mut value = vec![0; XATTR_BYTES];
-    // These two sign the old contents, and the kernel makes them anew.
-    let copied = |name: &&[u8]| !matches!(*name, b"" | b"security.ima" | b"security.evm");
+    let copied = |name: &&[u8]| match *name {
+        // These two sign the old contents, and the kernel makes them anew.
+        b"" | b"security.ima" | b"security.evm" => false,
+        // Capabilities go as the set-id bits do.
+        b"security.capability" => !has_new_owner,
+        _ => true,
+    };
     for name in names[..length].split(|byte| *byte == 0).filter(copied) {
-        let length = lgetxattr(from, name, &mut value[..])?;
+        let length = fgetxattr(from, name, &mut value[..])?;
         match fsetxattr(to, name, &value[..length], XattrFlags::empty()) {
             // A label that the mount imposes, or that only root may set.
             Err(Errno::NOTSUP | Errno::PERM | Errno::ACCESS) if name.starts_with(b"security.") => {}

@@ -1,22 +1,26 @@
 //! Walks, creates, copies, moves and removes files and folders.
+//!
+//! Paths are listed and inspected as the kernel resolves them, and so what is seen may be stale or
+//! lie behind a user's link. Each change reaches its own [`Place`], which is what makes it safe.
 
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use pinch_os::durable::sync_folder;
-use pinch_os::file_time::{self, accessed, modified};
-use pinch_runtime::{Doing, Error, Result, fail};
+use pinch_os::place::{Follow, Place, is_stranger, open_regular};
+use pinch_runtime::{Doing, Result, fail};
 use pinch_value::Sort;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+use rustix::fs::{self as at, AtFlags, OFlags};
+use rustix::io::Errno;
 
-use super::path::{follow, found, lstat, parent, real};
+use super::path::{found, lstat, parent, place, real};
 use super::perms::Perms;
 use super::replace::{Access, Draft, mode_of};
+use super::time;
 use crate::limits::TREE_DEPTH;
-use crate::text::open_regular;
 
 /// Takes a path, what is there and its depth from 1, and says whether to look inside it.
 type Visit<'a> = &'a mut dyn FnMut(&Path, &Metadata, usize) -> Result<bool>;
@@ -50,35 +54,66 @@ pub fn make_folders(folder: &Path, perms: &Perms) -> Result<()> {
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.is_dir();
     let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
     for path in missing.into_iter().rev() {
-        match DirBuilder::new().mode(perms.access.mode.unwrap_or(0o777)).create(path) {
+        let (place, mode) = (place(path, Follow::No)?, perms.access.mode.unwrap_or(0o777));
+        match at::mkdirat(place.folder()?, place.name(), mode.into()) {
             Err(_) if path.is_dir() => continue,
             created => created.doing("create the folder", path.display())?,
         }
-        perms.enforce(path, &path.symlink_metadata()?, false)?;
-        sync_parent(path)?;
+        perms.enforce(
+            path,
+            &place.open(OFlags::PATH | OFlags::DIRECTORY, 0)?.metadata()?,
+            false,
+        )?;
+        sync(&place)?;
     }
     Ok(())
 }
 
-fn sync_parent(path: &Path) -> Result<()> {
-    match sync_folder(parent(path)) {
-        // A folder may be writable and yet not readable.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
-        result => result.doing("sync", parent(path).display()),
-    }
+fn sync(place: &Place) -> Result<()> {
+    place.sync().doing("sync", parent(&place.path).display())
 }
 
 /// Removes a file, a link or a whole tree, and says whether there was one.
 pub fn remove(path: &Path) -> Result<bool> {
-    let Some(metadata) = lstat(path)? else { return Ok(false) };
-    let removed = if metadata.is_dir() {
+    let place = place(path, Follow::No)?;
+    let Some(metadata) = &place.found else { return Ok(false) };
+    if metadata.is_dir() {
         refuse_root(path)?;
-        fs::remove_dir_all(path)
-    } else {
-        fs::remove_file(path)
+    }
+    remove_in(place.folder()?, place.name(), 0).doing("remove", path.display())?;
+    sync(&place).map(|()| true)
+}
+
+fn remove_in(folder: &File, name: &OsStr, depth: usize) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let inner = match at::openat(folder, name, flags, at::Mode::empty()) {
+        Err(Errno::NOTDIR | Errno::LOOP) => return unlink(folder, name, AtFlags::empty()),
+        Err(Errno::NOENT) => return Ok(()),
+        opened => File::from(opened?),
     };
-    removed.doing("remove", path.display())?;
-    sync_parent(path).map(|()| true)
+    if depth > TREE_DEPTH {
+        return Err(io::Error::other(format!("it is more than {TREE_DEPTH} folders deep")));
+    }
+    for entry in at::Dir::read_from(&inner)? {
+        match entry?.file_name().to_bytes() {
+            b"." | b".." => {}
+            name => remove_in(&inner, OsStr::from_bytes(name), depth + 1)?,
+        }
+    }
+    unlink(folder, name, AtFlags::REMOVEDIR)
+}
+
+fn unlink(folder: &File, name: &OsStr, flags: AtFlags) -> io::Result<()> {
+    match at::unlinkat(folder, name, flags) {
+        Err(Errno::NOENT) => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+/// Removes a folder that is empty.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    let place = place(path, Follow::No)?;
+    at::unlinkat(place.folder()?, place.name(), AtFlags::REMOVEDIR).doing("remove", path.display())
 }
 
 /// An empty variable in a template is all it takes to name the root by mistake.
@@ -96,34 +131,62 @@ fn beside(path: &Path) -> Result<PathBuf> {
 }
 
 /// Points a link at a target. A link or file that was there is replaced in one step.
-pub fn link(target: &Path, path: &Path) -> Result<()> {
+pub fn link(target: &Path, path: &Path, owner: Access) -> Result<()> {
     let temporary = beside(path)?;
-    symlink(target, &temporary).doing("create the link", path.display())?;
+    let new = place(&temporary, Follow::No)?;
+    let made = new.folder().and_then(|folder| Ok(at::symlinkat(target, folder, new.name())?));
+    made.doing("create the link", path.display())?;
+    let perms = Perms { access: owner, ..Perms::default() };
+    let link = temporary.symlink_metadata().ok().filter(Metadata::is_symlink);
+    link.map_or(Ok(()), |link| perms.enforce(&temporary, &link, false).map(drop))
+        .inspect_err(|_| drop(remove(&temporary)))?;
     put_in_place(&temporary, path)
+}
+
+/// Root's links are followed anywhere, so the copy of another user's stays that user's.
+fn copy_link(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) -> Result<()> {
+    let original = place(from, Follow::No)?.open(OFlags::PATH, 0)?;
+    let (metadata, target) = (original.metadata()?, at::readlinkat(&original, "", Vec::new()));
+    let target = target.doing("read the link", from.display())?;
+    let owner = if is_stranger(metadata.uid()) { &Access::for_copy } else { owner };
+    link(OsStr::from_bytes(target.as_bytes()).as_ref(), to, owner(&metadata))
+}
+
+/// Gives a file another name, which must be free.
+pub fn add_name(target: &Path, path: &Path) -> io::Result<()> {
+    let (old, new) = (Place::new(target, Follow::No)?, Place::new(path, Follow::No)?);
+    Ok(at::linkat(old.folder()?, old.name(), new.folder()?, new.name(), AtFlags::empty())?)
 }
 
 /// Gives a file another name. A link or file that had that name is replaced in one step.
 #[cfg(feature = "states")]
 pub fn hard_link(target: &Path, path: &Path) -> Result<()> {
     let temporary = beside(path)?;
-    fs::hard_link(target, &temporary).doing("create the link", path.display())?;
+    add_name(target, &temporary).doing("create the link", path.display())?;
     put_in_place(&temporary, path)
 }
 
-fn put_in_place(temporary: &Path, path: &Path) -> Result<()> {
-    if let Err(error) = fs::rename(temporary, path) {
-        remove(temporary)?;
-        return Err(error).doing("replace", path.display());
-    }
-    sync_parent(path)
+/// Renames a path within one file system, durably.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let (from, to) = (Place::new(from, Follow::No)?, Place::new(to, Follow::No)?);
+    from.rename(&to)?;
+    to.sync()?;
+    if from.path.parent() == to.path.parent() { Ok(()) } else { from.sync() }
 }
 
-/// Replaces `to` with a copy of a file.
-pub fn copy_file(from: &Path, to: &Path, access: Access) -> Result<()> {
+fn put_in_place(temporary: &Path, path: &Path) -> Result<()> {
+    rename(temporary, path)
+        .inspect_err(|_| drop(remove(temporary)))
+        .doing("replace", path.display())
+}
+
+/// Replaces `to` with a copy of a file. `access` gives its owner and mode from the file that is
+/// really read, which need not be the one that was there a moment ago.
+pub fn copy_file(from: &Path, to: &Path, access: &dyn Fn(&Metadata) -> Access) -> Result<()> {
     let mut source = open_regular(from).doing("read", from.display())?;
     let mut draft = Draft::new(to)?;
     io::copy(&mut source, draft.file()).doing("write", to.display())?;
-    draft.commit(access)
+    draft.commit(access(&source.metadata()?))
 }
 
 /// Copies a folder's contents over those of another, with their modes, times and links. `owner`
@@ -134,7 +197,7 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) ->
     let mut folders = Vec::new();
     let mut copy = |path: &Path, metadata: &Metadata, _| {
         let copy: PathBuf = to.iter().chain(path.strip_prefix(from).unwrap_or(path)).collect();
-        let access = Access { mode: Some(mode_of(metadata)), ..owner(metadata) };
+        let access = owner(metadata).with_mode_of(metadata);
         let perms = Perms { access, ..Perms::default() };
         if metadata.is_dir() {
             let private = Access { mode: Some(mode_of(metadata) | 0o700), ..access };
@@ -142,11 +205,10 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) ->
             make_folders(&copy, &Perms { access: private, ..Perms::default() })?;
             folders.push((copy, perms));
         } else if metadata.is_symlink() {
-            link(&fs::read_link(path)?, &copy)?;
-            perms.enforce(&copy, &copy.symlink_metadata()?, false)?;
+            copy_link(path, &copy, owner)?;
         } else {
-            copy_file(path, &copy, access)?;
-            copy_times(metadata, &copy)?;
+            copy_file(path, &copy, &|read| owner(read).with_mode_of(read))?;
+            time::copy(path, &copy)?;
         }
         Ok(true)
     };
@@ -175,56 +237,40 @@ pub fn replace_tree(from: &Path, to: &Path, owner: Access) -> Result<()> {
 
 /// Copying a tree into itself would not end, and clearing the way for it would destroy it.
 pub fn refuse_nested(from: &Path, to: &Path) -> Result<()> {
-    let source = real(parent(from))?.join(from.file_name().unwrap_or_default());
-    let target = real(parent(to))?.join(to.file_name().unwrap_or_default());
+    let source = real(parent(from)).join(from.file_name().unwrap_or_default());
+    let target = real(parent(to)).join(to.file_name().unwrap_or_default());
     let nested = |source: &Path| target.starts_with(source) || source.starts_with(&target);
-    if nested(&source) || from.is_dir() && nested(&real(from)?) {
+    if nested(&source) || from.is_dir() && nested(&real(from)) {
         fail!("{} and {} are the same, or one is inside the other", from.display(), to.display());
     }
     Ok(())
 }
 
-fn copy_times(metadata: &Metadata, to: &Path) -> Result<()> {
-    File::open(to)
-        .and_then(|file| file_time::set(file, accessed(metadata), modified(metadata)))
-        .doing("set the times of", to.display())
-}
-
 /// Renames a path, or if that would cross file systems, copies it and then removes it.
 pub fn relocate(from: &Path, to: &Path) -> Result<()> {
     let what = format!("{} to {}", from.display(), to.display());
-    match fs::rename(from, to) {
+    match rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
-        renamed => {
-            renamed.doing("move", what)?;
-            return sync_parent(to).and_then(|()| sync_parent(from));
-        }
+        renamed => return renamed.doing("move", what),
     }
     let metadata = from.symlink_metadata().doing("move", what)?;
     if metadata.is_dir() {
         put_in_place(&copy_beside(from, to, &Access::for_copy)?, to)?;
     } else if metadata.is_symlink() {
-        link(&fs::read_link(from)?, to)?;
+        copy_link(from, to, &Access::for_copy)?;
     } else {
-        copy_file(from, to, Access::for_copy(&metadata))?;
-        copy_times(&metadata, to)?;
+        copy_file(from, to, &Access::for_copy)?;
+        time::copy(from, to)?;
     }
     remove(from).map(drop)
 }
 
 /// Creates a file unless something is there, and sets its times: to now, unless they are given.
 pub fn touch(path: &Path, atime: Option<f64>, mtime: Option<f64>) -> Result<()> {
-    let time = |seconds: Option<f64>| match seconds.map(Duration::try_from_secs_f64) {
-        None => Ok(Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }),
-        Some(since) => since
-            .ok()
-            .and_then(|it| it.try_into().ok())
-            .ok_or_else(|| Error::invalid("atime and mtime must be numbers of seconds since 1970")),
-    };
-    let times = Timestamps { last_access: time(atime)?, last_modification: time(mtime)? };
-    if follow(path)?.1.is_none() {
-        File::options().create(true).append(true).open(path).doing("create", path.display())?;
-        sync_parent(path)?;
+    let (times, place) = (time::stamps(atime, mtime)?, place(path, Follow::ToChange)?);
+    if place.found.is_none() {
+        place.open(OFlags::WRONLY | OFlags::CREATE, 0o666).doing("create", path.display())?;
+        sync(&place)?;
     }
-    utimensat(CWD, path, &times, AtFlags::empty()).doing("set the times of", path.display())
+    time::set(&place.path, &times)
 }

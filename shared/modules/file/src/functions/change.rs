@@ -49,7 +49,7 @@ functions! {
 
     /// Removes an empty folder.
     Durable "file.rmdir" fn rmdir(_cx, path: UserPath) -> bool {
-        fs::remove_dir(path.absolute()?).doing("remove", path.display()).map(|()| true)
+        tree::remove_folder(path.absolute()?).map(|()| true)
     }
 
     /// Renames a path within one file system.
@@ -81,9 +81,8 @@ functions! {
         _cx, src: UserPath, dst: UserPath, recurse: bool = false, remove_existing: bool = false,
     ) -> bool {
         let metadata = src.absolute()?.metadata().doing("read", src.display())?;
-        let access = Access::for_copy(&metadata);
         if !metadata.is_dir() && !dst.is_dir() {
-            return tree::copy_file(&src, &follow(&dst)?.0, access).map(|()| true);
+            return tree::copy_file(&src, &follow(&dst)?.0, &Access::for_copy).map(|()| true);
         }
         if !recurse || !metadata.is_dir() {
             return Err(Error::invalid("give two files, or two folders and recurse=True"));
@@ -107,12 +106,12 @@ functions! {
         if !force && !atomic && lstat(path)?.is_some() {
             fail!("{} already exists; pass force=True to replace it", path.display());
         }
-        tree::link(&src, path).map(|()| true)
+        tree::link(&src, path, Access::default()).map(|()| true)
     }
 
     /// Makes `path` a hard link to `src`.
     Durable "file.link" fn link(_cx, src: UserPath, path: UserPath) -> bool {
-        fs::hard_link(src.absolute()?, &*path).doing("create", path.display()).map(|()| true)
+        tree::add_name(src.absolute()?, &path).doing("create", path.display()).map(|()| true)
     }
 
     /// Sets a path's mode and returns it.
@@ -144,7 +143,7 @@ functions! {
 
 fn rename_only(from: &Path, to: &Path) -> Result<bool> {
     let what = format_args!("{} to {}", from.display(), to.display());
-    fs::rename(from, to).doing("rename", what).map(|()| true)
+    tree::rename(from, to).doing("rename", what).map(|()| true)
 }
 
 fn set(path: &Path, perms: &Perms) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use pinch_os::place::{Follow, Place};
 use pinch_runtime::{Doing, Error, OneOrMany, Rest, Result, TextStream, args, functions};
 use pinch_value::limits::PIECE_BYTES;
 use pinch_value::{Token, Value};
@@ -126,7 +127,12 @@ functions! {
         command.extend(["-e".into(), pattern.into(), "--".into()]);
         match expand(&path).as_slice() {
             [] => command.push((&*path).into()),
-            paths => command.extend(paths.iter().map(|path| path.as_path().into())),
+            paths => {
+                for path in paths {
+                    Place::new(path, Follow::ToRead).doing("read", path.display())?;
+                    command.push(path.as_path().into());
+                }
+            }
         }
         cx.run("cmd.run_all", args![command; python_shell = false], out)
     }
@@ -156,8 +162,7 @@ fn last_byte(path: &Path) -> Result<Option<u8>> {
 
 /// Does not wait for a pipe that nobody reads.
 fn add_to(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-    let mut file = File::options().append(true).custom_flags(flags).open(path)?;
+    let mut file = Place::new(path, Follow::ToChange)?.open(OFlags::WRONLY | OFlags::APPEND, 0)?;
     file.write_all(bytes)?;
     if sync { file.sync_data() } else { Ok(()) }
 }

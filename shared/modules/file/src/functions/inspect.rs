@@ -41,7 +41,7 @@ functions! {
     Volatile "file.readlink" fn readlink(_cx, path: UserPath, canonicalize: bool = false) -> Value {
         let path = path.absolute()?;
         let target = fs::read_link(path).doing("read the link", path.display())?;
-        Ok(if canonicalize { real(path)? } else { target }.as_path().into())
+        Ok(if canonicalize { real(path) } else { target }.as_path().into())
     }
 
     /// Returns whether the agent may read (`r`), write (`w`), run (`x`) or find (`f`) a path.
@@ -61,6 +61,7 @@ functions! {
         _cx, path: UserPath, hash_type: Option<String> = None, follow_symlinks: bool = true,
     ) -> Map {
         let metadata = stat(&path, follow_symlinks)?;
+        let [atime, mtime, ctime] = times(&path, !metadata.is_symlink())?;
         let mut stats = map! {
             "inode" => metadata.ino(),
             "uid" => metadata.uid(),
@@ -77,7 +78,7 @@ functions! {
             stats.insert("sum", Algorithm::named(&name)?.of_file(&path)?);
         }
         let target =
-            if follow_symlinks { real(&path)? } else { normalize(&std::path::absolute(&*path)?) };
+            if follow_symlinks { real(&path) } else { normalize(&std::path::absolute(&*path)?) };
         stats.insert("type", kind(&metadata).0);
         stats.insert("target", target.as_path());
         Ok(stats)

@@ -10,7 +10,7 @@ use super::provide_parent;
 use super::source::{Source, Verify};
 use super::template::Template;
 use crate::diff;
-use crate::disk::path::UserPath;
+use crate::disk::path::{UserPath, follow};
 use crate::disk::perms::Perms;
 use crate::disk::tree::touch;
 use crate::text::{Save, TextFile};
@@ -146,7 +146,7 @@ impl Addition {
             fail!("There is nothing to add: give text, source or sources");
         }
         let shown = name.display();
-        if !name.exists() {
+        if follow(name)?.1.is_none() {
             if step.test {
                 return Ok(Report::pending(
                     format!("File {shown} is set to be created"),

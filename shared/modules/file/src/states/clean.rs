@@ -8,6 +8,7 @@ use pinch_runtime::{Result, Step};
 use pinch_value::Value;
 
 use super::recurse::Tree;
+use crate::disk::path::follow;
 use crate::disk::tree::{refuse_root, remove, walk};
 use crate::edit::pattern::{Flags, Pattern};
 use crate::limits::LISTED_PATHS;
@@ -88,6 +89,7 @@ impl Keep {
     /// Returns the paths, as many as are listed.
     pub fn clean(mut self, root: &Path, excluded: &Patterns, test: bool) -> Result<Vec<Value>> {
         refuse_root(root)?;
+        follow(root)?;
         let is_excluded = |path: &Path| {
             excluded.matches(&path.strip_prefix(root).unwrap_or(path).to_string_lossy())
         };

@@ -7,7 +7,7 @@ use pinch_value::{Map, map};
 
 use super::clean::{Keep, Patterns};
 use super::provide_parent;
-use crate::disk::path::{UserPath, follow, lstat};
+use crate::disk::path::{UserPath, follow, look};
 use crate::disk::perms::{Account, Mode, Perms};
 use crate::disk::replace::Access;
 use crate::disk::tree::{make_folders, refuse_nested, relocate, remove, walk};
@@ -41,7 +41,7 @@ states! {
         let contents = Contents::new(&recurse, &perms, file_mode, max_depth, follow_symlinks)?;
         let excluded = Patterns::new(exclude_pat.0)?;
         let mut changes = Map::new();
-        let is_in_the_way = lstat(name)?.is_some_and(|found| match found.is_symlink() {
+        let is_in_the_way = look(name)?.is_some_and(|found| match found.is_symlink() {
             true => force || !allow_symlink || !name.is_dir(),
             false => !found.is_dir(),
         });
@@ -98,8 +98,7 @@ pub fn note(step: &Step<'_>, changes: &mut Map, path: &Path, made: Map) {
 }
 
 pub fn enforce(step: &Step<'_>, perms: &Perms, path: &Path, follow_symlinks: bool) -> Result<Map> {
-    let (path, metadata) =
-        if follow_symlinks { follow(path)? } else { (path.into(), lstat(path)?) };
+    let (path, metadata) = if follow_symlinks { follow(path)? } else { (path.into(), look(path)?) };
     metadata.map_or(Ok(Map::new()), |metadata| perms.enforce(&path, &metadata, step.test))
 }
 
@@ -114,7 +113,7 @@ fn clear_the_way(step: &Step<'_>, name: &Path, force: bool, backup: Option<&Path
         }
         return remove(name).map(|_| map! { "forced" => format!("{kind} was forcibly replaced") });
     };
-    let is_taken = lstat(&backup)?.is_some();
+    let is_taken = look(&backup)?.is_some();
     if is_taken && !force {
         fail!(
             "{} exists where the backup should go; set force: True to replace it",

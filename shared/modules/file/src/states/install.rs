@@ -16,7 +16,7 @@ use pinch_value::{Map, map};
 use super::source::Source;
 use super::{folder_mode, provide_parent};
 use crate::diff;
-use crate::disk::path::{follow, lstat, normalize, parent};
+use crate::disk::path::{follow, look, normalize, parent};
 use crate::disk::perms::{Mode, Perms};
 use crate::disk::replace::{Access, Draft, default_mode};
 use crate::disk::tree::copy_file;
@@ -69,7 +69,7 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn new(name: &'a Path, follow_symlinks: bool) -> Result<Self> {
         let (path, metadata) =
-            if follow_symlinks { follow(name)? } else { (name.into(), lstat(name)?) };
+            if follow_symlinks { follow(name)? } else { (name.into(), look(name)?) };
         match &metadata {
             Some(it) if it.is_dir() => fail!("Specified target {} is a directory", name.display()),
             _ => Ok(Self { name, path, metadata }),
@@ -87,7 +87,7 @@ impl<'a> Target<'a> {
     }
 
     fn has(&self, content: &Content<'_>, metadata: &Metadata) -> Result<bool> {
-        let open = || File::open(&self.path).doing("read", self.path.display());
+        let open = || open_regular(&self.path).doing("read", self.path.display());
         match content {
             Content::Any => Ok(true),
             _ if metadata.is_symlink() => Ok(false),
@@ -154,7 +154,7 @@ impl Fetched<'_> {
     fn write_to(&self, file: &mut File) -> io::Result<()> {
         match self {
             Self::Bytes(bytes) => file.write_all(bytes),
-            Self::File(path) => io::copy(&mut File::open(path)?, file).map(drop),
+            Self::File(path) => io::copy(&mut open_regular(path)?, file).map(drop),
         }
     }
 }
@@ -258,8 +258,8 @@ impl Install {
         )?;
         let mut draft = Draft::new(&target.path)?;
         fetched.write_to(draft.file()).doing("write", target.path.display())?;
-        if let Some(old) = target.metadata.as_ref().filter(|old| self.backup && old.is_file()) {
-            back_up(step, &target.path, old)?;
+        if self.backup && target.metadata.as_ref().is_some_and(Metadata::is_file) {
+            back_up(step, &target.path)?;
         }
         draft.commit(self.perms.access)?;
         if let (Content::Source(source), Fetched::File(path)) = (content, &fetched)
@@ -272,7 +272,7 @@ impl Install {
 }
 
 /// Copies a file to `CACHEDIR/file_backup/PATH_TIME`, as Salt names it.
-fn back_up(step: &Step<'_>, path: &Path, metadata: &Metadata) -> Result<()> {
+fn back_up(step: &Step<'_>, path: &Path) -> Result<()> {
     let root = step.config().cachedir().join("file_backup");
     let mut copy = root.join(normalize(path).iter().skip(1).collect::<PathBuf>());
     copy.as_mut_os_string()
@@ -280,7 +280,7 @@ fn back_up(step: &Step<'_>, path: &Path, metadata: &Metadata) -> Result<()> {
     private_folder(&root)
         .and_then(|()| private_folder(parent(&copy)))
         .doing("create", root.display())?;
-    copy_file(path, &copy, Access::for_copy(metadata))
+    copy_file(path, &copy, &Access::for_copy)
 }
 
 impl Check {

@@ -35,6 +35,10 @@ impl FileMode {
     pub fn resolve(self, source: Option<&Source<'_>>) -> Result<Option<Mode>> {
         match (self, source) {
             (Self::Bits(mode), _) => Ok(Some(mode)),
+            // Whoever owns a local source must not make a program that runs as the new owner.
+            (Self::Keep, Some(source)) if source.is_local() => {
+                Ok(Some(Mode(source.info()?.mode & 0o1777)))
+            }
             (Self::Keep, Some(source)) if !source.is_download() => {
                 Ok(Some(Mode(source.info()?.mode)))
             }

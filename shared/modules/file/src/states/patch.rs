@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use pinch_os::place::{Follow, path_to};
 use pinch_runtime::process::{Command, split_words};
 use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
+use rustix::fs::OFlags;
 
 use super::source::{Candidate, Source, Verify};
 use super::template::Template;
-use crate::disk::path::UserPath;
+use crate::disk::path::{UserPath, parent, place};
 use crate::text::{TextFile, encode};
 
 /// They would undo the dry runs by which the state knows where it stands.
@@ -86,11 +88,15 @@ impl Patch<'_> {
     fn run(&self, flags: &[&str]) -> Result<std::result::Result<Map, String>> {
         let mut command = Command::new(self.step, "patch");
         command.args(flags).args(&self.options).stdin(self.diff.clone());
-        if self.target.is_dir() {
-            command.cwd(self.target);
+        // The program follows no link beneath the folder that it starts in, which is held open.
+        let place = place(self.target, Follow::ToChange)?;
+        let (folder, path) = if self.target.is_dir() {
+            (place.open(OFlags::PATH | OFlags::DIRECTORY, 0)?, place.path.as_path())
         } else {
-            command.arg("--").arg(self.target);
-        }
+            command.arg("--").arg(place.name());
+            (place.folder()?.try_clone()?, parent(&place.path))
+        };
+        command.cwd(Some(path_to(&folder)).filter(|it| it.is_dir()).unwrap_or_else(|| path.into()));
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let exit = command.stream(&mut stdout, &mut stderr)?;
         let [stdout, stderr] = [stdout, stderr].map(|it| Value::text(it.trim_ascii_end().to_vec()));

@@ -4,15 +4,15 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pinch_os::file_time;
+use pinch_os::place::Follow;
 use pinch_runtime::{Doing, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
 use super::{folder_mode, provide_parent};
-use crate::disk::path::{UserPath, lstat, normalize};
+use crate::disk::path::{UserPath, follow, look, normalize, place};
 use crate::disk::perms::{Account, Mode, Perms, group_name, user_name};
 use crate::disk::replace::{Access, mode_of};
-use crate::disk::tree;
+use crate::disk::{time, tree};
 use crate::hash::Algorithm;
 
 states! {
@@ -28,7 +28,7 @@ states! {
         inherit_user_and_group: bool = false,
     ) {
         let name = name.absolute()?;
-        let old = lstat(name)?;
+        let old = look(name)?;
         let (mut user, mut group) = (user, group);
         if let Some(old) = old.as_ref().filter(|old| inherit_user_and_group && old.is_symlink()) {
             let Access { uid, gid, .. } = Access::of(old);
@@ -51,10 +51,10 @@ states! {
     ) {
         let (name, target) = (name.absolute()?, target.absolute()?);
         let link = format!("{} -> {}", name.display(), target.display());
-        let Some(file) = lstat(target)?.filter(|it| !it.is_dir()) else {
+        let Some(file) = look(target)?.filter(|it| !it.is_dir()) else {
             fail!("The target of the hard link {link} is missing, or is a directory");
         };
-        let old = lstat(name)?;
+        let old = look(name)?;
         let mut changes = map! { "new" => name };
         match &old {
             Some(old) if (old.dev(), old.ino()) == (file.dev(), file.ino()) => {
@@ -91,7 +91,7 @@ states! {
         drop([source, contents, template, context, defaults, user, group, mode, makedirs, target, force]);
         let name = name.absolute()?;
         let (shown, changes) = (name.display(), map! { "removed" => name });
-        let Some(metadata) = lstat(name)? else {
+        let Some(metadata) = look(name)? else {
             return Ok(Report::unchanged(format!("File {shown} is not present")));
         };
         let kind = if metadata.is_dir() { "Directory" } else { "File" };
@@ -130,14 +130,11 @@ states! {
         makedirs: bool = false,
     ) {
         let name = name.absolute()?;
-        let (shown, old) = (name.display(), name.metadata().ok());
-        let has = |wanted: Option<f64>, time| {
-            wanted.is_none_or(|it| (it - file_time::seconds(time)).abs() < 1e-3)
-        };
+        let (shown, old) = (name.display(), follow(name)?.1);
+        time::stamps(atime, mtime)?;
+        let has = |wanted: Option<f64>, time: f64| wanted.is_none_or(|it| (it - time).abs() < 1e-3);
         if (atime.is_some() || mtime.is_some())
-            && old
-                .as_ref()
-                .is_some_and(|old| has(atime, file_time::accessed(old)) && has(mtime, file_time::modified(old)))
+            && time::times(name, true).is_ok_and(|old| has(atime, old[0]) && has(mtime, old[1]))
         {
             return Ok(Report::unchanged(format!("File {shown} exists and has the correct times")));
         }
@@ -168,17 +165,23 @@ states! {
         let own_mode = Mode(mode_of(&original));
         let perms = match preserve {
             true => Perms { access: Access::of(&original), ..Perms::default() },
-            false => owner_with_group(step, user, group)?.with_mode(mode.or(Some(own_mode))),
+            false => owner_with_group(step, user, group)?,
         };
+        let access = |read: &fs::Metadata| match preserve {
+            true => Access::of(read),
+            false => perms.with_mode(mode).access.or(perms.access.with_mode_of(read)),
+        };
+        let perms = Perms { access: access(&original), ..perms.clone() };
         if subdir && name.is_dir() {
             name.extend(source.file_name());
         }
         let what = format!("\"{}\" to \"{}\"", source.display(), name.display());
-        let old = lstat(&name)?;
+        let old = look(&name)?;
         if old.is_some() && !force {
             return Ok(not_overwritten(&name));
         }
         tree::refuse_nested(&source, &name)?;
+        place(&source, Follow::ToRead)?;
         if step.test {
             return Ok(Report::pending(format!("Would copy {what}"), Map::new()));
         }
@@ -191,7 +194,7 @@ states! {
             tree::replace_tree(&source, &name, perms.access)?;
             perms.enforce(&name, &name.symlink_metadata()?, false)?;
         } else if !is_copy(&source, &name, perms.access)? {
-            tree::copy_file(&source, &name, perms.access)?;
+            tree::copy_file(&source, &name, &access)?;
         }
         let mut changes = map! { name.as_path() => &*source };
         if !preserve {
@@ -208,12 +211,12 @@ states! {
         step, name: UserPath, source: UserPath, force: bool = false, makedirs: bool = false,
     ) {
         let (name, from) = (name.absolute()?, source.display());
-        let Some(moved) = lstat(&source)? else {
+        let Some(moved) = look(&source)? else {
             return Ok(Report::unchanged(format!(
                 "Source file \"{from}\" has already been moved out of place"
             )));
         };
-        let old = lstat(name)?;
+        let old = look(name)?;
         if old.is_some() && !force {
             return Ok(not_overwritten(name));
         }
@@ -240,7 +243,7 @@ fn not_overwritten(name: &Path) -> Report {
 
 /// A forced copy counts as a change each time, as in Salt, but need not wear the flash.
 fn is_copy(source: &Path, path: &Path, access: Access) -> Result<bool> {
-    let Some(there) = lstat(path)?.filter(|there| there.is_file()) else { return Ok(false) };
+    let Some(there) = look(path)?.filter(|there| there.is_file()) else { return Ok(false) };
     let (lacking, hash) = (access.lacking_in(&there), Algorithm::named("sha256")?);
     Ok(!lacking.has_owner()
         && lacking.mode.is_none()
@@ -274,8 +277,7 @@ pub struct Link<'a> {
 
 impl Link<'_> {
     pub fn apply(&self, step: &Step<'_>, name: &Path) -> Result<Report> {
-        let (old, link) =
-            (lstat(name)?, format!("{} -> {}", name.display(), self.target.display()));
+        let (old, link) = (look(name)?, format!("{} -> {}", name.display(), self.target.display()));
         let pending =
             |changes| Ok(Report::pending(format!("Symlink {link} is set for creation"), changes));
         match &old {
@@ -292,13 +294,16 @@ impl Link<'_> {
                     name.display()
                 );
             }
-            Some(_) if step.test => return pending(Map::new()),
-            Some(old) => self.clear_the_way(name, old.is_dir())?,
+            Some(old) => {
+                self.clear_the_way(name, old.is_dir(), step.test)?;
+                if step.test {
+                    return pending(Map::new());
+                }
+            }
             None if step.test => return pending(map! { "new" => name }),
             None => provide_parent(name, self.makedirs.then_some(self.perms))?,
         }
-        tree::link(self.target, name)?;
-        self.perms.enforce(name, &name.symlink_metadata()?, false)?;
+        tree::link(self.target, name, self.perms.access)?;
         Ok(Report::changed(format!("Created new symlink {link}"), map! { "new" => name }))
     }
 
@@ -320,18 +325,21 @@ impl Link<'_> {
         })
     }
 
-    fn clear_the_way(&self, name: &Path, is_folder: bool) -> Result<()> {
+    fn clear_the_way(&self, name: &Path, is_folder: bool, test: bool) -> Result<()> {
         let Some(backup) = self.backup.map(|backup| name.with_file_name(backup)) else {
             // A file gives way to the link in one step.
-            return if is_folder { tree::remove(name).map(drop) } else { Ok(()) };
+            return if is_folder && !test { tree::remove(name).map(drop) } else { Ok(()) };
         };
-        if lstat(&backup)?.is_some() && !self.force {
+        if look(&backup)?.is_some() && !self.force {
             fail!(
                 "{} exists where the backup should go; set force: True to replace it",
                 backup.display()
             );
         }
         tree::refuse_nested(name, &backup)?;
+        if test {
+            return Ok(());
+        }
         tree::remove(&backup)?;
         tree::relocate(name, &backup)
     }

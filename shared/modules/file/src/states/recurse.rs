@@ -14,7 +14,7 @@ use super::managed::{FileMode, check_extra, from_source};
 use super::paths::Link;
 use super::source::{Source, Verify};
 use super::template::Template;
-use crate::disk::path::{UserPath, lstat};
+use crate::disk::path::{UserPath, look};
 use crate::disk::perms::{Account, Mode, Perms};
 use crate::disk::tree::{make_folders, remove};
 use crate::limits::LISTED_PATHS;
@@ -78,7 +78,7 @@ states! {
                 ..Install::default()
             },
         };
-        if !name.is_dir() && lstat(name)?.is_some() {
+        if !name.is_dir() && look(name)?.is_some() {
             fail!("The path {} exists and is not a directory", name.display());
         } else if !step.test {
             make_folders(name, &copier.folder_perms)?;
@@ -264,7 +264,7 @@ impl Copier<'_> {
             directory::note(self.step, &mut changes, path, made);
             return Ok(changes);
         }
-        if lstat(path)?.is_some() && !(self.clean && may_clean) {
+        if look(path)?.is_some() && !(self.clean && may_clean) {
             fail!("it exists and is not a directory; set clean: True to replace it");
         }
         if !self.step.test {

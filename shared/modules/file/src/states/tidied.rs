@@ -7,8 +7,8 @@ use pinch_os::file_time;
 use pinch_runtime::{Error, OneOrMany, Report, Result, fail, states};
 use pinch_value::{Value, map};
 
-use crate::disk::path::UserPath;
-use crate::disk::tree;
+use crate::disk::path::{UserPath, follow};
+use crate::disk::{time, tree};
 use crate::edit::pattern::{Flags, Pattern};
 use crate::limits::LISTED_PATHS;
 
@@ -35,6 +35,7 @@ states! {
             fail!("{shown} does not exist or is not a directory.");
         }
         tree::refuse_root(name)?;
+        follow(name)?;
         let size = pinch_config::parse_size(&size).map_err(Error::invalid)?;
         let only = age_size_only.map(|it| choice("age_size_only", &it, &["age", "size"]));
         let only = only.transpose()?;
@@ -53,7 +54,7 @@ states! {
             let text = text.unwrap_or_default().to_string_lossy();
             let goes = (rmdirs || !metadata.is_dir())
                 && (rmlinks || !metadata.is_symlink())
-                && rule.is_met_by(metadata)
+                && rule.is_met_by(path, metadata)
                 && (matches.is_empty() || any_starts(&matches, &text)?)
                 && !any_starts(&exclude, &text)?;
             if goes {
@@ -84,7 +85,8 @@ struct Rule {
 }
 
 impl Rule {
-    fn is_met_by(&self, metadata: &Metadata) -> bool {
+    fn is_met_by(&self, path: &Path, metadata: &Metadata) -> bool {
+        let Ok([atime, mtime, ctime]) = time::times(path, false) else { return false };
         let then = match self.time {
             "mtime" => file_time::modified(metadata).tv_sec,
             "ctime" => file_time::changed(metadata).tv_sec,

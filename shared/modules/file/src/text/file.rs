@@ -2,22 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use pinch_os::place::open_regular;
 use pinch_runtime::{Doing, Result, fail};
-use rustix::fs::OFlags;
 
 use super::{Lines, bytes};
 use crate::diff;
-use crate::disk::path::{follow, found};
+use crate::disk::path::found;
 use crate::limits::{BUFFER_BYTES, WHOLE_FILE_BYTES};
 
 pub(crate) const BOM: &str = "\u{feff}";
 
 /// A text file. One that does not exist reads as empty, and is created when it is saved.
 pub struct TextFile {
-    /// Where any links led.
     pub(super) path: PathBuf,
     pub(super) file: Option<File>,
     pub(super) has_bom: bool,
@@ -47,21 +46,11 @@ impl Read for Cursor<'_> {
     }
 }
 
-/// Opens a file to read. A device or a pipe, which might never end or answer, is refused.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-    let file = File::options().read(true).custom_flags(flags).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    Ok(file)
-}
-
 impl TextFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let (path, _) = follow(path)?;
-        let file = found(open_regular(&path)).doing("read", path.display())?;
-        let mut text = Self { path, file, has_bom: false, line_end: "\n", is_binary: false };
+        let file = found(open_regular(path)).doing("read", path.display())?;
+        let mut text =
+            Self { path: path.into(), file, has_bom: false, line_end: "\n", is_binary: false };
         let head = text.head(BUFFER_BYTES)?;
         text.has_bom = head.starts_with(BOM.as_bytes());
         text.is_binary = diff::is_binary(&head);
@@ -91,7 +80,6 @@ impl TextFile {
         self.file.is_some()
     }
 
-    /// Where the file really is, if it was opened through a link.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -10,8 +10,8 @@ mod save;
 
 pub use bytes::{decode, encode};
 pub use file::TextFile;
-pub(crate) use file::open_regular;
 #[cfg(feature = "states")]
 pub(crate) use file::{BOM, Cursor};
 pub use lines::{Line, Lines, Writer};
+pub(crate) use pinch_os::place::open_regular;
 pub use save::Save;

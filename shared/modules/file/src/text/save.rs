@@ -1,13 +1,15 @@
 //! Saves an edit. It is first tried against the file, so one that changes nothing writes nothing.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use pinch_runtime::{Doing, Result};
+use pinch_runtime::{Doing, Result, fail};
 
 use super::file::{BOM, Cursor, is_crlf};
 use super::{TextFile, Writer};
 use crate::diff;
+use crate::disk::path::follow;
 use crate::disk::replace::{Access, Draft};
 use crate::limits::{BUFFER_BYTES, DIFF_INPUT_BYTES};
 
@@ -83,16 +85,27 @@ impl TextFile {
             return Ok(None);
         }
         let diff = diff::describe(&self.head(DIFF_INPUT_BYTES + 1)?, &trial.head);
+        let path = self.target()?;
         if !how.dry_run {
-            let mut draft = Draft::new(&self.path)?;
+            let mut draft = Draft::new(&path)?;
             let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, draft.file());
             self.write(&mut buffered, edit).doing("write", self.path.display())?;
             drop(buffered);
-            self.back_up(how)?;
+            self.back_up(&path, how)?;
             let mode = how.new_mode.filter(|_| !self.exists());
             draft.commit(Access { mode, ..Access::default() })?;
         }
         Ok(Some(diff))
+    }
+
+    /// Where any links lead. The text of one file must not be saved as another's.
+    fn target(&self) -> Result<PathBuf> {
+        let (path, there) = follow(&self.path)?;
+        let read = self.file.as_ref().map(|file| file.metadata()).transpose()?;
+        if read.is_some_and(|read| there.is_none_or(|there| there.uid() != read.uid())) {
+            fail!("{} was removed or got another owner while it was edited", self.path.display());
+        }
+        Ok(path)
     }
 
     fn write(&self, sink: &mut dyn Write, edit: Edit<'_>) -> Result<()> {
@@ -103,9 +116,9 @@ impl TextFile {
         Ok(sink.flush()?)
     }
 
-    fn back_up(&self, how: &Save) -> Result<()> {
+    fn back_up(&self, path: &Path, how: &Save) -> Result<()> {
         let (Some(suffix), Some(file)) = (&how.backup, &self.file) else { return Ok(()) };
-        let mut path = self.path.clone().into_os_string();
+        let mut path = path.as_os_str().to_owned();
         path.push(suffix);
         let path = PathBuf::from(path);
         let mut draft = Draft::new(&path)?;

@@ -25,6 +25,7 @@ fn tar(members: &[(u8, &str, &str)]) -> Vec<u8> {
         put(0, name);
         put(100, "0004755");
         put(108, "0001750");
+        put(257, "ustar  ");
         put(124, &format!("{:011o}", data.len()));
         put(148, &format!("        {}{link}", kind as char));
         let sum: u32 = header.iter().copied().map(u32::from).sum();

@@ -1,7 +1,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
-use pinch_files::limits::{DIFF_INPUT_BYTES, LINK_HOPS, LISTED_PATHS, TREE_DEPTH};
+use pinch_files::limits::{DIFF_INPUT_BYTES, LISTED_PATHS, TREE_DEPTH};
+use pinch_os::limits::LINK_HOPS;
 use pinch_runtime::args;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
