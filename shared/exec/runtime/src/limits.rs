@@ -55,3 +55,9 @@ pub const CACHED_VALUE_BYTES: usize = 256 * 1024 * 1024;
 
 /// A web server that sends nothing for this long fails the download.
 pub const WEB_SILENCE_SECONDS: u32 = 120;
+
+/// The headers of a web server's answer, with those of its redirects. More fails the request.
+pub const WEB_HEADER_BYTES: usize = 256 * 1024;
+
+/// URLs whose ETags are remembered. At the bound all are forgotten, and fetched once more.
+pub const ETAGS: usize = 4096;

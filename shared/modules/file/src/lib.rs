@@ -1,7 +1,11 @@
-//! Functions and states for files, archives and boot settings.
+//! Functions and states for files, archives, the web, and settings that are kept in files.
 //!
 //! The `file` functions are always built. The rest needs the `states` feature.
 
+#[cfg(feature = "states")]
+mod acl;
+#[cfg(feature = "states")]
+mod alias;
 #[cfg(feature = "states")]
 mod archive;
 pub mod diff;
@@ -11,8 +15,12 @@ mod functions;
 pub mod hash;
 mod hashutil;
 #[cfg(feature = "states")]
+mod http;
+#[cfg(feature = "states")]
 mod ini;
 pub mod limits;
+#[cfg(feature = "states")]
+mod logrotate;
 #[cfg(feature = "states")]
 mod raspi;
 #[cfg(feature = "states")]
@@ -60,4 +68,24 @@ pub const MODULES: &[Module] = &[
     Module::States(ini::STATES),
     #[cfg(feature = "states")]
     Module::States(raspi::STATES),
+    #[cfg(feature = "states")]
+    Module::States(states::retention::STATES),
+    #[cfg(feature = "states")]
+    Module::Functions(archive::command::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::Functions(acl::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(acl::STATES),
+    #[cfg(feature = "states")]
+    Module::Functions(alias::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(alias::STATES),
+    #[cfg(feature = "states")]
+    Module::Functions(logrotate::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(logrotate::STATES),
+    #[cfg(feature = "states")]
+    Module::Functions(http::query::FUNCTIONS),
+    #[cfg(feature = "states")]
+    Module::States(http::states::STATES),
 ];

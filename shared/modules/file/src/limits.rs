@@ -26,7 +26,8 @@ pub const TREE_DEPTH: usize = 256;
 /// Paths that one state lists in its changes. It works on the rest too.
 pub const LISTED_PATHS: usize = 10_000;
 
-/// Results of one `file.find`, which sorts them in memory. More is an error.
+/// Results of one `file.find`, or backups under one retention schedule, which are sorted in memory.
+/// More is an error.
 pub const FOUND_PATHS: usize = 200_000;
 
 /// The long names, extended headers or map of holes of one member of a tar archive. More is refused.
@@ -41,3 +42,18 @@ pub const ARCHIVE_MEMBERS: usize = 1_000_000;
 /// The names of a fetched archive's members, which are kept so that a later run need not fetch it
 /// to see that they are in place. An archive with more is read on every run.
 pub const ARCHIVE_LISTING_BYTES: usize = 4 * 1024 * 1024;
+
+/// The lines that `file.keyvalue` may be asked to give one key. A larger `count` is refused.
+pub const KEY_LINES: i64 = 10_000;
+
+/// Files of logrotate's that include one another, as in logrotate itself. Deeper is an error.
+pub const INCLUDE_DEPTH: usize = 16;
+
+/// The files of one logrotate configuration. More is an error.
+pub const INCLUDED_FILES: usize = 10_000;
+
+/// The body of an answer to `http.query`. A longer one is an error.
+pub const QUERY_BODY_BYTES: usize = 32 * 1024 * 1024;
+
+/// How long `http.query` may take, unless `http_request_timeout` says otherwise.
+pub const QUERY_SECONDS: u64 = 3600;

@@ -103,6 +103,14 @@ impl<'a> Run<'a> {
             .map(|link| &plan.chunks[link.target()])
     }
 
+    /// Whether a chunk that the polled one comes after has only said what it would change.
+    pub fn awaits_changes(&self) -> bool {
+        let plan = self.plan;
+        let links = plan.steps.get(self.next).map_or(&[][..], |step| &plan.links[step.chunk()]);
+        let mut outcomes = links.iter().filter_map(|link| self.records[link.target()].applied);
+        outcomes.any(|outcome| outcome.result.is_none())
+    }
+
     /// Whether the polled chunk listens to another, by its own `listen` or the other's `listen_in`.
     pub fn is_listener(&self) -> bool {
         let polled = self.plan.steps.get(self.next).map(|step| step.chunk());

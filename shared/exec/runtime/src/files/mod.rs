@@ -4,16 +4,18 @@
 //! or a local file, as `file://PATH` or an absolute path.
 
 mod destination;
+mod download;
 mod remote;
 mod resume;
 mod store;
 mod url;
-mod web;
+pub mod web;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use destination::{Destination, Source, install};
+pub use download::Download;
 use pinch_os::place::open_regular;
 use pinch_roots::Roots;
 pub use pinch_roots::{Digest, Info, Listing, sls_names};
@@ -22,6 +24,7 @@ pub use url::{Url, without_credentials};
 
 use crate::limits::WHOLE_FILE_BYTES;
 use crate::{Cx, Doing, Error, Result, fail};
+use download::Downloads;
 use remote::Remote;
 use store::Store;
 
@@ -45,8 +48,7 @@ struct State {
     roots: Roots,
     remote: Option<Remote>,
     store: Store,
-    /// What this job has fetched from the web, by URL.
-    downloads: Vec<(String, Digest)>,
+    downloads: Downloads,
 }
 
 /// Where a file's bytes are.
@@ -117,6 +119,16 @@ impl Files<'_> {
         self.find(url, saltenv)?.ok_or_else(|| missing(url, saltenv))
     }
 
+    /// As [`cache`](Self::cache), for a URL on the web.
+    pub fn download(self, url: &str, how: Download) -> Result<PathBuf> {
+        self.with(|state| state.downloads.get(self.0, &mut state.store, url, how))
+    }
+
+    /// The cached copy of a URL that was last fetched with its ETag. The server is not asked.
+    pub fn tagged(self, url: &str) -> Option<PathBuf> {
+        self.cached(download::Tag::new(self.0, url, web::Trust::Certificate).load()?.0)
+    }
+
     /// The contents of a file, if it exists.
     pub fn try_read(self, url: &str, saltenv: &str) -> Result<Option<Vec<u8>>> {
         let parsed = Url::parse(url, saltenv)?;
@@ -159,7 +171,7 @@ impl State {
             roots: Roots::files(cx.config()),
             remote: (!cx.is_masterless()).then(|| Remote::new(cx)),
             store: Store::new(cx.config()),
-            downloads: Vec::new(),
+            downloads: Downloads::default(),
         }
     }
 
@@ -178,19 +190,11 @@ impl State {
             }
             (Url::Salt { saltenv, path }, None) => self.roots.find(saltenv, path),
             (Url::Local(path), _) => path.is_file().then(|| path.clone()),
-            (Url::Web(url), _) => Some(self.download(cx, url)?),
+            (Url::Web(url), _) => {
+                Some(self.downloads.get(cx, &mut self.store, url, Download::default())?)
+            }
         };
         Ok(path.map(Found::Path))
-    }
-
-    fn download(&mut self, cx: &Cx, url: &str) -> Result<PathBuf> {
-        let earlier = self.downloads.iter().rfind(|(known, _)| known == url);
-        if let Some(path) = earlier.and_then(|(_, digest)| self.store.hold(*digest)) {
-            return Ok(path);
-        }
-        let (digest, path) = self.store.adopt(&mut |into| web::download(cx, url, into))?;
-        self.downloads.push((url.into(), digest));
-        Ok(path)
     }
 }
 

@@ -92,13 +92,18 @@ impl Runner<'_> {
         Ok((outcome, pauses))
     }
 
-    /// A file state with `clean` must spare the files of the states that it requires.
+    /// A file state with `clean` must spare the files of the states that it requires. In a test
+    /// run, a state that needs a file must know whether one of those may be about to make it.
     fn with_required_files<'c>(&self, chunk: &'c Chunk) -> Cow<'c, Chunk> {
         let mut chunk = Cow::Borrowed(chunk);
         if chunk.low.get("clean").is_some_and(Value::truthy) {
             let files = self.run.required().filter(|it| it.module == "file");
             let files = files.map(|it| it.low.clone());
             chunk.to_mut().low.insert("__required_files__", files.collect::<Value>());
+        }
+        let needs_file = matches!(&*chunk.module, "file" | "archive" | "ini" | "acl" | "logrotate");
+        if self.options.test && needs_file && self.run.awaits_changes() {
+            chunk.to_mut().low.insert("__awaits_changes__", true);
         }
         chunk
     }

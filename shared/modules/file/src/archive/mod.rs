@@ -1,5 +1,6 @@
 //! `archive.extracted`.
 
+pub mod command;
 mod member;
 mod options;
 mod read;
@@ -13,7 +14,7 @@ mod zip;
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::files::Digest;
-use pinch_runtime::{Doing, Error, OneOrMany, Report, Result, Step, fail, states};
+use pinch_runtime::{Cx, Doing, Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value};
 
 use self::member::Kind;
@@ -27,7 +28,8 @@ use crate::disk::perms::{Account, Perms};
 use crate::disk::tree::{make_folders, remove};
 use crate::limits::LISTED_PATHS;
 use crate::states::directory::{self, Contents};
-use crate::states::source::{Candidate, Source, Verify};
+use crate::states::foreseen;
+use crate::states::source::{self, Candidate, Source, Verify};
 
 const IN_PLACE: &str = "All files in archive are already present";
 
@@ -42,9 +44,10 @@ states! {
     /// paths, `clean_parent` the whole folder, and `force` whatever has the wrong type. `options`
     /// takes tar's `--strip-components` and `--exclude`. Unless `enforce_toplevel` is False, the
     /// archive must hold one folder, which may be `.`, and nothing beside it.
-    #[lacks = "password list_options use_cmd_unzip excludes template signature source_hash_sig \
-        signed_by_any signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
+    #[lacks = "password excludes template signature source_hash_sig \
+        signed_by_any signed_by_all keyring gnupghome sig_backend=gpg"]
     #[ignores = "*"]
+    #[refuses = unsupported]
     "archive.extracted" fn extracted(
         step, name: UserPath, source: OneOrMany<Candidate>, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, source_hash_update: bool = false,
@@ -55,7 +58,11 @@ states! {
         trim_output: Value = false.into(), extract_perms: bool = true,
         enforce_toplevel: bool = true, enforce_ownership_on: Option<UserPath> = None,
         archive_format: Option<String> = None, keep_source: bool = true, keep: bool = true,
+        use_etag: bool = false, list_options: Option<String> = None,
+        use_cmd_unzip: Option<bool> = None,
     ) {
+        // These choose programs, where here one reader does all that they would.
+        drop((list_options, use_cmd_unzip));
         let name = name.absolute()?;
         if name.exists() && !name.is_dir() {
             fail!("{} exists and is not a directory", name.display());
@@ -82,7 +89,13 @@ states! {
         }
         follow(name)?;
         let owner = Perms::new(user, group, step.test)?;
-        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
+        let verify = Verify {
+            hash: source_hash,
+            hash_name: source_hash_name,
+            skip: skip_verify,
+            use_etag,
+            any_certificate: false,
+        };
         let source = Source::choose(step, source.0, &verify, Path::new(""))?;
         let format = Format::choose(archive_format.as_deref(), &source.url)?;
         // As in Salt, a test run does not fail for a source that is missing.
@@ -107,8 +120,13 @@ states! {
             return ownership.enforce(step, &survey, Report::unchanged(IN_PLACE));
         }
         if step.test && !source.is_local() {
+            foreseen::note(step, name);
             let comment = format!("Archive {shown} would be fetched, and extracted if need be");
             return Ok(Report::pending(comment, Map::new()));
+        }
+        if source.may_appear() && source.info().is_err() {
+            foreseen::note(step, name);
+            return Ok(foreseen::waiting(Path::new(&shown)));
         }
         let path = source.fetch()?;
         let archive = Archive { path: &path, format, options: &options };
@@ -129,6 +147,7 @@ states! {
         let is_needed = is_due || !survey.is_in_place();
         let mut report = Report::unchanged(IN_PLACE);
         if is_needed && step.test {
+            foreseen::note(step, name);
             let comment = format!("Archive {shown} would be extracted to {}", name.display());
             return Ok(Report::pending(comment, Map::new()));
         } else if is_needed {
@@ -160,6 +179,17 @@ states! {
         }
         Ok(report)
     }
+}
+
+/// Salt hands `options` to the real programs, and knows rar.
+fn unsupported(cx: &Cx, given: &Map) -> Option<String> {
+    let (named, source) = (given.str("archive_format"), given.str("source").unwrap_or_default());
+    if named.map_or(source.ends_with(".rar"), |it| it.eq_ignore_ascii_case("rar")) {
+        return Some("rar archives are not supported".into());
+    }
+    let options = Format::choose(named, source).ok().zip(given.str("options"));
+    let refusal = options.and_then(|(format, options)| Options::parse(options, format).err());
+    refusal.map(|error| error.message).or_else(|| source::unsupported(cx, given))
 }
 
 /// How many of the extracted files are named in the changes.

@@ -11,9 +11,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use pinch_os::file_time::{self, Timespec, UNCHANGED};
 use pinch_os::limits::LINK_HOPS;
 use pinch_os::place::{Follow, Place, is_stranger};
-use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::member::{Kind, Member, path_from};
@@ -181,13 +182,8 @@ fn write_file(
         set_mode(&file, mode)?;
     }
     if let Some(tv_sec) = member.mtime {
-        let last_access = Timespec { tv_sec: 0, tv_nsec: at::UTIME_OMIT };
-        let last_modification = Timespec { tv_sec, tv_nsec: 0 };
-        match at::futimens(&file, &Timestamps { last_access, last_modification }) {
-            // An old 32-bit kernel has no such time; the file is right all the same.
-            Err(Errno::OVERFLOW) => {}
-            result => result?,
-        }
+        // An old 32-bit kernel has no time after 2038, and the file is right all the same.
+        let _ = file_time::set(&file, UNCHANGED, Timespec { tv_sec, tv_nsec: 0 });
     }
     // A file that is being replaced must be the old one or the new after a power cut.
     let replaces = at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();

@@ -17,7 +17,7 @@ use super::path::place;
 const SET_ID_BITS: u32 = 0o6000;
 
 /// The most that Linux allows for an attribute's value, and for a file's list of names.
-const XATTR_BYTES: usize = 64 * 1024;
+pub const XATTR_BYTES: usize = 64 * 1024;
 
 /// An owner and a mode, each part of which may be left open.
 #[derive(Clone, Copy, Debug, Default)]

@@ -9,17 +9,18 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use pinch_os::file_time::{self, Timespec, accessed, modified};
 use pinch_os::place::{Follow, Place, is_stranger, open_regular};
-use pinch_runtime::{Doing, Result, fail};
+use pinch_runtime::{Doing, Error, Result, fail};
 use pinch_value::Sort;
-use rustix::fs::{self as at, AtFlags, OFlags};
+use rustix::fs::{self as at, AtFlags, OFlags, Timestamps};
 use rustix::io::Errno;
 
 use super::path::{found, lstat, parent, place, real};
 use super::perms::Perms;
 use super::replace::{Access, Draft, mode_of};
-use super::time;
 use crate::limits::TREE_DEPTH;
 
 /// Takes a path, what is there and its depth from 1, and says whether to look inside it.
@@ -208,7 +209,7 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) ->
             copy_link(path, &copy, owner)?;
         } else {
             copy_file(path, &copy, &|read| owner(read).with_mode_of(read))?;
-            time::copy(path, &copy)?;
+            copy_times(metadata, &copy)?;
         }
         Ok(true)
     };
@@ -260,17 +261,39 @@ pub fn relocate(from: &Path, to: &Path) -> Result<()> {
         copy_link(from, to, &Access::for_copy)?;
     } else {
         copy_file(from, to, &Access::for_copy)?;
-        time::copy(from, to)?;
+        copy_times(&metadata, to)?;
     }
     remove(from).map(drop)
 }
 
 /// Creates a file unless something is there, and sets its times: to now, unless they are given.
 pub fn touch(path: &Path, atime: Option<f64>, mtime: Option<f64>) -> Result<()> {
-    let (times, place) = (time::stamps(atime, mtime)?, place(path, Follow::ToChange)?);
+    let (times, place) = (stamps(atime, mtime)?, place(path, Follow::ToChange)?);
     if place.found.is_none() {
         place.open(OFlags::WRONLY | OFlags::CREATE, 0o666).doing("create", path.display())?;
         sync(&place)?;
     }
-    time::set(&place.path, &times)
+    set_times(&place.path, &times)
+}
+
+/// Times in seconds since 1970; one that is not given is now.
+pub fn stamps(atime: Option<f64>, mtime: Option<f64>) -> Result<Timestamps> {
+    let time = |seconds: Option<f64>| match seconds.map(Duration::try_from_secs_f64) {
+        None => Ok(file_time::NOW),
+        Some(since) => since
+            .ok()
+            .and_then(|it| Timespec::try_from(it).ok())
+            .ok_or_else(|| Error::invalid("atime and mtime must be numbers of seconds since 1970")),
+    };
+    Ok(Timestamps { last_access: time(atime)?, last_modification: time(mtime)? })
+}
+
+fn copy_times(from: &Metadata, to: &Path) -> Result<()> {
+    set_times(to, &Timestamps { last_access: accessed(from), last_modification: modified(from) })
+}
+
+fn set_times(path: &Path, times: &Timestamps) -> Result<()> {
+    let place = place(path, Follow::No)?;
+    at::utimensat(place.folder()?, place.name(), times, AtFlags::SYMLINK_NOFOLLOW)
+        .doing("set the times of", path.display())
 }

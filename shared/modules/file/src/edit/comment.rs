@@ -36,7 +36,7 @@ impl Comment {
                 if out && self.is_active(&line.text)? {
                     line.text.insert_str(0, &self.mark);
                 } else if !out && self.is_commented(&line.text)? {
-                    line.text = line.text.trim_start_matches(|c| self.mark.contains(c)).into();
+                    line.text = line.text.trim_start_matches(&self.mark).into();
                 }
                 writer.keep(&line)?;
             }

@@ -9,6 +9,8 @@ pub mod comment;
 pub mod keyvalue;
 pub mod line;
 pub mod pattern;
+#[cfg(feature = "states")]
+pub mod presence;
 pub mod replace;
 
 use pinch_runtime::FromArg;

@@ -74,12 +74,16 @@ impl Replace {
             return Ok(text);
         }
         if self.prepend_if_not_found {
-            return Ok([content, line_end, &text].concat());
+            text.insert_str(0, &[content, line_end].concat());
+        } else {
+            let is_open = !text.is_empty() && !text.ends_with('\n');
+            text.extend([if is_open { line_end } else { "" }, content, line_end]);
         }
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push_str(line_end);
-        }
-        Ok(text + content + line_end)
+        // The next run would find what was added, and expand escapes such as `\t` in it. If that
+        // is where the file would settle, it goes there at once.
+        let again = |text: &str| pattern.replace(text, repl, self.count as usize).ok().flatten();
+        let next = again(&text).filter(|_| self.not_found_content.is_none());
+        Ok(next.filter(|next| again(next).as_ref() == Some(next)).unwrap_or(text))
     }
 }
 

@@ -59,8 +59,8 @@ functions! {
         if quiet && !path.is_file() {
             return Ok(false.into());
         }
-        let edit =
-            LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
+        let (action, matching, settles) = (mode, r#match, false);
+        let edit = LineEdit { action, content, matching, location, before, after, indent, settles };
         let diff =
             edit.apply(&TextFile::existing(&path)?, &Suffix::timestamp(backup).saving(false))?;
         Ok(diff.map_or(false.into(), |diff| shown(Some(diff), show_changes)))

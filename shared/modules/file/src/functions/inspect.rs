@@ -61,7 +61,6 @@ functions! {
         _cx, path: UserPath, hash_type: Option<String> = None, follow_symlinks: bool = true,
     ) -> Map {
         let metadata = stat(&path, follow_symlinks)?;
-        let [atime, mtime, ctime] = times(&path, !metadata.is_symlink())?;
         let mut stats = map! {
             "inode" => metadata.ino(),
             "uid" => metadata.uid(),

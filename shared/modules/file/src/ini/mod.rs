@@ -9,6 +9,8 @@ use pinch_value::{Map, Value, map};
 
 use self::document::Document;
 use crate::disk::path::UserPath;
+use crate::states::managed::Utf8;
+use crate::states::{foreseen, source};
 use crate::text::{Save, TextFile};
 
 functions! {
@@ -70,11 +72,13 @@ functions! {
 
 states! {
     /// Makes sure that options have these values. With `strict`, all others are removed.
-    #[lacks = "encoding"]
+    #[refuses = source::unsupported]
     "ini.options_present" fn options_present(
         step, name: UserPath, sections: Map = Map::new(), separator: String = "=".into(),
         strict: bool = false, no_spaces: bool = false,
+        encoding: Option<Utf8> = None,
     ) {
+        let (None | Some(Utf8)) = encoding;
         let mut ini = Ini::open(&name, &separator)?;
         let mut changes = Map::new();
         if strict && !sections.is_empty() {
@@ -86,10 +90,12 @@ states! {
 
     /// Makes sure that options are not set. `sections` maps a section's name to a list of them; a
     /// key without a list names an option outside any section.
-    #[lacks = "encoding"]
+    #[refuses = source::unsupported]
     "ini.options_absent" fn options_absent(
         step, name: UserPath, sections: Map = Map::new(), separator: String = "=".into(),
+        encoding: Option<Utf8> = None,
     ) {
+        let (None | Some(Utf8)) = encoding;
         let mut ini = Ini::open(&name, &separator)?;
         let mut changes = Map::new();
         for (section, keys) in &sections {
@@ -113,11 +119,13 @@ states! {
     }
 
     /// Makes sure that sections exist.
-    #[lacks = "encoding"]
+    #[refuses = source::unsupported]
     "ini.sections_present" fn sections_present(
         step, name: UserPath, sections: OneOrMany<String> = OneOrMany::default(),
         separator: String = "=".into(),
+        encoding: Option<Utf8> = None,
     ) {
+        let (None | Some(Utf8)) = encoding;
         let mut ini = Ini::open(&name, &separator)?;
         let empty = sections.0.into_iter().map(|section| (section, Map::new())).collect();
         let changes = set_all(&mut ini.document, &empty)?;
@@ -125,11 +133,13 @@ states! {
     }
 
     /// Makes sure that sections do not exist.
-    #[lacks = "encoding"]
+    #[refuses = source::unsupported]
     "ini.sections_absent" fn sections_absent(
         step, name: UserPath, sections: OneOrMany<String> = OneOrMany::default(),
         separator: String = "=".into(),
+        encoding: Option<Utf8> = None,
     ) {
+        let (None | Some(Utf8)) = encoding;
         let mut ini = Ini::open(&name, &separator)?;
         let remove = |section| Some((section, ini.document.remove_section(section)?));
         let changes = sections.0.iter().map(String::as_str).filter_map(remove).collect();
@@ -155,6 +165,12 @@ impl Ini {
 
     fn report(&self, step: &Step<'_>, no_spaces: bool, changes: Map) -> Result<Report> {
         self.save(no_spaces, step.test)?;
+        if !self.file.exists() && changes.is_empty() && foreseen::may_differ(step, self.file.path())
+        {
+            return Ok(foreseen::waiting(self.file.path()));
+        } else if !self.file.exists() && !changes.is_empty() {
+            foreseen::note(step, self.file.path());
+        }
         let names: Vec<String> = changes.keys().map(Value::to_string).collect();
         Ok(match names.as_slice() {
             [] => Report::unchanged("No anomaly detected"),
@@ -181,7 +197,7 @@ fn set_all(document: &mut Document, sections: &Map) -> Result<Map> {
         if name.contains('\n') {
             return Err(Error::invalid(format!("the section name {name:?} is not one line")));
         }
-        let is_new = document.section(&name).is_none();
+        let is_new = !document.has_section(&name);
         document.add_section(&name);
         let mut changed = Map::new();
         for (key, value) in options {
@@ -204,7 +220,9 @@ fn set_one(
     value: &Value,
 ) -> Result<Option<Value>> {
     let (old, new) = (document.get(section, key), value.to_string());
-    let new = new.trim_matches([' ', '\t']).trim_end();
+    // Blanks around the first line are not read back.
+    let (first, rest) = new.split_at(new.find('\n').unwrap_or(new.len()));
+    let new = &*[first.trim(), &rest.trim_end().replace("\r\n", "\n")].concat();
     if old.as_deref() == Some(new) {
         return Ok(None);
     }

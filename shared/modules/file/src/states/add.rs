@@ -1,23 +1,24 @@
 //! `file.append` and `file.prepend`, and the sources that they share with `file.blockreplace`.
 
-use std::collections::VecDeque;
 use std::path::Path;
 
 use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
-use super::provide_parent;
-use super::source::{Source, Verify};
+use super::source::{self, Source, Verify};
 use super::template::Template;
+use super::{foreseen, provide_parent};
 use crate::diff;
 use crate::disk::path::{UserPath, follow};
 use crate::disk::perms::Perms;
 use crate::disk::tree::touch;
+use crate::edit::presence::Presence;
 use crate::text::{Save, TextFile};
 
 states! {
     /// Makes sure that a file has each item of `text`, or the text of each source, and adds those
     /// that it lacks to its end. Spacing does not count, unless `ignore_whitespace` is False.
+    #[refuses = source::unsupported]
     "file.append" fn append(
         step, name: UserPath, text: OneOrMany<Value> = OneOrMany::default(), makedirs: bool = false,
         source: Option<String> = None, source_hash: Option<String> = None,
@@ -34,6 +35,7 @@ states! {
 
     /// As `file.append`, at the start of the file. With `header`, the text must be the very start,
     /// and is added even if it is further down.
+    #[refuses = source::unsupported]
     "file.prepend" fn prepend(
         step, name: UserPath, text: OneOrMany<Value> = OneOrMany::default(), makedirs: bool = false,
         source: Option<String> = None, source_hash: Option<String> = None,
@@ -70,7 +72,7 @@ impl Sources {
         let mut hashes = self.source_hash.into_iter().chain(self.source_hashes);
         let text = |url: String| {
             let hash = hashes.next();
-            let verify = Verify { skip: hash.is_none(), hash, hash_name: None };
+            let verify = Verify { skip: hash.is_none(), hash, ..Verify::default() };
             let source = Source::choose(step, vec![url.into()], &verify, target)?;
             match &template {
                 Some(template) => template.render_part(step, &source, target),
@@ -79,48 +81,6 @@ impl Sources {
         };
         self.source.into_iter().chain(self.sources).map(text).collect()
     }
-}
-
-/// When a text counts as being in the file.
-#[derive(Clone, Copy, PartialEq)]
-enum Presence {
-    /// Whatever the spacing and the blank lines.
-    Loosely,
-    Exactly,
-    AsHeader,
-}
-
-impl Presence {
-    fn holds(self, file: &TextFile, text: &str) -> Result<bool> {
-        let counts = |line: &str| self != Self::Loosely || !line.trim().is_empty();
-        let wanted: Vec<&str> = text.lines().filter(|line| counts(line)).collect();
-        let same = |(line, wanted): (&String, &&str)| match self {
-            Self::Loosely => has_words(line, wanted),
-            Self::Exactly | Self::AsHeader => line == wanted,
-        };
-        if wanted.is_empty() {
-            return Ok(true);
-        }
-        let mut window = VecDeque::new();
-        for line in file.lines() {
-            window.extend(Some(line?.text).filter(|line| counts(line)));
-            if window.len() == wanted.len() {
-                let is_here = window.iter().zip(&wanted).all(same);
-                if is_here || self == Self::AsHeader {
-                    return Ok(is_here);
-                }
-                window.pop_front();
-            }
-        }
-        Ok(false)
-    }
-}
-
-/// Whether a line is the words of `wanted`, with any spacing or none between them.
-fn has_words(line: &str, wanted: &str) -> bool {
-    let rest =
-        wanted.split_whitespace().try_fold(line, |rest, word| rest.trim_start().strip_prefix(word));
-    rest.is_some_and(|rest| rest.trim().is_empty())
 }
 
 struct Addition {
@@ -148,6 +108,7 @@ impl Addition {
         let shown = name.display();
         if follow(name)?.1.is_none() {
             if step.test {
+                foreseen::note(step, name);
                 return Ok(Report::pending(
                     format!("File {shown} is set to be created"),
                     map! { "new" => name },
@@ -177,16 +138,9 @@ impl Addition {
     }
 
     fn missing_lines<'t>(&self, file: &TextFile, texts: &'t [String]) -> Result<Vec<&'t str>> {
-        if self.presence == Presence::AsHeader {
-            let all: Vec<&str> = texts.iter().flat_map(|text| text.lines()).collect();
-            let is_there = self.presence.holds(file, &(all.join("\n") + "\n"))?;
-            return Ok(if is_there { Vec::new() } else { all });
-        }
         let mut lines = Vec::new();
-        for text in texts {
-            if !self.presence.holds(file, text)? {
-                lines.extend(text.lines());
-            }
+        for text in self.presence.missing(file, texts)? {
+            lines.extend(text.lines());
         }
         Ok(lines)
     }

@@ -6,7 +6,7 @@ use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, map};
 
 use super::clean::{Keep, Patterns};
-use super::provide_parent;
+use super::{foreseen, provide_parent};
 use crate::disk::path::{UserPath, follow, look};
 use crate::disk::perms::{Account, Mode, Perms};
 use crate::disk::replace::Access;
@@ -22,7 +22,7 @@ states! {
     /// ignore_files, ignore_dirs or silent. `clean` removes all that is not managed by a required
     /// `file` state or matched by `exclude_pat`. `force` or `backupname` clears the way of a file
     /// or link.
-    #[lacks = "owner beacon"]
+    #[lacks = "beacon"]
     #[ignores = "win_owner win_perms win_deny_perms win_inheritance win_perms_reset *"]
     "file.directory" fn directory(
         step, name: UserPath, user: Option<Account> = None, group: Option<Account> = None,
@@ -31,13 +31,13 @@ states! {
         makedirs: bool = false, clean: bool = false,
         exclude_pat: OneOrMany<String> = OneOrMany::default(), follow_symlinks: bool = false,
         force: bool = false, backupname: Option<PathBuf> = None, allow_symlink: bool = true,
-        children_only: bool = false,
+        children_only: bool = false, owner: Option<Account> = None,
     ) {
         let name = name.absolute()?;
         if clean && max_depth.is_some() {
             return Err(Error::invalid("Cannot specify both max_depth and clean"));
         }
-        let perms = Perms::new(user, group, step.test)?.with_mode(dir_mode.or(mode));
+        let perms = Perms::new(user.or(owner), group, step.test)?.with_mode(dir_mode.or(mode));
         let contents = Contents::new(&recurse, &perms, file_mode, max_depth, follow_symlinks)?;
         let excluded = Patterns::new(exclude_pat.0)?;
         let mut changes = Map::new();
@@ -53,6 +53,7 @@ states! {
                 provide_parent(name, makedirs.then_some(&perms))?;
                 make_folders(name, &perms)?;
             }
+            foreseen::note(step, name);
             changes.insert(name, map! { "directory" => "new" });
             return Ok(report(step, name, changes));
         }

@@ -5,9 +5,11 @@ use std::path::Path;
 use pinch_runtime::{Error, Report, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
-use super::accumulated;
 use super::add::Sources;
+use super::foreseen::{self, needing};
 use super::install::{Content, Install, Target};
+use super::managed::Utf8;
+use super::{accumulated, source};
 use crate::disk::path::UserPath;
 use crate::disk::perms::{Account, Mode, Perms};
 use crate::edit::Suffix;
@@ -17,6 +19,7 @@ use crate::edit::keyvalue::KeyValues;
 use crate::edit::line::{Action, LineEdit, Location};
 use crate::edit::pattern::Flags;
 use crate::edit::replace::{BufferSize, Replace};
+use crate::limits::KEY_LINES;
 use crate::text::{Save, TextFile};
 
 const UNCHANGED: &str = "No changes needed to be made";
@@ -27,19 +30,17 @@ states! {
     /// `flags` is a list of names from Python's `re`, or their sum; the default is MULTILINE. If
     /// nothing matches, `repl` or `not_found_content` can be appended or prepended. The old file is
     /// kept under its name plus `backup`. As in Salt, `bufsize` never changes the result.
-    #[lacks = "encoding"]
+    #[refuses = source::unsupported]
     "file.replace" fn replace(
         step, name: UserPath, pattern: String, repl: String, count: u32 = 0,
         flags: Flags = Flags(8), bufsize: BufferSize = 1.into(),
         append_if_not_found: bool = false, prepend_if_not_found: bool = false,
         not_found_content: Option<String> = None, backup: Suffix = ".bak".into(),
         show_changes: bool = true, ignore_if_missing: bool = false, backslash_literal: bool = false,
+        encoding: Option<Utf8> = None,
     ) {
-        let BufferSize = bufsize;
+        let (BufferSize, None | Some(Utf8)) = (bufsize, encoding);
         let name = name.absolute()?;
-        if ignore_if_missing && !name.exists() {
-            return Ok(Report::unchanged(UNCHANGED));
-        }
         let edit = Replace {
             pattern,
             flags,
@@ -50,18 +51,19 @@ states! {
             prepend_if_not_found,
             not_found_content,
         };
-        Ok(report(
-            step,
-            edit.apply(&TextFile::existing(name)?, &backup.saving(step.test))?,
-            show_changes,
-        ))
+        let how = backup.saving(step.test);
+        needing(step, name, &|| match ignore_if_missing && !name.exists() {
+            true => Ok(Report::unchanged(UNCHANGED)),
+            false => Ok(report(step, edit.apply(&TextFile::existing(name)?, &how)?, show_changes)),
+        })
     }
 
     /// Makes sure of one line. `match`, `before` and `after` are regular expressions or plain text.
     ///
     /// `mode: ensure` and `insert` put `content` before or after the one line that matches, and
     /// `insert` also at a `location`, start or end; given both, `ensure` sets the line between
-    /// them. `replace` and `delete` act on the first line that matches `match`, or else `content`.
+    /// them. `delete` and `replace` act on the lines that match `match`, or else `content`; if the
+    /// content matches too, only the first is replaced.
     "file.line" fn line(
         step, name: UserPath, content: Option<String> = None, r#match: Option<String> = None,
         mode: Option<Action> = None, location: Option<Location> = None,
@@ -70,31 +72,35 @@ states! {
         user: Option<Account> = None, group: Option<Account> = None, file_mode: Option<Mode> = None,
     ) {
         let target = Target::new(name.absolute()?, true)?;
-        if !target.exists() && !create {
-            if quiet {
-                return Ok(Report::unchanged(UNCHANGED));
-            }
-            fail!("File not found: {}", name.display());
-        }
         let perms = Perms::new(user, group, step.test)?.with_mode(file_mode);
-        let prepared = Install { perms, ..Install::default() }.run(step, &target, &Content::Any)?;
-        if !target.exists() && step.test {
-            return Ok(prepared);
+        let install = Install { perms, ..Install::default() };
+        let (action, matching, settles) = (mode, r#match, true);
+        let edit = LineEdit { action, content, matching, location, before, after, indent, settles };
+        let is_new = !target.exists() && create && !foreseen::may_differ(step, &name);
+        if is_new {
+            // An edit that cannot be made leaves no empty file behind.
+            edit.apply(&TextFile::open(&name)?, &Save::unless(true))?;
+            if step.test {
+                return install.run(step, &target, &Content::Any);
+            }
         }
-        let edit =
-            LineEdit { action: mode, content, matching: r#match, location, before, after, indent };
-        let diff =
-            edit.apply(&TextFile::existing(&name)?, &Suffix::timestamp(backup).saving(step.test))?;
-        Ok(if diff.is_none() && !prepared.changes.is_empty() {
-            prepared
-        } else {
-            report(step, diff, show_changes)
+        needing(step, &name, &|| {
+            if !target.exists() && !is_new {
+                return if quiet { Ok(Report::unchanged(UNCHANGED)) } else { Err(missing(&name)) };
+            }
+            let prepared = install.run(step, &target, &Content::Any)?;
+            let how = Suffix::timestamp(backup).saving(step.test);
+            Ok(match edit.apply(&TextFile::existing(&name)?, &how)? {
+                None if !prepared.changes.is_empty() => prepared,
+                diff => report(step, diff, show_changes),
+            })
         })
     }
 
     /// Makes sure of the lines between two markers: `content`, then the text of the file's
     /// accumulators and of any sources. A file without the markers gets them at its end, at its
     /// start, or beside the first line that matches, if one of those arguments is given.
+    #[refuses = source::unsupported]
     "file.blockreplace" fn blockreplace(
         step, name: UserPath, marker_start: String = "#-- start managed zone --".into(),
         marker_end: String = "#-- end managed zone --".into(), source: Option<String> = None,
@@ -107,7 +113,6 @@ states! {
         insert_after_match: Option<String> = None,
     ) {
         let name = name.absolute()?;
-        let file = TextFile::existing(name)?;
         let mut content = content;
         for text in accumulated::for_block(step, name) {
             content.extend([if content.is_empty() { "" } else { "\n" }, &text]);
@@ -125,14 +130,17 @@ states! {
             insert_before_match,
             insert_after_match,
         };
-        Ok(report(step, edit.apply(&file, &backup.saving(step.test))?, show_changes))
+        let how = backup.saving(step.test);
+        needing(step, name, &|| {
+            Ok(report(step, edit.apply(&TextFile::existing(name)?, &how)?, show_changes))
+        })
     }
 
     /// Makes sure that keys have values, given as `key` and `value` or in `key_values`.
     ///
     /// The first `count` lines of a key are set and any others removed; -1 sets them all. A line
     /// that starts with characters from `uncomment` is uncommented if it is needed. `prune` removes
-    /// every line that does not start with one of the keys.
+    /// every line that does not start with one of the keys. Blanks around the separator are kept.
     #[ignores = "search_only"]
     "file.keyvalue" fn keyvalue(
         step, name: UserPath, key: Option<String> = None, value: Value = Value::Null,
@@ -150,16 +158,14 @@ states! {
             _ => return Err(Error::invalid("give either key and value, or key_values")),
         };
         if let Some((key, _)) =
-            pairs.iter().find(|(key, value)| key.contains('\n') || value.trim_end().contains('\n'))
+            pairs.iter().find(|(key, value)| [key, value.trim_end()].iter().any(|it| it.contains(['\n', '\r'])))
         {
             return Err(Error::invalid(format!("{key:?} and its value are not one line")));
         }
-        let file = TextFile::open(&name)?;
-        match (file.exists() || create_if_missing, ignore_if_missing) {
-            (true, _) => {}
-            (false, true) => return Ok(Report::unchanged(UNCHANGED)),
-            (false, false) => fail!("File not found: {}", name.display()),
+        if count > KEY_LINES {
+            return Err(Error::invalid(format!("count cannot be more than {KEY_LINES}")));
         }
+        let exists = name.exists();
         let edit = KeyValues {
             pairs,
             separator,
@@ -169,9 +175,19 @@ states! {
             prepend_if_not_found,
             prune,
             count: count.try_into().ok(),
-            append_if_not_found: append_if_not_found || !file.exists(),
+            append_if_not_found: append_if_not_found || !exists,
         };
-        let mut report = report(step, edit.apply(&file, &Save::unless(step.test))?, true);
+        let mut report = needing(step, &name, &|| {
+            let file = match (exists, create_if_missing, ignore_if_missing) {
+                (false, true, _) => TextFile::open(&name)?,
+                (false, false, true) => return Ok(Report::unchanged(UNCHANGED)),
+                _ => TextFile::existing(&name)?,
+            };
+            Ok(report(step, edit.apply(&file, &Save::unless(step.test))?, true))
+        })?;
+        if !exists && create_if_missing {
+            foreseen::note(step, &name);
+        }
         if !show_changes {
             report.changes = Map::new();
         }
@@ -184,15 +200,21 @@ states! {
         step, name: UserPath, regex: String, char: String = "#".into(),
         backup: Suffix = ".bak".into(), ignore_missing: bool = false,
     ) {
-        let (file, comment) = (TextFile::existing(name.absolute()?)?, Comment::new(&regex, char)?);
-        match comment.apply(&file, true, &backup.saving(step.test))? {
-            Some(diff) => Ok(toggled(step, &name, "Commented", diff)),
-            None if file.any_line(&mut |line| comment.is_commented(line.trim_start()))? => {
-                Ok(Report::unchanged("Pattern already commented"))
+        let (name, comment) = (name.absolute()?, Comment::new(&regex, char)?);
+        let how = backup.saving(step.test);
+        needing(step, name, &|| {
+            let file = TextFile::existing(name)?;
+            match comment.apply(&file, true, &how)? {
+                Some(diff) => Ok(toggled(step, name, "Commented", diff)),
+                None if file.any_line(&mut |line| comment.is_commented(line.trim_start()))? => {
+                    Ok(Report::unchanged("Pattern already commented"))
+                }
+                None if ignore_missing => {
+                    Ok(Report::unchanged("Pattern not found, which is ignored"))
+                }
+                None => fail!("{regex}: Pattern not found"),
             }
-            None if ignore_missing => Ok(Report::unchanged("Pattern not found, which is ignored")),
-            None => fail!("{regex}: Pattern not found"),
-        }
+        })
     }
 
     /// Makes sure that the lines that start with a match of `regex` are not commented out with
@@ -201,15 +223,24 @@ states! {
         step, name: UserPath, regex: String, char: String = "#".into(),
         backup: Suffix = ".bak".into(),
     ) {
-        let (file, comment) = (TextFile::existing(name.absolute()?)?, Comment::new(&regex, char)?);
-        match comment.apply(&file, false, &backup.saving(step.test))? {
-            Some(diff) => Ok(toggled(step, &name, "Uncommented", diff)),
-            None if file.any_line(&mut |line| comment.is_active(line.trim_start()))? => {
-                Ok(Report::unchanged("Pattern already uncommented"))
+        let (name, comment) = (name.absolute()?, Comment::new(&regex, char)?);
+        let how = backup.saving(step.test);
+        let is_active = |line: &str| Ok(comment.is_active(line)? || comment.is_active(line.trim_start())?);
+        needing(step, name, &|| {
+            let file = TextFile::existing(name)?;
+            match comment.apply(&file, false, &how)? {
+                Some(diff) => Ok(toggled(step, name, "Uncommented", diff)),
+                None if file.any_line(&mut |line| is_active(line))? => {
+                    Ok(Report::unchanged("Pattern already uncommented"))
+                }
+                None => fail!("{regex}: Pattern not found"),
             }
-            None => fail!("{regex}: Pattern not found"),
-        }
+        })
     }
+}
+
+fn missing(name: &Path) -> Error {
+    Error::failed(format!("File not found: {}", name.display()))
 }
 
 fn report(step: &Step<'_>, diff: Option<String>, show_changes: bool) -> Report {

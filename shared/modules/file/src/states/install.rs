@@ -13,15 +13,17 @@ use pinch_runtime::process::Command;
 use pinch_runtime::{Doing, Error, Report, Result, Step, fail};
 use pinch_value::{Map, map};
 
+use super::likeness::Likeness;
 use super::source::Source;
-use super::{folder_mode, provide_parent};
+use super::{folder_mode, foreseen, provide_parent};
 use crate::diff;
+use crate::disk::attributes::Attributes;
 use crate::disk::path::{follow, look, normalize, parent};
 use crate::disk::perms::{Mode, Perms};
 use crate::disk::replace::{Access, Draft, default_mode};
 use crate::disk::tree::copy_file;
 use crate::limits::{BUFFER_BYTES, DIFF_INPUT_BYTES};
-use crate::text::open_regular;
+use crate::text::{BOM, TextFile, decode, open_regular};
 
 pub enum Content<'a> {
     /// Whatever is there; a new file is empty.
@@ -57,6 +59,8 @@ pub struct Install {
     pub new_file_diff: bool,
     pub discard_source: bool,
     pub check: Check,
+    pub attrs: Option<Attributes>,
+    pub likeness: Option<Likeness>,
 }
 
 /// A path, and the file that it stands for.
@@ -177,13 +181,30 @@ impl Install {
         target: &Target<'_>,
         content: &Content<'_>,
     ) -> Result<Report> {
-        let changes = match &target.metadata {
-            None => self.create(step, target, content)?,
-            Some(old) if target.has(content, old)? => {
-                self.perms.enforce(&target.path, old, step.test)?
-            }
-            Some(old) => self.update(step, target, content, old)?,
+        let is_file = target.metadata.as_ref().is_some_and(Metadata::is_file);
+        let old_attrs = self.attrs.filter(|_| is_file).map(|_| Attributes::of(&target.path));
+        let old_attrs = old_attrs.transpose()?;
+        let is_right = match &target.metadata {
+            Some(old) => target.has(content, old)? || is_file && self.is_alike(target, content)?,
+            None => false,
         };
+        let lacks = |old| !self.perms.describe(self.perms.access.lacking_in(old)).is_empty();
+        let must_write = !step.test && (!is_right || target.metadata.as_ref().is_some_and(lacks));
+        let locked = old_attrs.filter(|_| must_write);
+        locked.map_or(Ok(()), |old| old.unlocked().apply(&target.path))?;
+        let made = match &target.metadata {
+            None => self.create(step, target, content),
+            Some(old) if is_right => self.perms.enforce(&target.path, old, step.test),
+            Some(old) => self.update(step, target, content, old),
+        };
+        let mut changes = made.inspect_err(|_| drop(locked.map(|old| old.apply(&target.path))))?;
+        if let Some(new) = self.attrs {
+            let old = old_attrs.unwrap_or_default();
+            changes.extend((old != new).then(|| ("attrs", map! { "old" => old, "new" => new })));
+            if !step.test {
+                new.apply(&target.path)?;
+            }
+        }
         let name = target.name.display();
         Ok(match (changes.is_empty(), step.test) {
             (true, false) => Report::unchanged(format!("File {name} is in the correct state")),
@@ -195,8 +216,19 @@ impl Install {
         })
     }
 
+    fn is_alike(&self, target: &Target<'_>, content: &Content<'_>) -> Result<bool> {
+        let Some(likeness) = &self.likeness else { return Ok(false) };
+        let new = match content.fetch()? {
+            Fetched::Bytes(bytes) => decode(bytes.into()),
+            Fetched::File(path) => TextFile::open(&path)?.raw_text()?,
+        };
+        let old = TextFile::open(&target.path)?.raw_text()?;
+        Ok(likeness.holds(&old, new.trim_start_matches(BOM)))
+    }
+
     fn create(&self, step: &Step<'_>, target: &Target<'_>, content: &Content<'_>) -> Result<Map> {
         if step.test {
+            foreseen::note(step, target.name);
             if let Content::Source(source) = content
                 && !source.is_download()
             {
@@ -236,6 +268,7 @@ impl Install {
         } else {
             self.diff(content, &head(&target.path)?)?
         };
+        foreseen::note(step, target.name);
         let mut changes = map! { "diff" => diff };
         changes.extend(self.perms.describe(self.perms.access.lacking_in(old)));
         if !step.test {

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Only, Report, Result, Step, fail, states};
+use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, did_you_mean, map, traverse};
 
+use super::foreseen;
 use super::install::{Check, Content, Install, Target};
-use super::source::{Candidate, Source, Verify};
+use super::likeness::Likeness;
+use super::source::{self, Candidate, Source, Verify};
 use super::template::Template;
+use crate::disk::attributes::Attributes;
 use crate::disk::path::UserPath;
 use crate::disk::perms::{Account, Mode, Perms};
 use crate::hash::Algorithm;
@@ -70,11 +73,16 @@ states! {
     /// `context`. `check_cmd` is run with the path of a file that has the new contents, and must
     /// succeed before they are used. `replace: False` leaves the contents of an existing file, and
     /// `create: False` does nothing if there is none. `backup: minion` keeps the old file in the
-    /// cache folder. A server's certificate is always verified.
-    #[lacks = "beacon attrs selinux encoding_errors=strict ignore_ordering ignore_whitespace \
-        ignore_comment_characters owner signature source_hash_sig signed_by_any \
-        signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
+    /// cache folder. `attrs` are the letters of `chattr`, such as `i`; others of them are cleared.
+    ///
+    /// With `use_etag` a download needs no hash, and is fetched again only if the server says that
+    /// it has changed. With `verify_ssl: False` the server's certificate is not checked.
+    /// `ignore_ordering`, `ignore_whitespace` and `ignore_comment_characters` leave a file that
+    /// differs only in the order of its lines, and in those ways.
+    #[lacks = "beacon selinux encoding_errors=strict signature source_hash_sig signed_by_any \
+        signed_by_all keyring gnupghome sig_backend=gpg"]
     #[ignores = "win_owner win_perms win_deny_perms win_inheritance win_perms_reset *"]
+    #[refuses = source::unsupported]
     "file.managed" fn managed(
         step, name: UserPath, source: OneOrMany<Candidate> = OneOrMany::default(),
         source_hash: Option<String> = None, source_hash_name: Option<String> = None,
@@ -88,12 +96,14 @@ states! {
         contents_delimiter: Option<String> = None, encoding: Option<Utf8> = None,
         allow_empty: bool = true, follow_symlinks: bool = true,
         check_cmd: OneOrMany<String> = OneOrMany::default(), skip_verify: bool = false,
-        verify_ssl: Only<true> = Only(true), new_file_diff: bool = false, show_diff: bool = true,
-        kwargs: Extra,
+        verify_ssl: bool = true, new_file_diff: bool = false, show_diff: bool = true,
+        use_etag: bool = false, owner: Option<Account> = None, attrs: Option<Attributes> = None,
+        ignore_ordering: bool = false, ignore_whitespace: bool = false,
+        ignore_comment_characters: OneOrMany<String> = OneOrMany::default(), kwargs: Extra,
     ) {
         // Its old name, with which formulas still hide private keys.
         let show_changes = show_changes && show_diff;
-        let (None | Some(Utf8), Only(_)) = (encoding, verify_ssl);
+        let (None | Some(Utf8)) = encoding;
         let name = name.absolute()?;
         let warnings = check_extra(&kwargs.0, template.is_some(), "file.managed", step)?;
         let variables = [kwargs.0, defaults.unwrap_or_default(), context.unwrap_or_default()];
@@ -113,12 +123,22 @@ states! {
             return Ok(target.not_created());
         }
         let sets_content = replace || !target.exists();
-        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
+        let verify = Verify {
+            hash: source_hash,
+            hash_name: source_hash_name,
+            skip: skip_verify,
+            use_etag,
+            any_certificate: !verify_ssl,
+        };
         let source = (sets_content && !source.0.is_empty())
             .then(|| choose(step, source.0, &verify, &target));
         let source = source.transpose()?;
+        if let Some(source) = source.as_ref().filter(|it| it.may_appear() && it.info().is_err()) {
+            foreseen::note(step, name);
+            return Ok(foreseen::waiting(source.url.as_ref()));
+        }
         let mode = mode.map_or(Ok(None), |mode| mode.resolve(source.as_ref()))?;
-        let perms = Perms::new(user, group, step.test)?.with_mode(mode);
+        let perms = Perms::new(user.or(owner), group, step.test)?.with_mode(mode);
         let content = match (source, given.filter(|_| sets_content), &template) {
             (Some(source), _, template) => {
                 from_source(step, source, template.as_ref(), &target, &perms)?
@@ -140,6 +160,8 @@ states! {
             makedirs,
             dir_mode,
             new_file_diff,
+            attrs,
+            likeness: Likeness::new(ignore_ordering, ignore_whitespace, ignore_comment_characters.0),
             backup: Install::wants_backup(step, &backup)?,
             hide_diff: !show_changes,
             discard_source: !keep_source,
@@ -178,21 +200,27 @@ states! {
 
     /// Fetches the URL `name` into the device's cache, where later states find it. The arguments
     /// are those of `file.managed`.
-    #[lacks = "source_hash_sig signed_by_any signed_by_all keyring gnupghome sig_backend=gpg \
-        use_etag"]
+    #[lacks = "source_hash_sig signed_by_any signed_by_all keyring gnupghome sig_backend=gpg"]
     "file.cached" fn cached(
         step, name: String, source_hash: Option<String> = None,
-        source_hash_name: Option<String> = None, skip_verify: bool = false,
+        source_hash_name: Option<String> = None, skip_verify: bool = false, use_etag: bool = false,
     ) {
-        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
+        let verify = Verify {
+            hash: source_hash,
+            hash_name: source_hash_name,
+            skip: skip_verify,
+            use_etag,
+            any_certificate: false,
+        };
         let source = Source::choose(step, vec![name.into()], &verify, "".as_ref())?;
         let (shown, is_there) = (source.shown(), source.is_at_hand()?);
         if !is_there && step.test {
             return Ok(Report::pending(format!("{shown} will be cached"), Map::new()));
         }
+        let earlier = step.files().tagged(&source.url).filter(|_| use_etag);
         let path = source.fetch()?;
         let comment = format!("{shown} is cached to {}", path.display());
-        if is_there {
+        if is_there || earlier.as_ref() == Some(&path) {
             return Ok(Report::unchanged(comment));
         }
         let hash = map! { "old" => Value::Null, "new" => Algorithm::named("sha256")?.of_file(&path)? };

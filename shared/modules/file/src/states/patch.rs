@@ -8,7 +8,8 @@ use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 use rustix::fs::OFlags;
 
-use super::source::{Candidate, Source, Verify};
+use super::foreseen;
+use super::source::{self, Candidate, Source, Verify};
 use super::template::Template;
 use crate::disk::path::{UserPath, parent, place};
 use crate::text::{TextFile, encode};
@@ -33,6 +34,7 @@ states! {
     /// arguments are those of `file.managed`.
     #[lacks = "reject_file"]
     #[ignores = "*"]
+    #[refuses = source::unsupported]
     "file.patch" fn patch(
         step, name: UserPath, source: OneOrMany<Candidate>, source_hash: Option<String> = None,
         source_hash_name: Option<String> = None, skip_verify: bool = false,
@@ -40,7 +42,9 @@ states! {
         options: String = String::new(), strip: Option<u32> = None,
     ) {
         let name = name.absolute()?;
-        if !name.exists() {
+        if !name.exists() && foreseen::may_differ(step, name) {
+            return Ok(foreseen::waiting(name));
+        } else if !name.exists() {
             fail!("{} does not exist", name.display());
         }
         let mut options = split_words(&options)?;
@@ -49,13 +53,14 @@ states! {
             return Err(Error::invalid(format!("options must not include {option}")));
         }
         options.extend(strip.map(|strip| format!("-p{strip}")));
-        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify };
+        let verify = Verify { hash: source_hash, hash_name: source_hash_name, skip: skip_verify, ..Verify::default() };
         let source = Source::choose(step, source.0, &verify, name)?;
         let diff = match Template::new(template.as_deref(), [Map::new(), defaults, context])? {
             Some(template) => template.render_part(step, &source, name)?,
             None => TextFile::open(&source.fetch()?)?.raw_text()?,
         };
-        Patch { step, target: name, diff: encode(&diff).into_owned(), options }.apply()
+        let patch = Patch { step, target: name, diff: encode(&diff).into_owned(), options };
+        foreseen::needing(step, name, &|| patch.apply())
     }
 }
 

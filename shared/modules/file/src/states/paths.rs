@@ -4,32 +4,33 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinch_os::file_time;
 use pinch_os::place::Follow;
 use pinch_runtime::{Doing, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
-use super::{folder_mode, provide_parent};
+use super::{folder_mode, foreseen, provide_parent};
 use crate::disk::path::{UserPath, follow, look, normalize, place};
 use crate::disk::perms::{Account, Mode, Perms, group_name, user_name};
 use crate::disk::replace::{Access, mode_of};
-use crate::disk::{time, tree};
+use crate::disk::tree;
 use crate::hash::Algorithm;
 
 states! {
     /// Makes sure that a path is a symbolic link to `target`. Another link is replaced in one step.
     /// A file or folder in the way is renamed to `backupname`, or with `force` removed; `atomic`
     /// allows that for a file. `mode` is for the folders that `makedirs` creates.
-    #[lacks = "owner disallow_copy_and_unlink follow_symlinks=True"]
+    #[lacks = "disallow_copy_and_unlink follow_symlinks=True"]
     #[ignores = "win_owner win_perms win_deny_perms win_inheritance *"]
     "file.symlink" fn symlink(
         step, name: UserPath, target: PathBuf, force: bool = false,
         backupname: Option<PathBuf> = None, makedirs: bool = false, user: Option<Account> = None,
         group: Option<Account> = None, mode: Option<Mode> = None, atomic: bool = false,
-        inherit_user_and_group: bool = false,
+        inherit_user_and_group: bool = false, owner: Option<Account> = None,
     ) {
         let name = name.absolute()?;
         let old = look(name)?;
-        let (mut user, mut group) = (user, group);
+        let (mut user, mut group) = (user.or(owner), group);
         if let Some(old) = old.as_ref().filter(|old| inherit_user_and_group && old.is_symlink()) {
             let Access { uid, gid, .. } = Access::of(old);
             user = user.or(uid.map(user_name).map(Account));
@@ -43,15 +44,19 @@ states! {
 
     /// Makes sure that a path is a hard link to the file `target`. Another hard link is replaced,
     /// and with `force` any file. The owner and `dir_mode` are for the folders of `makedirs`.
-    #[lacks = "owner"]
     #[ignores = "*"]
     "file.hardlink" fn hardlink(
         step, name: UserPath, target: UserPath, force: bool = false, makedirs: bool = false,
         user: Option<Account> = None, group: Option<Account> = None, dir_mode: Option<Mode> = None,
+        owner: Option<Account> = None,
     ) {
         let (name, target) = (name.absolute()?, target.absolute()?);
         let link = format!("{} -> {}", name.display(), target.display());
         let Some(file) = look(target)?.filter(|it| !it.is_dir()) else {
+            if foreseen::may_differ(step, target) {
+                foreseen::note(step, name);
+                return Ok(foreseen::waiting(target));
+            }
             fail!("The target of the hard link {link} is missing, or is a directory");
         };
         let old = look(name)?;
@@ -70,10 +75,11 @@ states! {
             _ => {}
         }
         if step.test {
+            foreseen::note(step, name);
             let changes = if old.is_none() { changes } else { Map::new() };
             return Ok(Report::pending(format!("Hard link {link} is set for creation"), changes));
         }
-        let perms = owner_with_group(step, user, group)?.with_mode(dir_mode);
+        let perms = owner_with_group(step, user.or(owner), group)?.with_mode(dir_mode);
         provide_parent(name, makedirs.then_some(&perms))?;
         tree::hard_link(target, name)?;
         Ok(Report::changed(format!("Created new hard link {link}"), changes))
@@ -107,11 +113,11 @@ states! {
 
     /// Fails unless a path exists.
     #[ignores = "*"]
-    "file.exists" fn exists(_step, name: UserPath) {
-        if !name.exists() {
-            fail!("Specified path {} does not exist", name.display());
-        }
-        Ok(Report::unchanged(format!("Path {} exists", name.display())))
+    "file.exists" fn exists(step, name: UserPath) {
+        foreseen::needing(step, &name, &|| match name.exists() {
+            true => Ok(Report::unchanged(format!("Path {} exists", name.display()))),
+            false => fail!("Specified path {} does not exist", name.display()),
+        })
     }
 
     /// Fails if a path exists.
@@ -131,15 +137,20 @@ states! {
     ) {
         let name = name.absolute()?;
         let (shown, old) = (name.display(), follow(name)?.1);
-        time::stamps(atime, mtime)?;
-        let has = |wanted: Option<f64>, time: f64| wanted.is_none_or(|it| (it - time).abs() < 1e-3);
+        tree::stamps(atime, mtime)?;
+        let has = |wanted: Option<f64>, time| wanted.is_none_or(|it| (it - file_time::seconds(time)).abs() < 1e-3);
         if (atime.is_some() || mtime.is_some())
-            && time::times(name, true).is_ok_and(|old| has(atime, old[0]) && has(mtime, old[1]))
+            && old.as_ref().is_some_and(|old| {
+                has(atime, file_time::accessed(old)) && has(mtime, file_time::modified(old))
+            })
         {
             return Ok(Report::unchanged(format!("File {shown} exists and has the correct times")));
         }
         let changes = map! { if old.is_some() { "touched" } else { "new" } => name };
         if step.test {
+            if old.is_none() {
+                foreseen::note(step, name);
+            }
             return Ok(Report::pending(format!("File {shown} is set to be touched"), changes));
         }
         provide_parent(name, makedirs.then(Perms::default).as_ref())?;
@@ -151,21 +162,25 @@ states! {
     /// Copies a local file or folder to `name`, unless something is there. With `force` that is
     /// replaced. The copy has the source's mode, and with `preserve` its owner too. With `subdir`,
     /// a folder at `name` gets the copy inside it.
-    #[lacks = "owner"]
     #[ignores = "*"]
     "file.copy" fn copy(
         step, name: UserPath, source: UserPath, force: bool = false, makedirs: bool = false,
         preserve: bool = false, user: Option<Account> = None, group: Option<Account> = None,
         mode: Option<Mode> = None, dir_mode: Option<Mode> = None, subdir: bool = false,
+        owner: Option<Account> = None,
     ) {
         let mut name = name.absolute()?.to_owned();
         let Ok(original) = source.metadata() else {
+            if foreseen::may_differ(step, &source) {
+                foreseen::note(step, &name);
+                return Ok(foreseen::waiting(&source));
+            }
             fail!("Source file \"{}\" is not present", source.display());
         };
         let own_mode = Mode(mode_of(&original));
         let perms = match preserve {
             true => Perms { access: Access::of(&original), ..Perms::default() },
-            false => owner_with_group(step, user, group)?,
+            false => owner_with_group(step, user.or(owner), group)?,
         };
         let access = |read: &fs::Metadata| match preserve {
             true => Access::of(read),
@@ -183,6 +198,7 @@ states! {
         tree::refuse_nested(&source, &name)?;
         place(&source, Follow::ToRead)?;
         if step.test {
+            foreseen::note(step, &name);
             return Ok(Report::pending(format!("Would copy {what}"), Map::new()));
         }
         let dir_mode = dir_mode.or(perms.access.mode.map(Mode).map(folder_mode));
@@ -212,6 +228,10 @@ states! {
     ) {
         let (name, from) = (name.absolute()?, source.display());
         let Some(moved) = look(&source)? else {
+            if foreseen::may_differ(step, &source) && (force || !name.exists()) {
+                foreseen::note(step, name);
+                return Ok(foreseen::waiting(&source));
+            }
             return Ok(Report::unchanged(format!(
                 "Source file \"{from}\" has already been moved out of place"
             )));
@@ -223,6 +243,7 @@ states! {
         tree::refuse_nested(&source, name)?;
         let what = format!("\"{from}\" to \"{}\"", name.display());
         if step.test {
+            foreseen::note(step, name);
             return Ok(Report::pending(format!("Would move {what}"), Map::new()));
         }
         provide_parent(name, makedirs.then(Perms::default).as_ref())?;
@@ -278,8 +299,10 @@ pub struct Link<'a> {
 impl Link<'_> {
     pub fn apply(&self, step: &Step<'_>, name: &Path) -> Result<Report> {
         let (old, link) = (look(name)?, format!("{} -> {}", name.display(), self.target.display()));
-        let pending =
-            |changes| Ok(Report::pending(format!("Symlink {link} is set for creation"), changes));
+        let pending = |changes| {
+            foreseen::note(step, name);
+            Ok(Report::pending(format!("Symlink {link} is set for creation"), changes))
+        };
         match &old {
             Some(old) if old.is_symlink() => {
                 if normalize(&fs::read_link(name)?) == normalize(self.target) {

@@ -12,7 +12,7 @@ use super::directory;
 use super::install::{Check, Content, Install, Target};
 use super::managed::{FileMode, check_extra, from_source};
 use super::paths::Link;
-use super::source::{Source, Verify};
+use super::source::{self, Source, Verify};
 use super::template::Template;
 use crate::disk::path::{UserPath, look};
 use crate::disk::perms::{Account, Mode, Perms};
@@ -29,9 +29,10 @@ states! {
     /// arguments are those of `file.managed`.
     #[lacks = "mode encoding create=True allow_empty=True tmp_dir tmp_ext new_file_diff attrs \
         selinux encoding_errors=strict ignore_ordering ignore_whitespace \
-        ignore_comment_characters owner signature source_hash_sig signed_by_any \
+        ignore_comment_characters signature source_hash_sig signed_by_any \
         signed_by_all keyring gnupghome sig_backend=gpg use_etag"]
     #[ignores = "win_owner win_perms win_deny_perms win_inheritance *"]
+    #[refuses = source::unsupported]
     "file.recurse" fn recurse(
         step, name: UserPath, source: OneOrMany<String>, keep_source: bool = true,
         clean: bool = false, user: Option<Account> = None, group: Option<Account> = None,
@@ -42,7 +43,8 @@ states! {
         exclude_pat: OneOrMany<String> = OneOrMany::default(), maxdepth: Option<u32> = None,
         keep_symlinks: bool = false, force_symlinks: bool = false, merge: bool = false,
         makedirs: bool = true, show_changes: bool = true, follow_symlinks: bool = true,
-        check_cmd: OneOrMany<String> = OneOrMany::default(), kwargs: Extra,
+        check_cmd: OneOrMany<String> = OneOrMany::default(), owner: Option<Account> = None,
+        kwargs: Extra,
     ) {
         let name = name.absolute()?;
         if kwargs.0.contains("mode") {
@@ -59,7 +61,7 @@ states! {
             merge,
         };
         let tree = Tree::list(step, step.saltenv, &source.0, &selection)?;
-        let owner = Perms::new(user, group, step.test)?;
+        let owner = Perms::new(user.or(owner), group, step.test)?;
         let mut copier = Copier {
             step,
             clean,

@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pinch_runtime::files::{Digest, Info, Url, without_credentials};
-use pinch_runtime::{Error, FromArg, Result, Step, fail};
-use pinch_value::Value;
+use pinch_runtime::files::web::Trust;
+use pinch_runtime::files::{Digest, Download, Info, Url, read_whole, without_credentials};
+use pinch_runtime::{Cx, Error, FromArg, Result, Step, fail};
+use pinch_value::{Map, Value};
 
+use super::foreseen;
+use super::managed::Utf8;
 use crate::hash::Checksum;
 
 /// One URL, with its own hash if it was given as `URL: HASH`.
@@ -40,6 +43,10 @@ pub struct Verify {
     pub hash_name: Option<String>,
     /// Trust a download that has no hash.
     pub skip: bool,
+    /// Trust it too, and ask the server whether the cached copy is still the file.
+    pub use_etag: bool,
+    /// `verify_ssl: False`.
+    pub any_certificate: bool,
 }
 
 pub struct Source<'a> {
@@ -47,6 +54,26 @@ pub struct Source<'a> {
     pub url: String,
     kind: Url,
     pub checksum: Option<Checksum>,
+    download: Download,
+}
+
+/// What Salt can fetch or render, among a state's arguments, and pinch cannot.
+pub fn unsupported(_: &Cx, given: &Map) -> Option<String> {
+    let urls = ["source", "sources", "source_hash"].into_iter().filter_map(|key| given.get(key));
+    for url in urls.flat_map(|it| it.as_list().unwrap_or(std::slice::from_ref(it))) {
+        let url = url.as_map().and_then(|it| it.keys().next()).unwrap_or(url);
+        if let Some((scheme @ ("s3" | "swift"), _)) =
+            url.as_str().and_then(|it| it.split_once("://"))
+        {
+            return Some(format!("{scheme}:// sources are not supported"));
+        }
+    }
+    let is_other_engine = |it: &&str| matches!(*it, "py" | "mako" | "wempy" | "genshi" | "cheetah");
+    let engine = given.str("template").filter(is_other_engine);
+    let encoding =
+        given.get("encoding").filter(|it| Option::<Utf8>::from_arg((*it).clone()).is_none());
+    let engine = engine.map(|it| format!("template must be jinja, not '{it}'"));
+    engine.or_else(|| encoding.map(|it| format!("encoding must be utf-8, not '{it}'")))
 }
 
 impl<'a> Source<'a> {
@@ -60,16 +87,23 @@ impl<'a> Source<'a> {
         let count = candidates.len();
         for (index, Candidate { url, hash }) in candidates.into_iter().enumerate() {
             let kind = Url::parse(&url, step.saltenv)?;
-            let mut source = Self { step, url, kind, checksum: None };
+            let hash = hash.as_ref().or(verify.hash.as_ref());
+            let hash = hash.filter(|hash| !hash.is_empty() && !verify.skip);
+            let trust = match hash {
+                _ if verify.any_certificate => Trust::Nothing,
+                Some(_) => Trust::Hash,
+                None => Trust::Certificate,
+            };
+            let download = Download { trust, use_etag: verify.use_etag };
+            let mut source = Self { step, url, kind, checksum: None, download };
             // The last download is not tried here: with a known hash it may never be needed.
             let is_last_resort = index + 1 == count && (count == 1 || source.is_download());
             if !is_last_resort && !source.exists()? {
                 continue;
             }
-            match hash.as_ref().or(verify.hash.as_ref()).filter(|hash| !hash.is_empty()) {
-                _ if verify.skip => {}
+            match hash {
                 Some(hash) => source.checksum = Some(source.resolve(hash, verify, target)?),
-                None if source.is_download() => fail!(
+                None if source.is_download() && !verify.skip && !verify.use_etag => fail!(
                     "Unable to verify {}: set source_hash, or skip_verify: True",
                     source.shown()
                 ),
@@ -81,9 +115,16 @@ impl<'a> Source<'a> {
     }
 
     fn exists(&self) -> Result<bool> {
-        match self.step.files().info(&self.url, self.step.saltenv) {
-            Err(_) if self.is_download() => Ok(false),
-            info => Ok(info?.is_some()),
+        match self.is_download() {
+            true => Ok(self.cache().is_ok()),
+            false => Ok(self.step.files().info(&self.url, self.step.saltenv)?.is_some()),
+        }
+    }
+
+    fn cache(&self) -> Result<PathBuf> {
+        match self.is_download() {
+            true => self.step.files().download(&self.url, self.download),
+            false => self.step.files().cache(&self.url, self.step.saltenv),
         }
     }
 
@@ -95,6 +136,12 @@ impl<'a> Source<'a> {
         matches!(self.kind, Url::Local(_))
     }
 
+    /// Whether it is a file on this device that an earlier state of this test run may be about to
+    /// write.
+    pub fn may_appear(&self) -> bool {
+        matches!(&self.kind, Url::Local(path) if foreseen::may_differ(self.step, path))
+    }
+
     /// The URL, fit for a message.
     pub fn shown(&self) -> String {
         without_credentials(&self.url)
@@ -102,14 +149,19 @@ impl<'a> Source<'a> {
 
     /// For a `salt://` URL this comes from the manifest, and nothing is fetched.
     pub fn info(&self) -> Result<Info> {
-        self.step.files().info(&self.url, self.step.saltenv)?.ok_or_else(|| {
-            Error::failed(match &self.kind {
-                Url::Salt { saltenv, .. } => {
-                    format!("Source file {} not found in saltenv '{saltenv}'", self.url)
-                }
-                _ => format!("Local file source {} does not exist", self.shown()),
+        let fetched = self.is_download().then(|| self.cache()).transpose()?;
+        let fetched = fetched.as_ref().map(|path| path.to_string_lossy());
+        self.step
+            .files()
+            .info(fetched.as_deref().unwrap_or(&self.url), self.step.saltenv)?
+            .ok_or_else(|| {
+                Error::failed(match &self.kind {
+                    Url::Salt { saltenv, .. } => {
+                        format!("Source file {} not found in saltenv '{saltenv}'", self.url)
+                    }
+                    _ => format!("Local file source {} does not exist", self.shown()),
+                })
             })
-        })
     }
 
     /// Whether it is known that [`fetch`](Self::fetch) has nothing to transfer.
@@ -139,11 +191,11 @@ impl<'a> Source<'a> {
     /// A path at which to read the file, once it is known to have its hash.
     pub fn fetch(&self) -> Result<PathBuf> {
         let files = self.step.files();
-        let Some(wanted) = &self.checksum else { return files.cache(&self.url, self.step.saltenv) };
+        let Some(wanted) = &self.checksum else { return self.cache() };
         let earlier = Digest::from_hex(&wanted.hex).filter(|_| self.is_download());
         let path = match earlier.and_then(|digest| files.cached(digest)) {
             Some(path) if wanted.matches(&path)? => return Ok(path),
-            _ => files.cache(&self.url, self.step.saltenv)?,
+            _ => self.cache()?,
         };
         let (kind, actual) = (wanted.algorithm.name, wanted.algorithm.of_file(&path)?);
         if actual != wanted.hex {
@@ -165,7 +217,13 @@ impl<'a> Source<'a> {
         if !hash.starts_with('/') && !hash.contains("://") {
             return Checksum::parse(hash);
         }
-        let list = self.step.files().read(hash, self.step.saltenv)?;
+        let (files, saltenv) = (self.step.files(), self.step.saltenv);
+        let list = match Url::parse(hash, saltenv)? {
+            Url::Web(_) if verify.any_certificate => {
+                read_whole(&files.download(hash, self.download)?, hash)?
+            }
+            _ => files.read(hash, saltenv)?,
+        };
         let (url, target) =
             (self.url.split('?').next().unwrap_or_default(), target.to_string_lossy());
         let names =

@@ -53,8 +53,8 @@ impl Template {
     ) -> Result<Vec<u8>> {
         let bytes = match source.checksum {
             // A small file then never touches the device's disk.
-            None => step.files().read(&source.url, step.saltenv)?,
-            Some(_) => read_whole(&source.fetch()?, &source.url)?,
+            None if !source.is_download() => step.files().read(&source.url, step.saltenv)?,
+            _ => read_whole(&source.fetch()?, &source.url)?,
         };
         self.render(step, &decode(bytes), &source.shown(), target, perms)
     }

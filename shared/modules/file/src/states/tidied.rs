@@ -7,8 +7,9 @@ use pinch_os::file_time;
 use pinch_runtime::{Error, OneOrMany, Report, Result, fail, states};
 use pinch_value::{Value, map};
 
+use super::foreseen;
 use crate::disk::path::{UserPath, follow};
-use crate::disk::{time, tree};
+use crate::disk::tree;
 use crate::edit::pattern::{Flags, Pattern};
 use crate::limits::LISTED_PATHS;
 
@@ -31,7 +32,9 @@ states! {
         age_size_only: Option<String> = None, rmlinks: bool = true,
     ) {
         let (name, shown) = (name.absolute()?, name.display());
-        if !name.is_dir() {
+        if !name.is_dir() && foreseen::may_differ(step, name) {
+            return Ok(foreseen::waiting(name));
+        } else if !name.is_dir() {
             fail!("{shown} does not exist or is not a directory.");
         }
         tree::refuse_root(name)?;
@@ -54,7 +57,7 @@ states! {
             let text = text.unwrap_or_default().to_string_lossy();
             let goes = (rmdirs || !metadata.is_dir())
                 && (rmlinks || !metadata.is_symlink())
-                && rule.is_met_by(path, metadata)
+                && rule.is_met_by(metadata)
                 && (matches.is_empty() || any_starts(&matches, &text)?)
                 && !any_starts(&exclude, &text)?;
             if goes {
@@ -85,8 +88,7 @@ struct Rule {
 }
 
 impl Rule {
-    fn is_met_by(&self, path: &Path, metadata: &Metadata) -> bool {
-        let Ok([atime, mtime, ctime]) = time::times(path, false) else { return false };
+    fn is_met_by(&self, metadata: &Metadata) -> bool {
         let then = match self.time {
             "mtime" => file_time::modified(metadata).tv_sec,
             "ctime" => file_time::changed(metadata).tv_sec,

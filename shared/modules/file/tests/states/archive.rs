@@ -234,3 +234,51 @@ fn an_extended_header_past_the_limit_is_refused() {
     );
     device.converge("archive.extracted", with_header(TAR_HEADER_BYTES as usize));
 }
+
+#[test]
+fn sparse_files_of_every_format_keep_their_holes() {
+    let device = Device::new();
+    device.sh("mkdir fw; for n in 1 2 3 4 5 6 7; do echo $n >>fw/disk; truncate -s ${n}M fw/disk; done; echo x >fw/z");
+    for options in [
+        "--format=gnu -V label",
+        "--format=pax",
+        "--format=pax --sparse-version=0.1",
+        "--format=pax --sparse-version=0.0",
+    ] {
+        device.sh(&format!(
+            "rm -rf out; tar {options} --sparse -czf a.tgz fw; head -c 99 /dev/zero >>a.tgz"
+        ));
+        device.converge("archive.extracted", args![&*device.path("out"), &*device.path("a.tgz")]);
+        device.sh("diff -r fw out/fw");
+        assert!(
+            device.path("out/fw/disk").metadata().unwrap().blocks() * 512 < 1 << 20,
+            "{options}"
+        );
+    }
+}
+
+#[test]
+fn a_long_name_a_hole_and_a_missing_end_are_bounded() {
+    let device = Device::new();
+    let long = tar(&[(b'L', "long", &"n".repeat(2 * TAR_HEADER_BYTES as usize)), (FILE, "a", "")]);
+    device.refuses("archive.extracted", extract(&device, "a.tar", &long), "extended header");
+    let huge = tar(&[(b'x', "pax", "33 GNU.sparse.size=9999999999999\n"), (FILE, "a", "")]);
+    device.refuses("archive.extracted", extract(&device, "a.tar", &huge), "sparse file of more");
+    let whole = tar(&[(FILE, "a", "1"), (FILE, "b", "2")]);
+    device.refuses("archive.extracted", extract(&device, "a.tar", &whole[..1024]), "cut short");
+}
+
+#[test]
+fn the_tar_function_packs_what_matches_and_reports_a_failure() {
+    let device = Device::new();
+    ["a.log", "--b.log", "c.txt"]
+        .iter()
+        .for_each(|name| drop(device.write(&format!("logs/{name}"), "")));
+    let tar = |args| device.cx.call("archive.tar", args);
+    let (file, cwd) = (device.path("logs.tgz"), device.path("logs"));
+    tar(args!["czf", &*file, "*.log"; cwd = &*cwd]).unwrap();
+    assert_eq!(tar(args!["tzf", &*file]), Ok(vec!["./--b.log", "a.log"].into()));
+    assert!(
+        tar(args!["czf", &*file, "missing"; cwd = &*cwd]).unwrap_err().message.contains("missing")
+    );
+}

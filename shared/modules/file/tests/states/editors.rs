@@ -2,7 +2,7 @@ use std::fs;
 
 use pinch_files::limits::{BUFFER_BYTES, LINE_BYTES, WHOLE_FILE_BYTES};
 use pinch_runtime::args;
-use pinch_value::{Value, map};
+use pinch_value::{Map, Value, map};
 
 use crate::Device;
 
@@ -94,4 +94,97 @@ fn a_value_cannot_add_options_of_its_own() {
     let (path, value) = (device.write("conf", "a=1\n"), "x\nadmin=1");
     device.refuses("ini.options_present", args![&*path, map! { "a" => value }], "one option");
     device.refuses("file.keyvalue", args![&*path, "a", value], "one line");
+}
+
+#[test]
+fn a_key_is_set_in_place_whatever_the_blanks_around_its_separator() {
+    let device = Device::new();
+    for (old, separator, new) in [
+        ("retries = 3\n", "=", "retries = 5\n"),
+        ("retries=3\n", " = ", "retries=5\n"),
+        ("  retries\t3\n", " ", "  retries\t5\n"),
+        ("retries:x: 3\n", ": ", "retries:x: 3\nretries: 5\n"),
+    ] {
+        let path = device.write("conf", old);
+        let args = args![&*path, "retries", 5; separator = separator, append_if_not_found = true];
+        device.converge("file.keyvalue", args);
+        assert_eq!(device.text("conf"), new);
+    }
+}
+
+#[test]
+fn a_block_with_a_longer_name_is_another_and_content_cannot_hold_a_marker() {
+    let device = Device::new();
+    let other = "# begin cam10\nten\n# end cam10\n";
+    let path = device.write("conf", other);
+    let block = |content| args![&*path, "# begin cam1", "# end cam1"; content = content, append_if_not_found = true];
+    device.converge("file.blockreplace", block("one"));
+    assert_eq!(device.text("conf"), format!("{other}# begin cam1\none\n# end cam1\n"));
+    device.refuses("file.blockreplace", block("# begin cam1\nx\n# end cam1\n"), "has a marker");
+}
+
+#[test]
+fn uncommenting_takes_the_mark_and_no_more() {
+    let device = Device::new();
+    let path = device.write("run.bat", "REM MERGE\n");
+    device.converge("file.uncomment", args![&*path, "MERGE", "REM "]);
+    assert_eq!(device.text("run.bat"), "MERGE\n");
+}
+
+#[test]
+fn a_file_without_sections_keeps_the_spacing_of_its_other_options() {
+    let device = Device::new();
+    let path = device.write("defaults", "A=1\nB=2\n");
+    device.converge("ini.options_absent", args![&*path, map! { "B" => Value::Null }]);
+    assert_eq!(device.text("defaults"), "A=1\n");
+}
+
+#[test]
+fn a_test_run_does_not_fail_for_a_file_that_it_has_left_unwritten() {
+    let device = Device::new();
+    let (path, other) = (device.path("conf"), device.path("other"));
+    let edits = [
+        ("file.blockreplace", args![&*path; content = "b", append_if_not_found = true]),
+        ("file.replace", args![&*path, "a", "b"]),
+        ("file.line", args![&*path, "b"; mode = "ensure", after = "a"]),
+        ("file.keyvalue", args![&*path, "a", 2]),
+        ("file.comment", args![&*path, "a"]),
+        ("file.uncomment", args![&*path, "a"]),
+        ("file.exists", args![&*path]),
+        ("file.copy", args![&*other, &*path]),
+        ("file.hardlink", args![&*other, &*path]),
+        ("acl.present", args![&*path, "user", "root", "r"]),
+    ];
+    for (state, args) in &edits {
+        assert!(device.dry_run(state, args.clone()).is_err(), "{state}");
+    }
+    device.dry_run("file.managed", args![&*path; contents = "a=1"]).unwrap();
+    for (state, args) in edits {
+        assert_eq!(device.dry_run(state, args.clone()).unwrap().result, None, "{state}");
+        assert!(device.run(state, args).is_err(), "{state}");
+    }
+}
+
+/// Comparing each of these with each line would take many minutes.
+#[test]
+fn very_many_lines_are_set_in_a_file_of_very_many() {
+    let device = Device::new();
+    let lines = |from: u32| (from..from + 30_000).map(|it| format!("key{it} = {it}\n"));
+    let pairs: Map = (15_000..45_000).map(|it| (format!("key{it}"), it)).collect();
+    let path = device.path("conf");
+    for (state, args) in [
+        ("file.append", args![&*path, lines(15_000).collect::<Value>()]),
+        (
+            "file.keyvalue",
+            args![&*path; key_values = pairs.clone(), separator = " = ", append_if_not_found = true],
+        ),
+        ("ini.options_present", args![&*path, pairs.clone()]),
+    ] {
+        device.write("conf", lines(0).collect::<String>());
+        device.converge(state, args);
+        assert!(
+            device.text("conf") == lines(0).chain(lines(30_000).take(15_000)).collect::<String>(),
+            "{state}"
+        );
+    }
 }

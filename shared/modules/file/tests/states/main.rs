@@ -2,16 +2,30 @@
 
 mod archive;
 mod editors;
+mod links;
 mod managed;
+mod properties;
 mod raspi;
+mod serialize;
+mod settings;
+mod web;
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pinch_runtime::process::{Command, which};
 use pinch_runtime::{Args, Cx, Detached, Registry, Report, Step};
 use pinch_value::{Map, map};
 use tempfile::TempDir;
+
+fn can(has: bool, what: &str) -> bool {
+    assert!(has || std::env::var_os("CI").is_none(), "CI lacks {what}");
+    if !has {
+        eprintln!("skipped: this test needs {what}");
+    }
+    has
+}
 
 /// A masterless device in a temporary folder.
 struct Device {
@@ -25,6 +39,7 @@ impl Device {
         let config = map! {
             "file_client" => "local",
             "cachedir" => root.path().join("cache").as_path(),
+            "aliases.file" => root.path().join("aliases").as_path(),
             "file_roots" => map! { "base" => vec![root.path().join("salt").as_path()] },
         };
         let registry = Registry(&[pinch_files::MODULES]);
@@ -57,10 +72,28 @@ impl Device {
         names
     }
 
+    /// What a shell command prints, in the device's folder. It must succeed.
+    #[track_caller]
+    fn sh(&self, script: &str) -> String {
+        Command::shell(&self.cx, script).cwd(self.root.path()).checked().unwrap()
+    }
+
+    /// Whether these programs are installed. CI has them all, so there a lack is a failure.
+    fn has(&self, programs: &str) -> bool {
+        can(programs.split(' ').all(|it| which(&self.cx, it).is_some()), programs)
+    }
+
     fn run(&self, state: &str, args: Args) -> Result<Report, String> {
+        self.step(state, args, false)
+    }
+
+    fn dry_run(&self, state: &str, args: Args) -> Result<Report, String> {
+        self.step(state, args, true)
+    }
+
+    fn step(&self, state: &str, args: Args, test: bool) -> Result<Report, String> {
         let low = Map::new();
-        let step =
-            Step { cx: &self.cx, id: "id", sls: "main", saltenv: "base", test: false, low: &low };
+        let step = Step { cx: &self.cx, id: "id", sls: "main", saltenv: "base", test, low: &low };
         step.run_state(state, args).map_err(|error| error.message)
     }
 

@@ -164,3 +164,59 @@ fn a_folder_is_replaced_only_by_a_whole_copy() {
     device.run("file.copy", copy).unwrap();
     assert_eq!([device.names_in("opt"), device.names_in("opt/app")], [["app"], ["app"]]);
 }
+
+#[test]
+fn a_file_that_differs_only_in_what_is_ignored_is_left() {
+    let device = Device::new();
+    let path = device.write("conf", "b\n  a # note\n");
+    let args = |text| args![&*path; contents = text, ignore_whitespace = true, ignore_comment_characters = "#"];
+    assert!(device.run("file.managed", args("a\nb")).unwrap().changes.is_empty());
+    device.converge("file.managed", args("a\nc"));
+    assert_eq!(device.text("conf"), "a\nc\n");
+}
+
+#[test]
+fn an_immutable_file_is_updated_and_stays_immutable() {
+    let device = Device::new();
+    let path = device.write("resolv.conf", "");
+    let works = "chattr +i resolv.conf && chattr -i resolv.conf && echo yes || true";
+    // Not even CI can count on this: a container lacks the capability.
+    if device.sh(works).is_empty() {
+        return eprintln!("skipped: this test needs chattr +i");
+    }
+    for text in ["one", "two"] {
+        device.converge("file.managed", args![&*path; contents = text, attrs = "i"]);
+        assert!(fs::write(&path, "").is_err() && device.text("resolv.conf").trim() == text);
+    }
+    device.converge("file.managed", args![&*path; attrs = ""]);
+    fs::write(&path, "").unwrap();
+}
+
+#[test]
+fn a_schedule_keeps_the_latest_and_the_first_of_each_period() {
+    let device = Device::new();
+    let days = [
+        "2023-03-01",
+        "2023-12-31",
+        "2024-01-01",
+        "2024-01-15",
+        "2024-02-01",
+        "2024-02-02",
+        "2024-02-03",
+    ];
+    days.iter().for_each(|day| drop(device.write(&format!("backups/db-{day}.gz"), "")));
+    device.write("backups/db-2024-02-30.gz", "");
+    let retain =
+        pinch_value::map! { "most_recent" => 1, "first_of_month" => 1, "first_of_year" => "all" };
+    let args = args![&*device.path("backups"), retain, "db-%Y-%m-%d.gz"];
+    let predicted = device.dry_run("file.retention_schedule", args.clone()).unwrap();
+    assert_eq!(device.converge("file.retention_schedule", args), predicted.changes);
+    let kept = ["2023-03-01", "2024-01-01", "2024-02-01", "2024-02-03", "2024-02-30"];
+    assert_eq!(device.names_in("backups"), kept.map(|day| format!("db-{day}.gz")));
+    device.sh("cd backups; touch -d 2020-01-01 *; touch db-2023*");
+    device.converge(
+        "file.retention_schedule",
+        args![&*device.path("backups"), pinch_value::map! { "most_recent" => 1 }],
+    );
+    assert_eq!(device.names_in("backups"), ["db-2023-03-01.gz"]);
+}

@@ -1,0 +1,4 @@
+//! The `http` functions and states.
+
+pub mod query;
+pub mod states;
