@@ -128,6 +128,18 @@ fn a_transfer_cut_near_its_end_goes_on_from_there() {
 }
 
 #[test]
+fn the_files_of_a_folder_that_match_are_pushed() {
+    let plan = Fleet::plan().master(json!({"file_recv": true})).agents(&["a"]);
+    let fleet = plan.file("logs/old/a.log", "one").file("logs/b.txt", "two").start();
+    let push =
+        |glob| fleet.job(&["a", "cp.push_dir", "@ROOT@/logs", glob, "upload_path=/up"]).json();
+    assert_eq!([push("glob=*.log"), push("glob=*.gz")], [json!({"a": true}), json!({"a": false})]);
+    let pushed = fleet.path("master/state/cache/minions/a/files/up");
+    assert_eq!(std::fs::read_to_string(pushed.join("old/a.log")).unwrap(), "one");
+    assert!(!pushed.join("b.txt").exists());
+}
+
+#[test]
 fn the_master_serves_nothing_outside_its_roots_and_takes_no_file_unasked() {
     let fleet = Fleet::plan().agents(&["a"]).file("pillar/secret", "hunter2").start();
     std::os::unix::fs::symlink("../pillar/secret", fleet.path("srv/link")).unwrap();

@@ -83,7 +83,10 @@ impl Survey {
             LINK => there.is_symlink(),
             _ => there.is_file(),
         };
-        if !fits {
+        // Of two members with one name, the later stays.
+        if fits {
+            self.obstructed.remove(path);
+        } else {
             self.obstructed.insert(path.into());
         }
         Ok(())

@@ -60,11 +60,7 @@ pub fn make_folders(folder: &Path, perms: &Perms) -> Result<()> {
             Err(_) if path.is_dir() => continue,
             created => created.doing("create the folder", path.display())?,
         }
-        perms.enforce(
-            path,
-            &place.open(OFlags::PATH | OFlags::DIRECTORY, 0)?.metadata()?,
-            false,
-        )?;
+        enforce_on_folder(path, perms)?;
         sync(&place)?;
     }
     Ok(())
@@ -216,9 +212,15 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) ->
     copy(from, &from.metadata().doing("read", from.display())?, 0)?;
     walk(from, &mut copy)?;
     for (folder, perms) in folders.iter().rev() {
-        perms.enforce(folder, &folder.symlink_metadata()?, false)?;
+        enforce_on_folder(folder, perms)?;
     }
     Ok(())
+}
+
+/// A folder's mode may have set-id bits, which must not reach a file that was put in its place.
+pub fn enforce_on_folder(path: &Path, perms: &Perms) -> Result<()> {
+    let folder = place(path, Follow::No)?.found.filter(Metadata::is_dir);
+    folder.map_or(Ok(()), |metadata| perms.enforce(path, &metadata, false).map(drop))
 }
 
 /// Makes a whole copy of a folder beside `to`, for [`put_in_place`].

@@ -208,7 +208,7 @@ states! {
         }
         if original.is_dir() {
             tree::replace_tree(&source, &name, perms.access)?;
-            perms.enforce(&name, &name.symlink_metadata()?, false)?;
+            tree::enforce_on_folder(&name, &perms)?;
         } else if !is_copy(&source, &name, perms.access)? {
             tree::copy_file(&source, &name, &access)?;
         }
