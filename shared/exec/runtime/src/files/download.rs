@@ -23,7 +23,11 @@ pub struct Download {
 
 /// What this job has fetched.
 #[derive(Default)]
-pub(super) struct Downloads(Vec<(String, Trust, Digest)>);
+pub(super) struct Downloads {
+    done: Vec<(String, Trust, Digest)>,
+    /// URLs whose contents the job has promised to check.
+    pub(super) checked: Vec<String>,
+}
 
 impl Downloads {
     pub(super) fn get(
@@ -31,9 +35,13 @@ impl Downloads {
         cx: &Cx,
         store: &mut Store,
         url: &str,
-        how: Download,
+        mut how: Download,
     ) -> Result<PathBuf> {
-        let earlier = self.0.iter().rfind(|(known, trust, _)| known == url && *trust == how.trust);
+        if how.trust == Trust::Certificate && self.checked.iter().any(|it| it == url) {
+            how.trust = Trust::Hash;
+        }
+        let earlier =
+            self.done.iter().rfind(|(known, trust, _)| known == url && *trust == how.trust);
         if let Some(path) = earlier.and_then(|(_, _, digest)| store.hold(*digest)) {
             return Ok(path);
         }
@@ -62,7 +70,7 @@ impl Downloads {
         if let Some((tag, value)) = tag.zip(response.header("etag")) {
             tag.save(digest, value);
         }
-        self.0.push((url.into(), how.trust, digest));
+        self.done.push((url.into(), how.trust, digest));
         Ok(path)
     }
 }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use destination::{Destination, Source, install};
 pub use download::Download;
-use pinch_os::place::open_regular;
+use pinch_os::place::{Follow, Place, open_regular};
 use pinch_roots::Roots;
 pub use pinch_roots::{Digest, Info, Listing, sls_names};
 pub use resume::Partial;
@@ -124,6 +124,12 @@ impl Files<'_> {
         self.with(|state| state.downloads.get(self.0, &mut state.store, url, how))
     }
 
+    /// Promises that the job checks what this URL holds, by a hash or a signature. It can then be
+    /// fetched by a program that checks no certificate.
+    pub fn will_check(self, url: &str) {
+        self.with(|state| state.downloads.checked.push(url.into()));
+    }
+
     /// The cached copy of a URL that was last fetched with its ETag. The server is not asked.
     pub fn tagged(self, url: &str) -> Option<PathBuf> {
         self.cached(download::Tag::new(self.0, url, web::Trust::Certificate).load()?.0)
@@ -189,7 +195,11 @@ impl State {
                 return remote.fetch(&mut self.store, saltenv, path);
             }
             (Url::Salt { saltenv, path }, None) => self.roots.find(saltenv, path),
-            (Url::Local(path), _) => path.is_file().then(|| path.clone()),
+            (Url::Local(path), _) if path.is_file() => {
+                Place::new(path, Follow::ToRead).doing("read", path.display())?;
+                Some(path.clone())
+            }
+            (Url::Local(_), _) => None,
             (Url::Web(url), _) => {
                 Some(self.downloads.get(cx, &mut self.store, url, Download::default())?)
             }

@@ -46,7 +46,7 @@ impl Source {
         };
         let name = self.url.split('?').next().unwrap_or_default();
         let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy();
-        let mut file = File::open(&path).doing("read", path.display())?;
+        let mut file = pinch_os::place::open_regular(&path).doing("read", path.display())?;
         let script = if options.template.is_some() {
             let text = cx.files().read_text(&self.url, options.saltenv(cx))?;
             let rendered = options.render(cx, text, self.context, self.defaults)?;

@@ -7,8 +7,7 @@ pub mod transfer;
 use std::path::{Path, PathBuf};
 
 use pinch_os::place::{create_folders, open_regular};
-use pinch_runtime::files::web::Trust;
-use pinch_runtime::files::{Digest, Download, Url, install, without_credentials};
+use pinch_runtime::files::{Digest, Url, install, without_credentials};
 use pinch_runtime::{Cx, Doing, Error, OneOrMany, Output, Result, fail, functions};
 use pinch_value::{Map, Value, map};
 
@@ -166,16 +165,12 @@ fn find_checked(
     if let Some(path) = files.cached(wanted) {
         return Ok(Some(path));
     }
-    let how = Download { trust: Trust::Hash, use_etag: false };
-    let is_web = matches!(Url::parse(url, &saltenv)?, Url::Web(_));
-    let fetched = is_web.then(|| files.download(url, how)).transpose()?;
-    let local = fetched.as_ref().map(|path| path.to_string_lossy());
-    let source = local.as_deref().unwrap_or(url);
-    match files.info(source, &saltenv)? {
+    files.will_check(url);
+    match files.info(url, &saltenv)? {
         Some(info) if info.sha256 != wanted => {
             fail!("{} has the SHA-256 {}, not {wanted}", without_credentials(url), info.sha256)
         }
-        _ => files.find(source, &saltenv),
+        _ => files.find(url, &saltenv),
     }
 }
 

@@ -82,9 +82,7 @@ fn no_state_goes_through_a_users_link_to_roots_files() {
         for test in [true, false] {
             let outcome = device.step(state, args.clone(), test);
             let said = outcome.map_or_else(|message| message, |report| report.comment);
-            // A test run does not read a source that it need not compare.
-            let is_unread = test && said.contains("leak is set to be changed");
-            assert!(said.contains("is not followed") || is_unread, "{state} {args:?}: {said}");
+            assert!(said.contains("is not followed"), "{state} {args:?}: {said}");
             assert_eq!(roots_files(&device), before, "{state}");
             assert!(!device.path("leak").exists(), "{state}");
         }

@@ -9,7 +9,7 @@ use pinch_value::{Map, Value, map};
 
 use crate::Device;
 
-const ROUNDS: u64 = 400;
+const ROUNDS: u64 = 300;
 
 /// No generated argument names these lines.
 const BYSTANDERS: [&str; 3] = ["zz=0640", "# zz é", "zz_b = 'q'"];

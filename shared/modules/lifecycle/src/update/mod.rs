@@ -30,8 +30,10 @@ fn offered(cx: &Cx, url: &str, saltenv: &str) -> Result<Release> {
     if keys.is_empty() {
         fail!("update_keys is not set on this device; see `pinch-key --gen-update-key`");
     }
-    let Some(info) = cx.files().info(url, saltenv)? else { fail!("there is no file {url}") };
     let name = format!("{url}{SUFFIX}");
+    cx.files().will_check(url);
+    cx.files().will_check(&name);
+    let Some(info) = cx.files().info(url, saltenv)? else { fail!("there is no file {url}") };
     let Some(text) = cx.files().try_read(&name, saltenv)? else {
         fail!("{url} is not signed; see `pinch-key --sign-update`");
     };

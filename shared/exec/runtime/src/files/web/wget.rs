@@ -40,9 +40,9 @@ pub(super) fn prepare(mut client: Client, request: &Request<'_>) -> Result<Clien
     Ok(client)
 }
 
-fn is_public(header: &String) -> bool {
-    let header = header.to_ascii_lowercase();
-    PUBLIC_HEADERS.iter().any(|start| header.starts_with(start))
+fn has_secret_header(request: &Request<'_>) -> bool {
+    let mut headers = request.headers.iter().map(|header| header.to_ascii_lowercase());
+    headers.any(|header| !PUBLIC_HEADERS.iter().any(|start| header.starts_with(start)))
 }
 
 /// What the request needs and BusyBox's wget, or OpenWrt's, lacks.
@@ -51,7 +51,7 @@ fn beyond_small(request: &Request<'_>, is_busybox: bool) -> Option<&'static str>
     let has_password = authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
     let is_get = request.method.is_empty() && request.body.is_none();
     Some(match () {
-        _ if has_password || !request.headers.iter().all(is_public) => {
+        _ if has_password || has_secret_header(request) => {
             "hide a password or a token from other users"
         }
         // Whether a build of BusyBox checks them cannot be told from outside, and many do not.
@@ -67,7 +67,7 @@ fn beyond_small(request: &Request<'_>, is_busybox: bool) -> Option<&'static str>
 
 fn gnu(mut client: Client, request: &Request<'_>) -> Result<Client> {
     let mut options = vec![format!("--timeout={WEB_SILENCE_SECONDS}")];
-    if request.headers.iter().all(is_public) {
+    if !has_secret_header(request) {
         options.extend(request.headers.iter().map(|header| format!("--header={header}")));
     } else {
         let settings: String =
