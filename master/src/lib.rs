@@ -1,17 +1,33 @@
 //! The pinch master.
 //!
-//! One thread serves every connection: [`agents`] on TCP and the operator's commands on a Unix
-//! socket ([`control`]). [`jobs`] decides what happens to each job, [`dispatch`] carries that out,
-//! and [`store`] keeps it, on a thread of its own.
+//! Its modules are layers, listed here from the bottom. One may use only those above it in this
+//! list, and `tests/layers.rs` says exactly which. docs/architecture.md has the picture.
 
-pub mod agents;
-pub mod control;
-pub mod daemon;
-pub mod dispatch;
+// What everything stands on.
+pub mod limits;
+pub mod runtime;
+pub mod store;
+
+// What gateways and the coordinator both know.
+pub mod fleet;
+pub mod messages;
+
+pub mod gateway;
+
+// The coordinator's state.
 pub mod events;
 pub mod jobs;
-pub mod limits;
+
+pub mod agents;
+
+// The gate.
+pub mod operations;
+
+// Those who act through the gate, or beside it.
+pub mod control;
+pub mod housekeeping;
 pub mod reactor;
-pub mod runners;
 pub mod schedule;
-pub mod store;
+
+pub mod coordinator;
+pub mod daemon;

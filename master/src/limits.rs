@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Jobs that have not finished. One more is refused.
+/// Jobs that have not finished, calls of runners among them. One more is refused.
 pub const OPEN_JOBS: usize = 100_000;
 
 /// Their targets, together. A job that would pass it is refused.
@@ -21,9 +21,6 @@ pub const RESTART_GRACE: Duration = Duration::from_secs(90);
 
 /// How long a rollout may stay paused. Then its waiting targets expire.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 3600);
-
-/// The longest `--queue`, `--deadline`, `--batch-wait` or `--timeout`. A longer one is refused.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// A function's name. A longer one is refused.
 pub const FUNCTION_NAME_BYTES: usize = 200;
@@ -61,6 +58,17 @@ pub const LEAST_STREAM_BUFFER_BYTES: u64 = 32 * 1024;
 /// requests wait their turn.
 pub const PILLARS: usize = 16;
 
+/// An agent's grains in memory. They are unpacked for every job that targets by grain. With more,
+/// the master keeps the grains that it had, and logs an error.
+pub const UNPACKED_GRAINS_BYTES: usize = 16 * pinch_proto::limits::GRAINS_BYTES;
+
+/// Answers that wait for agents' links, all together. A further one is worked out when there is room
+/// for it, in turn, unless it is as small as `SMALL_ANSWER_BYTES`.
+pub const WAITING_ANSWER_BYTES: usize = 128 * 1024 * 1024;
+pub const SMALL_ANSWER_BYTES: usize = 2048;
+
+const _: () = assert!(2 * pinch_proto::limits::ANSWER_BYTES <= WAITING_ANSWER_BYTES);
+
 /// One read of a file that is being sent.
 pub const READ_BYTES: usize = 256 * 1024;
 
@@ -77,8 +85,28 @@ pub const PARTIAL_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Threads for file reads, writes and syncs. Further work waits its turn.
 pub const FILE_THREADS: usize = 16;
 
-/// Writes that wait for the store's thread. Past it, records of volatile jobs are dropped and
-/// durable jobs are refused.
+/// Of those threads: walks of the file roots, and other requests for their files. Further ones
+/// wait their turn, so that returns always find a thread.
+pub const FILE_WALKS: usize = 4;
+pub const FILE_LOOKUPS: usize = 6;
+
+/// Free space that returns and transfers leave to the store, or an eighth of the disk if that is
+/// less. Below it the oldest finished jobs and events are pruned early, if they are what fills it.
+pub const RESERVE_BYTES: u64 = 64 * 1024 * 1024;
+
+/// Space that a running master holds on its disk, and gives up when a full store must commit in order to prune.
+pub const BALLAST_BYTES: u64 = 8 * 1024 * 1024;
+
+/// Returns of jobs that only read, held in memory because the disk is full. The oldest are
+/// forgotten, and one that does not fit is reported as damaged.
+pub const SPILLED_RETURN_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A store that is checked whole before the master starts. In a larger one, damage is found when
+/// the page or row that has it is read.
+pub const CHECKED_STORE_BYTES: u64 = 256 * 1024 * 1024;
+
+/// Writes that wait for the store's thread. Past it, volatile jobs are not recorded and durable
+/// jobs are refused.
 pub const STORE_BACKLOG_BYTES: usize = 64 * 1024 * 1024;
 
 /// How long a write that nothing waits for may wait for company.
@@ -127,19 +155,19 @@ pub const RUNNER_TIME: Duration = Duration::from_secs(24 * 3600);
 /// A runner's return that is kept in the store itself. A larger one is a file.
 pub const INLINE_RUNNER_RETURN_BYTES: usize = 16 * 1024;
 
-/// Recorded calls of runners that run or wait for a worker. One more is refused.
-pub const OPEN_RUNNER_CALLS: usize = 10_000;
-
 /// One read of the event log: the rows it looks at, and the events and bytes that it gives. The
 /// rest is left for the next read.
 pub const PAGE_SCANNED: i64 = 4096;
 pub const PAGE_EVENTS: usize = 256;
 pub const PAGE_BYTES: usize = 1024 * 1024;
 
+/// Jobs' requests that one reader of the log keeps unpacked. Past it they are read again.
+pub const READER_JOB_BYTES: usize = 16 * 1024 * 1024;
+
 /// A job's return within an event, in memory. A larger one reads `VALUE_TRIMMED` there.
 pub const EVENT_RETURN_BYTES: usize = 4 * 1024 * 1024;
 
-/// Runs of one agent's daemon whose last event is remembered. The one longest unused is forgotten.
+/// Runs of a master, or of one agent's daemon, whose last event is remembered. The one longest unused is forgotten.
 pub const EVENT_MARKS: i64 = 64;
 
 /// Enrolment tokens that have not expired. One more is refused.

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use pinch_config::Config;
 use pinch_link::{Signal, now};
 use pinch_runtime::Args;
 use pinch_schedule::{Clock, Job, Scheduler};
 use pinch_value::map;
 
-use crate::daemon::Master;
-use crate::runners::{self, recorded};
+use crate::operations::{Operations, Principal, RunRequest, Trace};
+use crate::runtime::Runtime;
 
 /// In `state_dir`: when each job last fell due.
 const FILE_NAME: &str = "schedule";
-const USER: &str = "Scheduler";
 
 struct Schedule {
     scheduler: RefCell<Scheduler>,
@@ -46,11 +46,12 @@ async fn save(path: PathBuf, snapshot: String) {
     .await;
 }
 
-pub async fn run(master: Rc<Master>) {
-    let Some(jobs) = Some(master.config.schedule()).filter(|it| !it.is_empty()) else {
+pub async fn run(runtime: Runtime, config: Config, operations: Rc<Operations>) {
+    let jobs = config.schedule();
+    if jobs.is_empty() {
         return;
-    };
-    let path = master.config.state_dir().join(FILE_NAME);
+    }
+    let path = config.state_dir().join(FILE_NAME);
     let mut scheduler = restore(&path);
     for error in scheduler.set_jobs(jobs, &clock()) {
         log::error!("{error}");
@@ -63,15 +64,15 @@ pub async fn run(master: Rc<Master>) {
             save(path.clone(), snapshot).await;
         }
         for job in due {
-            master.spawn(run_job(master.clone(), schedule.clone(), job));
+            runtime.spawn(run_job(operations.clone(), schedule.clone(), job));
         }
         let wait = schedule.scheduler.borrow().next_wake(&clock());
         schedule.job_ended.wait_until(wait.map(|wait| now() + wait)).await;
     }
 }
 
-async fn run_job(master: Rc<Master>, schedule: Rc<Schedule>, job: Arc<Job>) {
-    match call(&master, &job).await {
+async fn run_job(operations: Rc<Operations>, schedule: Rc<Schedule>, job: Arc<Job>) {
+    match call(&operations, &job).await {
         Ok(0) => {}
         Ok(code) => {
             log::warn!("scheduled job {:?}: {} ended with code {code}", job.name, job.function)
@@ -83,14 +84,12 @@ async fn run_job(master: Rc<Master>, schedule: Rc<Schedule>, job: Arc<Job>) {
 }
 
 /// Gives the runner's return code.
-async fn call(master: &Rc<Master>, job: &Job) -> Result<i32, String> {
+async fn call(operations: &Rc<Operations>, job: &Job) -> Result<i32, String> {
     let args = Args { positional: job.args.clone(), named: job.kwargs.clone() };
-    let answer = if job.return_job {
-        let mut about = map! { "schedule" => &job.name };
-        about.extend((!job.metadata.is_empty()).then(|| ("metadata", job.metadata.clone())));
-        recorded::start_with(master, &job.function, args, USER, about).await?.answer().await
-    } else {
-        runners::run(master, &job.function, args, USER, None).await
-    };
-    answer.map(|answer| answer.retcode)
+    let mut about = map! { "schedule" => &job.name };
+    about.extend((!job.metadata.is_empty()).then(|| ("metadata", job.metadata.clone())));
+    let trace = if job.return_job { Trace::Job(about) } else { Trace::Nothing };
+    let request = RunRequest { function: job.function.clone(), args, trace };
+    let called = operations.execute(&Principal::schedule(), request).await?;
+    called.answer().await.map(|answer| answer.retcode)
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pinch_master::jobs::{
-    Body, Change, Effect, JobResult, Jobs, Phase, Report, Spec, State, Update,
-};
+use pinch_master::jobs::machine::{Effect, Jobs, Spec, Update};
 use pinch_master::limits::{
     JOBS_PER_AGENT, LONGEST_PAUSE, OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS,
 };
+use pinch_master::messages::JobResult;
+use pinch_master::store::{Body, Change, Phase, Report, State};
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Epoch, InstanceId, Jid, Outcome, Payload, Status, Ticket};
 

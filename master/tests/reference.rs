@@ -14,7 +14,7 @@ error. [Orchestration](orchestration.md) says how runners run.
 ";
 
 fn runners() -> Vec<&'static Declaration> {
-    let in_daemon = pinch_master::runners::all().map(|it| &it.declaration);
+    let in_daemon = pinch_master::coordinator::runners();
     let hosted = pinch_orchestrate::RUNNERS.functions().map(|it| &it.declaration);
     let mut all: Vec<_> = in_daemon.chain(hosted).collect();
     all.sort_by_key(|it| it.name);

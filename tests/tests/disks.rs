@@ -80,10 +80,7 @@ fn a_master_with_a_full_disk_acks_nothing_says_so_and_catches_up() {
     if !has_namespaces() {
         return;
     }
-    let mut fleet = Fleet::plan().master(json!({"sock_dir": "@ROOT@/run"})).agents(&["pi"]).start();
-    fleet.master().end_with(rustix::process::Signal::TERM);
-    fleet.start_master_as(fleet.in_namespace("pinch-master", "master", SMALL_DISK));
-    fleet.wait_up("pi");
+    let mut fleet = with_small_master();
     let work = Work::gated(&fleet);
     let large = format!("{}; head -c 300000 /dev/urandom | base64 -w0", work.command);
     let jids = [&work.command, &large].map(|command| fleet.submit(&["pi", "cmd.run", command]));
@@ -103,4 +100,62 @@ fn a_master_with_a_full_disk_acks_nothing_says_so_and_catches_up() {
     assert_eq!(fleet.wait_return(&jids[1], "pi").as_str().unwrap().len(), 400_005);
     wait_until("the outbox to drain", || fs::read_dir(&outbox).unwrap().count() == 1);
     assert!(!fleet.path("ran").exists());
+}
+
+/// An agent, and a master whose state is on a small disk.
+fn with_small_master() -> Fleet {
+    let mut fleet = Fleet::plan().master(json!({"sock_dir": "@ROOT@/run"})).agents(&["pi"]).start();
+    fleet.master().end_with(rustix::process::Signal::TERM);
+    fleet.start_master_as(fleet.in_namespace("pinch-master", "master", SMALL_DISK));
+    fleet.wait_up("pi");
+    fleet
+}
+
+fn noise(bytes: usize) -> String {
+    format!("head -c {bytes} /dev/urandom | base64 -w0")
+}
+
+#[test]
+fn read_only_jobs_end_and_bring_large_returns_while_the_masters_disk_is_full() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = with_small_master();
+    fleet
+        .job(&["pi", "cmd.run", &format!("{} > @ROOT@/large; mkfifo @ROOT@/slow", noise(300_000))])
+        .expect(0, &[]);
+    let slow = fleet.submit(&["pi", "file.read", "@ROOT@/slow"]);
+    assert_eq!(fleet.runner(&["rollout.show", &slow])["done"], 0);
+    let filler = fill(fleet.master().pid(), fleet.path("master/state"));
+    wait_until("the store to fail", || {
+        fleet.run("pinch-run", &["event.send", "x", &format!("{{a: {}}}", "a".repeat(99_000))]).code
+            != 0
+    });
+
+    fs::write(fleet.path("slow"), "at last").unwrap();
+    let large = fleet.job(&["pi", "file.read", "@ROOT@/large"]).expect(0, &[]).json();
+    assert_eq!(large["pi"], fs::read_to_string(fleet.path("large")).unwrap());
+    fleet.run("pinch-run", &["rollout.attach", &slow]).expect(1, &["cannot be shown yet", "full"]);
+
+    fs::remove_file(filler).unwrap();
+    assert_eq!(fleet.wait_return(&slow, "pi"), "at last");
+    fleet.run("pinch-run", &["rollout.attach", &slow]).expect(0, &["at last"]);
+    assert_eq!(fleet.runner(&["jobs.active"]), json!({}));
+}
+
+#[test]
+fn a_master_fails_the_return_that_cannot_fit_and_prunes_for_those_that_can() {
+    if !has_namespaces() {
+        return;
+    }
+    let fleet = with_small_master();
+    fleet.job(&["pi", "cmd.run", &noise(6_000_000)]).expect(1, &["no room for it"]);
+    let first = fleet.submit(&["pi", "cmd.run", &noise(300_000)]);
+    fleet.wait_return(&first, "pi");
+    for _ in 0..12 {
+        let ran = fleet.job(&["pi", "cmd.run", &noise(300_000)]).expect(0, &[]);
+        assert_eq!(ran.json()["pi"].as_str().unwrap().len(), 400_000);
+    }
+    fleet.wait_log("master", "pruned early");
+    fleet.run("pinch-run", &["jobs.lookup_jid", &first]).expect(1, &["not in the job cache"]);
 }

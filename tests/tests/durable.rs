@@ -144,6 +144,11 @@ fn a_restored_master_repeats_no_job_and_is_refused_none() {
     fs::rename(fleet.path("backup"), fleet.path("master/state")).unwrap();
     fleet.start_master();
     fleet.start_agent("away");
+    fleet.wait_log("master", "is a restored backup");
+    fleet.wait_up("away");
+    let shown = fleet.runner(&["rollout.show", &queued]);
+    assert_eq!((&shown["state"], &shown["not_started"]), (&json!("paused"), &json!(2)));
+    fleet.runner(&["rollout.resume", &queued]);
     assert_eq!(fleet.wait_outcomes(&queued), json!({"succeeded": ["away"], "interrupted": ["pi"]}));
     assert_eq!(work.started(), ["away", "pi"]);
     assert_eq!(fleet.job(&["pi", "cmd.run", "echo new"]).json(), json!({"pi": "new"}));

@@ -204,3 +204,21 @@ fn terms_past_their_limits_are_refused() {
     fleet.run("pinch-run", &["--async", "token.create"]).expect(1, &["would keep the token"]);
     fleet.run("pinch-key", &["--uses", "2"]).expect(64, &["--create-token"]);
 }
+
+#[test]
+fn a_strangers_pending_key_gives_way_to_a_token_and_a_new_key_does_not_undo_a_deletion() {
+    let mut fleet = guarded_fleet();
+    fleet.add_agent("stranger", json!({"id": "pi"}));
+    pinch_tests::wait_until("a pending key", || keys(&fleet, "minions_pre") == json!(["pi"]));
+    let mut config = holding(&create(&fleet, &["--uses", "5"]));
+    config["id"] = "pi".into();
+    fleet.add_agent("pi", config.clone());
+    fleet.wait_up("pi");
+    assert_eq!(fleet.job(&["pi", "cmd.run", "echo $AGENT"]).json(), json!({"pi": "pi"}));
+
+    ["stranger", "pi"].into_iter().for_each(|node| fleet.agent(node).kill_tree());
+    fleet.runner(&["key.delete", "pi"]);
+    fleet.add_agent("rekeyed", config);
+    fleet.wait_log("rekeyed", "or another for this id");
+    assert_eq!((keys(&fleet, "minions"), keys(&fleet, "minions_pre")), (json!([]), json!(["pi"])));
+}

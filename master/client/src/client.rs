@@ -9,6 +9,7 @@ use pinch_value::{Builder, Map, Value};
 
 use crate::limits::WHOLE_ANSWER_BYTES;
 use crate::master::{Master, unexpected};
+use crate::request::JobRequest;
 use crate::stop::{Result, Stop};
 use crate::value;
 
@@ -52,9 +53,10 @@ impl Client {
         }
     }
 
-    /// Starts a job; `None` if its target matches nothing.
-    pub fn start(self, request: Map) -> Result<Option<Job>, String> {
-        let mut master = self.0;
+    /// Starts a job for the holder of a credential; `None` if its target matches nothing.
+    pub fn start(self, request: JobRequest, credential: &str) -> Result<Option<Job>, String> {
+        let (mut master, mut request) = (self.0, request.into_map());
+        request.insert("credential", credential);
         match master.request("job", request).and_then(|()| next(&mut master)) {
             Ok(ToCommand::Job { jid, .. }) => Ok(Some(Job { master, jid })),
             Ok(other) => Err(words(unexpected(&other))),

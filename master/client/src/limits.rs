@@ -10,3 +10,6 @@ pub const TICK: Duration = Duration::from_millis(200);
 
 /// An answer that is read whole, such as a list of keys. A larger one is an error.
 pub const WHOLE_ANSWER_BYTES: usize = 64 * 1024 * 1024;
+
+/// The longest `--queue`, `--deadline`, `--batch-wait` or `--timeout`. A longer one is refused.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);

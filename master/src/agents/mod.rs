@@ -1,21 +1,94 @@
-//! The master's side of its agents: who they are, their connections, and what comes over those.
+//! The coordinator's side of agents: who is let in, and what follows from what each one says.
+//!
+//! It hears of agents from [gateways](crate::gateway), by message, and keeps the fleet, the job
+//! machine and the event log in step with them.
 
 mod admission;
-mod fleet;
-mod intake;
-mod listener;
-mod mine;
-mod push;
-mod requests;
-mod session;
-mod streams;
+mod inbox;
+mod keys;
+mod presence;
 mod tokens;
 
-pub use admission::{close_sessions, reconsider, save_sightings, welcome_again};
-pub use fleet::{Agent, Fleet};
-pub use listener::{address, bind, listen, watch_links};
-pub use mine::lookup as mine_lookup;
-pub use push::partial_folder as partial_pushes;
-pub use requests::pillar_of;
-pub use session::Session;
-pub use streams::Traffic;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use pinch_config::Config;
+use pinch_proto::AgentId;
+
+pub use self::keys::Key;
+use crate::events::Events;
+use crate::fleet::keyring::Keyring;
+use crate::fleet::{Connection, Fleet};
+use crate::jobs::Dispatch;
+use crate::messages::{ConnectionId, Gateways, Post, ToGateway};
+use crate::runtime::Runtime;
+use crate::store::Store;
+
+/// The layers beneath, from which each part above takes what it works with.
+#[derive(Clone)]
+pub struct Parts {
+    pub runtime: Runtime,
+    pub config: Config,
+    pub store: Store,
+    pub fleet: Rc<Fleet>,
+    pub jobs: Rc<Dispatch>,
+    pub events: Rc<Events>,
+    pub gateways: Rc<Gateways>,
+}
+
+pub struct Agents {
+    runtime: Runtime,
+    config: Config,
+    store: Store,
+    fleet: Rc<Fleet>,
+    jobs: Rc<Dispatch>,
+    events: Rc<Events>,
+    gateways: Rc<Gateways>,
+    keyring: RefCell<Rc<Keyring>>,
+    /// Every connection that a gateway has announced and not yet said is gone.
+    connections: RefCell<BTreeMap<ConnectionId, Rc<Connection>>>,
+    /// Ids for which a token is being looked at.
+    redeeming: RefCell<BTreeSet<AgentId>>,
+}
+
+impl Agents {
+    pub fn new(parts: Parts, keyring: Keyring) -> Self {
+        let Parts { runtime, config, store, fleet, jobs, events, gateways } = parts;
+        let (keyring, connections, redeeming) =
+            (RefCell::new(keyring.into()), RefCell::default(), RefCell::default());
+        Self {
+            runtime,
+            config,
+            store,
+            fleet,
+            jobs,
+            events,
+            gateways,
+            keyring,
+            connections,
+            redeeming,
+        }
+    }
+
+    /// Gives the number that the gateway goes by.
+    pub fn add_gateway(&self, post: Post<ToGateway>) -> u16 {
+        post(ToGateway::Keys(self.keyring().keys.clone()));
+        self.gateways.add(post)
+    }
+
+    pub fn keyring(&self) -> Rc<Keyring> {
+        self.keyring.borrow().clone()
+    }
+
+    /// Tells the gateways and the connected agents what the master's keys now are.
+    pub fn set_keyring(&self, keyring: Keyring) {
+        for gateway in self.gateways.numbers() {
+            self.gateways.post(gateway, ToGateway::Keys(keyring.keys.clone()));
+        }
+        self.keyring.replace(keyring.into());
+        let directory = self.fleet.directory();
+        let connections = directory.agents.values().filter_map(|agent| agent.connection.as_ref());
+        connections.filter(|it| it.is_welcomed()).for_each(|it| self.welcome(it, false));
+    }
+}

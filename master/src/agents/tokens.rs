@@ -1,48 +1,50 @@
 //! Lets a device in by its enrolment token.
 //!
-//! A token does one thing: it turns the pending key that its connection has proved into an accepted
-//! one. So it can replace no key, and a device whose token fails can still be accepted by hand.
+//! A token has the key that its connection has proved accepted, if the id is new or only pending.
+//! Anyone can make a key pending, so that protects nothing; a key that an operator has decided on
+//! is never replaced. A device whose token fails can still be accepted by hand.
 
-use super::Session;
-use crate::daemon::{Master, unix_seconds};
-use crate::store::{KeyState, Token, Unfit};
+use super::Agents;
+use crate::messages::Caller;
+use crate::store::{Error, KeyState, Refused, Token, Unfit, Write};
 
-/// Whether the session has a token that would let it in. Nothing is spent.
-pub(super) async fn is_good(master: &Master, session: &Session) -> bool {
-    let Some(hash) = session.token.get() else { return false };
-    let (id, key, now) = (session.id.clone(), session.key, unix_seconds());
-    master.store.call(move |database| database.check_token(hash, &id, key, now)).await == Ok(None)
-}
-
-/// Accepts the session's key if it is pending and its token is good. The error is for the device.
-pub(super) async fn redeem(master: &Master, session: &Session) -> Result<(), String> {
-    let (id, key) = (&session.id, session.key);
-    let is_pending = || master.fleet.borrow().key(id.as_str(), KeyState::Pending) == Some(key);
-    let Some(hash) = session.token.take().filter(|_| is_pending()) else { return Ok(()) };
-    let (owned_id, now) = (id.clone(), unix_seconds());
-    let redeemed = master.store.call(move |it| it.redeem_token(hash, &owned_id, key, now)).await?;
-    match redeemed {
-        // An operator has decided meanwhile.
-        _ if !is_pending() => {}
-        Ok(false) => {}
-        Ok(true) => {
-            log::info!("the key of {id} is accepted by the token {}", Token::name(hash));
-            master.fleet.borrow_mut().put_key(id, KeyState::Accepted, key);
+impl Agents {
+    /// Gives why the caller's token does not let it in, if it has one that was looked at.
+    pub(super) async fn redeem(&self, caller: &Caller) -> Result<Option<Unfit>, String> {
+        let Caller { id, key, token, .. } = caller;
+        // Otherwise this one's key could be stored over the key that the token lets in.
+        if self.redeeming.borrow().contains(id) {
+            return Err("another connection with this id is being looked at; try again".into());
         }
-        Err(unfit) => {
-            let advice = format!("give it another, or run `pinch-key -a {id}`");
-            return Err(format!("its enrolment token {}: {advice}", describe(unfit)));
+        let is_open = match self.fleet.directory().agents.get(id) {
+            Some(agent) => agent.record.state == KeyState::Pending,
+            None => !self.config.auto_accept(),
+        };
+        let Some(hash) = token.filter(|_| is_open && !key.is_weak()) else { return Ok(None) };
+        self.store.check()?;
+        self.redeeming.borrow_mut().insert(id.clone());
+        let now = self.runtime.unix_seconds();
+        let write = Write::RedeemToken { hash, id: id.clone(), key: *key, now };
+        let redeemed = self.store.try_write([write]).await;
+        self.redeeming.borrow_mut().remove(id);
+        match redeemed {
+            Ok(applied) if applied.count > 0 => {
+                log::info!("the key of {id} is accepted by the token {}", Token::name(hash));
+                let ousted = self.fleet.directory_mut().put_key(id, KeyState::Accepted, *key);
+                if let Some(ousted) = ousted {
+                    self.expel(
+                        id,
+                        ousted.connections(),
+                        "a device with a token has taken its id",
+                        None,
+                    );
+                }
+                Ok(None)
+            }
+            // An operator has decided meanwhile.
+            Ok(_) => Ok(None),
+            Err(Error::Refused(Refused::Token(unfit))) => Ok(Some(unfit)),
+            Err(error) => Err(error.into()),
         }
-    }
-    Ok(())
-}
-
-fn describe(unfit: Unfit) -> &'static str {
-    match unfit {
-        Unfit::Unknown => "is not known here (mistyped, deleted, or another master's)",
-        Unfit::Expired => "has expired",
-        Unfit::UsedByThisKey => "has let this key in once, and the key was then deleted",
-        Unfit::UsedUp => "has no uses left",
-        Unfit::OtherIds => "is not for this id",
     }
 }

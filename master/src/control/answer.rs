@@ -1,9 +1,6 @@
 //! Sends a command values and returns, no faster than it reads them.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::ops::Range;
 
 use pinch_link::Connection;
 use pinch_proto::control::ToCommand;
@@ -11,15 +8,20 @@ use pinch_proto::limits::FRAME_BYTES;
 use pinch_proto::{AgentId, Jid, Lane, Message, Payload};
 use pinch_value::Value;
 use pinch_value::pack::pack;
-use smol::unblock;
 
-use crate::daemon::Master;
-use crate::dispatch::Refusal;
+use super::Control;
 use crate::events::weight;
-use crate::jobs::Body;
 use crate::limits::READ_BYTES;
-use crate::runners::{Answer, Tree};
-use crate::store::returns::HEAD_BYTES;
+use crate::operations::{Answer, Refusal, Tree};
+use crate::store::Body;
+use crate::store::blobs::{Area, Reading};
+
+/// Whether a return has just been checked as it arrived, or has lain in the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Age {
+    Fresh,
+    Stored,
+}
 
 /// A message's payload that leaves room in its frame for an agent's id.
 const PIECE_BYTES: usize = FRAME_BYTES - 512;
@@ -27,14 +29,14 @@ const PIECE_BYTES: usize = FRAME_BYTES - 512;
 const MESSAGE_BYTES: usize = 128;
 
 pub(super) struct Reply<'a> {
-    pub master: &'a Rc<Master>,
+    pub control: &'a Control,
     pub connection: &'a Connection,
     unflushed: usize,
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(master: &'a Rc<Master>, connection: &'a Connection) -> Self {
-        Self { master, connection, unflushed: 0 }
+    pub fn new(control: &'a Control, connection: &'a Connection) -> Self {
+        Self { control, connection, unflushed: 0 }
     }
 
     pub async fn send(&mut self, message: &ToCommand) {
@@ -54,38 +56,44 @@ impl<'a> Reply<'a> {
         self.send(&ToCommand::Notice { message }).await;
     }
 
-    /// Sends part of a return's file, each piece as the message that `kind` makes of its offset.
-    pub async fn file(
+    /// Sends part of a return's blob, each piece as the message that `kind` makes of its offset.
+    pub async fn blob(
         &mut self,
         name: &str,
-        range: std::ops::Range<u64>,
+        part: Range<u64>,
+        age: Age,
         kind: impl Fn(u64) -> ToCommand,
     ) -> Result<(), String> {
         let unreadable =
             |error| format!("the master cannot read the stored return {name}: {error}");
-        let path = self.master.returns_folder().join(name);
-        let file = Arc::new(unblock(|| File::open(path)).await.map_err(unreadable)?);
-        let read = |offset: u64| {
-            let (file, mut bytes) =
-                (file.clone(), vec![0; (range.end - offset).min(READ_BYTES as u64) as usize]);
-            unblock(move || {
-                file.read_exact_at(&mut bytes, HEAD_BYTES + offset)?;
-                std::io::Result::Ok(
-                    bytes.chunks(PIECE_BYTES).map(Payload::from).collect::<Vec<_>>(),
-                )
+        let (runtime, blobs, blob) =
+            (&self.control.runtime, self.control.blobs.clone(), name.to_owned());
+        let mut offset = part.start;
+        let open = move || match age {
+            Age::Fresh => Reading::unchecked(&*blobs, Area::Returns, &blob, part),
+            Age::Stored => Reading::checked(&*blobs, &blob, part),
+        };
+        let read = |mut reading: Reading, mut bytes: Vec<u8>| {
+            runtime.unblock(move || {
+                reading.read_into(&mut bytes)?;
+                let pieces: Vec<_> = bytes.chunks(PIECE_BYTES).map(Payload::from).collect();
+                std::io::Result::Ok((reading, bytes, pieces))
             })
         };
-        // The next part is read while the last is being sent.
-        let mut parts = range.clone().step_by(READ_BYTES).map(|offset| (offset, read(offset)));
-        let mut next = parts.next();
-        while let Some((mut offset, pieces)) = std::mem::replace(&mut next, parts.next()) {
-            for piece in pieces.await.map_err(unreadable)? {
+        let mut next = read(runtime.unblock(open).await.map_err(unreadable)?, Vec::new());
+        loop {
+            let (reading, bytes, pieces) = next.await.map_err(unreadable)?;
+            if pieces.is_empty() {
+                return Ok(());
+            }
+            // The next part is read while this one is being sent.
+            next = read(reading, bytes);
+            for piece in pieces {
                 let length = piece.len() as u64;
                 self.send_with(&kind(offset), piece).await;
                 offset += length;
             }
         }
-        Ok(())
     }
 
     async fn packed(&mut self, bytes: &[u8]) {
@@ -96,13 +104,13 @@ impl<'a> Reply<'a> {
     }
 
     /// Sends a return from `offset` on, as one value.
-    pub async fn body(&mut self, body: &Body, offset: u64) -> Result<(), String> {
+    pub async fn body(&mut self, body: &Body, offset: u64, age: Age) -> Result<(), String> {
         match body {
             Body::Inline(bytes) => {
                 self.packed(bytes.get(offset as usize..).unwrap_or_default()).await
             }
             Body::File { name, length } => {
-                self.file(name, offset..*length, |_| ToCommand::Bytes).await?;
+                self.blob(name, offset..*length, age, |_| ToCommand::Bytes).await?;
                 self.send(&ToCommand::End).await;
             }
         }
@@ -110,15 +118,18 @@ impl<'a> Reply<'a> {
     }
 
     pub async fn stored_body(&self, jid: Jid, agent: &AgentId) -> Result<Body, String> {
-        let id = agent.clone();
-        let body = self.master.store.call(move |database| database.body(jid, &id)).await?;
+        let body = self.control.store.current().await.body(jid, agent.clone()).await?;
         body.ok_or_else(|| format!("the return of {agent} is not in the job cache"))
     }
 
     async fn value(&mut self, value: Value) -> Result<(), String> {
         // Compressing a large one would hold up every connection.
         let is_large = weight(&value) > READ_BYTES;
-        let packed = if is_large { unblock(move || pack(&value)).await } else { pack(&value) };
+        let packed = if is_large {
+            self.control.runtime.unblock(move || pack(&value)).await
+        } else {
+            pack(&value)
+        };
         self.packed(&packed.map_err(|error| error.to_string())?).await;
         Ok(())
     }
@@ -128,7 +139,9 @@ impl<'a> Reply<'a> {
             Tree::Value(value) => self.value(value).await,
             Tree::Job(jid) => self.value(jid.to_string().into()).await,
             Tree::Events(_) => self.value(Value::Null).await,
-            Tree::Return(jid, agent) => self.body(&self.stored_body(jid, &agent).await?, 0).await,
+            Tree::Return(jid, agent) => {
+                self.body(&self.stored_body(jid, &agent).await?, 0, Age::Stored).await
+            }
             Tree::Map(entries) => {
                 self.send(&ToCommand::Open).await;
                 for (name, tree) in entries {

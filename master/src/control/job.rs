@@ -2,44 +2,58 @@
 
 use std::collections::{HashMap, HashSet};
 
+use pinch_client::request::JobRequest;
 use pinch_proto::control::ToCommand;
 use pinch_proto::{AgentId, Jid, Outcome, Status};
 use pinch_value::pack::pack;
-use pinch_value::{Map, Value};
 
-use super::answer::Reply;
-use crate::dispatch::{self, News, Refusal, Watch};
-use crate::jobs::{Body, Phase, State};
+use super::Control;
+use super::answer::{Age, Reply};
+use crate::fleet::Resolved;
+use crate::jobs::{News, Watch};
+use crate::operations::{Principal, Refusal};
+use crate::store::{Body, Phase, State};
 
-pub(super) async fn start(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
-    let master = reply.master;
-    let is_async = request.remove("async").is_some_and(|flag| flag.truthy());
-    let follows = request.get("follow").is_some_and(Value::truthy);
-    let job = dispatch::prepare(master, request).await?;
-    let strangers = job.unknown.iter().map(|id| id.parse()).collect::<Result<Vec<AgentId>, _>>();
-    let strangers = strangers.map_err(Refusal::usage)?;
-    let watch = Watch::new(master, job.submit(master)?, follows);
+pub(super) async fn start(
+    reply: &mut Reply<'_>,
+    principal: &Principal,
+    request: JobRequest,
+    is_async: bool,
+) -> Result<(), Refusal> {
+    let (Control { operations, jobs, .. }, follows) = (reply.control, request.follow);
+    let job = operations.execute(principal, request).await?;
+    let Resolved { ids: targets, unknown, undecided } = job.resolved();
+    let unknown = unknown.iter().map(|id| id.parse()).collect::<Result<Vec<AgentId>, _>>();
+    let unknown = unknown.map_err(Refusal::usage)?;
+    let watch = jobs.watch(job.submit()?, follows);
     let jid = watch.jid;
     if let News::Trouble(trouble) = watch.next().await {
-        master.change_jobs(|jobs, now| jobs.steer(jid, Phase::Cancelled, now)).ok();
+        jobs.change(|machine, now| machine.steer(jid, Phase::Cancelled, now)).ok();
         return Err(format!("the job is not started: {trouble}").into());
     }
-    log::info!("job {jid}: {} on {} targets", job.spec.function, job.targets.len());
-    let (function, is_rollout) = (&job.spec.function, job.spec.is_rollout());
+    let (function, is_rollout) = (&job.spec().function, job.spec().is_rollout());
+    log::info!("job {jid}: {function} on {} targets", targets.len());
     if is_async {
-        for id in &strangers {
+        for id in &unknown {
             reply.notice(format!("Minion {id} has no accepted key, so it is not a target")).await;
         }
-        announce(reply, jid, function, is_rollout, &job.targets).await?;
-        reply.send(&ToCommand::Done { retcode: 0 }).await;
+        for id in undecided {
+            reply.notice(format!("Minion {id} is left out: {}", Resolved::why_undecided(id))).await;
+        }
+        announce(reply, jid, function, is_rollout, targets).await?;
+        reply.send(&ToCommand::Done { retcode: i32::from(!undecided.is_empty()) }).await;
         return Ok(());
     }
     // They are not in the job, or a queue would hold it for whoever takes such an id next. But the
-    // job was asked for there and will not run, so the command must not succeed.
-    announce(reply, jid, function, is_rollout, &[&job.targets[..], &strangers].concat()).await?;
-    for agent in strangers {
-        let (note, outputter) = (format!("{agent} has no accepted key"), String::new());
-        let (outcome, retcode, has_return) = (Outcome::Unreachable, 1, false);
+    // job was asked for there, or may have been, and will not run: so the command must not succeed.
+    announce(reply, jid, function, is_rollout, &[&targets[..], &unknown, undecided].concat())
+        .await?;
+    let unknown = unknown.iter().map(|id| (id.clone(), format!("{id} has no accepted key")));
+    for (agent, note) in
+        unknown.chain(undecided.iter().map(|id| (id.clone(), Resolved::why_undecided(id))))
+    {
+        let (outcome, retcode, outputter, has_return) =
+            (Outcome::Unreachable, 1, String::new(), false);
         reply
             .send(&ToCommand::Ended { agent, outcome, retcode, outputter, note, has_return })
             .await;
@@ -49,14 +63,17 @@ pub(super) async fn start(reply: &mut Reply<'_>, mut request: Map) -> Result<(),
 
 /// Shows a job from its start.
 pub(super) async fn attach(reply: &mut Reply<'_>, jid: Jid) -> Result<(), Refusal> {
-    let master = reply.master;
+    let Control { jobs, store, .. } = reply.control;
     // What happens from now on is heard, and what has happened is read. The two may overlap.
-    let watch = Watch::new(master, jid, false);
-    master.store_changes(None);
-    let stored =
-        master.store.call(move |database| Ok((database.job(jid)?, database.targets(jid)?)));
-    let (job, targets) = stored.await?;
-    let job = job.ok_or(format!("job {jid} is not in the job cache"))?;
+    let watch = jobs.watch(jid, false);
+    jobs.store_changes(None);
+    let flushed = store.flush().await;
+    let found = store.job_with_targets(jid).await?;
+    let (job, targets) = found.ok_or(format!("job {jid} is not in the job cache"))?;
+    // What has happened and is not stored would be neither read nor heard.
+    if let (Err(trouble), None) = (flushed, job.finished) {
+        return Err(format!("job {jid} cannot be shown yet: {trouble}").into());
+    }
     let ids: Vec<_> = targets.iter().map(|target| target.agent.clone()).collect();
     announce(reply, jid, &job.function, job.rollout, &ids).await?;
     if job.finished.is_none() && job.phase == Phase::Paused {
@@ -101,7 +118,7 @@ struct Viewer {
     jid: Jid,
     started: HashSet<AgentId>,
     ended: HashSet<AgentId>,
-    /// For each return being followed: its file, and how much of that has been sent.
+    /// For each return being followed: its blob, and how much of that has been sent.
     shown: HashMap<AgentId, (String, u64)>,
 }
 
@@ -113,14 +130,14 @@ impl Viewer {
     async fn follow(mut self, reply: &mut Reply<'_>, watch: &Watch) -> Result<(), Refusal> {
         loop {
             match watch.next().await {
-                News::Recorded => {}
+                News::Recorded | News::Stopping => {}
                 News::Notice(text) => reply.notice(text).await,
                 News::Trouble(text) => reply.notice(format!("{text}; the job waits for it")).await,
                 News::Started(agent) => self.started(reply, agent).await,
                 News::Output { agent, name, length } => {
                     let offset = self.shown_of(&agent, &name);
                     let kind = |offset| ToCommand::Output { agent: agent.clone(), offset };
-                    reply.file(&name, offset..length, kind).await?;
+                    reply.blob(&name, offset..length, Age::Fresh, kind).await?;
                     self.shown.insert(agent, (name, length.max(offset)));
                 }
                 News::Ended { agent, outcome, status, body } => {
@@ -155,6 +172,7 @@ impl Viewer {
         if !self.ended.insert(agent.clone()) {
             return Ok(());
         }
+        let age = if body.is_some() { Age::Fresh } else { Age::Stored };
         if status.is_some() && body.is_none() {
             body = Some(reply.stored_body(self.jid, &agent).await?);
         }
@@ -177,7 +195,7 @@ impl Viewer {
             })
             .await;
         match body {
-            Some(body) => reply.body(&body, offset).await,
+            Some(body) => reply.body(&body, offset, age).await,
             None => Ok(()),
         }
     }

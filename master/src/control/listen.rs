@@ -5,8 +5,7 @@ use pinch_proto::limits::FRAME_BYTES;
 use pinch_value::json::{self, Style};
 
 use super::answer::Reply;
-use crate::dispatch::Refusal;
-use crate::runners::Listening;
+use crate::operations::{Listening, Refusal};
 
 pub(super) async fn stream(reply: &mut Reply<'_>, listening: Listening) -> Result<(), Refusal> {
     let Listening { mut reader, count, quiet, pretty, positions } = listening;

@@ -6,6 +6,7 @@
 mod answer;
 mod job;
 mod listen;
+mod requests;
 mod stage;
 
 use std::cell::RefCell;
@@ -14,25 +15,32 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use log::Level;
 use pinch_config::Config;
 use pinch_link::{Connection, Peer, Signal, local};
 use pinch_proto::control::{SOCKET_NAME, ToCommand, ToMaster};
 use pinch_proto::limits::{ARGUMENT_BYTES, UNPACKED_ARGUMENT_BYTES};
 use pinch_proto::{Bulk, Fault, Incoming, Link, StreamId, decode};
-use pinch_runtime::Args;
+use pinch_value::Map;
 use pinch_value::pack::unpack;
-use pinch_value::{Map, Value};
 use smol::lock::Semaphore;
 use smol::{Async, future};
 
 use self::answer::Reply;
-pub use self::stage::Staged;
-use crate::daemon::Master;
-use crate::dispatch::{Refusal, Selection};
-use crate::events::{Cause, Run, caused_by};
+use crate::jobs::Dispatch;
 use crate::limits::COMMANDS;
-use crate::runners::{self, Answer, Tree, recorded};
+use crate::operations::{Operations, Principal, Refusal};
+use crate::runtime::Runtime;
+use crate::store::{Blobs, Store};
+
+/// Whatever a command asks for goes through `operations`. The rest is for showing it what the gate
+/// has let it see.
+pub struct Control {
+    pub runtime: Runtime,
+    pub operations: Rc<Operations>,
+    pub jobs: Rc<Dispatch>,
+    pub store: Store,
+    pub blobs: Arc<dyn Blobs>,
+}
 
 pub fn bind(config: &Config) -> Result<Async<UnixListener>, String> {
     let folder = config.sock_dir();
@@ -44,14 +52,14 @@ pub fn unbind(config: &Config) {
     let _ = std::fs::remove_file(config.sock_dir().join(SOCKET_NAME));
 }
 
-pub async fn listen(master: Rc<Master>, listener: Async<UnixListener>) {
+pub async fn listen(control: Rc<Control>, listener: Async<UnixListener>) {
     let places = Arc::new(Semaphore::new(COMMANDS));
     loop {
         let place = places.acquire_arc().await;
         match listener.accept().await {
             Ok((socket, _)) if local::is_owner(socket.get_ref()) => {
-                let served = serve(master.clone(), socket);
-                master.spawn(async move {
+                let served = serve(control.clone(), socket);
+                control.runtime.spawn(async move {
                     served.await;
                     drop(place);
                 });
@@ -104,23 +112,26 @@ impl Peer for &Inbox {
     }
 }
 
-async fn serve(master: Rc<Master>, socket: Async<UnixStream>) {
+async fn serve(control: Rc<Control>, socket: Async<UnixStream>) {
     let (connection, inbox) = (Connection::default(), Inbox::default());
     // A request may hold the arguments before they are compressed as the agents get them.
     let mut link = Link::local(2 * ARGUMENT_BYTES);
     let answering = async {
-        let (mut reply, mut staged) = (Reply::new(&master, &connection), Vec::new());
+        let (mut reply, mut staged) = (Reply::new(&control, &connection), Vec::new());
         loop {
             let (ToMaster::Request { name }, payload) = inbox.next(&connection).await else {
                 return Fault::Unexpected("no request").into();
             };
-            let answered = match (name.as_str(), read(&payload)) {
+            let answered = match (name.as_str(), read(&control, &payload)) {
                 (_, Err(refusal)) => Err(refusal),
-                ("job", Ok(request)) => job::start(&mut reply, request).await,
-                ("targets", Ok(request)) => targets(&mut reply, request).await,
-                ("run", Ok(request)) => run(&mut reply, request).await,
-                ("stage", _) => {
-                    stage::receive(&mut reply, &inbox).await.map(|file| staged.push(file))
+                ("job", Ok((who, request))) => requests::job(&mut reply, &who, request).await,
+                ("targets", Ok((who, request))) => {
+                    requests::targets(&mut reply, &who, request).await
+                }
+                ("run", Ok((who, request))) => requests::run(&mut reply, &who, request).await,
+                ("nested", Ok((who, request))) => requests::nested(&mut reply, &who, request).await,
+                ("stage", Ok((who, _))) => {
+                    stage::receive(&mut reply, &who, &inbox).await.map(|file| staged.push(file))
                 }
                 _ => Err(format!("this master does not know the request {name}").into()),
             };
@@ -133,68 +144,10 @@ async fn serve(master: Rc<Master>, socket: Async<UnixStream>) {
     log::trace!("a command has gone: {reason}");
 }
 
-fn read(payload: &[u8]) -> Result<Map, Refusal> {
+fn read(control: &Control, payload: &[u8]) -> Result<(Principal, Map), Refusal> {
     let request = unpack(payload, UNPACKED_ARGUMENT_BYTES);
     let request =
         request.map_err(|error| Refusal::usage(format!("cannot read the request: {error}")))?;
-    Ok(request.into_map().unwrap_or_default())
-}
-
-fn refuse_the_rest(request: &Map) -> Result<(), Refusal> {
-    let unknown = request.keys().next();
-    unknown.map_or(Ok(()), |key| Err(Refusal::usage(format!("this request has no option '{key}'"))))
-}
-
-async fn targets(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
-    let selection = Selection::take(&mut request, &reply.master.config).map_err(Refusal::usage)?;
-    refuse_the_rest(&request)?;
-    let ids = selection.resolve(reply.master).await?;
-    reply.answer(Answer::from(ids.iter().map(|id| id.as_str()).collect::<Value>())).await
-}
-
-/// A worker that calls for a runner of its own adds `nested`, so that the call has no events, and
-/// the `cause` that it was given.
-async fn run(reply: &mut Reply<'_>, mut request: Map) -> Result<(), Refusal> {
-    let [function, args, user, is_async, is_nested, cause] =
-        ["fun", "arg", "user", "async", "nested", "cause"]
-            .map(|key| request.remove(key).unwrap_or_default());
-    refuse_the_rest(&request)?;
-    log::log!(
-        if is_nested.truthy() { Level::Debug } else { Level::Info },
-        "{user} runs {function}"
-    );
-    let args = Args::from_list(if let Value::List(items) = args { items } else { Vec::new() });
-    let (function, user) = (function.to_string(), user.as_str().unwrap_or("unknown"));
-    if is_async.truthy() || runners::is_hosted(&function) {
-        let started = recorded::start(reply.master, &function, args, user).await?;
-        if is_async.truthy() {
-            return reply.answer(started.receipt()).await;
-        }
-        reply.send(&ToCommand::Recorded { jid: started.jid }).await;
-        return reply.answer(started.answer().await?).await;
-    }
-    // On a task of its own, so that a command which goes away cannot leave it half done.
-    let (master, (sender, receiver)) = (reply.master.clone(), async_channel::bounded(1));
-    let user = user.to_owned();
-    let work = async move {
-        // Keys have events of their own, and a listener would only hear of itself.
-        let is_listener = matches!(&*function, "state.event" | "event.read");
-        let answer = if is_nested.truthy() || function.starts_with("key.") || is_listener {
-            runners::call(&master, &function, args).await
-        } else {
-            let jid = master.change_jobs(|jobs, _| jobs.next_jid());
-            Run { family: "run", jid, user: &user }.call(&master, &function, args).await
-        };
-        let _ = sender.try_send(answer);
-    };
-    match Cause::from_value(&cause) {
-        Some(cause) => reply.master.spawn(caused_by(Rc::new(cause), work)),
-        None => reply.master.spawn(work),
-    }
-    let answer = receiver.recv().await.map_err(|error| error.to_string())??;
-    match answer.tree {
-        Tree::Job(jid) => job::attach(reply, jid).await,
-        Tree::Events(listening) => listen::stream(reply, listening).await,
-        _ => reply.answer(answer).await,
-    }
+    let mut request = request.into_map().unwrap_or_default();
+    Ok((requests::principal(control, &mut request)?, request))
 }

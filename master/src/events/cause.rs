@@ -1,21 +1,11 @@
 //! Which reactions led to an event, so that a chain which feeds itself can be stopped.
 //!
-//! A reaction runs inside [`caused_by`]. Whatever it does on the master then carries the cause:
-//! the events it fires, the tasks it spawns, and the jobs it starts, whose events have it in turn.
-
-use std::cell::RefCell;
-use std::future::poll_fn;
-use std::pin::pin;
-use std::rc::Rc;
+//! A reaction acts as a principal that carries its cause. Whatever it does on the master then has
+//! the cause too: the events it fires, and the jobs it starts, whose events have it in turn.
 
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Value, map};
-
-thread_local! {
-    /// The cause of the task that is being polled.
-    static CURRENT: RefCell<Option<Rc<Cause>>> = const { RefCell::new(None) };
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cause {
@@ -26,10 +16,6 @@ pub struct Cause {
 }
 
 impl Cause {
-    pub fn current() -> Option<Rc<Self>> {
-        CURRENT.with_borrow(Clone::clone)
-    }
-
     pub fn to_value(&self) -> Value {
         map! { "root" => self.root, "rules" => self.rules.clone() }.into()
     }
@@ -46,15 +32,4 @@ impl Cause {
     pub fn unpack(packed: &[u8]) -> Option<Self> {
         Self::from_value(&unpack(packed, WHOLE_BYTES).ok()?)
     }
-}
-
-pub async fn caused_by<T>(cause: Rc<Cause>, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| {
-        let outer = CURRENT.replace(Some(cause.clone()));
-        let polled = work.as_mut().poll(context);
-        CURRENT.set(outer);
-        polled
-    })
-    .await
 }

@@ -6,66 +6,70 @@
 mod cause;
 mod intake;
 mod reader;
-mod runs;
 mod shape;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
-use pinch_proto::AgentId;
 use pinch_proto::events::check_tag;
-use pinch_proto::keys::PublicKey;
 use pinch_proto::limits::EVENT_BYTES;
+use pinch_value::Map;
 use pinch_value::pack::{pack, unpack};
-use pinch_value::{Map, Value, map};
 
-pub use self::cause::{Cause, caused_by};
-pub use self::intake::{take_batch, take_one};
-pub use self::reader::{Page, Reader, Tags, event_at};
-pub use self::runs::Run;
+pub use self::cause::Cause;
+pub use self::reader::{Page, Reader};
 pub use self::shape::{Event, weight};
-use crate::daemon::Master;
-use crate::store::{EventRow, Receipt, stamp};
+use crate::runtime::Runtime;
+use crate::store::{Blobs, EventRow, Receipt, Store, Write};
 
-/// Events of the master's own that were not logged, because they were too large or the store was
-/// in trouble.
-#[derive(Default)]
-pub struct Unlogged(pub Cell<u64>);
-
-fn master_row(tag: &str, data: Map) -> Result<EventRow, String> {
-    check_tag(tag)?;
-    let data = pack(&data.into()).map_err(|error| error.to_string())?;
-    unpack(&data, EVENT_BYTES).map_err(|error| format!("the event is too large: {error}"))?;
-    let cause = Cause::current().map(|cause| cause.pack());
-    Ok(EventRow { tag: tag.into(), stamp: stamp(), cause, data: Some(data), ..EventRow::default() })
+pub struct Events {
+    runtime: Runtime,
+    store: Store,
+    blobs: Arc<dyn Blobs>,
+    /// With a sequence number, this tells each of this master's events from any other.
+    run: u64,
+    sequence: Cell<u64>,
+    unlogged: Cell<u64>,
 }
 
-impl Master {
+impl Events {
+    pub fn new(runtime: &Runtime, store: &Store, blobs: &Arc<dyn Blobs>) -> Self {
+        let (runtime, store, blobs) = (runtime.clone(), store.clone(), blobs.clone());
+        let run = runtime.random().u64(..);
+        Self { runtime, store, blobs, run, sequence: 0.into(), unlogged: 0.into() }
+    }
+
+    /// How many of the master's own events were too large, or came while the store was in trouble.
+    pub fn unlogged(&self) -> u64 {
+        self.unlogged.get()
+    }
+
+    fn write(&self, tag: &str, data: Map, cause: Option<&Cause>) -> Result<Write, String> {
+        self.store.check()?;
+        check_tag(tag)?;
+        let data = pack(&data.into()).map_err(|error| error.to_string())?;
+        unpack(&data, EVENT_BYTES).map_err(|error| format!("the event is too large: {error}"))?;
+        let (stamp, cause, data) = (self.runtime.unix_micros(), cause.map(Cause::pack), Some(data));
+        let row = EventRow { tag: tag.into(), stamp, cause, data, ..EventRow::default() };
+        self.sequence.update(|last| last + 1);
+        Ok(Write::Events { sender: None, run: self.run, events: vec![(self.sequence.get(), row)] })
+    }
+
     /// Logs an event of the master's own. The receipt says when it is durable.
-    pub fn try_fire(&self, tag: &str, data: Map) -> Result<Receipt, String> {
-        self.store.trouble().map_or(Ok(()), Err)?;
-        let row = master_row(tag, data)?;
-        let bytes = row.data.as_ref().map_or(0, Vec::len);
-        Ok(self.store.write(bytes, Box::new(move |database| database.put_event(&row))))
+    pub fn try_fire(&self, tag: &str, data: Map, cause: Option<&Cause>) -> Result<Receipt, String> {
+        Ok(self.store.write([self.write(tag, data, cause)?]))
     }
 
     /// As [`Self::try_fire`], where nobody can be told of a failure: it is counted.
-    pub fn fire(&self, tag: &str, data: Map) {
-        if let Err(reason) = self.try_fire(tag, data) {
-            self.unlogged.0.update(|count| count + 1);
+    pub fn fire(&self, tag: &str, data: Map, cause: Option<&Cause>) {
+        if let Err(reason) = self.try_fire(tag, data, cause) {
+            self.unlogged.update(|count| count + 1);
             log::debug!("the event {tag} is not logged: {reason}");
         }
     }
 
-    /// `act` is `accept`, `pend`, `reject` or `denied`.
-    pub fn fire_auth(&self, id: &AgentId, key: PublicKey, act: &str) {
-        let result = matches!(act, "accept" | "pend");
-        let data = map! { "result" => result, "act" => act, "id" => id.as_str(), "pub" => key.to_string() };
-        self.fire("salt/auth", data);
-    }
-
-    pub fn fire_presence(&self, id: &AgentId, is_present: bool) {
-        let listed = |is_it: bool| is_it.then(|| id.as_str()).into_iter().collect::<Value>();
-        let data = map! { "new" => listed(is_present), "lost" => listed(!is_present) };
-        self.fire("salt/presence/change", data);
+    /// As [`Self::try_fire`], for an event that is not worth a sync of its own.
+    pub fn fire_later(&self, tag: &str, data: Map, cause: Option<&Cause>) -> Result<(), String> {
+        self.write(tag, data, cause).map(|write| self.store.write_later(write))
     }
 }

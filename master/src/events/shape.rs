@@ -1,21 +1,17 @@
 //! From a stored event to the data that Salt gives for its tag.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use pinch_proto::events::is_beacon_of;
-use pinch_proto::limits::{EVENT_BYTES, UNPACKED_ARGUMENT_BYTES};
-use pinch_proto::{Ending, Jid, Status};
+use pinch_proto::limits::EVENT_BYTES;
+use pinch_proto::{Ending, Jid};
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Value, map};
 
 use super::Cause;
-use crate::jobs::Body;
 use crate::limits::EVENT_RETURN_BYTES;
-use crate::store::returns::HEAD_BYTES;
-use crate::store::{Kind, StoredEvent};
+use crate::store::blobs::read_value;
+use crate::store::{Blobs, Kind, Report, StoredEvent};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -48,10 +44,9 @@ pub(super) fn enveloped(agent: &str, tag: &str, data: Value) -> Map {
     map! { "id" => agent, "tag" => tag, "data" => data, "pretag" => Value::Null, "cmd" => "_minion_event" }
 }
 
-pub(super) fn fill(stored: StoredEvent, returns: &Path) -> Event {
-    let StoredEvent { position, row, request, targets, report } = stored;
-    let request = request.and_then(|packed| unpack(&packed, UNPACKED_ARGUMENT_BYTES).ok());
-    let request = request.and_then(Value::into_map).unwrap_or_default();
+/// `request` is that of the job which the event is about or came from, or else empty. It may block.
+pub(super) fn fill(stored: StoredEvent, request: &Map, blobs: &dyn Blobs) -> Event {
+    let StoredEvent { position, row, targets, report } = stored;
     let cause = row.cause.as_deref().and_then(Cause::unpack);
     let cause = cause.or_else(|| Cause::from_value(request.get("cause")?));
     let own = || {
@@ -69,52 +64,52 @@ pub(super) fn fill(stored: StoredEvent, returns: &Path) -> Event {
         Kind::Agent => enveloped(agent, &row.tag, own()),
         Kind::JobNew if row.tag.starts_with("salt/run/") => run_new(jid, request),
         Kind::JobNew => job_new(jid, request, targets),
-        Kind::JobReturn => job_return(jid, agent, request, report, returns),
+        Kind::JobReturn => job_return(jid, agent, request, report, blobs),
     };
     let time = jiff::Timestamp::from_microsecond(row.stamp).unwrap_or_default();
     data.insert("_stamp", time.strftime("%Y-%m-%dT%H:%M:%S.%6f").to_string());
     Event { position, tag: row.tag, data, cause }
 }
 
-fn take(request: &mut Map, key: &str, default: impl Into<Value>) -> Value {
-    request.remove(key).filter(|value| !value.is_null()).unwrap_or_else(|| default.into())
+fn given(request: &Map, key: &str, default: impl Into<Value>) -> Value {
+    request.get(key).filter(|value| !value.is_null()).cloned().unwrap_or_else(|| default.into())
 }
 
-fn job_new(jid: Jid, mut request: Map, targets: Vec<String>) -> Map {
+fn job_new(jid: Jid, request: &Map, targets: Vec<String>) -> Map {
     map! {
         "jid" => jid.to_string(),
-        "tgt_type" => take(&mut request, "tgt_type", "glob"),
-        "tgt" => take(&mut request, "tgt", Value::Null),
-        "user" => take(&mut request, "user", "unknown"),
-        "fun" => take(&mut request, "fun", "unknown"),
-        "arg" => take(&mut request, "arg", Value::List(Vec::new())),
+        "tgt_type" => given(request, "tgt_type", "glob"),
+        "tgt" => given(request, "tgt", Value::Null),
+        "user" => given(request, "user", "unknown"),
+        "fun" => given(request, "fun", "unknown"),
+        "arg" => given(request, "arg", Value::List(Vec::new())),
         "minions" => targets,
         "missing" => Value::List(Vec::new()),
     }
 }
 
-fn run_new(jid: Jid, mut request: Map) -> Map {
+fn run_new(jid: Jid, request: &Map) -> Map {
     map! {
-        "fun" => take(&mut request, "fun", "unknown"),
+        "fun" => given(request, "fun", "unknown"),
         "jid" => jid.to_string(),
-        "user" => take(&mut request, "user", "unknown"),
-        "fun_args" => take(&mut request, "arg", Value::List(Vec::new())),
+        "user" => given(request, "user", "unknown"),
+        "fun_args" => given(request, "arg", Value::List(Vec::new())),
     }
 }
 
 fn job_return(
     jid: Jid,
     agent: &str,
-    mut request: Map,
-    report: Option<(Status, Body)>,
-    returns: &Path,
+    request: &Map,
+    report: Option<Report>,
+    blobs: &dyn Blobs,
 ) -> Map {
-    let status = report.as_ref().map(|(status, _)| status);
+    let status = report.as_ref().map(|report| &report.status);
     let value = match &report {
-        Some((status, body)) if body.length() == 0 && !status.note.is_empty() => {
+        Some(Report { status, body }) if body.length() == 0 && !status.note.is_empty() => {
             Ok(status.note.as_str().into())
         }
-        Some((_, body)) => read_return(body, returns),
+        Some(Report { body, .. }) => read_value(blobs, body, EVENT_RETURN_BYTES),
         None => Err(io::Error::other("it has left the job cache")),
     };
     let mut data = map! {
@@ -123,29 +118,14 @@ fn job_return(
         "success" => status.is_some_and(|it| it.ending == Ending::Returned && it.retcode == 0),
         "retcode" => status.map_or(1, |status| status.retcode),
         "jid" => jid.to_string(),
-        "fun" => take(&mut request, "fun", "unknown"),
-        "fun_args" => take(&mut request, "arg", Value::List(Vec::new())),
+        "fun" => given(request, "fun", "unknown"),
+        "fun_args" => given(request, "arg", Value::List(Vec::new())),
     };
     data.extend(value.as_ref().err().map(|error| ("_trimmed", error.to_string())));
     data.insert("return", value.unwrap_or_else(|_| "VALUE_TRIMMED".into()));
     data.extend(status.filter(|it| !it.outputter.is_empty()).map(|it| ("out", &it.outputter)));
     for key in ["user", "schedule", "metadata"] {
-        data.extend(request.remove(key).map(|value| (key, value)));
+        data.extend(request.get(key).map(|value| (key, value)));
     }
     data
-}
-
-fn read_return(body: &Body, returns: &Path) -> io::Result<Value> {
-    match body {
-        _ if body.length() == 0 => Ok(Value::Null),
-        _ if body.length() > EVENT_RETURN_BYTES as u64 => {
-            Err(io::Error::other(format!("it is over {EVENT_RETURN_BYTES} bytes")))
-        }
-        Body::Inline(packed) => unpack(packed, EVENT_RETURN_BYTES),
-        Body::File { name, length } => {
-            let mut packed = vec![0; *length as usize];
-            File::open(returns.join(name))?.read_exact_at(&mut packed, HEAD_BYTES)?;
-            unpack(&packed, EVENT_RETURN_BYTES)
-        }
-    }
 }

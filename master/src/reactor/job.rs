@@ -2,18 +2,17 @@
 
 use std::rc::Rc;
 
-use pinch_link::now;
+use pinch_client::request::{JobRequest, Target};
 use pinch_proto::{AgentId, Jid, Outcome};
 use pinch_render::reactor::Action;
-use pinch_value::Value;
 
-use super::Rule;
 use super::open::Open;
-use crate::daemon::{Master, unix_seconds};
-use crate::dispatch::{self, News, Prepared, Watch};
-use crate::events::caused_by;
-use crate::jobs::State;
+use super::{Reactor, Rule};
+use crate::fleet::Resolved;
+use crate::jobs::{News, Watch};
 use crate::limits::{REACTION_QUEUE, RESTART_GRACE};
+use crate::operations::Admitted;
+use crate::store::{State, Write};
 
 /// Targets that a failure's reason names.
 const NAMED_TARGETS: usize = 10;
@@ -22,8 +21,9 @@ const NAMED_TARGETS: usize = 10;
 pub(super) type Attempt = Result<Watch, String>;
 
 /// The targets of a job that have not succeeded, with their outcomes.
-async fn unsuccessful(master: &Master, jid: Jid) -> Result<Vec<(AgentId, Outcome)>, String> {
-    let targets = master.store.call(move |database| database.targets(jid)).await?.into_iter();
+async fn unsuccessful(reactor: &Reactor, jid: Jid) -> Result<Vec<(AgentId, Outcome)>, String> {
+    let targets = reactor.store.current().await.job_with_targets(jid).await?;
+    let targets = targets.into_iter().flat_map(|(_, targets)| targets);
     let failed = targets.filter_map(|target| match target.state {
         State::Ended(outcome) if outcome != Outcome::Succeeded => Some((target.agent, outcome)),
         _ => None,
@@ -32,60 +32,66 @@ async fn unsuccessful(master: &Master, jid: Jid) -> Result<Vec<(AgentId, Outcome
 }
 
 /// Whether an agent is away that is likely to be back soon.
-fn is_returning(master: &Master, rule: &Rule, agent: &AgentId) -> bool {
-    let last_seen = || master.fleet.borrow().agents.get(agent)?.last_seen();
-    let is_recent = |seen: i64| unix_seconds() - seen < RESTART_GRACE.as_secs() as i64;
-    !master.jobs.borrow().is_online(agent)
-        && (now() < rule.began + RESTART_GRACE || last_seen().is_some_and(is_recent))
+fn is_returning(reactor: &Reactor, agent: &AgentId) -> bool {
+    let last_seen = || reactor.fleet.directory().agents.get(agent)?.last_seen();
+    let is_recent =
+        |seen: i64| reactor.runtime.unix_seconds() - seen < RESTART_GRACE.as_secs() as i64;
+    !reactor.jobs.machine().is_online(agent)
+        && (reactor.runtime.now() < reactor.began + RESTART_GRACE
+            || last_seen().is_some_and(is_recent))
+}
+
+/// The job that a `local` reaction asks for.
+pub(super) fn request(
+    Action { function, args, mut options, .. }: Action,
+) -> Result<JobRequest, String> {
+    options.insert("fun", function);
+    Ok(JobRequest { args: args.into_list(), ..JobRequest::from_map(options)? })
 }
 
 /// Prepares the next attempt: after an earlier job, for the targets that failed in that.
-pub(super) async fn prepare(master: &Master, rule: &Rule, open: &Open) -> Result<Prepared, String> {
-    let Action { function, args, options: mut request, .. } = open.action();
-    request.extend([
-        ("fun", Value::from(function)),
-        ("arg", args.into_list().into()),
-        ("user", "Reactor".into()),
-    ]);
+pub(super) async fn prepare(reactor: &Reactor, open: &Open) -> Result<Admitted, String> {
+    let (mut request, principal) = (request(open.action())?, open.principal());
     if let Some(earlier) = open.row.jid {
-        let failed = unsuccessful(master, earlier).await?;
+        let failed = unsuccessful(reactor, earlier).await?;
         if failed.is_empty() {
             return Err(format!(
                 "job {earlier} has left the job cache, with the targets that failed"
             ));
         }
-        request.insert("tgt", failed.iter().map(|(agent, _)| agent.as_str()).collect::<Value>());
-        request.insert("tgt_type", "list");
-        request.remove("subset");
+        request.target = Target::list(failed.iter().map(|(agent, _)| agent.as_str()));
+        request.options.subset = None;
     }
-    let prepare = async |request| {
-        caused_by(open.cause(), dispatch::prepare(master, request)).await.map_err(|it| it.message)
-    };
-    let prepared = prepare(request.clone()).await?;
+    let admitted = reactor.operations.execute(&principal, request.clone()).await?;
+    let Resolved { ids, undecided, .. } = admitted.resolved();
+    // Nobody watches a reaction, so one that would leave a device out unseen fails, and is listed.
+    if let Some(id) = undecided.first() {
+        return Err(Resolved::why_undecided(id));
+    }
     // An event may be read just after its link was cut, or before any link is back after a restart.
-    if !request.contains("queue")
-        && prepared.targets.iter().any(|it| is_returning(master, rule, it))
-    {
-        request.insert("queue", REACTION_QUEUE.as_secs());
-        return prepare(request).await;
+    if request.options.queue.is_none() && ids.iter().any(|id| is_returning(reactor, id)) {
+        request.options.queue = Some(REACTION_QUEUE);
+        return Ok(reactor.operations.execute(&principal, request).await?);
     }
-    Ok(prepared)
+    Ok(admitted)
 }
 
 /// Starts the job. The caller stores the reaction's row before it yields.
 pub(super) fn submit(
-    master: &Rc<Master>,
+    reactor: &Reactor,
     open: &mut Open,
-    prepared: Result<Prepared, String>,
+    prepared: Result<Admitted, String>,
 ) -> Attempt {
-    let jid = prepared?.submit(master)?;
+    let jid = prepared?.submit()?;
     open.row.jid = Some(jid);
-    Ok(Watch::new(master, jid, false))
+    Ok(reactor.jobs.watch(jid, false))
 }
 
 /// How a job has ended, by the store.
-async fn verdict(master: &Master, jid: Jid) -> Result<(), String> {
-    let failed = unsuccessful(master, jid).await?;
+async fn verdict(reactor: &Reactor, jid: Jid) -> Result<(), String> {
+    // The job has ended, but the store may not have that yet.
+    reactor.settled().await;
+    let failed = unsuccessful(reactor, jid).await?;
     let named =
         failed.iter().take(NAMED_TARGETS).map(|(agent, outcome)| format!("{agent} ({outcome})"));
     let named = named.collect::<Vec<_>>().join(", ");
@@ -108,39 +114,38 @@ async fn ends_well(watch: &Watch) -> bool {
     }
 }
 
-pub(super) async fn outcome(master: &Master, attempt: Attempt) -> Result<(), String> {
+pub(super) async fn outcome(reactor: &Reactor, attempt: Attempt) -> Result<(), String> {
     let watch = attempt?;
-    if ends_well(&watch).await { Ok(()) } else { verdict(master, watch.jid).await }
+    if ends_well(&watch).await { Ok(()) } else { verdict(reactor, watch.jid).await }
 }
 
 /// The outcome of an attempt that an earlier master began.
-pub(super) async fn resumed_outcome(master: &Rc<Master>, jid: Option<Jid>) -> Result<(), String> {
+pub(super) async fn resumed_outcome(reactor: &Rc<Reactor>, jid: Option<Jid>) -> Result<(), String> {
     let jid = jid.ok_or("its job could not be started")?;
-    let watch = Watch::new(master, jid, false);
-    if master.jobs.borrow().job(jid).is_some() {
+    let watch = reactor.jobs.watch(jid, false);
+    if reactor.jobs.machine().job(jid).is_some() {
         ends_well(&watch).await;
     }
-    master.store_changes(None);
-    verdict(master, jid).await
+    reactor.jobs.store_changes(None);
+    verdict(reactor, jid).await
 }
 
 /// Takes a reaction from the outcome of an attempt to its end.
 pub(super) async fn conclude(
-    master: &Rc<Master>,
+    reactor: &Rc<Reactor>,
     rule: &Rule,
     mut open: Open,
     mut ended: Result<(), String>,
 ) {
     while let Err(reason) = ended {
-        if !open.await_retry().await {
-            rule.warn(&open.row, &reason);
-            return open.fail(master, "failed", reason).await;
+        if !open.await_retry(reactor).await {
+            rule.warn(reactor, &open.row, &reason);
+            return open.fail(reactor, "failed", reason).await;
         }
-        let prepared = prepare(master, rule, &open).await;
-        let attempt = submit(master, &mut open, prepared);
-        let row = open.row.clone();
-        master.store_changes(Some(Box::new(move |database| database.put_reaction(&row))));
-        ended = outcome(master, attempt).await;
+        let prepared = prepare(reactor, &open).await;
+        let attempt = submit(reactor, &mut open, prepared);
+        reactor.jobs.store_changes(Some(Write::PutReaction(open.row.clone())));
+        ended = outcome(reactor, attempt).await;
     }
-    open.succeed(master);
+    open.succeed(reactor);
 }

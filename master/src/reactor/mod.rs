@@ -4,23 +4,34 @@
 //! worker of its own, so a slow or broken one holds up no other, and its backlog is the log itself.
 //! The cursor moves in the transaction that records the reactions and creates their jobs.
 
+mod call;
 mod job;
 mod loops;
 mod open;
 mod progress;
+mod render;
 mod rule;
-mod runner;
+mod runners;
 
+use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use pinch_config::Config;
+use pinch_render::reactor::Reaction;
 use pinch_value::Value;
 
-pub use self::open::unpack_event;
-pub use self::rule::{Rule, render, worker};
-use crate::daemon::Master;
+pub use self::render::{Renderer, Workers};
+pub use self::rule::Rule;
+pub use self::runners::RUNNERS;
+use crate::agents::Parts;
+use crate::events::{Event, Events};
+use crate::fleet::Fleet;
+use crate::jobs::Dispatch;
 use crate::limits::RULES;
-use crate::store::{self, Database, RuleKey};
+use crate::operations::{Operations, Principal};
+use crate::runtime::Runtime;
+use crate::store::{self, Reads, RuleKey, Store};
 
 /// The rules that the `reactor` key has. One that is given twice counts once.
 pub fn configured(config: &Config) -> Result<Vec<RuleKey>, String> {
@@ -50,22 +61,81 @@ pub fn configured(config: &Config) -> Result<Vec<RuleKey>, String> {
     Ok(rules)
 }
 
-/// Gives new rules their cursors, before the master can log anything.
+/// The rules, each at the cursor that the store has for it.
 pub fn load(
-    database: &Database,
-    config: &Config,
+    saved: &dyn Reads,
     keys: Vec<RuleKey>,
+    progress: Option<&Path>,
 ) -> store::Result<Vec<Rc<Rule>>> {
-    database.transaction(|database| database.set_rules(&keys))?;
-    let load = |key| {
-        let cursor = database.rule_counts(&key)?.cursor;
-        Ok(Rc::new(Rule::new(config, key, cursor)))
+    let load = |key: RuleKey| {
+        let cursor = saved.rule_counts(key.clone())?.cursor;
+        Ok(Rc::new(Rule::new(key, cursor, progress)))
     };
     keys.into_iter().map(load).collect()
 }
 
-pub fn start(master: &Rc<Master>) {
-    for rule in &master.rules {
-        master.spawn(rule.clone().run(master.clone()));
+pub struct Reactor {
+    runtime: Runtime,
+    config: Config,
+    store: Store,
+    fleet: Rc<Fleet>,
+    jobs: Rc<Dispatch>,
+    events: Rc<Events>,
+    operations: Rc<Operations>,
+    renderer: Box<dyn Renderer>,
+    rules: Vec<Rc<Rule>>,
+    began: Duration,
+}
+
+impl Reactor {
+    pub fn start(
+        parts: Parts,
+        operations: &Rc<Operations>,
+        renderer: Box<dyn Renderer>,
+        rules: Vec<Rc<Rule>>,
+    ) -> Rc<Self> {
+        let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
+        let (began, operations) = (runtime.now(), operations.clone());
+        let reactor = Rc::new(Self {
+            runtime,
+            config,
+            store,
+            fleet,
+            jobs,
+            events,
+            operations,
+            renderer,
+            rules,
+            began,
+        });
+        reactor.operations.offer(&reactor, RUNNERS);
+        for rule in &reactor.rules {
+            reactor.runtime.spawn(rule.clone().run(reactor.clone()));
+        }
+        reactor
+    }
+
+    /// Whether every rule has read the whole log, and every reaction has ended.
+    pub fn is_idle(&self) -> bool {
+        self.rules
+            .iter()
+            .all(|rule| rule.position.get() >= self.store.last_event() && rule.running() == 0)
+    }
+
+    /// What a template itself calls is done as `principal`.
+    async fn render(
+        &self,
+        rule: Option<&Rule>,
+        file: &str,
+        events: &[Event],
+        principal: &Principal,
+    ) -> Result<Vec<Vec<Reaction>>, String> {
+        let credential = self.operations.credential(principal);
+        self.renderer.render(rule.map(|rule| &*rule.name), file, events, credential).await
+    }
+
+    /// Waits until every write made so far is durable.
+    async fn settled(&self) {
+        let _ = self.store.write([]).durable().await;
     }
 }

@@ -1,16 +1,15 @@
 //! A reaction that is recorded and has not ended, and the ways in which it ends.
 
-use std::rc::Rc;
-
 use pinch_render::reactor::Action;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Map, Value};
 
-use crate::daemon::Master;
-use crate::events::{Cause, Event, event_at};
+use super::Reactor;
+use crate::events::{Cause, Event};
 use crate::limits::REASON_BYTES;
-use crate::store::{Failure, ReactionRow};
+use crate::operations::Principal;
+use crate::store::{Failure, ReactionRow, Write};
 
 pub(super) struct Open {
     pub row: ReactionRow,
@@ -25,7 +24,7 @@ pub(super) fn pack_event(event: &Event) -> Option<Vec<u8>> {
 }
 
 /// The event of a failed reaction. It has no cause, so a replay begins a chain of its own.
-pub fn unpack_event(row: &ReactionRow) -> Option<Event> {
+pub(super) fn unpack_event(row: &ReactionRow) -> Option<Event> {
     let data = unpack_map(row.event.as_ref()?)?;
     Some(Event { position: row.position, tag: row.event_tag.clone(), data, cause: None })
 }
@@ -41,40 +40,37 @@ impl Open {
         Action::from_map(unpack_map(&self.row.action).unwrap_or_default())
     }
 
-    pub fn cause(&self) -> Rc<Cause> {
-        Rc::new(Cause::unpack(&self.row.cause).unwrap_or_default())
+    pub fn principal(&self) -> Principal {
+        Principal::reactor(Some(Cause::unpack(&self.row.cause).unwrap_or_default()))
     }
 
     /// After a failed attempt: waits until the next is due, or says that there is none.
-    pub async fn await_retry(&mut self) -> bool {
+    pub async fn await_retry(&mut self, reactor: &Reactor) -> bool {
         let retry = self.action().retry;
         if self.row.attempt >= retry.attempts {
             return false;
         }
         self.row.attempt += 1;
-        smol::Timer::after(retry.interval + retry.splay.mul_f64(fastrand::f64())).await;
+        reactor
+            .runtime
+            .sleep(retry.interval + retry.splay.mul_f64(reactor.runtime.random().f64()))
+            .await;
         true
     }
 
     /// If this write is lost, the next master finds out again how the reaction ended.
-    pub fn succeed(&self, master: &Master) {
-        let id = self.row.id;
-        master.store.write_lazily(0, Box::new(move |database| database.remove_reaction(id)));
+    pub fn succeed(&self, reactor: &Reactor) {
+        reactor.store.write_later(Write::RemoveReaction(self.row.id));
     }
 
     /// Lists it as failed, with a copy of its event.
-    pub async fn fail(self, master: &Master, state: &str, reason: String) {
+    pub async fn fail(self, reactor: &Reactor, state: &str, reason: String) {
         let mut row = self.row;
         if row.event.is_none() {
-            let event = event_at(master, row.position).await.ok().flatten();
+            let event = reactor.events.at(row.position).await.ok().flatten();
             row.event = event.as_ref().and_then(pack_event);
         }
         row.failure = Some(failure(state, reason));
-        let bytes = row.weight();
-        master
-            .store
-            .write(bytes, Box::new(move |database| database.put_reaction(&row)))
-            .durable()
-            .await;
+        let _ = reactor.store.write([Write::PutReaction(row)]).durable().await;
     }
 }

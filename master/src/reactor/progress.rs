@@ -38,31 +38,34 @@ impl Marks {
 
 pub(super) struct Progress {
     path: PathBuf,
-    /// How the file's line begins in this boot.
+    /// How the file's line begins in this boot. Without it there is no file.
     head: Option<String>,
     file: Option<File>,
     marks: Marks,
 }
 
 impl Progress {
-    pub fn new(path: PathBuf) -> Self {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    pub fn new(path: Option<PathBuf>) -> Self {
+        let boot =
+            path.as_ref().and_then(|_| fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
         let head = boot.map(|boot| format!("{VERSION} {}", boot.trim()));
-        Self { path, head, file: None, marks: Marks::default() }
+        Self { path: path.unwrap_or_default(), head, file: None, marks: Marks::default() }
     }
 
     /// What the last master left, if that can be trusted.
     pub fn left(&self) -> Option<Marks> {
-        let text = fs::read_to_string(&self.path).ok()?;
-        let numbers = text.split_once('\n')?.0.strip_prefix(self.head.as_ref()?)?;
+        let (head, text) = (self.head.as_ref()?, fs::read_to_string(&self.path).ok()?);
+        let numbers = text.split_once('\n')?.0.strip_prefix(head)?;
         let mut numbers = numbers.split_whitespace().map(|number| number.parse().ok());
         Some(Marks { last_started: numbers.next()??, running: numbers.collect::<Option<_>>()? })
     }
 
     /// Starts afresh, once the store has all that [`Self::left`] told.
     pub fn reset(&mut self) {
-        let _ = self.path.parent().map(pinch_os::durable::private_folder);
-        self.file = File::create(&self.path).ok();
+        if self.head.is_some() {
+            let _ = self.path.parent().map(pinch_os::durable::private_folder);
+            self.file = File::create(&self.path).ok();
+        }
         self.write();
     }
 
@@ -89,7 +92,7 @@ impl Progress {
             file.write_all_at(format!("{head}{numbers}\n").as_bytes(), 0).is_ok()
         });
         // A file that is behind would have a runner run twice.
-        if !written {
+        if !written && self.head.is_some() {
             self.file = None;
             let _ = fs::remove_file(&self.path);
         }
@@ -103,7 +106,7 @@ mod tests {
     #[test]
     fn it_tells_each_runners_fate_within_one_boot_only() {
         let folder = tempfile::tempdir().unwrap();
-        let mut progress = Progress::new(folder.path().join("reactor/rule"));
+        let mut progress = Progress::new(Some(folder.path().join("reactor/rule")));
         progress.reset();
         [1000, 2000, 3000].into_iter().for_each(|id| progress.start(Jid(id)));
         [1000, 3000].into_iter().for_each(|id| progress.end(Jid(id)));

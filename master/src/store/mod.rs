@@ -1,24 +1,34 @@
-//! All that the master must not lose: keys, jobs, returns and the mine.
+//! All that the master must not lose: keys, jobs, returns, events and the mine.
 //!
-//! [`Database`] is the whole operations, in SQLite; no SQL is written outside this folder.
-//! [`Store`] runs them on a thread of their own, many to a commit.
+//! A [`Backend`] carries out named operations: every [`Write`], and the [`Reads`]. [`Store`] is the
+//! handle through which the rest of the master asks for them. Data too large for a row goes through
+//! [`Blobs`]. No SQL stands outside [`sqlite`].
 
-mod agents;
-mod database;
-mod events;
-mod jobs;
-mod listing;
-mod mine;
-mod prune;
-mod reactions;
-pub mod returns;
-mod thread;
-mod tokens;
+pub mod blobs;
+mod error;
+mod handle;
+mod reads;
+mod records;
+pub mod sqlite;
+mod write;
+mod writer;
 
-pub use agents::{AgentRecord, KeyState};
-pub use database::{DATABASE_NAME, Database, Result};
-pub use events::{EventRow, Kind, StoredEvent, stamp};
-pub use listing::{JobRecord, TargetRecord};
-pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};
-pub use thread::{Receipt, Store, Write};
-pub use tokens::{Token, Unfit};
+pub use blobs::Blobs;
+pub use error::{Error, Refused, Result, Unfit};
+pub use handle::{Receipt, Store};
+pub use reads::{Reader, Reads};
+pub use records::*;
+pub use write::{Applied, Change, Write};
+pub use writer::Writer;
+
+/// A database that can hold a master's state. `master/tests/store` is its contract.
+pub trait Backend {
+    /// Reads that see what this has committed.
+    fn reads(&self) -> &dyn Reads;
+
+    /// Applies the writes in order, in one transaction, and says what they did together.
+    ///
+    /// After `Ok` all of them are durable. After an error either none has happened or, if the
+    /// answer was lost on the way, all have: so applying them again must change nothing more.
+    fn commit(&self, writes: &[&Write]) -> Result<Applied>;
+}

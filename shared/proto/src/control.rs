@@ -5,6 +5,9 @@
 //! [`ToCommand::Finished`], [`ToCommand::Done`] or [`ToCommand::Error`]. It may then send another.
 //! Closing the connection never stops a job. An unknown key in a request is an error.
 //!
+//! Any request may name its `user`. A worker of the master's gives its `credential` instead, and then
+//! acts as whoever made the call that it is running.
+//!
 //! # Requests
 //!
 //! **`job`** starts a job. Only `tgt` and `fun` are required.
@@ -22,7 +25,7 @@
 //! | `failhard`, `canary`, `health_check` | a flag, a number and a shell command |
 //! | `follow` | send `Output` while returns are being written |
 //! | `async` | answer `Job` and `Done` once the job is stored, and do not watch |
-//! | `user`, `metadata` | who asked, and a mapping of theirs, for the job cache |
+//! | `metadata` | a mapping of the caller's, for the job cache |
 //!
 //! The answer is `Job`, then for each target `Started` (only in a rollout) and `Ended`, then
 //! `Finished`. An id that the target lists and that has no accepted key ends as unreachable. If
@@ -30,7 +33,7 @@
 //!
 //! **`targets`** takes `tgt`, `tgt_type` and `delimiter`, and answers with the list of matching ids.
 //!
-//! **`run`** takes `fun`, `arg` and `user`, and calls a runner. With `async` it answers
+//! **`run`** takes `fun` and `arg`, and calls a runner. With `async` it answers
 //! `{jid, tag}` once the call is stored. Otherwise most runners answer with one *value* and
 //! `Done`. `rollout.attach` and `rollout.retry` answer as `job` does, from the job's start.
 //! `rollout.pause JID` gives `{jid, state, done, running, not_started, outcomes}`. Keys are
@@ -47,8 +50,11 @@
 //! | `key.finger MATCH`, `key.print MATCH` | `{STATE: {ID: TEXT}}`, and the master's own keys under `local` if `master.pub` or `master` matches |
 //! | `key.accept_dict`, `key.reject_dict`, `key.delete_dict` | as above for exactly `{STATE: [ID]}`: what the operator was shown |
 //!
+//! **`nested`** takes `fun` and `arg`, and answers true if a worker may run that runner itself.
+//!
 //! **`stage`** is followed by a file's bytes as `Bytes` and then `End`. It answers with
-//! `{token, size, sha256}`; agents can fetch the file by its token until this connection closes.
+//! `{token, size, sha256}`; agents can fetch the file by its token while this connection is open, or
+//! a `cp.receive` job that names it is.
 //!
 //! # Values
 //!

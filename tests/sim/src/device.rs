@@ -7,15 +7,18 @@ use std::time::Duration;
 use pinch_agent::jobs::{Effect, JobTable, Launch, Order, Settings};
 use pinch_agent::limits::{LEAST_SPOOL_BYTES, VOLATILE_WORKERS};
 use pinch_agent::outbox::JOURNAL_NAME;
-use pinch_proto::fleet::{ToAgent, ToMaster};
+use pinch_proto::fleet::{CAPABILITIES, Hello, ToAgent, ToMaster};
 use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS};
 use pinch_proto::{
     AgentId, Ending, Incoming, InstanceId, Lane, Message, Status, StreamId, Ticket, decode,
 };
+use pinch_value::map;
+use pinch_value::pack::pack;
 
 use crate::Sabotage;
 use crate::disk::{Mount, Platter};
-use crate::master::{Master, VOLATILE_FUNCTION};
+use crate::events::Events;
+use crate::master::{Master, TOKEN, VOLATILE_FUNCTION};
 use crate::scene::{Scene, Verdict, ensure};
 use crate::wire::{self, End, Wire};
 use crate::worker::Worker;
@@ -25,7 +28,18 @@ struct Daemon {
     mount: Mount,
     instance: InstanceId,
     uplink: Option<End>,
+    is_welcomed: bool,
     owed: Owed,
+}
+
+#[derive(PartialEq)]
+enum Hearing {
+    Usual,
+    Refusal,
+}
+
+fn grains() -> Vec<u8> {
+    pack(&map! { "os" => "Sim" }.into()).expect("grains pack")
 }
 
 /// What the master has yet to answer on this connection.
@@ -80,6 +94,7 @@ pub struct Device {
     board: u64,
     settings: Settings,
     daemon: Option<Daemon>,
+    events: Events,
     workers: Vec<Worker>,
     last_pid: u32,
 }
@@ -99,6 +114,7 @@ impl Device {
             board: scene.rng.u64(..),
             settings,
             daemon: None,
+            events: Events::default(),
             workers: Vec::new(),
             last_pid: 0,
         }
@@ -134,11 +150,38 @@ impl Device {
         self.platter = self.platter.after_power_loss(&mut scene.rng);
     }
 
-    /// Connected, with no job, worker or spool.
+    /// Connected, with no job, worker, spool or event.
     pub fn is_drained(&self, now: Duration) -> bool {
         self.workers.is_empty()
             && self.wire().is_some_and(|wire| wire.is_alive(now))
-            && self.daemon.as_ref().is_some_and(|daemon| daemon.jobs.iter().next().is_none())
+            && self.events.is_empty()
+            && self
+                .daemon
+                .as_ref()
+                .is_some_and(|it| it.is_welcomed && it.jobs.iter().next().is_none())
+    }
+
+    /// A clone's events would be lost with it, so it fires none.
+    pub fn fire(&mut self, tag: &'static str, scene: &mut Scene) {
+        if self.daemon.is_some() && !self.is_clone {
+            let fired = scene.ledger.fired.entry(self.id.clone()).or_default();
+            self.events.fire(tag, fired.len() as u64);
+            fired.push(fired.len() as u64);
+            scene.count("events", &self.id);
+        }
+    }
+
+    fn hello(&self, instance: InstanceId, has_token: bool) -> Hello {
+        Hello {
+            id: self.id.clone(),
+            version: String::new(),
+            capabilities: CAPABILITIES,
+            instance: Some(instance),
+            heartbeat_seconds: wire::QUIET.as_secs() as u32,
+            clock_seconds: 0,
+            grains_checksum: crc32fast::hash(&grains()),
+            token: if has_token { TOKEN.into() } else { String::new() },
+        }
     }
 
     pub fn spools(&self) -> Vec<String> {
@@ -159,12 +202,16 @@ impl Device {
         let is_back = scene.now >= self.away_until;
         let daemon = self.daemon.take().or_else(|| is_back.then(|| self.start_daemon(scene)));
         let Some(mut daemon) = daemon else { return Ok(()) };
-        if daemon.uplink.is_none() && is_back && master.admits(&self.id, daemon.instance, scene) {
-            let [ours, theirs] = wire::connect(&self.id, daemon.instance, scene)?;
-            master.welcome(&self.id, daemon.instance, theirs, scene)?;
+        if daemon.uplink.is_none() && is_back && master.operator().is_some() {
+            let hello = self.hello(daemon.instance, master.has_token);
+            let [ours, theirs] = wire::connect(&hello, scene)?;
+            master.accept(theirs, hello);
             (daemon.uplink, daemon.owed) = (Some(ours), Owed::default());
         }
-        daemon.listen(&self.id, scene)?;
+        if daemon.listen(&self.id, &mut self.events, scene)? == Hearing::Refusal {
+            scene.count("refusals", &self.id);
+            self.away_until = scene.now + scene.seconds(5);
+        }
         daemon.jobs.advance(scene.now);
         if daemon.mount.has_blown() {
             scene.count("daemon kills amid writes", &self.id);
@@ -175,6 +222,9 @@ impl Device {
             self.carry_out(effect, &mut daemon, scene)?;
         }
         if let Some(uplink) = &mut daemon.uplink {
+            if let Some(batch) = daemon.is_welcomed.then(|| self.events.next_batch()).flatten() {
+                uplink.send(Lane::Ordered, batch)?;
+            }
             uplink.transmit(scene.now, &mut *daemon.jobs)?;
         }
         let running = daemon.jobs.iter().filter(|job| job.is_running()).count();
@@ -191,9 +241,17 @@ impl Device {
         let mount = Mount::of(&self.platter);
         let mut jobs = JobTable::new(mount.clone(), self.settings, scene.rng.u64(..), scene.now);
         jobs.recover();
+        self.events.begin_run(scene.rng.u64(..));
         let instance = InstanceId(self.board ^ jobs.salt());
         scene.trace(format_args!("{}: the daemon starts on {instance:?}", self.id));
-        Daemon { jobs: Box::new(jobs), mount, instance, uplink: None, owed: Owed::default() }
+        Daemon {
+            jobs: Box::new(jobs),
+            mount,
+            instance,
+            uplink: None,
+            is_welcomed: false,
+            owed: Owed::default(),
+        }
     }
 
     fn reap(&mut self) {
@@ -242,8 +300,11 @@ impl Device {
 }
 
 impl Daemon {
-    fn listen(&mut self, id: &AgentId, scene: &mut Scene) -> Verdict {
-        let Self { jobs, uplink: Some(uplink), owed, .. } = self else { return Ok(()) };
+    fn listen(&mut self, id: &AgentId, events: &mut Events, scene: &mut Scene) -> Verdict<Hearing> {
+        let Self { jobs, uplink: Some(uplink), is_welcomed, owed, .. } = self else {
+            return Ok(Hearing::Usual);
+        };
+        let (mut hearing, mut owes_grains) = (Hearing::Usual, false);
         let mut take = |incoming: Incoming<'_>, scene: &mut Scene| {
             let Incoming::Message(bytes) = incoming else { return Err("unasked data".into()) };
             let (message, payload) = decode(bytes).map_err(|fault| fault.to_string())?;
@@ -260,9 +321,20 @@ impl Daemon {
             let taken = match message {
                 ToAgent::Welcome(welcome) => {
                     jobs.link_up(welcome.epoch);
+                    events.link_up();
+                    (*is_welcomed, owes_grains) = (true, welcome.wants_grains);
                     Ok(())
                 }
-                ToAgent::Start(start) => {
+                ToAgent::Wait => Ok(()),
+                ToAgent::Refuse { .. } => {
+                    hearing = Hearing::Refusal;
+                    Ok(())
+                }
+                ToAgent::EventsStored => {
+                    events.stored();
+                    Ok(())
+                }
+                ToAgent::Start(start) | ToAgent::StartQueued(start) => {
                     let (function, payload) = (start.function.clone(), payload.into());
                     let durable = function != VOLATILE_FUNCTION;
                     jobs.start(&start, Order { function, payload, durable, about: Vec::new() })
@@ -271,10 +343,15 @@ impl Daemon {
             };
             taken.map_err(|fault| format!("{id} refuses its master: {fault}"))
         };
-        if !uplink.receive(scene, &mut take)? {
-            self.uplink = None;
+        if !uplink.receive(scene, &mut take)?
+            || !uplink.beat(scene.now)
+            || hearing == Hearing::Refusal
+        {
+            (self.uplink, self.is_welcomed) = (None, false);
             self.jobs.link_down(scene.now);
+        } else if owes_grains {
+            uplink.send(Lane::Urgent, Message::new(&ToMaster::Grains).with(grains()))?;
         }
-        Ok(())
+        Ok(hearing)
     }
 }

@@ -1,14 +1,15 @@
 //! A seeded simulator of a master and its agents, through crashes and power loss.
 //!
-//! The link, the job table, the journal, the spool, the job machine and the database are the product's
-//! own. What stands around them is modelled: the clock, the network, the device's disk, the
-//! worker's process and the master's return files. Every choice comes from one seed, so a run
-//! replays exactly. A run is a storm of faults under jobs and then a calm, in which all must end.
+//! The link, the agent's job table, journal and spool, and the whole master from its gateway to its
+//! database are the product's own. What stands around them is modelled: the clock, the network, the
+//! disks, threads, workers' processes and the device's queue of events. Every choice comes from one
+//! seed, so a run replays exactly. A run is a storm of faults under jobs and events and then a calm,
+//! in which all must end.
 
 mod audit;
 mod device;
 mod disk;
-mod intake;
+mod events;
 mod ledger;
 mod master;
 mod scene;
@@ -36,8 +37,10 @@ pub enum Sabotage {
     ResultSync,
     /// A daemon that restarts knows nothing of the jobs that the device has run.
     DuplicateCheck,
-    /// The job machine hears that a batch is durable before it is.
+    /// The store says that a commit is durable before it is.
     Commit,
+    /// The store forgets where the reactor's rules have got to.
+    Cursor,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -21,7 +21,7 @@ macro_rules! ensure {
 pub(crate) use ensure;
 
 /// The wall clock when a run begins, in 2026.
-const START: Duration = Duration::from_secs(1_790_000_000);
+pub const START: Duration = Duration::from_secs(1_790_000_000);
 
 pub struct Scene {
     pub now: Duration,
@@ -37,10 +37,6 @@ impl Scene {
     pub fn new(seed: u64, options: Options) -> Self {
         let (rng, ledger, tally) = (Rng::with_seed(seed), Ledger::default(), Tally::default());
         Self { now: Duration::ZERO, rng, options, is_calm: false, ledger, tally }
-    }
-
-    pub fn wall_clock(&self) -> Duration {
-        START + self.now
     }
 
     pub fn one_in(&mut self, times: u32) -> bool {

@@ -1,12 +1,16 @@
-//! What befalls a run: the operator's jobs, and the faults.
+//! What befalls a run: the operator's jobs, devices' events, and the faults.
 
 use std::time::Duration;
 
-use pinch_master::jobs::{Phase, Spec};
+use pinch_client::request::{Count, JobRequest, Options, Target};
+use pinch_master::operations::Trace;
 use pinch_proto::limits::FRAME_BYTES;
+use pinch_runtime::args;
+use pinch_value::{Map, Value};
 
 use crate::disk::Condition;
-use crate::master::VOLATILE_FUNCTION;
+use crate::master::rules::{JOB_TAG, RUNNER_TAG};
+use crate::master::{DURABLE_FUNCTION, VOLATILE_FUNCTION};
 use crate::scene::{Scene, Verdict};
 use crate::world::World;
 
@@ -18,7 +22,7 @@ type Strike = fn(&mut World, usize) -> Verdict<bool>;
 /// A fault, under its name in the tally.
 pub type Fault = (&'static str, Strike);
 
-const ALWAYS: [Fault; 9] = [
+const ALWAYS: [Fault; 11] = [
     ("cuts", |world, at| Ok(world.devices[at].wire().map(|wire| wire.cut()).is_some())),
     ("half-open links", |world, at| Ok(world.devices[at].wire().map(|it| it.go_dead()).is_some())),
     ("stalls", |world, at| {
@@ -46,8 +50,17 @@ const ALWAYS: [Fault; 9] = [
         Ok(true)
     }),
     ("full disks on the master", |world, _| {
-        world.master.store.is_full = world.scene.one_in(3);
-        Ok(world.master.store.is_full)
+        let is_full = world.scene.one_in(3);
+        world.master.disk.set_full(is_full);
+        Ok(is_full)
+    }),
+    ("lost answers to commits", |world, _| Ok(!world.master.disk.loses_an_answer.replace(true))),
+    ("deleted keys", |world, at| {
+        let (id, is_hit) = (&world.devices[at].id, world.scene.one_in(6));
+        let Some(operator) = world.master.operator().filter(|_| is_hit) else { return Ok(false) };
+        operator.call("key.delete", args![id.as_str()], Trace::Nothing);
+        world.scene.ledger.deleted.insert(id.clone());
+        Ok(true)
     }),
 ];
 
@@ -77,7 +90,7 @@ const JOURNAL_FAULTS: [Fault; 3] = [
 /// Takes the master's record out of the picture, and leaves only the journal. At most once is not
 /// promised when both are gone, so a run has this or [`JOURNAL_FAULTS`].
 const RESTORE: Fault = ("restores", |world, _| {
-    let is_restored = world.scene.rng.bool() && world.master.restore()?;
+    let is_restored = world.scene.rng.bool() && world.master.restore(&mut world.scene)?;
     if is_restored {
         world.scene.ledger.rewind();
     } else {
@@ -102,25 +115,27 @@ fn outage(scene: &mut Scene) -> Duration {
     scene.now + length
 }
 
-fn invent_job(scene: &mut Scene) -> Spec {
-    let volatile = scene.one_in(5);
+fn invent_job(target: Target, scene: &mut Scene) -> JobRequest {
+    let function = if scene.one_in(5) { VOLATILE_FUNCTION } else { DURABLE_FUNCTION };
+    let mut argument = vec![0; if scene.one_in(16) { FRAME_BYTES + 100 } else { 8 }];
+    scene.rng.fill(&mut argument);
     let mut maybe = |times, most| scene.one_in(times).then(|| scene.seconds(most));
-    let (deadline, queue, batch_wait) = (maybe(6, 10), maybe(3, 90), maybe(8, 3));
-    let mut maybe = |times| scene.one_in(times).then(|| scene.rng.u32(1..=2));
-    let (window, canary, max_failures) = (maybe(4), maybe(8), maybe(8));
-    Spec {
-        function: if volatile { VOLATILE_FUNCTION } else { "change" }.into(),
-        payload: vec![0; if scene.one_in(12) { 3 * FRAME_BYTES } else { 8 }].into(),
-        volatile,
-        timeout: Duration::from_secs(5),
-        patience: scene.seconds(90),
+    let (timeout, deadline, queue, batch_wait) =
+        (maybe(1, 60), maybe(6, 10), maybe(3, 90), maybe(3, 3));
+    let mut maybe = |times| scene.one_in(times).then(|| Count::Number(scene.rng.u32(1..=2)));
+    let (batch, canary, max_failures) = (maybe(4), maybe(8), maybe(8));
+    let batch_wait = batch.and(batch_wait);
+    let options = Options {
+        timeout,
         deadline,
         queue,
-        window,
-        batch_wait: batch_wait.unwrap_or_default(),
-        canary: canary.unwrap_or_default(),
+        batch,
+        batch_wait,
+        canary,
         max_failures,
-    }
+        ..Options::default()
+    };
+    JobRequest { options, ..JobRequest::new(target, function, vec![Value::Bytes(argument)]) }
 }
 
 impl World {
@@ -132,27 +147,38 @@ impl World {
         Ok(())
     }
 
-    pub fn submit(&mut self) -> Verdict {
+    pub fn submit(&mut self) {
         let Self { scene, master, devices } = self;
-        let spec = invent_job(scene);
         let chosen = devices.iter().enumerate().filter(|(at, _)| *at == 0 || !scene.one_in(4));
-        let agents = chosen.map(|(_, device)| device.id.clone()).collect();
-        let Some(jid) = master.submit(spec.clone(), agents, scene) else { return Ok(()) };
-        let shown = Spec { payload: Default::default(), ..spec.clone() };
-        scene.count("jobs", &format_args!("{jid} {shown:?}"));
-        scene.ledger.submitted(jid, spec, scene.now)
+        let request = invent_job(Target::list(chosen.map(|(_, device)| device.id.as_str())), scene);
+        master.operator().inspect(|operator| operator.submit(request));
     }
 
-    /// Pauses, resumes or cancels one of the open jobs.
+    /// Pauses, resumes or cancels one of the open jobs, or calls a runner as a job.
     pub fn steer(&mut self) {
         let Self { scene, master, .. } = self;
-        let Some(jobs) = master.jobs() else { return };
-        let open: Vec<_> = jobs.open_jobs().map(|(jid, _)| jid).collect();
-        let phase = [Phase::Paused, Phase::Running, Phase::Cancelled][scene.rng.usize(..3)];
-        if let Some(jid) = scene.rng.choice(open)
-            && jobs.steer(jid, phase, scene.now).is_ok()
-        {
-            scene.count("pauses, resumes and cancels", &format_args!("{jid} {}", phase.name()));
+        let Some(operator) = master.operator() else { return };
+        let runner = ["rollout.pause", "rollout.resume", "rollout.cancel"][scene.rng.usize(..3)];
+        if let Some((jid, _)) = scene.rng.choice(master.open_jobs()) {
+            scene.count("pauses, resumes and cancels", &format_args!("{runner} {jid}"));
+            operator.call(runner, args![jid.to_string()], Trace::Nothing);
         }
+        if scene.one_in(3) {
+            scene.count("runners' calls", &"manage.up");
+            operator.call("manage.up", args![], Trace::Job(Map::new()));
+        }
+    }
+
+    pub fn accept_keys(&mut self) {
+        if let Some(operator) = self.master.operator().filter(|_| self.master.has_pending_keys()) {
+            self.scene.count("keys accepted by hand", &"the operator");
+            operator.call("key.accept", args!["*"], Trace::Nothing);
+        }
+    }
+
+    pub fn fire(&mut self) {
+        let tag = if self.scene.rng.bool() { JOB_TAG } else { RUNNER_TAG };
+        let at = self.scene.rng.usize(..self.devices.len());
+        self.devices[at].fire(tag, &mut self.scene);
     }
 }

@@ -5,24 +5,23 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use pinch_proto::fleet::{CAPABILITIES, Hello};
+use pinch_proto::fleet::Hello;
 use pinch_proto::handshake::{Dialler, Listener, PREAMBLE};
-use pinch_proto::keys::SecretKey;
+use pinch_proto::keys::{PublicKey, SecretKey};
 use pinch_proto::limits::{ARGUMENT_BYTES, FRAME_BYTES};
-use pinch_proto::{
-    AgentId, Beat, Bulk, Fault, Frame, Incoming, InstanceId, Lane, Link, Liveness, Message,
-};
+use pinch_proto::{Beat, Bulk, Fault, Frame, Incoming, Lane, Link, Liveness, Message};
 
 use crate::scene::{Scene, Verdict};
 
 /// What the sockets and the network hold in one direction. A sender waits at this.
 const PATH_BYTES: usize = 96 * 1024;
-const QUIET: Duration = Duration::from_secs(15);
+pub const QUIET: Duration = Duration::from_secs(15);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The agent's and the master's.
-static KEYS: LazyLock<[SecretKey; 2]> =
-    LazyLock::new(|| [1, 2].map(|byte| SecretKey::from_random([byte; 32])));
+pub static KEYS: LazyLock<[(SecretKey, PublicKey); 2]> = LazyLock::new(|| {
+    [1, 2].map(|byte| SecretKey::from_random([byte; 32])).map(|key| (key.clone(), key.public()))
+});
 
 thread_local! {
     static BUFFERS: RefCell<(Frame, [u8; FRAME_BYTES + 2])> = const { RefCell::new(([0; _], [0; _])) };
@@ -72,21 +71,12 @@ impl Drop for End {
     }
 }
 
-fn shake_hands(id: &AgentId, instance: InstanceId) -> Result<[Link; 2], Fault> {
-    let hello = Hello {
-        id: id.clone(),
-        version: String::new(),
-        capabilities: CAPABILITIES,
-        instance: Some(instance),
-        heartbeat_seconds: QUIET.as_secs() as u32,
-        clock_seconds: 0,
-        grains_checksum: 0,
-        token: String::new(),
-    };
+fn shake_hands(hello: &Hello) -> Result<[Link; 2], Fault> {
     let [mut first, mut second, mut third] = [const { Vec::new() }; 3];
-    let dialler = Dialler::new(&KEYS[0], &[KEYS[1].public().fingerprint()], &mut first)?;
-    let listener = Listener::new(&KEYS[1..], &first[PREAMBLE.len() + 2..], &mut second)?;
-    let (agent, _) = dialler.finish(&second[2..], &hello, &mut third)?;
+    let dialler = Dialler::new(&KEYS[0].0, &[KEYS[1].1.fingerprint()], &mut first)?;
+    let listener =
+        Listener::new(std::slice::from_ref(&KEYS[1].0), &first[PREAMBLE.len() + 2..], &mut second)?;
+    let (agent, _) = dialler.finish(&second[2..], hello, &mut third)?;
     let (mut master, ..) = listener.finish(&third[2..])?;
     master.admit(true);
     Ok([agent, master])
@@ -98,10 +88,10 @@ fn broken(fault: Fault) -> String {
 
 /// The agent's end and the master's. A handshake costs as much as the rest of a run, so most
 /// connections have the link that Unix sockets have: the same frames, with no cipher or pacer.
-pub fn connect(id: &AgentId, instance: InstanceId, scene: &mut Scene) -> Verdict<[End; 2]> {
-    let [agent, master] = if scene.one_in(8) {
-        scene.count("handshakes", id);
-        shake_hands(id, instance).map_err(broken)?
+pub fn connect(hello: &Hello, scene: &mut Scene) -> Verdict<[End; 2]> {
+    let [agent, master] = if scene.one_in(16) {
+        scene.count("handshakes", &hello.id);
+        shake_hands(hello).map_err(broken)?
     } else {
         [ARGUMENT_BYTES; 2].map(Link::local)
     };
@@ -163,10 +153,19 @@ impl End {
                 path.drain(..length);
             }
         }
+        Ok(true)
+    }
+
+    pub fn ping(&mut self) {
+        self.link.ping();
+    }
+
+    /// Keeps an agent's heartbeat. False once it gives the master up.
+    pub fn beat(&mut self, now: Duration) -> bool {
         let beat = self.liveness.check(now, QUIET, PATIENCE);
         if beat == Beat::Probe {
-            self.link.ping();
+            self.ping();
         }
-        Ok(beat != Beat::Dead)
+        beat != Beat::Dead
     }
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use pinch_master::jobs::Phase;
+use pinch_master::operations::Trace;
+use pinch_master::store::Phase;
+use pinch_runtime::args;
 
 use crate::device::Device;
 use crate::disk::Condition;
@@ -24,7 +26,7 @@ impl World {
         let mut scene = Scene::new(seed, options);
         let ids = ["ant", "bee", "cod"][..scene.rng.usize(1..=3)].iter();
         let devices = ids.map(|id| Device::new(id.parse().expect("an id"), &mut scene)).collect();
-        Self { scene, master: Master::new().expect("a store in memory opens"), devices }
+        Self { master: Master::new(&mut scene).expect("a store in memory opens"), scene, devices }
     }
 
     pub fn run(mut self) -> Verdict<Tally> {
@@ -37,7 +39,7 @@ impl World {
             let spools = device.spools();
             ensure!(spools.is_empty(), "an outbox does not drain: {} has {spools:?}", device.id);
         }
-        audit::all(&self.master.store, &self.scene.ledger)?;
+        audit::all(&self.master.disk, &self.scene.ledger)?;
         Ok(self.scene.tally)
     }
 
@@ -55,7 +57,13 @@ impl World {
             let time = Duration::from_millis(self.scene.rng.u64(1..most_millis));
             self.step(time)?;
             if self.scene.one_in(9) {
-                self.submit()?;
+                self.submit();
+            }
+            if self.scene.one_in(20) {
+                self.fire();
+            }
+            if self.scene.one_in(3) {
+                self.accept_keys();
             }
             if self.scene.one_in(25) {
                 self.steer();
@@ -73,7 +81,7 @@ impl World {
     fn calm(&mut self) -> Verdict {
         self.scene.is_calm = true;
         self.scene.trace(format_args!("calm"));
-        self.master.store.is_full = false;
+        self.master.disk.set_full(false);
         self.devices.retain(|device| !device.is_clone);
         for device in &self.devices {
             device.platter.condition.set(Condition::Sound);
@@ -89,15 +97,18 @@ impl World {
             if quiet_steps == 2 {
                 return Ok(());
             }
-            self.resume_paused()?;
+            self.resume_paused();
+            self.accept_keys();
         }
         ensure!(self.master.is_idle(), "a target never ends");
         Err("an outbox does not drain".into())
     }
 
-    fn resume_paused(&mut self) -> Verdict {
-        let Some(jobs) = self.master.jobs() else { return Ok(()) };
-        let paused = jobs.open_jobs().find(|(_, job)| job.phase == Phase::Paused).map(|it| it.0);
-        paused.map_or(Ok(()), |jid| jobs.steer(jid, Phase::Running, self.scene.now))
+    fn resume_paused(&self) {
+        let paused =
+            self.master.open_jobs().into_iter().filter(|(_, phase)| *phase == Phase::Paused);
+        for ((jid, _), operator) in paused.zip(self.master.operator()) {
+            operator.call("rollout.resume", args![jid.to_string()], Trace::Nothing);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The promises about jobs hold through every kind of fault, and would be missed if they did not.
+//! The promises about jobs and events hold through every kind of fault, and would be missed if they did not.
 
 use pinch_proto::Outcome;
 use pinch_sim::{Options, Sabotage, run, run_all};
@@ -15,15 +15,22 @@ fn a_thousand_storms_break_no_promise() {
         "daemon kills",
         "daemon kills amid writes",
         "damaged streams",
+        "deleted keys",
+        "events",
         "full disks on the master",
         "full or read-only disks",
         "half-open links",
         "handshakes",
+        "keys accepted by hand",
+        "lost answers to commits",
         "master crashes",
         "power cuts",
+        "reactions' jobs",
+        "refusals",
         "restores",
         "resumed streams",
         "returns that wrap their ring",
+        "runners' calls",
         "runs without a journal",
         "stalls",
         "worker kills",
@@ -67,4 +74,9 @@ fn without_the_spools_sync_a_result_is_lost() {
 #[test]
 fn with_an_ack_before_the_commit_a_result_is_lost() {
     is_caught(Sabotage::Commit, "an acked result is lost");
+}
+
+#[test]
+fn without_the_rules_cursors_a_reaction_is_lost() {
+    is_caught(Sabotage::Cursor, "a reaction is lost");
 }

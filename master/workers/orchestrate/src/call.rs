@@ -17,33 +17,30 @@ use crate::{REGISTRY, RUNNERS};
 /// The outermost call of a runner. All that it calls in turn is done in its name.
 #[derive(Clone, Default)]
 pub struct Call {
-    pub user: String,
+    /// By this the master knows whose call it is, for as long as it lasts.
+    pub credential: String,
     /// Set if it is in the job cache.
     pub jid: Option<String>,
     /// Where the event log ended when it was made, if the master has noted that.
     pub events_after: Option<u64>,
-    /// The reactions that led to it, which the master wants back with all that it does.
-    pub cause: Option<Value>,
 }
 
 impl Call {
     /// What a worker is sent.
     pub fn into_task(self, args: Args) -> Map {
         map! {
-            "user" => self.user,
+            "credential" => self.credential,
             "jid" => self.jid,
             "events_after" => self.events_after,
-            "cause" => self.cause,
             "arg" => args.into_list(),
         }
     }
 
     pub(crate) fn from_task(mut task: Map) -> (Self, Args) {
         let call = Self {
-            user: task.str("user").unwrap_or_default().into(),
+            credential: task.str("credential").unwrap_or_default().into(),
             jid: task.str("jid").map(Into::into),
             events_after: task.get("events_after").and_then(Value::as_int).map(i64::unsigned_abs),
-            cause: task.remove("cause").filter(|cause| !cause.is_null()),
         };
         let args =
             if let Some(Value::List(items)) = task.remove("arg") { items } else { Vec::new() };
@@ -71,18 +68,26 @@ pub(crate) fn connect(cx: &Cx) -> Result<Client> {
     Client::connect(cx.config()).map_err(Error::failed)
 }
 
+fn ask(cx: &Cx, request: &str, name: &str, args: Args) -> Result<Returned> {
+    let credential = Call::of(cx).credential;
+    let call = map! { "fun" => name, "arg" => args.into_list(), "credential" => credential };
+    let (value, retcode) = connect(cx)?.ask(request, call).map_err(Error::failed)?;
+    Ok(Returned { value, retcode })
+}
+
 /// Calls one of the daemon's own runners.
 pub(crate) fn ask_daemon(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
-    let Call { user, cause, .. } = Call::of(cx);
-    let request = map! {
-        "fun" => name,
-        "arg" => args.into_list(),
-        "user" => user,
-        "nested" => true,
-        "cause" => cause,
-    };
-    let (value, retcode) = connect(cx)?.ask("run", request).map_err(Error::failed)?;
-    Ok(Returned { value, retcode })
+    ask(cx, "run", name, args)
+}
+
+/// Set while the next runner to be called is the one that the worker was handed.
+#[derive(Default)]
+struct HasPassed(bool);
+
+/// Calls the runner that the master has let through its gate.
+pub(crate) fn outermost(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    cx.with(|passed: &mut HasPassed| passed.0 = true);
+    runner(cx, name, args)
 }
 
 /// By way of a function, so that runners which call one another meet the limit on depth.
@@ -119,8 +124,12 @@ fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
 }
 
 fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
+    let has_passed = cx.with(|passed: &mut HasPassed| std::mem::take(&mut passed.0));
     if in_daemon().any(|runner| runner.name == name) {
         return write(ask_daemon(cx, name, args)?, out);
+    } else if !has_passed {
+        // It runs in this worker, but only with the master's leave, as if it had been called there.
+        ask(cx, "nested", name, args.clone())?;
     }
     match (pinch_custom::defines(cx, Kind::Runners, name), RUNNERS.function(name)) {
         (Ok(true), _) => {

@@ -1,24 +1,25 @@
 //! A job on agents, as a runner or a stage asks for it.
 
 use pinch_client::Job;
+use pinch_client::request::{JobRequest, Options, Target};
 use pinch_runtime::{Args, Cx, Error, ParamKind, Result};
 use pinch_value::{Map, Value, map};
 
 use crate::call::{self, Call};
 
-/// Starts a job in the name of the running call; `None` if the target matches nothing. `options`
-/// are keys of the control socket's `job` request, and null ones count as not given.
-pub(crate) fn start(cx: &Cx, function: &str, args: Args, mut options: Map) -> Result<Option<Job>> {
-    let Call { user, jid, cause, .. } = Call::of(cx);
-    options.extend(map! {
-        "fun" => function,
-        "arg" => args.into_list(),
-        "user" => user,
-        "metadata" => jid.map(|jid| map! { "orchestration_jid" => jid }),
-        "cause" => cause,
-    });
-    options.retain(|_, value| !value.is_null());
-    call::connect(cx)?.start(options).map_err(Error::failed)
+/// Starts a job in the name of the running call; `None` if the target matches nothing.
+pub(crate) fn start(
+    cx: &Cx,
+    target: Target,
+    function: &str,
+    args: Args,
+    options: Options,
+) -> Result<Option<Job>> {
+    let Call { credential, jid, .. } = Call::of(cx);
+    let metadata = jid.map(|jid| map! { "orchestration_jid" => jid }.into());
+    let request =
+        JobRequest { options, metadata, ..JobRequest::new(target, function, args.into_list()) };
+    call::connect(cx)?.start(request, &credential).map_err(Error::failed)
 }
 
 /// Salt's `arg` and `kwarg`. As there, `name=value` in `arg` is a named argument, but only if the

@@ -28,7 +28,8 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
     pinch_render::serve(&mut |config, task, args| {
         let (config, grains) = as_device.get_or_insert_with(|| describe_machine(config));
         if task == reactor::TASK {
-            let call = Call { user: "Reactor".into(), ..Call::default() };
+            let credential = args.str("credential").unwrap_or_default().into();
+            let call = Call { credential, ..Call::default() };
             return reactor::render(&call.context(config.clone(), grains.clone()), args);
         }
         let (call, args) = Call::from_task(args);
@@ -36,7 +37,7 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
         if task == HELP_TASK {
             return Ok(help(&cx).into());
         }
-        let returned = call::runner(&cx, task, args).map_err(|error| error.message)?;
+        let returned = call::outermost(&cx, task, args).map_err(|error| error.message)?;
         Ok(map! { "value" => returned.value, "retcode" => returned.retcode }.into())
     })
 }

@@ -1,5 +1,6 @@
 //! Runs a device's functions from a runner.
 
+use pinch_client::request::{Options, Target};
 use pinch_runtime::{Args, Error, Extra, OneOrMany, Rest, functions};
 use pinch_value::{Map, Value, map};
 
@@ -23,9 +24,10 @@ functions! {
         cx, tgt: Value, fun: String, arg: OneOrMany<Value> = OneOrMany::default(),
         timeout: Option<f64> = None, tgt_type: String = "glob".into(), kwarg: Map = Map::new(),
     ) -> Map {
-        let options = map! { "tgt" => tgt, "tgt_type" => tgt_type, "timeout" => timeout };
+        let options = Options::take(&mut map! { "timeout" => timeout }).map_err(Error::invalid)?;
         let (args, mut returns) = (job::arguments(cx, &fun, arg.0, kwarg), Map::new());
-        let Some(mut job) = job::start(cx, &fun, args, options)? else { return Ok(returns) };
+        let job = job::start(cx, Target::new(tgt, &tgt_type), &fun, args, options)?;
+        let Some(mut job) = job else { return Ok(returns) };
         while let Some(ended) = job.next_ended().map_err(Error::failed)? {
             let value = ended.value.unwrap_or(Ok(false.into()));
             returns.insert(ended.agent.as_str(), value.unwrap_or_else(Value::from));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pinch_client::Ended;
+use pinch_client::request::{Options, Target};
 use pinch_config::key;
 use pinch_proto::Outcome;
 use pinch_runtime::{Args, Error, Report, Result, Step, args, states};
@@ -13,82 +14,102 @@ use super::{Names, listed, names, reboot};
 use crate::job;
 use crate::limits::QUOTED_ERROR_BYTES;
 
-states! {
-    /// Applies states on agents: the SLS files in `sls`, the top file `top`, or with `highstate`
-    /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue` and
-    /// `concurrent` are passed to the state run. [Orchestration](orchestration.md) has the others.
-    "salt.state" fn state(
-        step, tgt: Value, tgt_type: String = "glob".into(), sls: Option<Names> = None,
-        top: Option<String> = None, highstate: bool = false, saltenv: Option<String> = None,
-        test: Option<bool> = None, pillar: Option<Map> = None, pillarenv: Option<String> = None,
-        exclude: Value = Value::Null, queue: bool = false, concurrent: bool = false,
-        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
-        timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
-        batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
-        max_failures: Value = Value::Null, health_check: Option<String> = None,
-    ) {
-        let sls = sls.map(|sls| sls.0.join(",")).filter(|sls| !sls.is_empty());
-        let (function, positional) = match (highstate, top, sls) {
-            (true, None, None) => ("state.highstate", Vec::new()),
-            (false, Some(top), None) => ("state.top", vec![top.into()]),
-            (false, None, Some(sls)) => ("state.sls", vec![sls.into()]),
-            (false, None, None) => return Ok(Report::failed("No highstate or sls specified, no execution made")),
-            _ => return Err(Error::invalid("give only one of sls, top and highstate")),
-        };
-        // A dry run of the orchestration changes nothing, whatever a stage says.
-        let test = if step.test { Some(true) } else { test };
-        let mut named = map! {
-            "test" => test, "pillar" => pillar, "saltenv" => saltenv, "pillarenv" => pillarenv,
-            "exclude" => exclude, "queue" => queue.then_some(true),
-            "concurrent" => concurrent.then_some(true),
-        };
-        named.retain(|_, value| !value.is_null());
-        let is_test = test == Some(true);
-        let options = map! {
-            "timeout" => timeout, "deadline" => deadline, "subset" => subset, "batch" => batch,
-            "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
-            "health_check" => health_check.filter(|_| !is_test),
-        };
-        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
-        Stage { step, tgt, tgt_type, options, tolerance }.apply(function, Args { positional, named }, is_test)
-    }
-
-    /// Runs the function `name` on agents, with the list `arg` and the mapping `kwarg`. It fails
-    /// where the function does, returns `False`, or returns something for which the function
-    /// `fail_function`, called on the master, is false. The other arguments are as in `salt.state`.
-    "salt.function" fn function(
-        step, name: String, tgt: Value, tgt_type: String = "glob".into(), arg: Value = Value::Null,
-        kwarg: Map = Map::new(), fail_function: Option<String> = None,
-        expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
-        timeout: Option<f64> = None, deadline: Option<f64> = None, subset: Value = Value::Null,
-        batch: Value = Value::Null, batch_wait: Option<f64> = None, canary: Value = Value::Null,
-        max_failures: Value = Value::Null, health_check: Option<String> = None,
-    ) {
-        if let Some(judge) = fail_function.as_deref().filter(|judge| !step.has_function(judge)) {
-            return Err(step.registry().unavailable(judge));
-        } else if step.test {
-            let comment = format!("Function {name} would be executed on target {tgt}");
-            return Ok(Report::pending(comment, Map::new()));
+/// Declares the two stages, each with every option of a job that a stage takes.
+macro_rules! stages {
+    ([$($(#[$_doc:meta])* $option:ident: $_type:ty,)*] $_others:tt) => { states! {
+        /// Applies states on agents: the SLS files in `sls`, the top file `top`, or with `highstate`
+        /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue` and
+        /// `concurrent` are passed to the state run. [Orchestration](orchestration.md) has the others.
+        "salt.state" fn state(
+            step, tgt: Value, tgt_type: String = "glob".into(), sls: Option<Names> = None,
+            top: Option<String> = None, highstate: bool = false, saltenv: Option<String> = None,
+            test: Option<bool> = None, pillar: Option<Map> = None, pillarenv: Option<String> = None,
+            exclude: Value = Value::Null, queue: bool = false, concurrent: bool = false,
+            expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
+            $($option: Value = Value::Null,)*
+        ) {
+            let options = options(map! { $(stringify!($option) => $option,)* })?;
+            let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
+            let named = map! {
+                "test" => test, "pillar" => pillar, "saltenv" => saltenv, "pillarenv" => pillarenv,
+                "exclude" => exclude, "queue" => queue.then_some(true),
+                "concurrent" => concurrent.then_some(true),
+            };
+            state_stage(Stage { step, tgt, tgt_type, options, tolerance }, highstate, top, sls, named)
         }
-        let is_text = arg.as_str().is_some();
-        let arg = match arg {
-            Value::Null => Vec::new(),
-            Value::List(items) => items,
-            Value::Str(words) => words.split_whitespace().map(Value::from).collect(),
-            other => vec![other],
-        };
-        let options = map! {
-            "timeout" => timeout, "deadline" => deadline, "subset" => subset, "batch" => batch,
-            "batch_wait" => batch_wait, "canary" => canary, "max_failures" => max_failures,
-            "health_check" => health_check,
-        };
-        let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
-        let stage = Stage { step, tgt, tgt_type, options, tolerance };
-        let mut report = stage.call(&name, job::arguments(step, &name, arg, kwarg), fail_function)?;
-        let warning = vec!["Please specify 'arg' as a list of arguments."];
-        report.extra.extend(is_text.then_some(("warnings", warning)));
-        Ok(report)
+
+        /// Runs the function `name` on agents, with the list `arg` and the mapping `kwarg`. It fails
+        /// where the function does, returns `False`, or returns something for which the function
+        /// `fail_function`, called on the master, is false. The other arguments are as in `salt.state`.
+        "salt.function" fn function(
+            step, name: String, tgt: Value, tgt_type: String = "glob".into(), arg: Value = Value::Null,
+            kwarg: Map = Map::new(), fail_function: Option<String> = None,
+            expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
+            $($option: Value = Value::Null,)*
+        ) {
+            let options = options(map! { $(stringify!($option) => $option,)* })?;
+            let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
+            function_stage(Stage { step, tgt, tgt_type, options, tolerance }, &name, arg, kwarg, fail_function)
+        }
+    } };
+}
+
+pinch_client::job_options!(stages);
+
+fn options(mut given: Map) -> Result<Options> {
+    Options::take(&mut given).map_err(Error::invalid)
+}
+
+fn state_stage(
+    mut stage: Stage<'_>,
+    highstate: bool,
+    top: Option<String>,
+    sls: Option<Names>,
+    mut named: Map,
+) -> Result<Report> {
+    let sls = sls.map(|sls| sls.0.join(",")).filter(|sls| !sls.is_empty());
+    let (function, positional) = match (highstate, top, sls) {
+        (true, None, None) => ("state.highstate", Vec::new()),
+        (false, Some(top), None) => ("state.top", vec![top.into()]),
+        (false, None, Some(sls)) => ("state.sls", vec![sls.into()]),
+        (false, None, None) => {
+            return Ok(Report::failed("No highstate or sls specified, no execution made"));
+        }
+        _ => return Err(Error::invalid("give only one of sls, top and highstate")),
+    };
+    // A dry run of the orchestration changes nothing, whatever a stage says.
+    named.extend(stage.step.test.then_some(("test", true)));
+    named.retain(|_, value| !value.is_null());
+    let is_test = named.get("test").is_some_and(Value::truthy);
+    stage.options.health_check.take_if(|_| is_test);
+    stage.apply(function, Args { positional, named }, is_test)
+}
+
+fn function_stage(
+    stage: Stage<'_>,
+    name: &str,
+    arg: Value,
+    kwarg: Map,
+    judge: Option<String>,
+) -> Result<Report> {
+    let step = stage.step;
+    if let Some(judge) = judge.as_deref().filter(|judge| !step.has_function(judge)) {
+        return Err(step.registry().unavailable(judge));
+    } else if step.test {
+        let comment = format!("Function {name} would be executed on target {}", stage.tgt);
+        return Ok(Report::pending(comment, Map::new()));
     }
+    let is_text = arg.as_str().is_some();
+    let arg = match arg {
+        Value::Null => Vec::new(),
+        Value::List(items) => items,
+        Value::Str(words) => words.split_whitespace().map(Value::from).collect(),
+        other => vec![other],
+    };
+    let mut report = stage.call(name, job::arguments(step, name, arg, kwarg), judge)?;
+    let warning = vec!["Please specify 'arg' as a list of arguments."];
+    report.extra.extend(is_text.then_some(("warnings", warning)));
+    Ok(report)
 }
 
 fn tolerance(expect_minions: bool, fail_minions: Option<Names>, allow_fail: u32) -> Tolerance {
@@ -100,8 +121,7 @@ struct Stage<'a> {
     step: &'a Step<'a>,
     tgt: Value,
     tgt_type: String,
-    /// Further keys of the job's request.
-    options: Map,
+    options: Options,
     tolerance: Tolerance,
 }
 
@@ -127,13 +147,12 @@ impl Stage<'_> {
         let mut verdict = Verdict::new(tolerance);
         reboot::note_boots(step, &tgt, &tgt_type, function)?;
         let failhard = step.low.get("failhard").unwrap_or(step.config().get(key::failhard));
-        let is_rollout =
-            ["batch", "canary"].iter().any(|key| options.get(key).is_some_and(Value::truthy));
+        let is_rollout = options.batch.is_some() || options.canary.is_some();
         // A budget of the stage's own is the finer rule; `failhard` still stops the stages after it.
-        let has_budget = options.get("max_failures").is_some_and(|it| !it.is_null());
-        let halts = (failhard.truthy() && is_rollout && !has_budget).then_some(true);
-        options.extend(map! { "tgt" => tgt, "tgt_type" => tgt_type, "failhard" => halts });
-        let Some(mut job) = job::start(step, function, args, options)? else {
+        options.failhard =
+            (failhard.truthy() && is_rollout && options.max_failures.is_none()).then_some(true);
+        let Some(mut job) = job::start(step, Target::new(tgt, &tgt_type), function, args, options)?
+        else {
             return Ok(Ran { jid: None, verdict });
         };
         while let Some(mut ended) = job.next_ended().map_err(Error::failed)? {

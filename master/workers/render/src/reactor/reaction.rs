@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use pinch_client::request::JobRequest;
 use pinch_runtime::{Args, FromArg};
 use pinch_value::{Map, Value, did_you_mean, map};
 use pinch_yaml::{parse_arg, split_keyword};
@@ -12,24 +13,6 @@ use pinch_yaml::{parse_arg, split_keyword};
 use super::Reaction;
 use super::holes::{Holes, insert_new};
 use crate::limits::{RETRY_ATTEMPTS, RETRY_INTERVAL};
-
-/// What a `local` reaction takes beside its arguments. All are keys of a request for a job.
-const JOB_OPTIONS: [&str; 14] = [
-    "tgt",
-    "tgt_type",
-    "delimiter",
-    "subset",
-    "timeout",
-    "deadline",
-    "queue",
-    "batch",
-    "batch_wait",
-    "max_failures",
-    "failhard",
-    "canary",
-    "health_check",
-    "metadata",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
@@ -128,7 +111,7 @@ impl Action {
         let [client, function, positional, named, retry] =
             ["client", "fun", "arg", "kwarg", "retry"]
                 .map(|key| map.remove(key).unwrap_or_default());
-        map.retain(|key, _| JOB_OPTIONS.contains(&key.as_str().unwrap_or_default()));
+        map.retain(|key, _| JobRequest::settings().any(|setting| key.as_str() == Some(setting)));
         let positional = if let Value::List(items) = positional { items } else { Vec::new() };
         Self {
             client: client.as_str().and_then(Client::named).unwrap_or(Client::Runner),
@@ -217,13 +200,13 @@ impl Action {
         match (key, self.client) {
             ("arg" | "kwarg" | "args", _) => self.add_arguments(key, value, holes),
             ("retry", _) => Retry::parse(holes.fill(value)?).map(|retry| self.retry = retry),
-            (_, Client::Local) if JOB_OPTIONS.contains(&key) => {
+            (_, Client::Local) if JobRequest::settings().any(|setting| setting == key) => {
                 insert_new(&mut self.options, key.into(), holes.fill(value)?)
             }
             (_, Client::Local) => Err(format!(
                 "a local reaction has no option '{}'{}; the function's arguments go under args",
                 holes.fill_text(key),
-                did_you_mean(key, JOB_OPTIONS)
+                did_you_mean(key, JobRequest::settings())
             )),
             _ => self.name(holes.fill_text(key).into(), holes.fill(value)?),
         }

@@ -1,0 +1,104 @@
+//! Agents that come and go.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_proto::AgentId;
+use pinch_value::{Value, map};
+
+use super::Agents;
+use crate::events::Cause;
+use crate::fleet::{Connection, Stage};
+use crate::messages::ToConnection;
+use crate::store::Write;
+
+impl Agents {
+    /// The master has a welcomed agent's grains, so the agent can be targeted.
+    pub(super) fn arrive(&self, connection: &Connection, cause: Option<&Cause>) {
+        let caller = &connection.caller;
+        if let (Stage::Welcomed, Some(instance)) = (connection.stage(), caller.instance) {
+            log::info!("{} has connected from {}", caller.id, caller.address);
+            let mut directory = self.fleet.directory_mut();
+            directory.set_stage(connection, Stage::Present);
+            if let Some(agent) = directory.agents.get_mut(&caller.id) {
+                agent.record.version.clone_from(&caller.version);
+                agent.record.clock_skew = Some(caller.clock_skew);
+            }
+            drop(directory);
+            self.jobs.change(|machine, now| machine.agent_up(&caller.id, instance, now));
+            self.fire_presence(&caller.id, true, cause);
+        }
+        self.save_sighting(&caller.id);
+    }
+
+    /// A connection counts no more. Its jobs have heard nothing `silent_for`. Twice is harmless.
+    pub(super) fn depart(
+        &self,
+        connection: &Connection,
+        silent_for: Duration,
+        cause: Option<&Cause>,
+    ) {
+        let (id, was_present) = (&connection.caller.id, connection.is_present());
+        if was_present {
+            self.save_sighting(id);
+        }
+        connection.probes.take();
+        let mut directory = self.fleet.directory_mut();
+        directory.set_stage(connection, Stage::Gone);
+        if let Some(agent) = directory.agents.get_mut(id) {
+            agent.connection.take_if(|current| current.id == connection.id);
+            agent.visitors.retain(|visitor| visitor.id != connection.id);
+        }
+        drop(directory);
+        if was_present {
+            self.jobs.change(|machine, now| machine.agent_down(id, now.saturating_sub(silent_for)));
+            self.fire_presence(id, false, cause);
+        }
+    }
+
+    /// Has a connection closed by `order`, and takes nothing more from it.
+    pub(super) fn turn_away(
+        &self,
+        connection: &Connection,
+        order: ToConnection,
+        cause: Option<&Cause>,
+    ) {
+        self.gateways.tell(connection.id, order);
+        self.depart(connection, Duration::ZERO, cause);
+    }
+
+    /// Ends the connections and the jobs of an agent whose key no longer counts.
+    pub(super) fn expel(
+        &self,
+        id: &AgentId,
+        connections: Vec<Rc<Connection>>,
+        reason: &str,
+        cause: Option<&Cause>,
+    ) {
+        for connection in connections {
+            self.turn_away(&connection, ToConnection::Refuse(reason.into()), cause);
+        }
+        self.jobs.change(|machine, now| machine.forget_agent(id, now));
+    }
+
+    fn fire_presence(&self, id: &AgentId, is_present: bool, cause: Option<&Cause>) {
+        let listed = |is_it: bool| is_it.then(|| id.as_str()).into_iter().collect::<Value>();
+        let data = map! { "new" => listed(is_present), "lost" => listed(!is_present) };
+        self.events.fire("salt/presence/change", data, cause);
+    }
+
+    fn save_sighting(&self, id: &AgentId) {
+        if let Some(agent) = self.fleet.directory_mut().agents.get_mut(id) {
+            agent.record.last_seen = agent.last_seen();
+            let (id, record) = (id.clone(), agent.record.clone());
+            self.store.write_if_sound(Write::Sighting { id, record });
+        }
+    }
+
+    /// For when the master stops.
+    pub fn save_sightings(&self) {
+        let connections = self.connections.borrow();
+        let present = connections.values().filter(|connection| connection.is_present());
+        present.for_each(|connection| self.save_sighting(&connection.caller.id));
+    }
+}

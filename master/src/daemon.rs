@@ -1,0 +1,124 @@
+//! The master's process: one coordinator and one gateway on one thread, and the store's two threads.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pinch_config::{Config, Role};
+use pinch_proto::Epoch;
+use smol::LocalExecutor;
+
+use crate::control::{self, Control};
+use crate::coordinator::{Coordinator, Surroundings};
+use crate::fleet::Pillars;
+use crate::fleet::keyring::Keyring;
+use crate::gateway::{self, Gateway};
+use crate::limits::FILE_THREADS;
+use crate::operations::Owners;
+use crate::reactor::{self, Workers};
+use crate::runtime::{Machine, Runtime};
+use crate::store::blobs::Folders;
+use crate::store::sqlite::{DATABASE_NAME, Database};
+use crate::store::{Blobs, Reader, Reads, Store, Writer};
+
+const PROGRAM: &str = "pinch-master";
+
+/// How long stopping waits for the store's last writes. Nothing that was promised depends on them.
+const STOP_WAIT: Duration = Duration::from_secs(3);
+
+pub fn main() -> ExitCode {
+    let check =
+        |config: &Config| gateway::address(config).and(reactor::configured(config)).map(drop);
+    pinch_daemon::main(PROGRAM, Role::Master, check, run)
+}
+
+fn run(config: Config) -> Result<(), String> {
+    let stop =
+        pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
+    // Keys, returns and the store's side files are for this user alone.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    blocking::set_max_blocking_threads(
+        NonZeroUsize::new(FILE_THREADS).unwrap_or(NonZeroUsize::MIN),
+    );
+    let executor = Rc::new(LocalExecutor::new());
+    let runtime = Runtime::new(Rc::new(Machine), &executor);
+    let blobs: Arc<dyn Blobs> = Arc::new(Folders::new(&config.state_dir(), &config.cachedir()));
+    let pillars = Pillars::new(&config);
+    let (coordinator, store) = open(&runtime, &config, &blobs, &pillars)?;
+    let Coordinator { fleet, jobs, agents, operations, .. } = &coordinator;
+    let to = agents.clone();
+    let gateway =
+        Gateway::new(&runtime, &config, blobs.clone(), pillars, Rc::new(move |it| to.receive(it)));
+    let to = gateway.clone();
+    gateway.start(agents.add_gateway(Rc::new(move |message| to.receive(message))));
+    // The port opens last: whoever finds it open may take the master to be ready.
+    let commands = control::bind(&config)?;
+    let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;
+    let (operations, jobs) = (operations.clone(), jobs.clone());
+    let control =
+        Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
+    runtime.spawn(control::listen(control.into(), commands));
+    runtime.spawn(gateway::listen(gateway, port, fleet.directory().accepted().count()));
+    smol::block_on(executor.run(async {
+        stop.await;
+        log::info!("stopping");
+        control::unbind(&config);
+        agents.save_sightings();
+        runtime.within(STOP_WAIT, store.flush()).await;
+    }));
+    // The process is about to end, and need not take its tasks apart first.
+    std::mem::forget(executor);
+    Ok(())
+}
+
+fn open(
+    runtime: &Runtime,
+    config: &Config,
+    blobs: &Arc<dyn Blobs>,
+    pillars: &Pillars,
+) -> Result<(Coordinator, Store), String> {
+    let path = config.state_dir().join(DATABASE_NAME);
+    let unreadable = |error| format!("cannot use {}: {error}", path.display());
+    if !path.exists() && config.pki_dir().read_dir().is_ok_and(|mut keys| keys.next().is_some()) {
+        log::warn!(
+            "this master has keys of its own and no store, so it knows no agent and no job; if it \
+             had any, stop it and restore {} from a backup",
+            path.display()
+        );
+    }
+    let database = Database::open(&path, Epoch(runtime.random().u64(..)))?;
+    let knows_agents = database.has_agents().map_err(unreadable)?;
+    let keyring = Keyring::load(&config.pki_dir(), knows_agents, runtime.unix_seconds())?;
+    let (store, writer, reader) = Store::new(database.newest_event().map_err(unreadable)?);
+    let surroundings = Surroundings {
+        runtime: runtime.clone(),
+        config: config.clone(),
+        store: store.clone(),
+        blobs: blobs.clone(),
+        keyring,
+        pillars: pillars.clone(),
+        policy: Box::new(Owners),
+        rules: reactor::configured(config)?,
+        renderer: Box::new(Workers::new(config)),
+        progress_folder: Some(config.state_dir().join("reactor")),
+    };
+    let coordinator = Coordinator::start(surroundings, &database).map_err(unreadable)?;
+    start_threads(&path, database, writer, reader)?;
+    Ok((coordinator, store))
+}
+
+fn start_threads(
+    path: &Path,
+    database: Database,
+    writer: Writer,
+    reader: Reader,
+) -> Result<(), String> {
+    let (second, thread) =
+        (Database::reader(path)?, |name: &str| std::thread::Builder::new().name(name.into()));
+    let started = thread("pinch-store").spawn(move || writer.run(&database));
+    let started = started.and_then(|_| thread("pinch-reads").spawn(move || reader.run(&second)));
+    started.map(drop).map_err(|error| format!("cannot start a thread: {error}"))
+}

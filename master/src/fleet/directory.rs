@@ -1,0 +1,174 @@
+//! Every agent that the master knows of, in memory.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_proto::AgentId;
+use pinch_proto::keys::PublicKey;
+
+use crate::limits::RESTART_GRACE;
+use crate::messages::{Caller, ConnectionId};
+use crate::runtime::Runtime;
+use crate::store::{self, AgentRecord, KeyState, Reads};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    New,
+    /// Its key is pending.
+    Waiting,
+    /// It may make requests. An agent stays here until its grains are in, and a visitor for good.
+    Welcomed,
+    Present,
+    Gone,
+}
+
+/// What the coordinator knows of a connection that a gateway holds.
+pub struct Connection {
+    pub id: ConnectionId,
+    pub caller: Caller,
+    /// In seconds since 1970, as of its gateway's last report.
+    pub last_heard: Cell<i64>,
+    /// Those who wait to hear whether it is alive.
+    pub probes: RefCell<Vec<async_channel::Sender<bool>>>,
+    stage: Cell<Stage>,
+}
+
+impl Connection {
+    pub fn new(id: ConnectionId, caller: Caller, now: i64) -> Self {
+        let (last_heard, stage) = (now.into(), Stage::New.into());
+        Self { id, caller, last_heard, probes: RefCell::default(), stage }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage.get()
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.stage() == Stage::Present
+    }
+
+    pub fn is_welcomed(&self) -> bool {
+        matches!(self.stage(), Stage::Welcomed | Stage::Present)
+    }
+}
+
+pub struct Agent {
+    pub record: AgentRecord,
+    /// The one that takes jobs if its key is accepted, else one that waits.
+    pub connection: Option<Rc<Connection>>,
+    /// Since this master started.
+    pub has_connected: bool,
+    pub visitors: Vec<Rc<Connection>>,
+    /// When and from where a second device last tried to connect with its key.
+    pub clone_seen: Option<(i64, IpAddr)>,
+}
+
+impl Agent {
+    fn new(record: AgentRecord) -> Self {
+        Self {
+            record,
+            connection: None,
+            has_connected: false,
+            visitors: Vec::new(),
+            clone_seen: None,
+        }
+    }
+
+    /// Its connection, if it can be sent jobs.
+    pub fn present(&self) -> Option<&Connection> {
+        self.connection.as_deref().filter(|connection| connection.is_present())
+    }
+
+    pub fn connections(&self) -> Vec<Rc<Connection>> {
+        self.connection.iter().chain(&self.visitors).cloned().collect()
+    }
+
+    /// In seconds since 1970.
+    pub fn last_seen(&self) -> Option<i64> {
+        self.present().map(|connection| connection.last_heard.get()).or(self.record.last_seen)
+    }
+}
+
+pub struct Directory {
+    pub agents: BTreeMap<AgentId, Agent>,
+    pub denied: BTreeMap<AgentId, PublicKey>,
+    /// Keys that are pending, connections that wait for one, and agents that are present.
+    pub pending: usize,
+    pub waiting: usize,
+    pub present: usize,
+    loaded_at: Duration,
+}
+
+impl Directory {
+    pub(super) fn load(saved: &dyn Reads, runtime: &Runtime) -> store::Result<Self> {
+        let records = saved.agents()?;
+        Ok(Self {
+            pending: records.iter().filter(|(_, record)| record.state == KeyState::Pending).count(),
+            agents: records.into_iter().map(|(id, record)| (id, Agent::new(record))).collect(),
+            denied: saved.denied_keys()?.into_iter().collect(),
+            waiting: 0,
+            present: 0,
+            loaded_at: runtime.now(),
+        })
+    }
+
+    /// Whether the master started so lately that this agent may still be waiting to try again.
+    pub fn may_be_returning(&self, id: &AgentId, now: Duration) -> bool {
+        now < self.loaded_at + RESTART_GRACE
+            && self.agents.get(id).is_some_and(|agent| !agent.has_connected)
+    }
+
+    pub fn is_present(&self, id: &AgentId) -> bool {
+        self.agents.get(id).is_some_and(|agent| agent.present().is_some())
+    }
+
+    pub fn set_stage(&mut self, connection: &Connection, stage: Stage) {
+        let before = connection.stage.replace(stage);
+        let counted =
+            |count: usize, kind| count + usize::from(stage == kind) - usize::from(before == kind);
+        self.waiting = counted(self.waiting, Stage::Waiting);
+        self.present = counted(self.present, Stage::Present);
+    }
+
+    pub fn accepted(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.agents.iter().filter(|(_, agent)| agent.record.state == KeyState::Accepted)
+    }
+
+    pub fn keys(&self, state: KeyState) -> impl Iterator<Item = (&AgentId, PublicKey)> {
+        let agents = self.agents.iter().filter(move |(_, agent)| agent.record.state == state);
+        let denied = self.denied.iter().filter(move |_| state == KeyState::Denied);
+        agents.map(|(id, agent)| (id, agent.record.key)).chain(denied.map(|(id, key)| (id, *key)))
+    }
+
+    /// The key that this id has in this state.
+    pub fn key(&self, id: &str, state: KeyState) -> Option<PublicKey> {
+        match state {
+            KeyState::Denied => self.denied.get(id).copied(),
+            _ => self.agents.get(id).filter(|it| it.record.state == state).map(|it| it.record.key),
+        }
+    }
+
+    /// Gives back the agent that had the id under another key, whose connections must be closed.
+    pub fn put_key(&mut self, id: &AgentId, state: KeyState, key: PublicKey) -> Option<Agent> {
+        if state == KeyState::Denied {
+            self.denied.insert(id.clone(), key);
+            return None;
+        }
+        let mut before = self.remove(id);
+        let same = before.take_if(|agent| agent.record.key == key);
+        let mut agent = same.unwrap_or_else(|| Agent::new(AgentRecord::new(state, key)));
+        agent.record.state = state;
+        self.pending += usize::from(state == KeyState::Pending);
+        self.agents.insert(id.clone(), agent);
+        before
+    }
+
+    pub fn remove(&mut self, id: &AgentId) -> Option<Agent> {
+        let agent = self.agents.remove(id)?;
+        self.pending -= usize::from(agent.record.state == KeyState::Pending);
+        Some(agent)
+    }
+}

@@ -1,0 +1,58 @@
+//! Who the agents are: their keys, whether they are there, and what is known of each.
+//!
+//! Nothing here knows of jobs or events. [`agents`](crate::agents) makes the changes that touch those.
+
+mod directory;
+pub mod keyring;
+mod mine;
+mod pillar;
+mod selection;
+mod sieve;
+
+use std::cell::{Ref, RefCell, RefMut};
+
+use pinch_config::Config;
+use pinch_value::Map;
+
+pub use self::directory::{Agent, Connection, Directory, Stage};
+pub use self::pillar::Pillars;
+pub use self::selection::{Resolved, Selection};
+use crate::runtime::Runtime;
+use crate::store::{self, Reads, Store};
+
+pub struct Fleet {
+    runtime: Runtime,
+    config: Config,
+    store: Store,
+    pillars: Pillars,
+    directory: RefCell<Directory>,
+}
+
+impl Fleet {
+    pub fn load(
+        runtime: &Runtime,
+        config: &Config,
+        store: &Store,
+        saved: &dyn Reads,
+        pillars: Pillars,
+    ) -> store::Result<Self> {
+        let directory = Directory::load(saved, runtime)?.into();
+        let (runtime, config, store) = (runtime.clone(), config.clone(), store.clone());
+        Ok(Self { runtime, config, store, pillars, directory })
+    }
+
+    /// It must not be held across an `await`.
+    pub fn directory(&self) -> Ref<'_, Directory> {
+        self.directory.borrow()
+    }
+
+    pub(crate) fn directory_mut(&self) -> RefMut<'_, Directory> {
+        self.directory.borrow_mut()
+    }
+
+    /// Renders the pillar of an id, from the grains that it last sent.
+    pub async fn pillar_of(&self, id: &str, pillarenv: Option<&str>) -> Result<Map, String> {
+        let grains = self.directory().agents.get(id).map(|agent| agent.record.grains.clone());
+        self.pillars.render(id, &grains.unwrap_or_default(), pillarenv).await
+    }
+}

@@ -1,0 +1,135 @@
+//! What agents can ask for: files, their pillar, to send a file, and what the coordinator serves.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pinch_config::Config;
+use pinch_proto::fleet::ToAgent;
+use pinch_proto::limits::ANSWER_BYTES;
+use pinch_proto::{Lane, Message, Payload};
+use pinch_roots::{Digest, Roots, Served};
+use pinch_value::pack::pack;
+use pinch_value::{Map, Value};
+use smol::lock::Semaphore;
+
+use super::streams::{ReadAt, Share, Stream};
+use super::{Gateway, push};
+use crate::fleet::Pillars;
+use crate::limits::{FILE_LOOKUPS, FILE_WALKS};
+use crate::messages::{Answer, Question};
+use crate::store::blobs::{Area, staged_name};
+
+/// Where answers come from.
+pub(super) struct Sources {
+    files: Arc<Roots>,
+    pillars: Pillars,
+    walks: Semaphore,
+    lookups: Semaphore,
+}
+
+impl Sources {
+    pub fn new(config: &Config, pillars: Pillars) -> Self {
+        let (walks, lookups) = (Semaphore::new(FILE_WALKS), Semaphore::new(FILE_LOOKUPS));
+        Self { files: Arc::new(Roots::files(config)), pillars, walks, lookups }
+    }
+}
+
+pub(super) async fn answer(
+    gateway: Rc<Gateway>,
+    stream: Stream,
+    name: String,
+    offset: u64,
+    args: Map,
+) {
+    log::debug!("{} asks for {name}", stream.session.id);
+    let (runtime, mut room) = (&gateway.runtime, None);
+    let packed = loop {
+        let packed = match serve(&gateway, &stream, &name, offset, &args).await {
+            Ok(value @ (Value::Null | Value::Bool(_))) => pack_answer(&value),
+            // Compressing a large one takes a while.
+            Ok(value) => runtime.unblock(move || pack_answer(&value)).await,
+            Err(error) => Err(error),
+        };
+        // Only requests that change nothing have large answers, so one can be worked out again.
+        let bytes = match packed {
+            Ok(payload) if !gateway.answers.admit(&payload, room.take()) => payload.len(),
+            packed => break packed,
+        };
+        room = gateway.answers.room(bytes + bytes / 8, runtime, || stream.is_open()).await;
+        if room.is_none() {
+            break Err("the request was given up".into());
+        }
+    };
+    let reply = |error| Message::new(&ToAgent::Reply { stream: stream.id, error });
+    let message = match packed {
+        Ok(packed) => reply(None).with(packed),
+        Err(error) => reply(Some(error.chars().take(2000).collect())),
+    };
+    stream.session.wire.send(Lane::Urgent, message);
+}
+
+fn pack_answer(value: &Value) -> Result<Payload, String> {
+    match pack(value).map_err(|error| error.to_string())? {
+        packed if packed.len() <= ANSWER_BYTES => Ok(packed.into()),
+        packed => Err(format!("the answer is {} bytes; the limit is {ANSWER_BYTES}", packed.len())),
+    }
+}
+
+async fn serve(
+    gateway: &Gateway,
+    stream: &Stream,
+    name: &str,
+    offset: u64,
+    args: &Map,
+) -> Result<Value, String> {
+    let (Gateway { runtime, sources, .. }, session) = (gateway, &stream.session);
+    let send = async |file: ReadAt| {
+        let sent = stream.send_file(file, offset, &Share::of(&gateway.traffic), runtime).await;
+        sent.map_err(|error| format!("the master cannot read the file: {error}"))
+    };
+    match name {
+        "pillar" => {
+            let Answer::Grains(grains) = gateway.ask(session, Question::Grains).await else {
+                return Err("its connection has ended".into());
+            };
+            let pillar =
+                sources.pillars.render(session.id.as_str(), &grains, args.str("pillarenv"));
+            Ok(pinch_runtime::pillar_answer(pillar.await?, args.get("have")))
+        }
+        "cp.staged" => {
+            let (blobs, token) =
+                (gateway.blobs.clone(), args.str("token").and_then(Digest::from_hex));
+            let open = move || blobs.open(Area::Transfers, &staged_name(token?)).ok();
+            let (blob, _) =
+                runtime.unblock(open).await.ok_or("the master no longer has this file")?;
+            send(Arc::new(move |into, offset| blob.read_at(into, offset))).await.map(Value::from)
+        }
+        "cp.push" => push::receive(gateway, stream, args).await.map(|()| true.into()),
+        _ if name.starts_with("files.") => {
+            let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
+            let turn = turns.acquire().await;
+            let (files, name, args) = (sources.files.clone(), name.to_owned(), args.clone());
+            let served = runtime.unblock(move || files.serve(&name, &args)).await?;
+            drop(turn);
+            match served {
+                Served::Value(value) => Ok(value),
+                Served::File { file, reply } => send(reading(file)).await.map(|()| reply),
+            }
+        }
+        _ => {
+            let question = Question::Request { name: name.into(), args: args.clone() };
+            match gateway.ask(session, question).await {
+                Answer::Value(value) => Ok(value),
+                Answer::Failed(reason) => Err(reason),
+                other => Err(format!("the coordinator answered {name} with {other:?}")),
+            }
+        }
+    }
+}
+
+fn reading(file: File) -> ReadAt {
+    Arc::new(move |into: &mut [u8], offset| -> io::Result<usize> { file.read_at(into, offset) })
+}

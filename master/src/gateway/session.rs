@@ -1,0 +1,264 @@
+//! One agent's connection, and the closed set of messages that it may send.
+//!
+//! Whom a message is from is always the session's id, which its key has proved.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_link::Peer;
+use pinch_proto::fleet::{Hello, ToAgent, ToMaster};
+use pinch_proto::keys::PublicKey;
+use pinch_proto::limits::{
+    ABOUT_BYTES, GRAINS_BYTES, LONGEST_HEARTBEAT, NOTE_BYTES, RETURN_STREAMS,
+    UNPACKED_ARGUMENT_BYTES, WHOLE_RETURN_BYTES,
+};
+use pinch_proto::{
+    AgentId, Bulk, Fault, Incoming, Lane, Message, Payload, Status, StreamId, Ticket, decode,
+};
+use pinch_value::Value;
+use pinch_value::pack::unpack;
+
+use super::intake::{self, Offer};
+use super::streams::{End, Streams};
+use super::{Gateway, Wire, events, requests};
+use crate::limits::{CLONE_PROBE, UNPACKED_GRAINS_BYTES, UNSTORED_RESULTS};
+use crate::messages::{Caller, ConnectionId, FromAgent, JobResult, ToConnection};
+use crate::runtime::Runtime;
+use crate::store::{Body, Report, Token};
+
+/// For a version, an outputter or a request's name.
+const NAME_BYTES: usize = 64;
+const PROBE_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) struct Session {
+    pub connection: ConnectionId,
+    pub id: AgentId,
+    pub wire: Rc<dyn Wire>,
+    pub heartbeat: Duration,
+    pub streams: RefCell<Streams>,
+    takes_jobs: bool,
+    is_welcomed: Cell<bool>,
+    /// Results that have come and not been answered with `Stored`.
+    unstored: Cell<usize>,
+    has_unstored_events: Cell<bool>,
+    /// Returns that there was no room for, which the agent will report as damaged.
+    unfitting: RefCell<Vec<Ticket>>,
+}
+
+impl Session {
+    pub fn new(
+        connection: ConnectionId,
+        wire: Rc<dyn Wire>,
+        hello: Hello,
+        key: PublicKey,
+        address: IpAddr,
+        runtime: &Runtime,
+    ) -> (Self, Caller) {
+        let heartbeat = Duration::from_secs(hello.heartbeat_seconds.max(1).into());
+        let session = Self {
+            connection,
+            id: hello.id.clone(),
+            wire,
+            heartbeat: heartbeat.min(LONGEST_HEARTBEAT),
+            streams: RefCell::default(),
+            takes_jobs: hello.instance.is_some(),
+            is_welcomed: Cell::new(false),
+            unstored: Cell::new(0),
+            has_unstored_events: Cell::new(false),
+            unfitting: RefCell::default(),
+        };
+        let caller = Caller {
+            id: hello.id,
+            key,
+            address: address.to_canonical(),
+            instance: hello.instance,
+            capabilities: hello.capabilities,
+            token: (!hello.token.is_empty()).then(|| Token::hash(&hello.token)),
+            version: hello.version.chars().take(NAME_BYTES).collect(),
+            clock_skew: hello.clock_seconds.saturating_sub(runtime.unix_seconds()),
+            grains_checksum: hello.grains_checksum,
+        };
+        (session, caller)
+    }
+
+    pub fn send(&self, message: &ToAgent) {
+        self.wire.send(Lane::Urgent, Message::new(message));
+    }
+
+    pub fn obey(self: Rc<Self>, gateway: &Rc<Gateway>, order: ToConnection) {
+        match order {
+            ToConnection::Welcome(welcome) => {
+                self.is_welcomed.set(true);
+                self.wire.admit();
+                self.send(&ToAgent::Welcome(welcome));
+            }
+            ToConnection::Send { lane, message, payload } => {
+                match message {
+                    ToAgent::Stored { .. } => self.unstored.update(|count| count.saturating_sub(1)),
+                    ToAgent::EventsStored => self.has_unstored_events.set(false),
+                    _ => {}
+                }
+                let message = Message::new(&message);
+                self.wire.send(lane, payload.into_iter().fold(message, Message::with));
+            }
+            ToConnection::Probe => gateway.runtime.spawn(self.probe(gateway.clone())),
+            ToConnection::Refuse(reason) => {
+                self.send(&ToAgent::Refuse { reason });
+                self.wire.close("it is refused");
+            }
+            ToConnection::Close(reason) => self.wire.close(reason),
+        }
+    }
+
+    async fn probe(self: Rc<Self>, gateway: Rc<Gateway>) {
+        let (runtime, asked) = (&gateway.runtime, gateway.runtime.now());
+        let is_alive = || self.wire.last_heard() > asked;
+        self.wire.ping();
+        while self.wire.is_open() && !is_alive() && runtime.now() < asked + CLONE_PROBE {
+            runtime.sleep(PROBE_INTERVAL).await;
+        }
+        gateway.tell(&self, FromAgent::Probed { is_alive: self.wire.is_open() && is_alive() });
+    }
+
+    pub fn has_no_room_for(&self, ticket: Ticket) {
+        let mut unfitting = self.unfitting.borrow_mut();
+        unfitting.insert(0, ticket);
+        unfitting.truncate(RETURN_STREAMS);
+    }
+
+    /// Passes on a result that the agent keeps until it hears `Stored`.
+    pub fn report(&self, gateway: &Gateway, mut result: JobResult) {
+        self.unstored.update(|count| count + 1);
+        if self.unstored.get() > UNSTORED_RESULTS {
+            return self.wire.close("it sends results faster than they are stored");
+        }
+        if self.unfitting.borrow_mut().extract_if(.., |it| *it == result.ticket).count() > 0 {
+            result.report.status.add_note("the master had no room for it");
+        }
+        gateway.tell(self, FromAgent::Result(result));
+    }
+}
+
+/// Where a connection's driver puts what arrives, and takes bulk data to send.
+pub struct Inlet {
+    pub(super) gateway: Rc<Gateway>,
+    pub(super) session: Rc<Session>,
+}
+
+fn within(bytes: usize, limit: usize) -> Result<(), Fault> {
+    if bytes > limit { Err(Fault::Oversized { bytes, limit }) } else { Ok(()) }
+}
+
+fn check(status: &Status) -> Result<(), Fault> {
+    within(status.note.len(), NOTE_BYTES).and(within(status.outputter.len(), NAME_BYTES))
+}
+
+fn whole(status: Status, body: &[u8]) -> Result<Report, Fault> {
+    check(&status).and(within(body.len(), WHOLE_RETURN_BYTES))?;
+    Ok(Report { status, body: Body::Inline(body.into()) })
+}
+
+/// Bad grains do not end the connection: the device would come back with the same ones, for ever.
+fn grains(packed: &[u8]) -> Result<Payload, String> {
+    within(packed.len(), GRAINS_BYTES).map_err(|fault| fault.to_string())?;
+    match unpack(packed, UNPACKED_GRAINS_BYTES).map_err(|error| error.to_string())? {
+        Value::Map(_) => Ok(packed.into()),
+        other => Err(format!("they are {}", other.kind())),
+    }
+}
+
+impl Inlet {
+    /// The connection is over.
+    pub fn end(self, reason: &io::Error) {
+        let Self { gateway, session } = self;
+        let level = match reason.kind() {
+            io::ErrorKind::InvalidData if session.is_welcomed.get() => log::Level::Warn,
+            _ if session.is_welcomed.get() && session.takes_jobs => log::Level::Info,
+            _ => log::Level::Debug,
+        };
+        log::log!(level, "the connection of {} has ended: {reason}", session.id);
+        session.streams.borrow_mut().close_all();
+        gateway.sessions.borrow_mut().remove(&session.connection.serial);
+        let silent_for = gateway.runtime.now().saturating_sub(session.wire.last_heard());
+        gateway.tell(
+            &session,
+            FromAgent::Gone { silent_for, went_silent: session.wire.went_silent() },
+        );
+    }
+
+    fn take(&self, message: ToMaster, payload: &[u8]) -> Result<(), Fault> {
+        let Self { gateway, session } = self;
+        let tell = |message| gateway.tell(session, message);
+        match message {
+            ToMaster::Grains => tell(FromAgent::Grains(grains(payload))),
+            ToMaster::Request { stream, name, offset } => {
+                within(name.len(), NAME_BYTES)?;
+                let args = unpack(payload, UNPACKED_ARGUMENT_BYTES).ok().and_then(Value::into_map);
+                let (args, stream) = (args.ok_or(Fault::Malformed)?, session.open_stream(stream)?);
+                gateway.runtime.spawn(requests::answer(
+                    gateway.clone(),
+                    stream,
+                    name,
+                    offset,
+                    args,
+                ));
+            }
+            ToMaster::Credit { stream, offset } => session.streams.borrow().credit(stream, offset),
+            ToMaster::Reset { stream } => session.streams.borrow_mut().close(stream),
+            ToMaster::End { stream, length, checksum, status } => {
+                check(&status)?;
+                session.streams.borrow().end(stream, End { length, checksum, status });
+            }
+            ToMaster::Events { run } => {
+                if session.has_unstored_events.replace(true) {
+                    return Err(Fault::Unexpected("events before the last ones were stored"));
+                }
+                let events = events::batch(&session.id, payload, gateway.runtime.unix_micros())?;
+                tell(FromAgent::Events { run, events });
+            }
+            _ if !session.takes_jobs => {
+                return Err(Fault::Unexpected("a message that a visitor may not send"));
+            }
+            ToMaster::Accepted { jid, journalled } => tell(FromAgent::Accepted { jid, journalled }),
+            ToMaster::Answer { jid, retcode } => tell(FromAgent::Answered {
+                jid,
+                report: whole(Status::returned(retcode), payload)?,
+            }),
+            ToMaster::Result { ticket, durable, about, status } => {
+                within(about.len(), ABOUT_BYTES)?;
+                let report = whole(status, payload)?;
+                session.report(gateway, JobResult { ticket, durable, about, report });
+            }
+            ToMaster::Offer { stream, ticket, attempt, durable, about } => {
+                within(about.len(), ABOUT_BYTES)?;
+                let (stream, offer) =
+                    (session.open_stream(stream)?, Offer { ticket, attempt, durable, about });
+                gateway.runtime.spawn(intake::receive(gateway.clone(), stream, offer));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Peer for Inlet {
+    fn receive(&mut self, incoming: Incoming<'_>) -> Result<(), Fault> {
+        match incoming {
+            _ if !self.session.is_welcomed.get() => {
+                Err(Fault::Unexpected("a message before its welcome"))
+            }
+            Incoming::Data(stream, bytes) => self.session.streams.borrow().data(stream, bytes),
+            Incoming::Message(bytes) => {
+                decode(bytes).and_then(|(body, payload)| self.take(body, payload))
+            }
+        }
+    }
+}
+
+impl Bulk for Inlet {
+    fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
+        self.session.streams.borrow_mut().fill(room)
+    }
+}

@@ -1,0 +1,185 @@
+//! Joins the job machine to the store, the gateways and whoever watches.
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinch_link::Signal;
+use pinch_proto::fleet::ToAgent;
+use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
+
+use super::machine::{Batch, Effect, Jobs};
+use super::recording::Unrecorded;
+use super::{Watch, Watchers};
+use crate::fleet::Fleet;
+use crate::messages::{Gateways, ToConnection, ToGateway};
+use crate::runtime::Runtime;
+use crate::store::{Receipt, Store, Write};
+
+/// Between looks at the agents that owe an answer.
+const EXPECT_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Dispatch {
+    runtime: Runtime,
+    store: Store,
+    fleet: Rc<Fleet>,
+    gateways: Rc<Gateways>,
+    machine: RefCell<Jobs>,
+    changed: Signal,
+    unrecorded: RefCell<Unrecorded>,
+    pub watchers: Rc<Watchers>,
+}
+
+impl Dispatch {
+    pub fn start(
+        runtime: &Runtime,
+        store: &Store,
+        fleet: &Rc<Fleet>,
+        gateways: &Rc<Gateways>,
+        machine: Jobs,
+    ) -> Rc<Self> {
+        let dispatch = Rc::new(Self {
+            runtime: runtime.clone(),
+            store: store.clone(),
+            fleet: fleet.clone(),
+            gateways: gateways.clone(),
+            machine: machine.into(),
+            changed: Signal::default(),
+            unrecorded: RefCell::default(),
+            watchers: Rc::default(),
+        });
+        // What recovery has decided is stored before anything that could ask for it.
+        dispatch.store_changes(None);
+        runtime.spawn(dispatch.clone().pump());
+        runtime.spawn(dispatch.clone().expect_answers());
+        dispatch
+    }
+
+    /// It must not be held across an `await`.
+    pub fn machine(&self) -> Ref<'_, Jobs> {
+        self.machine.borrow()
+    }
+
+    /// Gives the job machine an input. What follows from it is carried out when this task yields.
+    pub fn change<T>(&self, input: impl FnOnce(&mut Jobs, Duration) -> T) -> T {
+        self.changed.raise();
+        let mut machine = self.machine.borrow_mut();
+        machine.set_wall_clock(self.runtime.unix_time());
+        input(&mut machine, self.runtime.now())
+    }
+
+    pub fn next_jid(&self) -> Jid {
+        self.change(|machine, _| machine.next_jid())
+    }
+
+    /// With `follows`, the watcher also hears of returns while they arrive.
+    pub fn watch(&self, jid: Jid, follows: bool) -> Watch {
+        Watch::new(&self.watchers, jid, follows)
+    }
+
+    /// Hands the store the job machine's changes so far, and `also` in the same transaction.
+    pub fn store_changes(self: &Rc<Self>, also: Option<Write>) {
+        let batch = self.machine.borrow_mut().take_batch();
+        let Batch { mut changes, mark } =
+            batch.unwrap_or(Batch { changes: Vec::new(), mark: None });
+        let must_last = mark.is_some() || also.is_some();
+        self.unrecorded.borrow_mut().sift(&mut changes, must_last, &self.store);
+        let stamp = self.runtime.unix_micros();
+        let jobs = (!changes.is_empty()).then_some(Write::Jobs { changes, stamp });
+        if must_last {
+            let receipt = self.store.write(Vec::from_iter(jobs.into_iter().chain(also)));
+            self.runtime.spawn(self.clone().await_commit(receipt, mark));
+        } else if let Some(jobs) = jobs {
+            self.store.write_later(jobs);
+        }
+    }
+
+    async fn await_commit(self: Rc<Self>, receipt: Receipt, mark: Option<u64>) {
+        let outcome = match receipt.next().await {
+            Err(trouble) if !trouble.is_final() => {
+                self.watchers.trouble(&trouble.to_string());
+                receipt.durable().await
+            }
+            outcome => outcome,
+        };
+        match (outcome, mark) {
+            // The machine is ahead of the store for good, and only a start from the store mends that.
+            // Nothing of the batch has been sent or acknowledged, so nothing is lost.
+            (Err(error), _) => self.runtime.abort(&format!("{error}; start the master again")),
+            (Ok(()), Some(mark)) => self.change(|machine, now| machine.committed(mark, now)),
+            (Ok(()), None) => {}
+        }
+    }
+
+    /// Lets the job machine act whenever it has had an input or a time has come.
+    async fn pump(self: Rc<Self>) {
+        loop {
+            let next = self.machine.borrow_mut().tick(self.runtime.now());
+            self.store_changes(None);
+            while let Some(effect) = { self.machine.borrow_mut().next_effect() } {
+                match effect {
+                    Effect::Tell(jid, update) => self.watchers.tell(jid, &update),
+                    Effect::Send { agent, instance, message, payload } => {
+                        self.send(&agent, instance, message, payload);
+                    }
+                }
+            }
+            match next.map(|next| next.saturating_sub(self.runtime.now())) {
+                Some(wait) => drop(self.runtime.within(wait, self.changed.wait()).await),
+                None => self.changed.wait().await,
+            }
+        }
+    }
+
+    fn send(
+        &self,
+        agent: &AgentId,
+        instance: InstanceId,
+        message: ToAgent,
+        payload: Option<Payload>,
+    ) {
+        let directory = self.fleet.directory();
+        let connection = directory.agents.get(agent).and_then(|agent| agent.connection.as_ref());
+        let Some(connection) =
+            connection.filter(|it| it.is_welcomed() && it.caller.instance == Some(instance))
+        else {
+            return;
+        };
+        let machine = self.machine();
+        let spec = |jid| machine.job(jid).map(|job| &job.spec);
+        let knows_queues = connection.caller.capabilities.has(Capabilities::QUEUED_START);
+        // A job's messages keep their order. Only a volatile job may overtake another.
+        let (lane, message) = match message {
+            ToAgent::Stored { .. } => (Lane::Urgent, message),
+            ToAgent::Start(start) => match spec(start.jid) {
+                Some(spec) if !spec.is_durable() => (Lane::Urgent, ToAgent::Start(start)),
+                Some(spec) if spec.queue.is_some() && knows_queues => {
+                    (Lane::Ordered, ToAgent::StartQueued(start))
+                }
+                _ => (Lane::Ordered, ToAgent::Start(start)),
+            },
+            _ => (Lane::Ordered, message),
+        };
+        self.gateways.tell(connection.id, ToConnection::Send { lane, message, payload });
+    }
+
+    /// Has the gateways probe the agents that have owed an answer for longer than a job's timeout.
+    async fn expect_answers(self: Rc<Self>) {
+        loop {
+            self.runtime.sleep(EXPECT_INTERVAL).await;
+            let (directory, machine, now) =
+                (self.fleet.directory(), self.machine(), self.runtime.now());
+            let overdue =
+                machine.busy_agents().filter(|(_, since, timeout)| now >= *since + *timeout);
+            let mut owing: Vec<_> = overdue
+                .filter_map(|(id, _, timeout)| {
+                    Some((directory.agents.get(id)?.present()?.id, timeout))
+                })
+                .collect();
+            owing.sort_unstable();
+            for group in owing.chunk_by(|one, next| one.0.gateway == next.0.gateway) {
+                self.gateways.post(group[0].0.gateway, ToGateway::Expect(group.into()));
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Requests to call a runner.
+
+mod announced;
+mod recorded;
+
+use std::rc::Rc;
+
+use pinch_proto::Jid;
+use pinch_runtime::Args;
+use pinch_value::{Map, map};
+
+use super::{Action, Answer, Operations, Principal, Refusal, Request};
+
+pub struct RunRequest {
+    pub function: String,
+    pub args: Args,
+    pub trace: Trace,
+}
+
+/// What a call leaves behind.
+pub enum Trace {
+    Nothing,
+    /// The events `salt/FAMILY/JID/new` and `ret`, where the family is `run` or `wheel`.
+    Events(&'static str),
+    /// The job `runner.NAME`, with its events. The mapping is kept with its request.
+    Job(Map),
+}
+
+/// A call that has begun. It goes on if this is dropped, so that it is never left half done.
+pub struct Called {
+    /// Set if it is a job, which is stored by now.
+    pub jid: Option<Jid>,
+    answer: async_channel::Receiver<Result<Answer, String>>,
+}
+
+impl Called {
+    pub async fn answer(self) -> Result<Answer, String> {
+        self.answer.recv().await.map_err(|_| "the master is stopping")?
+    }
+
+    /// What a caller that does not wait is told.
+    pub fn receipt(jid: Jid) -> Answer {
+        map! { "jid" => jid.to_string(), "tag" => format!("salt/run/{jid}") }.into()
+    }
+}
+
+impl Request for RunRequest {
+    type Response = Called;
+
+    async fn carry_out(
+        self,
+        operations: &Rc<Operations>,
+        principal: &Principal,
+    ) -> Result<Called, Refusal> {
+        let Self { function, args, trace } = self;
+        operations.pass(principal, Action::Run { function: &function, args: &args })?;
+        let call = Call { operations: operations.clone(), principal: principal.clone(), function };
+        let (runtime, (sender, answer)) = (&operations.runtime, async_channel::bounded(1));
+        let tell = move |answer| drop(sender.try_send(answer));
+        let mut jid = None;
+        match trace {
+            Trace::Nothing => runtime.spawn(async move { tell(call.run(args, None).await) }),
+            Trace::Events(family) => {
+                runtime.spawn(async move { tell(call.run_announced(args, family).await) });
+            }
+            Trace::Job(about) => jid = Some(call.start_recorded(args, about, tell).await?),
+        }
+        Ok(Called { jid, answer })
+    }
+}
+
+/// A worker's leave to call a runner that it runs itself, such as `salt.cmd` or a user's own.
+pub struct Nested {
+    pub function: String,
+    pub args: Args,
+}
+
+impl Request for Nested {
+    type Response = ();
+
+    async fn carry_out(
+        self,
+        operations: &Rc<Operations>,
+        principal: &Principal,
+    ) -> Result<(), Refusal> {
+        operations.pass(principal, Action::Run { function: &self.function, args: &self.args })
+    }
+}
+
+/// A call that has passed the gate.
+struct Call {
+    operations: Rc<Operations>,
+    principal: Principal,
+    function: String,
+}
+
+impl Call {
+    /// `job` is set if it is one: its jid, and where the event log ended before anyone knew of it.
+    async fn run(&self, args: Args, job: Option<(Jid, u64)>) -> Result<Answer, String> {
+        let Self { operations, principal, function } = self;
+        match operations.runners.bind(function, principal, &args) {
+            Some(running) => running?.await,
+            None => {
+                operations.hosted.run(function, args, &operations.credential(principal), job).await
+            }
+        }
+    }
+}
+
+impl Operations {
+    /// Whether a runner runs in a worker process, if there is such a runner.
+    pub fn is_hosted(&self, function: &str) -> bool {
+        !self.runners.declarations().iter().any(|runner| runner.name == function)
+    }
+
+    /// Refuses a call of a runner that does not exist, or that does not take these arguments. It
+    /// runs nothing, so a user's own runner passes if its module is there.
+    pub async fn check_call(
+        &self,
+        principal: &Principal,
+        function: &str,
+        args: Args,
+    ) -> Result<(), String> {
+        if let Some(running) = self.runners.bind(function, principal, &args) {
+            return running.map(drop);
+        }
+        let (config, function, in_daemon) =
+            (self.config.clone(), function.to_owned(), self.runners.declarations());
+        let check = move || {
+            pinch_orchestrate::check(&config, &function, args, in_daemon.iter().map(|it| it.name))
+        };
+        self.runtime.unblock(check).await
+    }
+}
+
+/// Whether a runner's arguments or return may be an enrolment token, which must not be stored.
+fn is_secret(function: &str) -> bool {
+    matches!(function, "token.create" | "token.delete")
+}

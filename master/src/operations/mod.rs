@@ -1,0 +1,82 @@
+//! The one gate, and all that can be asked of the master through it.
+//!
+//! The command line, the reactor, the schedule, orchestration and users' runners all call
+//! [`Operations::execute`] with a [`Principal`] and a [`Request`]. A request works out what it would
+//! do, has exactly that authorised and audited, and then does it.
+
+mod answer;
+mod backup;
+mod calls;
+mod gate;
+mod hosted;
+mod job;
+mod principal;
+pub mod runners;
+mod staging;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pinch_config::Config;
+
+pub use self::answer::{Answer, Listening, Tree};
+pub use self::calls::{Called, Nested, RunRequest, Trace};
+pub use self::gate::{Action, Owners, Policy, Refusal, Request};
+use self::hosted::Hosted;
+pub use self::job::Admitted;
+use self::principal::Credentials;
+pub use self::principal::{Credential, Origin, Principal};
+use self::runners::Runners;
+use self::staging::Staging;
+pub use self::staging::{Lease, Stage, Upload};
+use crate::agents::{Agents, Parts};
+use crate::events::Events;
+use crate::fleet::Fleet;
+use crate::jobs::Dispatch;
+use crate::runtime::Runtime;
+use crate::store::{Blobs, Store};
+
+/// Its parts are for the requests and runners in this folder alone.
+pub struct Operations {
+    runtime: Runtime,
+    config: Config,
+    store: Store,
+    blobs: Arc<dyn Blobs>,
+    fleet: Rc<Fleet>,
+    jobs: Rc<Dispatch>,
+    events: Rc<Events>,
+    agents: Rc<Agents>,
+    policy: Box<dyn Policy>,
+    credentials: Rc<Credentials>,
+    runners: Runners,
+    hosted: Hosted,
+    staging: Staging,
+}
+
+impl Operations {
+    pub fn new(
+        parts: Parts,
+        blobs: Arc<dyn Blobs>,
+        agents: Rc<Agents>,
+        policy: Box<dyn Policy>,
+    ) -> Rc<Self> {
+        let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
+        let operations = Rc::new(Self {
+            hosted: Hosted::new(&config),
+            runtime,
+            config,
+            store,
+            blobs,
+            fleet,
+            jobs,
+            events,
+            agents,
+            policy,
+            credentials: Rc::default(),
+            runners: Runners::default(),
+            staging: Staging::default(),
+        });
+        runners::TABLES.iter().for_each(|table| operations.offer(&operations, table));
+        operations
+    }
+}

@@ -1,0 +1,72 @@
+//! The master itself: its backup, its keys, and the list of its runners.
+
+use std::path::PathBuf;
+
+use pinch_pattern::glob;
+use pinch_value::{Map, Value, map};
+
+use super::{Context, runners};
+use crate::fleet::keyring::Keyring;
+use crate::operations::{Operations, backup};
+
+/// Accepted agents that may not have heard of the newest key.
+fn uninformed(cx: &Context) -> Vec<String> {
+    let (rotated, jobs, fleet) =
+        (cx.agents.keyring().rotated(), cx.jobs.machine(), cx.fleet.directory());
+    let away = fleet.accepted().filter(|(id, _)| !jobs.is_online(id));
+    away.filter(|(_, agent)| agent.last_seen().is_none_or(|seen| seen <= rotated))
+        .map(|(id, _)| id.to_string())
+        .collect()
+}
+
+fn install(cx: &Context, keyring: Keyring) -> Map {
+    let keys: Value = keyring.fingerprints().iter().rev().map(ToString::to_string).collect();
+    cx.agents.set_keyring(keyring);
+    map! { "keys" => keys, "not_told_yet" => uninformed(cx) }
+}
+
+runners! {
+    on Operations;
+
+    /// Writes the store, the returns and the master's keys to a new folder, while the master runs.
+    /// With `keep`, the new folder is made inside `path` and named for the time, and only that many
+    /// such folders stay: that is the form for a schedule. To restore, stop the master and put a
+    /// backup in the place of its `state_dir`.
+    "master.backup" fn backup(cx, path: PathBuf, keep: Option<u32> = None) -> Value {
+        // What has been done so far is in it, or as much of that as could be stored.
+        let _ = cx.store.flush().await;
+        let config = cx.config.clone();
+        let write = move || match keep {
+            Some(0) => Err("keep must be 1 or more".into()),
+            Some(keep) => backup::rotate(&config, &path, keep as usize),
+            None => backup::write(&config, &path).map(|()| path),
+        };
+        cx.runtime.unblock(write).await.map(|path| path.as_path().into())
+    }
+
+    /// Makes a new key for the master. Agents learn of it at once, or when they next connect, and
+    /// the old keys work until `master.retire_keys`.
+    "master.rotate_key" fn rotate_key(cx) -> Map {
+        let keyring = cx.agents.keyring().rotate(cx.runtime.unix_seconds())?;
+        Ok(install(cx, keyring))
+    }
+
+    /// Destroys all keys but the newest, and has agents stop trusting them. Without `force`, it
+    /// refuses while an agent has not connected since the rotation, since that one would be shut out.
+    "master.retire_keys" fn retire_keys(cx, force: bool = false) -> Map {
+        let uninformed = uninformed(cx);
+        if let Some(first) = uninformed.first().filter(|_| !force && cx.agents.keyring().keys.len() > 1) {
+            let count = uninformed.len();
+            return Err(format!("{count} agents, {first} among them, do not know the new key yet; wait, or give force=True"));
+        }
+        let keyring = cx.agents.keyring().retire()?;
+        Ok(install(cx, keyring))
+    }
+
+    /// Gives the help of the runners whose names begin with a prefix, or match a glob.
+    "doc.runner" fn doc(cx, name: String = String::new()) -> Map {
+        let mut help = cx.hosted.help().await?;
+        help.retain(|key, _| key.as_str().is_some_and(|it| it.starts_with(&name) || glob(&name, it)));
+        if help.is_empty() { Err(format!("no runner's name begins with {name:?}")) } else { Ok(help) }
+    }
+}

@@ -1,0 +1,69 @@
+//! Has reactor files rendered, in worker processes.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use pinch_config::Config;
+use pinch_render::Pool;
+use pinch_render::limits::Limits;
+use pinch_render::reactor::{Reaction, TASK};
+use pinch_value::{Value, map};
+
+use crate::events::Event;
+use crate::operations::Credential;
+use crate::runtime::Task;
+
+pub trait Renderer {
+    /// The reactions to the first of these events, and to as many more as one task gets to. A slow
+    /// file holds up no other `rule`. What the template itself calls is done by the credential.
+    fn render(
+        &self,
+        rule: Option<&str>,
+        file: &str,
+        events: &[Event],
+        credential: Credential,
+    ) -> Task<Result<Vec<Vec<Reaction>>, String>>;
+}
+
+/// A worker for each rule, which is started when it is needed and ends when idle.
+pub struct Workers {
+    config: Config,
+    by_rule: RefCell<BTreeMap<String, Pool>>,
+}
+
+impl Workers {
+    pub fn new(config: &Config) -> Self {
+        Self { config: config.clone(), by_rule: RefCell::default() }
+    }
+
+    fn pool(&self, rule: Option<&str>) -> Pool {
+        let limits = Limits { workers: 1, ..Limits::default() };
+        let new = || Pool::of(pinch_orchestrate::WORKER_FLAG, &self.config, limits);
+        rule.map_or_else(new, |rule| {
+            self.by_rule.borrow_mut().entry(rule.into()).or_insert_with(new).clone()
+        })
+    }
+}
+
+impl Renderer for Workers {
+    fn render(
+        &self,
+        rule: Option<&str>,
+        file: &str,
+        events: &[Event],
+        credential: Credential,
+    ) -> Task<Result<Vec<Vec<Reaction>>, String>> {
+        let context = |event: &Event| map! { "tag" => &event.tag, "data" => event.data.clone() };
+        let events: Value = events.iter().map(context).collect();
+        let task = map! { "file" => file, "events" => events, "credential" => credential.secret() };
+        let pool = self.pool(rule);
+        Box::pin(async move {
+            let items = |list| if let Value::List(items) = list { items } else { Vec::new() };
+            let rendered = items(pool.run(TASK, task).await?).into_iter();
+            drop(credential);
+            Ok(rendered
+                .map(|list| items(list).into_iter().map(Reaction::from_value).collect())
+                .collect())
+        })
+    }
+}

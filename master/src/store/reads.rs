@@ -1,0 +1,89 @@
+//! Every question that the store answers.
+//!
+//! Reads see what has been committed, and never wait for the writer. Whoever must see a write that
+//! nothing has waited for asks through [`Store::current`].
+
+use std::sync::mpsc;
+
+use pinch_proto::keys::PublicKey;
+use pinch_proto::{AgentId, Epoch, Jid, Ticket};
+
+use super::{
+    AgentRecord, Body, JobRecord, ReactionRow, Result, RuleCounts, RuleKey, Store, StoredPage,
+    Tags, TargetRecord, Token,
+};
+
+/// Declares each read once: as a method that a backend has, and as one that asks for it.
+macro_rules! reads {
+    ($($(#[$doc:meta])* fn $name:ident($($param:ident: $type:ty),*) -> $answer:ty;)*) => {
+        pub trait Reads {
+            $($(#[$doc])* fn $name(&self, $($param: $type),*) -> Result<$answer>;)*
+        }
+
+        impl Store {
+            $(
+                $(#[$doc])*
+                pub fn $name(&self, $($param: $type),*) -> impl Future<Output = Result<$answer>> + use<> {
+                    self.read(move |backend| backend.$name($($param),*))
+                }
+            )*
+        }
+    };
+}
+
+reads! {
+    fn epoch() -> Epoch;
+    /// The highest jid that has been stored, pruned or not.
+    fn last_jid() -> Jid;
+    /// A key that is damaged reads as rejected, and grains that are as not sent yet.
+    fn agents() -> Vec<(AgentId, AgentRecord)>;
+    fn denied_keys() -> Vec<(AgentId, PublicKey)>;
+    /// The first to expire comes first.
+    fn tokens() -> Vec<Token>;
+    /// The packed values that these agents have for a function; `None` if they pass `limit` bytes.
+    fn mine(agents: Vec<AgentId>, function: String, limit: usize) -> Option<Vec<(AgentId, Vec<u8>)>>;
+
+    fn job(jid: Jid) -> Option<JobRecord>;
+    /// The targets are in the order of their ids, and as they were at the same moment as the job.
+    fn job_with_targets(jid: Jid) -> Option<(JobRecord, Vec<TargetRecord>)>;
+    /// Oldest first.
+    fn open_jobs() -> Vec<JobRecord>;
+    /// One page of the jobs before `before`, newest first. It is empty when there are no more.
+    fn jobs_before(before: Jid, only_rollouts: bool) -> Vec<JobRecord>;
+    fn body(jid: Jid, agent: AgentId) -> Option<Body>;
+    /// Whether the store has all that this agent will ever say of this job.
+    fn has_return(agent: AgentId, ticket: Ticket) -> bool;
+    /// Those of these blobs that no job refers to.
+    fn unreferenced(names: Vec<String>) -> Vec<String>;
+    /// The bytes of the finished jobs with their returns, and of the event log when it was last pruned.
+    fn sizes() -> (u64, u64);
+
+    /// The newest position, or 0 if there has been no event.
+    fn newest_event() -> u64;
+    /// Up to `most` of the events that follow `after` and have these tags.
+    fn events_after(after: u64, most: usize, tags: Tags) -> StoredPage;
+
+    fn rule_counts(rule: RuleKey) -> RuleCounts;
+    /// Oldest first.
+    fn open_reactions(rule: RuleKey) -> Vec<ReactionRow>;
+    /// Oldest first.
+    fn failed_reactions() -> Vec<Jid>;
+    fn failed_reaction(id: Jid) -> Option<ReactionRow>;
+}
+
+pub(super) type Read = Box<dyn FnOnce(&dyn Reads) + Send>;
+
+/// Answers reads in the order they are asked. Each has a task waiting for it, which bounds them.
+pub struct Reader(pub(super) mpsc::Receiver<Read>);
+
+impl Reader {
+    /// Returns when every [`Store`] is gone.
+    pub fn run(self, backend: &dyn Reads) {
+        self.0.iter().for_each(|read| read(backend));
+    }
+
+    /// Answers what has been asked so far, and says whether there was anything.
+    pub fn turn(&self, backend: &dyn Reads) -> bool {
+        self.0.try_iter().map(|read| read(backend)).count() > 0
+    }
+}

@@ -1,0 +1,11 @@
+//! What the store holds, whichever backend holds it.
+
+mod agents;
+mod events;
+mod jobs;
+mod reactions;
+
+pub use agents::{AgentRecord, KeyState, Token};
+pub use events::{EventRow, Kind, StoredEvent, StoredPage, Tags};
+pub use jobs::{Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
+pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};

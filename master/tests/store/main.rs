@@ -1,0 +1,86 @@
+//! The store's contract, and what stands directly on it.
+//!
+//! [`contract`] and [`idempotence`] use nothing but [`Backend`], so another backend joins by one more
+//! line below.
+
+mod blobs;
+mod contract;
+mod idempotence;
+mod job_cache;
+mod recovery;
+mod sqlite;
+mod writer;
+
+use pinch_master::store::sqlite::Database;
+use pinch_master::store::{self, Applied, Backend, Body, Change, Report, Write};
+use pinch_proto::{AgentId, Epoch, Jid, Outcome, Status};
+
+const EPOCH: Epoch = Epoch(1);
+
+/// Runs every test of the contract on a new, empty store from `$open`.
+macro_rules! backend {
+    ($name:ident, $open:expr) => {
+        backend!($name, $open, contract: [
+            an_id_has_one_key_and_a_new_key_forgets_all_about_the_old,
+            a_token_lets_each_device_in_once,
+            expired_tokens_make_room_at_the_limit,
+            the_mine_is_bounded_and_goes_with_its_agent,
+            a_job_is_read_back_as_it_went,
+            a_result_that_nothing_awaits_is_kept_once,
+            a_commit_that_conflicts_leaves_nothing_behind,
+            events_are_logged_once_and_read_in_pages,
+            a_rule_moves_on_with_its_reactions,
+            pruning_spares_open_and_watched_jobs,
+            a_restored_store_holds_its_open_jobs
+        ]);
+    };
+    ($name:ident, $open:expr, contract: [$($test:ident),*]) => {
+        mod $name {
+            use super::*;
+
+            $(#[test] fn $test() { contract::$test(&$open) })*
+
+            #[test]
+            fn a_commit_that_is_repeated_changes_nothing() {
+                idempotence::check(&|| Box::new($open));
+            }
+        }
+    };
+}
+
+backend!(on_sqlite, Database::in_memory(EPOCH).unwrap());
+
+fn id(name: &str) -> AgentId {
+    name.parse().unwrap()
+}
+
+fn commit<const N: usize>(backend: &dyn Backend, writes: [Write; N]) -> store::Result<Applied> {
+    backend.commit(&writes.each_ref())
+}
+
+/// Changes that are made in this second.
+fn at<const N: usize>(second: i64, changes: [Change; N]) -> Write {
+    Write::Jobs { changes: changes.into(), stamp: second * 1_000_000 }
+}
+
+fn created(jid: u64, targets: &[&str]) -> Change {
+    let (request, targets) = (jid.to_le_bytes().into(), targets.iter().map(|it| id(it)).collect());
+    Change::Created { jid: Jid(jid), function: "cmd.run".into(), rollout: false, request, targets }
+}
+
+fn report(bytes: &[u8]) -> Report {
+    Report { status: Status::returned(0), body: Body::Inline(bytes.into()) }
+}
+
+fn returned(jid: u64, agent: &str, report: Report) -> Change {
+    Change::Ended {
+        jid: Jid(jid),
+        agent: id(agent),
+        outcome: Outcome::Succeeded,
+        report: Some(report),
+    }
+}
+
+fn finished(jid: u64) -> Change {
+    Change::Finished { jid: Jid(jid) }
+}
