@@ -47,15 +47,17 @@ impl Plan {
         Self { relayed: true, ..self }
     }
 
-    /// Starts everything, and waits until each agent is up.
-    pub fn start(self) -> Fleet {
+    /// Writes the files and the master's config, and starts nothing.
+    pub fn lay_out(&self) -> Fleet {
         let root = tempfile::Builder::new().prefix("pinch-").tempdir().expect("a temporary folder");
         let (port, reserved) = reserve_port();
-        let mut fleet = Fleet {
+        let fleet = Fleet {
             agents: BTreeMap::new(),
             master: None,
             relay: self.relayed.then(|| Relay::to(port)),
             port,
+            master_build: None,
+            agent_build: None,
             _reserved: reserved,
             scratch: AtomicU32::new(0),
             root,
@@ -66,7 +68,13 @@ impl Plan {
         for (path, text) in &self.files {
             fleet.write(path, text);
         }
-        fleet.configure_master(self.master);
+        fleet.configure_master(self.master.clone());
+        fleet
+    }
+
+    /// Starts everything, and waits until each agent is up.
+    pub fn start(self) -> Fleet {
+        let mut fleet = self.lay_out();
         fleet.start_master();
         for (id, config) in self.agents {
             fleet.add_agent(&id, config);
@@ -96,6 +104,10 @@ pub struct Fleet {
     master: Option<Process>,
     relay: Option<Relay>,
     pub port: u16,
+    /// The folder of the master's and the operator's programs, if they are not today's.
+    pub master_build: Option<PathBuf>,
+    /// The same for `pinch-agent` and `pinch-call`.
+    pub agent_build: Option<PathBuf>,
     _reserved: TcpListener,
     scratch: AtomicU32,
     root: TempDir,
@@ -176,14 +188,18 @@ impl Fleet {
         self.configure(node, "minion", config, additions);
     }
 
-    /// One of pinch's commands with a node's config. Jobs find the node in `$AGENT`.
+    /// One of pinch's commands with a node's config. Jobs find the node in `$AGENT`, and the
+    /// fleet's folder in `$FLEET`.
     pub fn command(&self, program: &str, node: &str, args: &[&str]) -> Command {
-        let mut command = Command::new(binary(program));
+        let is_agents = matches!(program, "pinch-agent" | "pinch-call");
+        let build = if is_agents { &self.agent_build } else { &self.master_build };
+        let path = build.as_ref().map_or_else(|| binary(program), |folder| folder.join(program));
+        let mut command = Command::new(path);
         command
             .arg("-c")
             .arg(self.path(node).join("conf"))
             .args(args.iter().map(|it| self.expand(it)));
-        command.current_dir(self.root()).env("AGENT", node);
+        command.current_dir(self.root()).env("AGENT", node).env("FLEET", self.root());
         command
     }
 
