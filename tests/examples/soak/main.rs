@@ -1,7 +1,10 @@
-//! Real agents and a real master, under steady jobs, random kills and link cuts.
+//! Real agents and a real master, under steady jobs, events and schedules, random kills and link cuts.
 //!
 //! It ends by holding the master's records against what the jobs wrote down as they ran, and by
 //! comparing memory in the last quarter of the run with that in the second.
+
+mod events;
+mod schedules;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -17,6 +20,8 @@ const JOB_INTERVAL: Duration = Duration::from_secs(2);
 const FAULT_INTERVAL: Duration = Duration::from_secs(3);
 /// Agents that one job goes to.
 const JOB_TARGETS: usize = 10;
+/// Agents that send an event each time a job is sent.
+const EVENT_SENDERS: usize = 3;
 /// The first agents are never killed, so that a leak in one would have the whole run to show.
 const SPARED: usize = 5;
 /// Growth that still counts as flat: caches that fill up to their bounds.
@@ -36,6 +41,7 @@ struct Soak {
     agents: Vec<String>,
     /// A job whose command failed is `None`: it may still have been stored.
     jobs: Vec<Option<Job>>,
+    events: events::Events,
     faults: BTreeMap<&'static str, u32>,
     /// How often each agent was killed. Its jobs run in turn, so a kill can interrupt only one.
     kills: BTreeMap<String, u32>,
@@ -46,10 +52,15 @@ struct Soak {
 impl Soak {
     fn start(count: usize) -> Self {
         let agents: Vec<String> = (0..count).map(|number| format!("agent-{number:02}")).collect();
-        let ids: Vec<&str> = agents.iter().map(String::as_str).collect();
-        let fleet = Fleet::plan().agents(&ids).relayed().file("job.sh", JOB).start();
-        let (jobs, faults, kills, memory) = Default::default();
-        Self { fleet, agents, jobs, faults, kills, memory }
+        let plan = Fleet::plan().relayed().master(events::master_config());
+        let fleet =
+            (agents.iter().fold(plan, |plan, id| plan.agent(id, schedules::agent_config())))
+                .file("job.sh", JOB)
+                .file("tick.sh", schedules::SCRIPT)
+                .file("srv/react.sls", events::REACTION)
+                .start();
+        let (jobs, events, faults, kills, memory) = Default::default();
+        Self { fleet, agents, jobs, events, faults, kills, memory }
     }
 
     fn submit(&mut self) {
@@ -105,6 +116,9 @@ impl Soak {
             std::thread::sleep(next_job.min(next_fault).saturating_duration_since(Instant::now()));
             if next_job <= next_fault {
                 self.submit();
+                for id in fastrand::choose_multiple(&self.agents, EVENT_SENDERS) {
+                    self.events.send(&self.fleet, id);
+                }
                 self.measure();
                 next_job = Instant::now().max(next_job + JOB_INTERVAL);
             } else {
@@ -192,10 +206,14 @@ fn main() -> ExitCode {
     };
     pinch_tests::kill_children_on_panic();
     let mut soak = Soak::start(agents);
-    soak.run(Duration::from_secs(seconds as u64));
+    let length = Duration::from_secs(seconds as u64);
+    soak.run(length);
+    schedules::stop(&soak.fleet);
     println!("{agents} agents, {seconds} s, faults {:?}", soak.faults);
-    let wrong = [soak.audit_jobs(), soak.audit_memory()].concat();
+    let mut wrong = [soak.audit_jobs(), soak.audit_memory()].concat();
     soak.await_empty_outboxes();
+    wrong.extend(schedules::audit(&soak.fleet, &soak.agents, &soak.kills, length));
+    wrong.extend(soak.events.audit(&soak.fleet, &soak.agents, length));
     assert!(wrong.is_empty(), "the soak failed:\n{}", wrong.join("\n"));
     println!("nothing was lost or doubled, every outbox drained, and memory is flat");
     ExitCode::SUCCESS
