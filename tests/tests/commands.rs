@@ -28,11 +28,28 @@ fn notices_never_spoil_the_json() {
     let mut fleet = Fleet::of(&["a", "b"]);
     fleet.kill_agent("b");
     let ran = fleet.job(&["-v", "--summary", "-b", "1", "*", "test.ping"]);
-    assert_eq!(ran.json(), json!({"a": true}));
+    assert_eq!(ran.json()["a"], true);
     ran.expect(1, &["Minion b did not respond. No job will be sent.", "# of minions targeted: 2"]);
     assert!(fleet.job(&["--async", "a", "test.ping"]).json()["jid"].is_string());
     assert_eq!(fleet.job(&["--preview-target", "*"]).json(), json!(["a", "b"]));
     assert_eq!(fleet.job(&["--preview-target", "nobody"]).expect(2, &[]).json(), json!([]));
+}
+
+#[test]
+fn a_rollouts_document_names_every_target() {
+    let mut fleet = Fleet::of(&["a", "b", "c"]);
+    fleet.kill_agent("c");
+    let absent = |ran: pinch_tests::Ran, id: &str| {
+        ran.json()[id].as_str().map(|text| text.lines().next().unwrap().to_owned())
+    };
+    let ran = fleet.job(&["-b", "1", "*", "test.ping"]).expect(1, &[]);
+    assert_eq!(absent(ran, "c").unwrap(), "Minion did not return. [Not connected]");
+    let ran = fleet.pinch(&["--out=json", "-b", "1", "c", "test.ping"]).expect(1, &[]);
+    assert_eq!(absent(ran, "c").unwrap(), "Minion did not return. [Not connected]");
+    let ran = fleet.job(&["--canary", "1", "-L", "a,b", "cmd.run", "false"]).expect(1, &[]);
+    assert_eq!(absent(ran, "b").unwrap(), "Minion did not return. [Skipped]");
+    let ran = fleet.job(&["--hide-timeout", "-b", "1", "*", "test.ping"]).expect(1, &[]);
+    assert_eq!(absent(ran, "c"), None);
 }
 
 #[test]

@@ -216,19 +216,28 @@ impl Watch<'_> {
         if let Some(follow) = &mut self.follow {
             follow.forget(agent)?;
         }
-        let reason = match outcome {
+        let is_announced = match outcome {
             Outcome::Unreachable if self.job.rollout => {
                 self.say(&format!("Minion {agent} did not respond. No job will be sent.\n{note}"));
-                return Ok(());
+                true
             }
+            // A terminal gets them on one line of the summary.
+            Outcome::Skipped if self.on_terminal => true,
             Outcome::Skipped => {
-                // A terminal gets them on one line of the summary.
-                if !self.on_terminal {
-                    self.say(&format!("Minion {agent} was skipped. No job was sent."));
-                }
-                return Ok(());
+                self.say(&format!("Minion {agent} was skipped. No job was sent."));
+                true
             }
+            _ => false,
+        };
+        // Whoever reads a document or a file sees no notice, and would take a target that is left
+        // out for one that was not meant.
+        let is_document = self.view.to_file
+            || self.printer.options().one_document
+            || self.printer.format(None).is_for_programs();
+        let reason = match outcome {
+            _ if is_announced && !is_document => return Ok(()),
             Outcome::Unreachable | Outcome::Lost if self.view.hide_timeout => return Ok(()),
+            Outcome::Skipped => "Skipped",
             Outcome::Unreachable => "Not connected",
             Outcome::Lost => "No response",
             Outcome::TimedOut => "Timed out",
