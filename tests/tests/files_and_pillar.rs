@@ -215,3 +215,39 @@ fn an_environment_costs_only_the_devices_that_use_it() {
     assert_eq!(pillar("pillarenv=qa"), json!({"a": {"site": "qa"}}));
     assert_eq!(pillar("pillarenv=None"), json!({"a": {"site": "base"}}));
 }
+
+#[test]
+fn every_kind_of_file_reads_alike_however_windows_saved_it() {
+    let files = [
+        ("srv/top.sls", "base:\n  '*': [app]\n"),
+        (
+            "srv/app.sls",
+            "#!jinja|yaml\n{% import_yaml 'map.yaml' as map %}\nsay:\n  event.send:\n    - name: said\n    - data: {words: {{ map.word }} {{ pillar.word }} {{ grains.word }}}\n",
+        ),
+        ("srv/map.yaml", "word: één\n"),
+        (
+            "srv/react.sls",
+            "#!jinja|yaml\nnote:\n  local.cmd.run:\n    - tgt: a\n    - arg: ['echo $W >> $FLEET/said']\n    - kwarg: {env: {W: '{{ data.data.words }}'}}\n",
+        ),
+        ("pillar/top.sls", "base:\n  '*': [words]\n"),
+        ("pillar/words.sls", "word: twee\n"),
+        ("a/conf/grains", "word: drie\n"),
+    ];
+    let encodings: [fn(&str) -> Vec<u8>; 2] =
+        [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for encode in encodings {
+        let reactor = json!({"reactor": [{"said": ["salt://react.sls"]}]});
+        let mut fleet = Fleet::plan().master(reactor).start();
+        for (name, text) in files {
+            let saved = encode(&format!("\u{feff}{}", text.replace('\n', "\r\n")));
+            std::fs::write(fleet.write(name, ""), saved).unwrap();
+        }
+        fleet.add_agent("a", json!({}));
+        fleet.wait_up("a");
+        fleet.job(&["a", "state.apply"]).expect(0, &[]);
+        pinch_tests::wait_until("the reaction", || fleet.lines("said") == ["één twee drie"]);
+
+        std::fs::write(fleet.path("srv/map.yaml"), b"#\nword: \xe9\xe9n\n").unwrap();
+        fleet.job(&["a", "state.apply"]).expect(1, &["map.yaml is not UTF-8 text at line 2"]);
+    }
+}

@@ -2,8 +2,16 @@
 
 use std::fmt::{self, Display};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Invalid,
+    /// A name or an entry is not there. With another device's grains and pillar it may be.
+    Undefined,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
+    pub kind: ErrorKind,
     pub file: String,
     /// From 1, or 0 if the fault is with the file as a whole.
     pub line: usize,
@@ -12,7 +20,7 @@ pub struct Error {
 
 impl Error {
     pub fn new(file: &str, line: usize, message: impl Display) -> Self {
-        Self { file: file.into(), line, message: message.to_string() }
+        Self { kind: ErrorKind::Invalid, file: file.into(), line, message: message.to_string() }
     }
 }
 
@@ -66,7 +74,7 @@ impl From<Error> for Fault {
 
 impl From<String> for Fault {
     fn from(message: String) -> Self {
-        Error { file: String::new(), line: 0, message }.into()
+        Error { kind: ErrorKind::Invalid, file: String::new(), line: 0, message }.into()
     }
 }
 

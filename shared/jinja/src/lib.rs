@@ -27,7 +27,7 @@ mod wrap;
 
 use std::borrow::Cow;
 
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use output::{Output, Place, Printed};
 use pinch_value::{Map, Value, json};

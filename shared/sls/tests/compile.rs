@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use pinch_sls::compile::{Document, Faults, Gatherer, High, Tree};
+use pinch_sls::compile::{Document, Faults, Gatherer, High, RenderError, Tree};
 use pinch_sls::engine::Plan;
 use pinch_sls::limits::{CYCLE_SHOWN, FAULTS, INCLUDE_DEPTH, LINKS, STATES};
 use pinch_value::{Map, Value, map};
@@ -21,12 +21,13 @@ impl Tree for Files {
         _: &str,
         path: &str,
         given: &Map,
-    ) -> Result<Option<Document>, String> {
+    ) -> Result<Option<Document>, RenderError> {
         let Some((path, text)) = self.0.iter().find(|file| file.0 == path).cloned() else {
             return Ok(None);
         };
         let text = text.replace("WHO", given.str("who").unwrap_or("nobody"));
-        let value = pinch_yaml::load(&text).map_err(|error| error.message)?;
+        let value =
+            pinch_yaml::load(&text).map_err(|error| RenderError::Unreadable(error.message))?;
         Ok(Some(Document {
             value,
             locate: Rc::new(move |keys| format!("{path}@{}", keys.join("/"))),

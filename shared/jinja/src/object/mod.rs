@@ -87,10 +87,14 @@ impl Object {
 
     /// The error for a value that is not what was `wanted`.
     pub fn mismatch(&self, wanted: &str) -> Fault {
-        match self {
+        let mut fault = match self {
             Self::Undefined(message) => fault!("{message}"),
             _ => fault!("expected {wanted}, not {}", self.kind()),
+        };
+        if !self.is_defined() {
+            fault.0.kind = crate::ErrorKind::Undefined;
         }
+        fault
     }
 
     pub fn check_defined(&self) -> Result<()> {

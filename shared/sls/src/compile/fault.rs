@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
+use pinch_jinja::{Error, ErrorKind};
+
 use crate::limits::FAULTS;
 
 /// Gives `FILE:LINE` for a path of keys in one file, such as `["nginx", "pkg.installed"]`. Lines
@@ -11,14 +13,33 @@ pub type Locate = Rc<dyn Fn(&[&str]) -> String>;
 
 /// Messages of the form `FILE:LINE: what is wrong`, in the order they were found.
 #[derive(Debug, Default, PartialEq)]
-pub struct Faults(Vec<String>);
+pub struct Faults(Vec<Fault>);
+
+#[derive(Debug, PartialEq)]
+pub struct Fault {
+    /// `ENVIRONMENT:SLS`, if that file's rendering met it.
+    rendering: Option<String>,
+    pub kind: ErrorKind,
+    /// It reads the same whichever SLS imports the template that is at fault.
+    pub cause: String,
+}
 
 impl Faults {
     pub fn add(&mut self, message: impl Display) {
+        self.push(Fault { rendering: None, kind: ErrorKind::Invalid, cause: message.to_string() });
+    }
+
+    pub(super) fn unrendered(&mut self, saltenv: &str, sls: &str, error: &Error) {
+        let rendering = Some(format!("{saltenv}:{sls}"));
+        self.push(Fault { rendering, kind: error.kind, cause: error.to_string() });
+    }
+
+    fn push(&mut self, fault: Fault) {
         if self.0.len() < FAULTS {
-            self.0.push(message.to_string());
+            self.0.push(fault);
         } else if !self.is_full() {
-            self.0.push(format!("more than {FAULTS} errors; the others are not shown"));
+            let cause = format!("more than {FAULTS} errors; the others are not shown");
+            self.0.push(Fault { rendering: None, kind: ErrorKind::Invalid, cause });
         }
     }
 
@@ -36,6 +57,14 @@ impl Faults {
     }
 
     pub fn into_messages(self) -> Vec<String> {
+        let message = |Fault { rendering, cause, .. }| match rendering {
+            Some(sls) => format!("Rendering SLS '{sls}' failed: {cause}"),
+            None => cause,
+        };
+        self.0.into_iter().map(message).collect()
+    }
+
+    pub fn into_vec(self) -> Vec<Fault> {
         self.0
     }
 }

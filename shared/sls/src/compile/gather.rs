@@ -25,7 +25,14 @@ pub trait Tree {
         sls: &str,
         path: &str,
         context: &Map,
-    ) -> Result<Option<Document>, String>;
+    ) -> Result<Option<Document>, RenderError>;
+}
+
+pub enum RenderError {
+    /// The file could not be fetched, or is no text.
+    Unreadable(String),
+    /// Its template or its YAML is at fault.
+    Invalid(pinch_jinja::Error),
 }
 
 /// A rendered file.
@@ -116,7 +123,8 @@ impl<'a> Gatherer<'a> {
             self.seen.insert(key);
             match rendered {
                 Ok(document) => self.read(wanted.saltenv, sls, &path, document),
-                Err(error) => self.faults.add(error),
+                Err(RenderError::Unreadable(why)) => self.faults.add(why),
+                Err(RenderError::Invalid(why)) => self.faults.unrendered(wanted.saltenv, sls, &why),
             }
             return true;
         }

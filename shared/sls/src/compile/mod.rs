@@ -14,8 +14,8 @@ mod requisite;
 mod reverse;
 
 pub use chunk::{Chunk, is_engine_argument};
-pub use fault::{Faults, Locate};
-pub use gather::{Document, Gatherer, Tree, sls_paths};
+pub use fault::{Fault, Faults, Locate};
+pub use gather::{Document, Gatherer, RenderError, Tree, sls_paths};
 pub use high::High;
 pub use requisite::Kind;
 pub(crate) use requisite::{Index, Target};

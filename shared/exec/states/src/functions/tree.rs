@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use pinch_runtime::{Cx, Error, Result};
-use pinch_sls::compile::{Document, Tree};
+use pinch_sls::compile::{Document, RenderError, Tree};
 use pinch_sls::render::{Host, Place, Template, render_source};
 use pinch_sls::top;
 use pinch_value::Map;
@@ -43,9 +43,9 @@ impl<'a> Files<'a> {
         saltenv: &str,
         sls: &str,
         context: &Map,
-    ) -> Result<Document, String> {
+    ) -> Result<Document, pinch_jinja::Error> {
         let template = Template { source, path, saltenv, sls, context };
-        let rendered = render_source(&self.host, template).map_err(|error| error.to_string())?;
+        let rendered = render_source(&self.host, template)?;
         let places = rendered.places;
         let locate = move |keys: &[&str]| match places.of(keys) {
             Place { file, line: 0 } => file.to_string(),
@@ -66,9 +66,10 @@ impl Tree for Files<'_> {
         sls: &str,
         path: &str,
         context: &Map,
-    ) -> Result<Option<Document>, String> {
-        let Some(source) = self.host.load(saltenv, path)? else { return Ok(None) };
+    ) -> Result<Option<Document>, RenderError> {
+        let source = self.host.load(saltenv, path).map_err(RenderError::Unreadable)?;
+        let Some(source) = source else { return Ok(None) };
         let rendered = self.render_text(&source, path, saltenv, sls, context);
-        rendered.map(Some).map_err(|why| format!("Rendering SLS '{saltenv}:{sls}' failed: {why}"))
+        rendered.map(Some).map_err(RenderError::Invalid)
     }
 }

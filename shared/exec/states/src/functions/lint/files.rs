@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
+use pinch_jinja::ErrorKind;
 use pinch_roots::sls_names;
 use pinch_runtime::Cx;
-use pinch_sls::compile::{Document, Faults, Gatherer, High, Tree, sls_paths};
+use pinch_sls::compile::{Document, Fault, Faults, Gatherer, High, RenderError, Tree, sls_paths};
 use pinch_sls::render::Host;
 use pinch_value::{Map, Value};
 
@@ -16,9 +17,6 @@ const OTHER_FOLDERS: [&str; 5] = ["pillar", "pillars", "pillar.d", "test", "test
 /// How a reaction or a stage of an orchestration opens.
 const ON_MASTER: &str = "local. runner. wheel. caller. salt.state: salt.function: salt.runner: \
     salt.wheel: salt.wait_for_event: salt.parallel_runners:";
-
-/// In the errors of templates that want data which is not there.
-const WANTS_DATA: [&str; 3] = ["is undefined", "an undefined value", "has no entry"];
 
 impl Linter<'_> {
     pub(super) fn whole_tree(&mut self, environments: &[String]) {
@@ -100,12 +98,8 @@ impl Linter<'_> {
 
     /// A file for other devices may well want grains or pillar that this one lacks.
     fn keep(&mut self, faults: Faults, is_for_others: bool) {
-        for message in faults.into_messages() {
-            // The cause is placed by itself, and so is found once however it is reached.
-            let cause =
-                message.strip_prefix("Rendering SLS '").and_then(|it| it.split_once("' failed: "));
-            let cause = cause.map_or(&*message, |(_, cause)| cause);
-            if is_for_others && WANTS_DATA.iter().any(|words| cause.contains(words)) {
+        for Fault { kind, cause, .. } in faults.into_vec() {
+            if is_for_others && kind == ErrorKind::Undefined {
                 self.report(
                     Severity::Note,
                     format_args!("{cause}; check it on a device that it is for"),
@@ -176,10 +170,11 @@ impl Tree for Watched<'_, '_> {
         sls: &str,
         path: &str,
         context: &Map,
-    ) -> Result<Option<Document>, String> {
+    ) -> Result<Option<Document>, RenderError> {
         let empty = || Document { value: Value::Null, locate: Rc::new(|_| String::new()) };
         if self.only.is_some_and(|only| only != sls) {
-            return Ok(self.files.host.load(saltenv, path)?.map(|_| empty()));
+            let source = self.files.host.load(saltenv, path).map_err(RenderError::Unreadable)?;
+            return Ok(source.map(|_| empty()));
         }
         let rendered = self.files.render(saltenv, sls, path, context);
         let severity = if rendered.is_ok() { Severity::Note } else { Severity::Error };
