@@ -197,7 +197,7 @@ impl Watch<'_> {
         match outcome {
             Outcome::Succeeded | Outcome::Failed => {
                 if let Some(damage) = damage {
-                    self.tally.note_damage();
+                    self.tally.note_damage(ended);
                     self.say(&format!("{agent}: its return is damaged: {damage}"));
                 }
                 if !note.is_empty() {

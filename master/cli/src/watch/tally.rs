@@ -14,6 +14,8 @@ pub(super) struct Tally {
     /// In the order of [`Outcome::ALL`].
     ended: [Vec<AgentId>; Outcome::ALL.len()],
     returned: usize,
+    /// Those that failed, and those whose return was cut short or is damaged.
+    with_errors: Vec<AgentId>,
     highest_code: u8,
 }
 
@@ -23,8 +25,15 @@ pub(super) fn words(outcome: Outcome) -> String {
 
 impl Tally {
     pub(super) fn new(targets: u32) -> Self {
-        let (running, ended) = Default::default();
-        Self { targets: targets as usize, running, ended, returned: 0, highest_code: 0 }
+        let (running, ended, with_errors) = Default::default();
+        Self {
+            targets: targets as usize,
+            running,
+            ended,
+            returned: 0,
+            with_errors,
+            highest_code: 0,
+        }
     }
 
     pub(super) fn start(&mut self, agent: AgentId) {
@@ -35,6 +44,9 @@ impl Tally {
         self.running.remove(&ended.agent);
         self.ended[ended.outcome as usize].push(ended.agent.clone());
         self.returned += usize::from(has_return);
+        if ended.outcome == Outcome::Failed || has_return && ended.outcome != Outcome::Succeeded {
+            self.with_errors.push(ended.agent.clone());
+        }
         let code = match ended.outcome {
             Outcome::Succeeded => 0,
             Outcome::Failed => exit::from_retcode(ended.retcode).max(FAILED),
@@ -44,7 +56,8 @@ impl Tally {
     }
 
     /// A return could not be read to its end.
-    pub(super) fn note_damage(&mut self) {
+    pub(super) fn note_damage(&mut self, ended: &Ended) {
+        self.with_errors.extend((ended.outcome == Outcome::Succeeded).then(|| ended.agent.clone()));
         self.highest_code = self.highest_code.max(FAILED);
     }
 
@@ -103,15 +116,15 @@ impl Tally {
             format!("# of minions targeted: {}", self.targets),
             format!("# of minions returned: {}", self.returned),
             format!("# of minions that did not return: {}", self.done() - self.returned),
-            format!("# of minions with errors: {}", self.with(Outcome::Failed).len()),
+            format!("# of minions with errors: {}", self.with_errors.len()),
         ];
-        for (label, outcome) in [
-            ("not connected", Outcome::Unreachable),
-            ("not responding", Outcome::Lost),
-            ("with failures", Outcome::Failed),
+        for (label, ids) in [
+            ("not connected", self.with(Outcome::Unreachable)),
+            ("not responding", self.with(Outcome::Lost)),
+            ("with failures", &self.with_errors),
         ] {
-            if verbose && !self.with(outcome).is_empty() {
-                lines.push(format!("Minions {label}: {}", sorted(self.with(outcome)).join(" ")));
+            if verbose && !ids.is_empty() {
+                lines.push(format!("Minions {label}: {}", sorted(ids).join(" ")));
             }
         }
         lines.push(rule);
@@ -155,6 +168,13 @@ mod tests {
     fn a_rollout_exits_with_the_highest_code() {
         let tally = tally(3, &[(Outcome::Failed, 3), (Outcome::Failed, 7), (Outcome::Lost, 0)]);
         assert_eq!((tally.exit_code(true), tally.exit_code(false)), (7, 1));
+    }
+
+    #[test]
+    fn a_return_that_was_cut_short_counts_as_an_error() {
+        let ends = [(Outcome::Succeeded, 0), (Outcome::TimedOut, 0), (Outcome::Failed, 1)];
+        let summary = tally(3, &ends).salt_summary(true);
+        assert!(summary.contains("with errors: 2\nMinions with failures: a01 a02"), "{summary}");
     }
 
     #[test]
