@@ -36,7 +36,7 @@ impl Config {
 
     /// A key as templates see it; null if it is not set.
     pub fn get(&self, key: Name) -> &Value {
-        self.0.get(key.0).unwrap_or(&Value::Null)
+        key.in_opts(&self.0)
     }
 
     /// The folder that the files were read from.

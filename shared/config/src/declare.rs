@@ -16,6 +16,8 @@
 //! | `Mapping`, `Roots` | `&Map` | empty |
 //! | `Any` | `&Value` | null |
 
+use pinch_value::{Map, Value};
+
 use crate::{Kind, Roles};
 
 pub struct Key {
@@ -33,6 +35,11 @@ pub struct Name(pub(crate) &'static str);
 impl Name {
     pub const fn as_str(self) -> &'static str {
         self.0
+    }
+
+    /// This key in the map that templates know as `opts`; null if it is not set.
+    pub fn in_opts(self, opts: &Map) -> &Value {
+        opts.get(self.0).unwrap_or(&Value::Null)
     }
 }
 

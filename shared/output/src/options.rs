@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use pinch_config::{Name, key};
 use pinch_value::{Map, Value, did_you_mean};
 
 use crate::Palette;
@@ -141,20 +142,24 @@ pub struct Options {
 impl Options {
     /// From a `master` or `minion` config. Colour is on only if `terminal`, and `NO_COLOR` unset.
     pub fn from_config(config: &Map, terminal: bool) -> Result<Self, String> {
-        let switch = |key, default| config.get(key).and_then(Value::as_bool).unwrap_or(default);
-        let name = |key| config.str(key).filter(|name| !name.is_empty());
+        let switch = |key: Name, default| key.in_opts(config).as_bool().unwrap_or(default);
+        let name = |key: Name| key.in_opts(config).as_str().filter(|name| !name.is_empty());
         let mut options = Self::default();
         let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        options.palette.enabled = terminal && !declined && switch("color", true);
-        options.format = name("output").map(str::parse).transpose()?;
-        if let Some(indent) = config.get("output_indent").and_then(Value::as_int) {
+        options.palette.enabled = terminal && !declined && switch(key::color, true);
+        options.format = name(key::output).map(str::parse).transpose()?;
+        if let Some(indent) = key::output_indent.in_opts(config).as_int() {
             options.set_indent(indent)?;
         }
         let states = &mut options.states;
-        states.set_detail(name("state_output").unwrap_or("full"))?;
-        states.verbose = switch("state_verbose", true) && !switch("state_output_diff", false);
-        states.profile = switch("state_output_profile", true);
-        states.set_filter(config, "state_output_terse", "state_output_exclude");
+        states.set_detail(name(key::state_output).unwrap_or("full"))?;
+        states.verbose = switch(key::state_verbose, true) && !switch(key::state_output_diff, false);
+        states.profile = switch(key::state_output_profile, true);
+        states.set_filter(
+            config,
+            key::state_output_terse.as_str(),
+            key::state_output_exclude.as_str(),
+        );
         Ok(options)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use pinch_config::key;
 use pinch_value::{Map, Sort, Value, merge};
 
 use crate::limits::{PILLAR_ERRORS, PILLAR_FILES, PILLAR_INCLUDE_DEPTH, PILLAR_KEY_PARTS};
@@ -23,7 +24,8 @@ pub fn compile(host: &dyn Host, tree: &Tree<'_>, id: &str, pillarenv: Option<&st
         files: 0,
         errors: Vec::new(),
     };
-    let isolated = host.opts().str("pillar_source_merging_strategy") == Some("none");
+    let isolated =
+        key::pillar_source_merging_strategy.in_opts(host.opts()).as_str() == Some("none");
     let top = pillar_top(host, tree, pillarenv.or(isolated.then_some("base")));
     let listed = top.and_then(|top| top.listed(host, id)).unwrap_or_else(|reason| {
         compiler.failed("Rendering the pillar top file failed", "", &reason);
@@ -47,7 +49,7 @@ pub fn compile(host: &dyn Host, tree: &Tree<'_>, id: &str, pillarenv: Option<&st
 /// The `reason` may quote a secret, this agent's or another's, so with `pillar_safe_render_error`
 /// it goes neither to the agent nor to the log. The log gets `clue`, which must hold no pillar data.
 pub fn failure(opts: &Map, id: &str, summary: &str, clue: &str, reason: &str) -> String {
-    if !opts.get("pillar_safe_render_error").is_some_and(Value::truthy) {
+    if !key::pillar_safe_render_error.in_opts(opts).truthy() {
         return format!("{summary}: {reason}");
     }
     let colon = if clue.is_empty() { "" } else { ": " };
@@ -59,16 +61,16 @@ pub fn failure(opts: &Map, id: &str, summary: &str, clue: &str, reason: &str) ->
 
 /// Merges one source of pillar into those before it, by `pillar_source_merging_strategy`.
 pub fn merge_source(opts: &Map, base: &mut Map, update: Map) {
-    match opts.str("pillar_source_merging_strategy") {
+    match key::pillar_source_merging_strategy.in_opts(opts).as_str() {
         Some("overwrite") => base.extend(update),
         Some("none") => merge(base, update, false),
-        _ => merge(base, update, opts.get("pillar_merge_lists").is_some_and(Value::truthy)),
+        _ => merge(base, update, key::pillar_merge_lists.in_opts(opts).truthy()),
     }
 }
 
 /// Environments apply one after another: those of `env_order`, then the rest as they first appear.
 fn by_environment(mut listed: Vec<Listed>, opts: &Map) -> Vec<Listed> {
-    let configured = opts.get("env_order").and_then(Value::as_list).unwrap_or_default();
+    let configured = key::env_order.in_opts(opts).as_list().unwrap_or_default();
     let mut ranks = Map::new();
     for name in
         configured.iter().map(Value::to_string).chain(listed.iter().map(|it| it.saltenv.clone()))
@@ -155,10 +157,6 @@ pub(crate) fn absolute(name: &str, path: &str) -> Result<String, String> {
 }
 
 impl Compiler<'_> {
-    fn flag(&self, name: &str) -> bool {
-        self.host.opts().get(name).is_some_and(Value::truthy)
-    }
-
     fn error(&mut self, message: String) {
         if self.errors.len() < PILLAR_ERRORS && !self.errors.contains(&message) {
             self.errors.push(message);
@@ -249,7 +247,7 @@ impl Compiler<'_> {
 
     fn with_includes(&mut self, saltenv: &str, name: &str, file: File) -> Map {
         let File { data: mut own, includes } = file;
-        let includes_win = self.flag("pillar_includes_override_sls");
+        let includes_win = key::pillar_includes_override_sls.in_opts(self.host.opts()).truthy();
         let mut whole = if includes_win { std::mem::take(&mut own) } else { Map::new() };
         self.open.push(name.into());
         for Include { pattern, key, defaults } in includes {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinch_config::key;
 pub use pinch_jinja::untrusted::Distrust;
 use pinch_jinja::untrusted::{self, Checked};
 pub use pinch_jinja::{
@@ -79,7 +80,7 @@ pub fn render_sls(
 }
 
 pub fn render_source(host: &dyn Host, template: Template<'_>) -> Result<Rendered, Error> {
-    let pipeline = host.opts().str("renderer").filter(|names| !names.is_empty());
+    let pipeline = key::renderer.in_opts(host.opts()).as_str().filter(|names| !names.is_empty());
     render_with_default(host, template, pipeline.unwrap_or(DEFAULT_PIPELINE))
 }
 

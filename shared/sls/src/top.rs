@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinch_config::key;
 use pinch_pattern::{glob, has_wildcards};
 use pinch_roots::sls_names;
 use pinch_target::{Known, Target};
@@ -56,7 +57,7 @@ impl Tree<'_> {
 
     /// Every environment: `base` first, or those of `env_order` in that order after the others.
     fn ordered(&self, opts: &Map) -> Vec<String> {
-        let order = opts.get("env_order").and_then(Value::as_list).unwrap_or_default();
+        let order = key::env_order.in_opts(opts).as_list().unwrap_or_default();
         let rank = |name: &String| order.iter().position(|it| it.as_str() == Some(name));
         let mut names = self.environments.to_vec();
         if names.iter().any(|name| name == "__env__") {
@@ -169,8 +170,8 @@ pub fn state_top(
     saltenv: Option<&str>,
 ) -> Result<Top, String> {
     let opts = host.opts();
-    let strategy = opts.str("top_file_merging_strategy").unwrap_or("merge");
-    let names = match saltenv.or(opts.str("state_top_saltenv")) {
+    let strategy = key::top_file_merging_strategy.in_opts(opts).as_str().unwrap_or("merge");
+    let names = match saltenv.or(key::state_top_saltenv.in_opts(opts).as_str()) {
         Some(only) => vec![only.into()],
         None => tree.ordered(opts),
     };
@@ -187,7 +188,9 @@ pub fn state_top(
     }
     for (name, own) in &files {
         let source = match strategy {
-            "same" if own.is_empty() => rules_of(opts.str("default_top").unwrap_or("base")),
+            "same" if own.is_empty() => {
+                rules_of(key::default_top.in_opts(opts).as_str().unwrap_or("base"))
+            }
             "merge" if rules.iter().any(|rule| rule.saltenv == *name) => &[],
             _ => own,
         };
@@ -207,7 +210,12 @@ pub(crate) fn pillar_top(
     let opts = host.opts();
     let mut rules = Vec::new();
     for name in pillarenv.map_or_else(|| tree.ordered(opts), |only| vec![only.into()]) {
-        rules.append(&mut read(host, tree, &name, opts.str("state_top").unwrap_or("top.sls"))?);
+        rules.append(&mut read(
+            host,
+            tree,
+            &name,
+            key::state_top.in_opts(opts).as_str().unwrap_or("top.sls"),
+        )?);
     }
     rules.retain(|rule| pillarenv.is_none_or(|only| rule.saltenv == only));
     let mut top = Top::of(rules, false);
@@ -274,9 +282,8 @@ struct Selection<'a> {
 impl Selection<'_> {
     fn is_for_agent(&self, target: &Value, items: &[Value]) -> Result<bool, String> {
         let kind = option(items, "match").map_or("compound".into(), Value::to_string);
-        let (none, nodegroups) = (Map::new(), self.host.opts().get("nodegroups"));
-        let target =
-            Target::parse(target, &kind, nodegroups.and_then(Value::as_map).unwrap_or(&none), ":")?;
+        let (none, nodegroups) = (Map::new(), key::nodegroups.in_opts(self.host.opts()));
+        let target = Target::parse(target, &kind, nodegroups.as_map().unwrap_or(&none), ":")?;
         let pillar = if target.needs_pillar() { self.host.pillar()? } else { Arc::default() };
         target.matches(&Known { id: self.id, grains: &self.host.grains(), pillar: &pillar })
     }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use call::Callable;
 pub use files::Module;
 pub use loops::Loop;
-use pinch_value::Value;
+use pinch_config::key;
 use scope::{Frame, Scope};
 use trace::Trace;
 
@@ -66,7 +66,7 @@ impl<'a> Render<'a> {
             session,
             options,
             saltenv: template.saltenv,
-            allow_undefined: host.opts().get("allow_undefined").is_some_and(Value::truthy),
+            allow_undefined: key::allow_undefined.in_opts(host.opts()).truthy(),
             globals,
             modules: RefCell::default(),
             loaded: RefCell::default(),

@@ -1,6 +1,7 @@
 //! The settings of `jinja_env`, `jinja_sls_env` and a `#jinja2:` first line.
 
-use pinch_value::{Map, Value};
+use pinch_config::key;
+use pinch_value::Map;
 
 use crate::error::{Result, refuse};
 
@@ -19,18 +20,17 @@ pub struct Options {
 impl Options {
     /// The settings that the configuration gives an SLS file, or any other template.
     pub fn configured(opts: &Map, is_sls: bool) -> Result<Self> {
-        let flag = |key| opts.get(key).is_some_and(Value::truthy);
         let mut options = Self {
             block: ["{%".into(), "%}".into()],
             variable: ["{{".into(), "}}".into()],
             comment: ["{#".into(), "#}".into()],
-            trim_blocks: flag("jinja_trim_blocks"),
-            lstrip_blocks: flag("jinja_lstrip_blocks"),
+            trim_blocks: key::jinja_trim_blocks.in_opts(opts).truthy(),
+            lstrip_blocks: key::jinja_lstrip_blocks.in_opts(opts).truthy(),
             keep_trailing_newline: false,
             newline: "\n".into(),
         };
-        let key = if is_sls { "jinja_sls_env" } else { "jinja_env" };
-        if let Some(settings) = opts.get(key).and_then(Value::as_map) {
+        let key = if is_sls { key::jinja_sls_env } else { key::jinja_env };
+        if let Some(settings) = key.in_opts(opts).as_map() {
             options.apply(settings)?;
         }
         Ok(options)
