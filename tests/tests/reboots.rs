@@ -261,3 +261,74 @@ fn pinch_call_says_how_to_go_on_after_the_boot() {
     fleet.call("a", &["--local", "system.resume"]).expect(1, &["no run is paused"]);
     assert_eq!(fleet.lines("steps"), ["a first", "b second"]);
 }
+
+/// RAUC and Mender's client as their manuals describe them, for a device with two slots. The file
+/// `booted` holds the image that runs, and an image file holds its own name.
+const UPDATER: &str = r#"#!/bin/sh
+cd @ROOT@ || exit
+case $* in
+'status --detailed'*)
+    echo "RAUC_SLOTS='1 2'"
+    echo "RAUC_SLOT_STATE_1='inactive'"
+    echo "RAUC_SLOT_STATUS_BUNDLE_VERSION_1='other'"
+    echo "RAUC_SLOT_STATE_2='booted'"
+    echo "RAUC_SLOT_STATUS_BUNDLE_VERSION_2='$(cat booted)'" ;;
+info*) echo "RAUC_MF_VERSION='$(cat "$3")'" ;;
+show-artifact) cat committed ;;
+install*) cat "$2" >installed && echo install >>steps ;;
+commit) cmp -s booted installed && cp booted committed && echo good >>steps ;;
+*mark-good*) echo good >>steps ;;
+*mark-bad* | rollback) echo bad >>steps ;;
+esac
+"#;
+
+/// A device that has installed the image `v2` and asked for a reboot, and its job.
+fn on_trial(tool: &str, timeout: f64) -> (Fleet, String) {
+    let sls = format!(
+        "v2: {{system_image.installed: [source: 'salt://v2', tool: '@ROOT@/{tool}']}}\n\
+         after: {{cmd.run: [name: 'echo after >> @ROOT@/steps', onchanges: [v2]]}}"
+    );
+    let fleet = device(&sls, "", timeout);
+    for (name, text) in [(tool, UPDATER), ("srv/v2", "v2"), ("booted", "v1"), ("committed", "v1")] {
+        fleet.write(name, text);
+    }
+    fs::set_permissions(fleet.path(tool), fs::Permissions::from_mode(0o755)).unwrap();
+    let jid = fleet.submit(&["a", "state.apply", "main"]);
+    wait_asked(&fleet, 1);
+    assert_eq!(fleet.lines("steps"), ["install"]);
+    (fleet, jid)
+}
+
+#[test]
+fn an_image_is_marked_good_once_it_has_booted_and_the_master_has_answered() {
+    for tool in ["rauc", "mender"] {
+        let (mut fleet, jid) = on_trial(tool, 600.0);
+        fleet.write("booted", "v2");
+        boot(&mut fleet, "a", "second");
+        assert_eq!(results(&fleet.wait_return(&jid, "a")), json!([["v2", true], ["after", true]]));
+        fleet.job(&["a", "state.apply", "main"]);
+        assert_eq!(fleet.lines("steps"), ["install", "good", "after"]);
+    }
+}
+
+#[test]
+fn an_image_that_did_not_boot_fails_and_is_not_installed_again() {
+    for tool in ["rauc", "mender"] {
+        let (mut fleet, jid) = on_trial(tool, 600.0);
+        boot(&mut fleet, "a", "second");
+        assert_eq!(results(&fleet.wait_return(&jid, "a"))[0], json!(["v2", false]));
+        fleet.pinch(&["a", "state.apply", "main"]).expect(1, &["has failed on this device"]);
+        assert_eq!((fleet.lines("steps").len(), fleet.lines("asked").len()), (1, 1));
+    }
+}
+
+#[test]
+fn an_image_from_which_the_master_does_not_answer_is_given_up() {
+    let (mut fleet, _) = on_trial("rauc", 1.0);
+    fleet.agent("a").kill_tree();
+    fleet.master().kill_tree();
+    fleet.write("booted", "v2");
+    boot(&mut fleet, "a", "second");
+    wait_asked(&fleet, 2);
+    assert_eq!(fleet.lines("steps"), ["install", "bad"]);
+}

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# host, sysctl, timezone, locale, alternatives and mount.
+# host, sysctl, timezone, locale, alternatives, mount, blockdev, keyboard and apache.
 
 printf '# kept\n127.0.0.1   localhost\n10.0.0.9 db old # note' >/etc/hosts
 converges host.present name=db ip='[10.0.0.1, "fd00::1"]' clean=True
@@ -54,6 +54,28 @@ converges mount.mounted name="$point" device=tmpfs fstype=tmpfs opts=size=2m,mod
 converges mount.mounted name=/mnt/view device="$point" fstype=none opts=bind,ro mkmnt=True persist=False
 holds not touch /mnt/view/file
 refuses 'exited with code' mount.mounted name=/mnt device=/dev/none fstype=ext4
+refuses 'exited with code' mount.mounted name=/mnt device=/dev/none fstype=ext4 opts=nofail
+converges mount.fstab_present name=/dev/none fs_file=/mnt fs_vfstype=ext4 fs_mntops=nofail
 converges mount.unmounted name=/mnt/view
 converges mount.unmounted name="$point" persist=True
 holds not grep -q ram /etc/fstab
+
+disk=/srv/disk.img
+truncate --size 8M $disk
+converges blockdev.formatted name=$disk lazy_itable_init=True
+prints ext4 blkid --output value --match-tag TYPE $disk
+refuses 'holds ext4' blockdev.formatted name=$disk fs_type=vfat
+converges blockdev.formatted name=$disk fs_type=vfat fat=12 force=True
+refuses 'cannot read' blockdev.formatted name=/dev/missing
+
+printf 'XKBMODEL="pc105"\nXKBLAYOUT="us"\n' >/etc/default/keyboard
+converges keyboard.system name=gb
+prints $'XKBMODEL="pc105"\nXKBLAYOUT="gb"' cat /etc/default/keyboard
+refuses 'must not hold' keyboard.system name='a"b'
+
+converges apache_module.enabled name=rewrite
+converges apache_module.disabled name=autoindex
+converges apache_site.disabled name=000-default.conf
+converges apache_conf.disabled name=charset
+converges apache_conf.enabled name=charset
+refuses 'does not exist' apache_site.enabled name=nowhere

@@ -27,6 +27,13 @@ holds /opt/venv/bin/python -c 'import helper, my_tool'
 converges pip.removed name=my_tool bin_env=/opt/venv
 
 useradd --create-home dev
+env=(virtualenv.managed name=/home/dev/env user=dev no_index=True find_links=/var/wheels)
+converges "${env[@]}" requirements=salt://requirements.txt python=python3 system_site_packages=True
+reported '"packages": {"new": ["helper==0.3"]}'
+prints dev stat -c %U /home/dev/env/bin
+holds grep -qx 'include-system-site-packages = true' /home/dev/env/pyvenv.cfg
+converges "${env[@]}" pip_pkgs='[my_tool]'
+
 origin=/home/dev/origin clone=/home/dev/clone
 as_dev() {
     runuser -u dev -- git -c user.name=t -c user.email=t@example "$@"

@@ -20,6 +20,8 @@ const ALL: &[&[Module]] = &[
     #[cfg(feature = "states")]
     pinch_system::MODULES,
     #[cfg(feature = "states")]
+    pinch_edge::MODULES,
+    #[cfg(feature = "states")]
     pinch_custom::MODULES,
 ];
 

@@ -9,7 +9,7 @@ pub mod render;
 mod run;
 
 use pinch_runtime::Module;
-pub use run::{PAUSE, conclude_pause, resume, take_paused};
+pub use run::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 
 pub const MODULES: &[Module] = &[
     Module::Functions(cp::FUNCTIONS),

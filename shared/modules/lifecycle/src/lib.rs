@@ -27,6 +27,12 @@ fn announce_absence(cx: &Cx, time: Duration) -> Result<()> {
         .map(drop)
 }
 
+/// Whether the master answers within `patience`, as it always does where there is none. The job is
+/// not called lost for the next `absence`.
+pub fn master_answers(cx: &Cx, patience: Duration, absence: Duration) -> bool {
+    wait_until(patience, &mut || announce_absence(cx, absence).is_ok())
+}
+
 /// Waits at most `limit` for something to hold, and says whether it did.
 fn wait_until(limit: Duration, holds: &mut dyn FnMut() -> bool) -> bool {
     let deadline = pinch_link::now() + limit;

@@ -5,27 +5,27 @@
 
 mod accounts;
 mod alternatives;
-mod check;
+pub mod check;
 mod cron;
 mod debconf;
 mod git;
 mod hosts;
 mod kmod;
 pub mod limits;
-mod links;
+pub mod links;
 mod locale;
-mod machine;
+pub mod machine;
 mod mount;
 mod pip;
 mod pkg;
 mod pkgrepo;
 mod service;
-mod source;
+pub mod source;
 mod ssh;
 mod stanza;
 mod sysctl;
 mod timezone;
-mod tool;
+pub mod tool;
 
 pub use machine::confine;
 use pinch_runtime::Module::{self, Functions, States};

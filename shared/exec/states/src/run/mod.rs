@@ -19,7 +19,7 @@ use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
 pub(crate) use self::callee::{check, check_values, has_watch_handler};
 pub(crate) use self::guard::{call_of as guard_call, takes as guard_takes};
-pub use self::pause::{PAUSE, conclude_pause, resume, take_paused};
+pub use self::pause::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 use self::results::Results;
 pub(crate) use self::slot::function_of as slot_function;
 use crate::functions::Options;

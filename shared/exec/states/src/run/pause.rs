@@ -19,7 +19,7 @@ use crate::functions::{Options, Session};
 pub const PAUSE: &str = "__pause__";
 
 /// Only a run with one of these states holds its results in memory.
-const PAUSING: [(&str, &str); 1] = [("system", "reboot")];
+const PAUSING: [(&str, &str); 2] = [("system", "reboot"), ("system_image", "installed")];
 
 const VERSION: i64 = 1;
 
@@ -61,6 +61,11 @@ impl Runner<'_> {
 /// it is as secret as pillar.
 pub fn take_paused(cx: &Cx) -> Option<Value> {
     cx.with(|paused: &mut Paused| paused.0.take())
+}
+
+/// The module of the state that paused a saved run.
+pub fn paused_module(saved: &Value) -> Option<&str> {
+    saved.get("results")?.as_map()?.keys().last()?.as_str()?.split("_|-").next()
 }
 
 /// Gives the step that paused a saved run its final report, before [`resume`].

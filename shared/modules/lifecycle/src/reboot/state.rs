@@ -1,6 +1,6 @@
 //! The `system.reboot` state, which pauses its run until the next boot.
 
-use pinch_runtime::{Cx, Output, Report, Result, Step, states};
+use pinch_runtime::{Args, Cx, Output, Report, Result, Step, states};
 use pinch_value::{Map, Value, map};
 
 use super::{Departure, Way};
@@ -32,8 +32,16 @@ pub(super) fn resume(
     rebooted: Result<Map, String>,
     out: &mut dyn Output,
 ) -> Result<()> {
-    let report =
-        rebooted.map_or_else(Report::failed, |it| Report::changed("The device has rebooted", it));
+    // A state with more to do after the boot has a handler for it.
+    let handler = format!("{}.mod_booted", pinch_states::paused_module(&run).unwrap_or_default());
+    let step = Step { cx, id: "", sls: "", saltenv: "base", test: false, low: &Map::new() };
+    let report = match rebooted {
+        Err(why) => Report::failed(why),
+        Ok(_) if cx.registry().state(&handler).is_some() => step
+            .run_state(&handler, Args::default())
+            .unwrap_or_else(|it| Report::failed(it.message)),
+        Ok(changes) => Report::changed("The device has rebooted", changes),
+    };
     pinch_states::conclude_pause(&mut run, report);
     pinch_states::resume(cx, &run, out)
 }

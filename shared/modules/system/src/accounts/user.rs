@@ -9,8 +9,8 @@ use crate::tool::Tool;
 
 functions! {
     /// Returns a user's ids, groups, home, shell and comment fields, or an empty map.
-    Volatile "user.info" fn info(_cx, name: String) -> Map {
-        account::describe(&name)
+    Volatile "user.info" fn info(_cx, name: Option<String>) -> Map {
+        name.map_or(Ok(Map::new()), |name| account::describe(&name))
     }
 
     /// Returns the names of the local users.

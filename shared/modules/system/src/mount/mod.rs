@@ -14,10 +14,14 @@ use crate::tool::Tool;
 use crate::{check, links, machine};
 
 functions! {
-    /// Returns what is mounted, by place.
-    Volatile "mount.active" fn active(cx) -> Map {
+    /// Returns what is mounted, by place; with `extended`, each with its device's UUID and label.
+    Volatile "mount.active" fn active(cx, extended: bool = false) -> Map {
         let describe = |it: Mount| {
-            (it.point, map! { "device" => it.device, "fstype" => it.kind, "opts" => it.options })
+            let mut about = map! { "device" => &it.device, "fstype" => it.kind, "opts" => it.options };
+            for kind in ["uuid", "label"].into_iter().filter(|_| extended) {
+                about.insert(format!("device_{kind}"), table::tag_of(cx, &it.device, kind));
+            }
+            (it.point, about)
         };
         Ok(table::active(cx)?.into_iter().map(describe).collect())
     }
@@ -164,7 +168,8 @@ states! {
             return Ok(Report::unchanged(format!("{fs_file}. Entry already exists in the fstab.")));
         }
         let wanted = Mount { dump: fs_freq, pass: fs_passno, ..wanted };
-        let mounts = mount && !step.test && wanted.kind != "swap";
+        let may_be_away = || wanted.is_optional() && wanted.lacks_source(step);
+        let mounts = mount && !step.test && wanted.kind != "swap" && !may_be_away();
         if mounts
             && table::keep(&config, &wanted, true)? == "new"
             && table::active_at(step, &fs_file)?.is_none()
@@ -266,10 +271,12 @@ fn mount_tool(cx: &Cx, mount: &Mount, first: Option<&str>, user: Option<&str>) -
             Some(("password" | "pass", password)) if mount.device.starts_with("//") => {
                 tool.env("PASSWD", password);
             }
+            // It would make `mount` succeed for a device that is not there.
+            _ if option == "nofail" => {}
             _ => options.push(option),
         }
     }
-    tool.user(user).args(&["-o", &options.join(",")]);
+    tool.user(user).option("-o", Some(&*options.join(",")).filter(|it| !it.is_empty()));
     tool
 }
 

@@ -60,6 +60,11 @@ impl Mount {
         self.options.iter().any(|it| it == "bind" || it == "rbind")
     }
 
+    /// Whether a boot goes on without it.
+    pub fn is_optional(&self) -> bool {
+        self.options.iter().any(|it| it == "nofail" || it == "noauto")
+    }
+
     pub fn is_remote(&self) -> bool {
         self.device.contains(":/") || self.device.starts_with("//")
     }
@@ -161,6 +166,15 @@ pub fn real_device(cx: &Cx, device: &str) -> PathBuf {
     } else {
         PathBuf::new()
     }
+}
+
+/// A device's `uuid` or `label`, from the links that udev keeps.
+pub fn tag_of(cx: &Cx, device: &str, kind: &str) -> Option<String> {
+    let (folder, real) =
+        (machine::path(cx, &format!("/dev/disk/by-{kind}")), fs::canonicalize(device).ok()?);
+    machine::names_in(&folder)
+        .into_iter()
+        .find(|tag| fs::canonicalize(folder.join(tag)).is_ok_and(|it| it == real))
 }
 
 pub fn read(file: &Path) -> Result<Vec<Mount>> {

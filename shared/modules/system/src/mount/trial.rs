@@ -10,7 +10,8 @@ use super::{attach, detach, reattach};
 use crate::{machine, source};
 
 /// Options that never reach a file system, or that every one takes.
-const HARMLESS: [&str; 15] = [
+const HARMLESS: [&str; 16] = [
+    "loop",
     "defaults",
     "nofail",
     "auto",
@@ -40,9 +41,11 @@ pub fn prove(
     if step.test || wanted.kind == "swap" || table::keep(file, wanted, true)? == "present" {
         return Ok(());
     }
-    let is_optional = wanted.options.iter().any(|it| it == "nofail" || it == "noauto");
+    let is_optional = wanted.is_optional();
     let active = table::active_at(step, &wanted.point)?.filter(|it| wanted.is_source_of(step, it));
     let tried = match &active {
+        // A bind takes no options of its own, and unmounting a copy could unmount the original.
+        _ if wanted.is_bind() && !wanted.lacks_source(step) => Ok(()),
         Some(active) => beside_active(step, wanted, active, is_optional, user),
         None if !may_mount && (is_optional || wanted.is_remote()) => Ok(()),
         None if wanted.lacks_source(step) => {
@@ -70,18 +73,18 @@ fn beside_active(
         |it: &str| HARMLESS.contains(&it) || it.starts_with("x-") || it.starts_with("comment=");
     let mut untried = wanted.options.clone();
     untried.retain(|it| !is_harmless(it) && !active.options.contains(it));
-    let is_fuse_disk = active.kind == "fuseblk";
-    if untried.is_empty() && (is_fuse_disk || [&active.kind, "auto"].contains(&&*wanted.kind)) {
+    let is_exclusive = active.kind == "fuseblk" || active.kind == "overlay";
+    if untried.is_empty() && (is_exclusive || [&active.kind, "auto"].contains(&&*wanted.kind)) {
         return Ok(());
     }
-    if is_fuse_disk {
+    if is_exclusive {
         return match is_optional {
             true => Ok(()),
             false => fail!("it cannot be tried while it is mounted; add the option nofail"),
         };
     }
     let mut second = wanted.clone();
-    if active.device.starts_with("/dev/") && !wanted.is_bind() {
+    if active.device.starts_with("/dev/") {
         // A second mount of a disk shares the first one's options, and may not read its own.
         let options = [active.options.clone(), untried].concat();
         let remounted = reattach(step, &Mount { options, ..wanted.clone() }, user);

@@ -72,9 +72,9 @@ functions! {
 states! {
     /// Installs the requirement `name`, or `pkgs`, or the file `requirements`, or `editable`.
     /// `bin_env` is a virtual environment or a `pip` program. The other arguments are pip's
-    /// options.
+    /// options. `install_options` needs a pip older than 23.1.
     #[lacks = "use_wheel no_use_wheel mirrors build download download_cache source no_install \
-        no_download install_options global_options allow_all_external allow_external \
+        no_download global_options allow_all_external allow_external \
         allow_unverified process_dependency_links"]
     #[ignores = "repo use_vt *"]
     "pip.installed" fn installed(
@@ -91,6 +91,7 @@ states! {
         timeout: Option<String> = None, cert: Option<String> = None, target: Option<String> = None,
         cache_dir: Option<String> = None, exists_action: Option<String> = None,
         log: Option<String> = None, extra_args: OneOrMany<Value> = OneOrMany::default(),
+        install_options: OneOrMany<String> = OneOrMany::default(),
     ) {
         let mut pip = Pip {
             cx: step.cx,
@@ -99,6 +100,7 @@ states! {
             cwd,
             variables: env_vars,
             target,
+            input: String::new(),
         };
         for (option, values) in [
             ("INDEX_URL", index_url.as_slice()),
@@ -120,7 +122,8 @@ states! {
         tool.flag(ignore_installed, "--ignore-installed").flag(no_deps, "--no-deps");
         tool.flag(no_index, "--no-index").flag(pre_releases, "--pre");
         tool.flag(no_cache_dir, "--no-cache-dir").option("--target", pip.target.as_deref());
-        tool.option("--editable", editable.as_deref()).strings(&flatten(&extra_args.0));
+        tool.strings(&flatten(&extra_args.0));
+        install_options.0.iter().fold(&mut tool, |tool, it| tool.args(&["--install-option", it]));
         let has_file = requirements.is_some();
         let wanted = match pkgs {
             Some(pkgs) => parse(
@@ -132,6 +135,13 @@ states! {
             None if has_file || editable.is_some() => Vec::new(),
             None => parse(&[name])?,
         };
+        if let Some(project) = &editable {
+            // As a line of a requirements file, an address stays off the command line.
+            match is_secret(check::line("editable", project)?) {
+                true => pip.input = format!("-e {project}\n"),
+                false => _ = tool.args(&["--editable", project]),
+            }
+        }
         let plan = Plan {
             wanted,
             file: requirements,
@@ -176,6 +186,8 @@ struct Pip<'a> {
     cwd: Option<PathBuf>,
     variables: Map,
     target: Option<String>,
+    /// Lines of a requirements file, for its standard input.
+    input: String,
 }
 
 /// What `pip.installed` is to install.
@@ -189,7 +201,15 @@ struct Plan {
 
 impl<'a> Pip<'a> {
     fn new(cx: &'a Cx) -> Self {
-        Self { cx, bin_env: None, user: None, cwd: None, variables: Map::new(), target: None }
+        Self {
+            cx,
+            bin_env: None,
+            user: None,
+            cwd: None,
+            variables: Map::new(),
+            target: None,
+            input: String::new(),
+        }
     }
 
     /// Options go by the environment, since an address may hold a password.
@@ -245,12 +265,13 @@ impl<'a> Pip<'a> {
         file: Option<&str>,
         saltenv: &str,
     ) -> Result<()> {
-        let is_secret = |text: &str| text.contains("://") && text.contains('@');
-        let mut input = String::new();
+        let mut input = self.input.clone();
         match file {
-            Some(url) if url.starts_with("salt://") => input = source::text(self.cx, url, saltenv)?,
+            Some(url) if url.starts_with("salt://") => {
+                input += &source::text(self.cx, url, saltenv)?
+            }
             Some(url) if is_secret(url) => {
-                input = format!("-r {}", check::word("requirements", url)?)
+                input += &format!("-r {}", check::word("requirements", url)?)
             }
             other => drop(tool.option("-r", other)),
         }
@@ -310,6 +331,11 @@ impl<'a> Pip<'a> {
         changes.extend(plan.editable.then_some(("editable", true)));
         Ok(Report::changed("All packages were successfully installed", changes))
     }
+}
+
+fn is_secret(text: &str) -> bool {
+    text.split_once("://")
+        .is_some_and(|it| it.1.split('/').next().is_some_and(|host| host.contains('@')))
 }
 
 fn parse(texts: &[String]) -> Result<Vec<Requirement>> {

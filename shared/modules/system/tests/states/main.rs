@@ -175,5 +175,6 @@ fn a_password_in_a_requirement_stays_off_pips_command_line() {
         false,
     );
     assert!(system.read("log").contains("install -r /dev/stdin -- six\n"));
+    system.run("pip.installed", args!["a"; editable = "git+https://hush@host/a"], false);
     assert!(!system.read("log").contains("hush") && system.read("input").contains("hush"));
 }
