@@ -80,6 +80,10 @@ dpkg --unpack /var/repo/beta_1.0.deb >/dev/null
 converges pkg.purged name=some pkgs='[real, cut]'
 prints '' dpkg --audit
 call pkg.purge pkgs='[beta, gamma]'
+dpkg --unpack /var/repo/beta_1.0.deb >/dev/null
+converges pkg.uptodate name=all
+prints '' dpkg --audit
+call pkg.purge pkgs='[beta, gamma]'
 
 # A job's whole session is killed while dpkg is at work.
 mkfifo /run/began /run/go-on

@@ -17,6 +17,7 @@ converges sysctl.present name=net.ipv4.ip_default_ttl value=78
 prints 78 sysctl -n net.ipv4.ip_default_ttl
 prints $'net.ipv4.ip_default_ttl = 78\nnet.ipv4.ip_local_port_range = 20000 30000' cat /etc/sysctl.d/99-salt.conf
 converges sysctl.present name=net.ipv4.ip_local_reserved_ports value=7001,7002,7003
+converges sysctl.present name=net.ipv4.route.flush value=1
 refuses 'Invalid argument' sysctl.present name=net.ipv4.ip_default_ttl value=9999
 refuses 'does not exist' sysctl.present name=net.nothing value=1
 refuses 'not the name' sysctl.present name=net/../../../etc/hosts value=1

@@ -145,6 +145,8 @@ fn converge(
     let is_kept = last.is_some_and(|it| is_value(it.1));
     let before = read(cx, name).ok();
     let mut is_live = before.as_ref().is_some_and(|it| is_value(it) || is_printed_as(value, it));
+    // Some settings can only be written, and then the file is all there is to go by.
+    is_live |= is_kept && before.is_none() && setting(cx, name)?.is_file();
     if !is_live && !dry_run {
         write(cx, name, value)?;
         // The kernel may round a value, and then reads as it did.

@@ -127,6 +127,14 @@ states! {
             only_upgrade: pkgs.is_some(), ..Install::default()
         };
         let only = pkgs.map(|pkgs| packages.expand(Target::list(&name, None, Some(pkgs))?, false)).transpose()?;
+        // An upgrade that was cut short is not done, and apt may not even say what is left of it.
+        if only.is_none() && packages.database()?.is_interrupted() {
+            if step.test {
+                return Ok(Report::pending("An interrupted update will be finished", Map::new()));
+            }
+            let outcome = packages.upgrade(dist_upgrade, &how)?;
+            return Ok(report(outcome, "updating packages", "Upgrade ran successfully".into()));
+        }
         let mut upgrades = packages.upgrades(dist_upgrade || only.is_some(), how.fromrepo)?;
         if let Some(only) = &only {
             upgrades.retain(|name, _| only.iter().any(|it| name.as_str() == Some(&it.name)));

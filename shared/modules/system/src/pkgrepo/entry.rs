@@ -58,7 +58,8 @@ impl Entry {
         let name = name.trim();
         let entries = name.split_whitespace().filter(|it| matches!(*it, "deb" | "deb-src")).count();
         let is_wrapped = entries == 1 && !name.contains('#');
-        let line = if is_wrapped { words(name).join(" ") } else { name.into() };
+        let line =
+            if is_wrapped { words(&name.replace("\\\n", " ")).join(" ") } else { name.into() };
         Self::from_line(check::line("a repository", &line)?).ok_or_else(|| {
             Error::invalid(
                 "a repository is named as in sources.list: deb [OPTIONS] URI SUITE COMPONENTS",
