@@ -79,7 +79,7 @@ ln -sf /etc/guarded/authorized_keys $keys
 refuses 'acting as ann' ssh_auth.present name="$one" user=ann
 rm -r "${keys%/*}" && ln -s /etc/guarded "${keys%/*}"
 refuses 'acting as ann' ssh_auth.present name="$one" user=ann
-refuses "a user's link" user.present name=dee home="$(chown -h ann "${keys%/*}" && echo "${keys%/*}")/dee"
+refuses 'is not followed' user.present name=dee home="$(chown -h ann "${keys%/*}" && echo "${keys%/*}")/dee"
 rm "${keys%/*}"
 
 known=/home/lee/.ssh/known_hosts

@@ -78,7 +78,7 @@ prints rewritten cat $clone/file
 # Root does not follow a user's link, and the user's ssh can read a key from the master.
 mkdir /etc/precious && touch /etc/precious/file
 runuser -u dev -- ln -s /etc/precious /home/dev/trap
-refuses "a user's link" git.latest name=file://$origin target=/home/dev/trap force_clone=True
+refuses 'is not followed' git.latest name=file://$origin target=/home/dev/trap force_clone=True
 echo not-a-key >/srv/salt/deploy
 install /dev/stdin /usr/local/bin/ssh <<'END'
 #!/bin/sh
