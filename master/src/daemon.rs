@@ -69,6 +69,9 @@ fn run(config: Config) -> Result<(), String> {
         agents.save_sightings();
         runtime.within(STOP_WAIT, store.flush()).await;
     }));
+    if let Err(error) = Database::fold_log(&config.state_dir().join(DATABASE_NAME)) {
+        log::debug!("the store keeps its log: {error}");
+    }
     // The process is about to end, and need not take its tasks apart first.
     std::mem::forget(executor);
     Ok(())

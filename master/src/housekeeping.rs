@@ -28,7 +28,7 @@ impl Housekeeping {
     pub async fn run(self) {
         let mut next_sweep = self.runtime.now();
         loop {
-            self.keep_ballast().await;
+            self.keep_ballast();
             self.runtime.sleep(PRUNE_INTERVAL).await;
             self.operations.remove_unused_staged().await;
             let mut done = self.prune().await;
@@ -53,13 +53,11 @@ impl Housekeeping {
         self.runtime.unblock(move || work(&*blobs)).await
     }
 
-    async fn keep_ballast(&self) {
-        self.on_blobs(|blobs| {
-            if blobs.room().is_some_and(|room| room.free >= 2 * room.reserve) {
-                blobs.hold_ballast(true);
-            }
-        })
-        .await;
+    /// This and other looks at the free space take no thread, so that an idle master starts none.
+    fn keep_ballast(&self) {
+        if self.blobs.room().is_some_and(|room| room.free >= 2 * room.reserve) {
+            self.blobs.hold_ballast(true);
+        }
     }
 
     async fn remove(&self, area: Area, names: Vec<String>) {
@@ -76,8 +74,7 @@ impl Housekeeping {
         let configured = (self.config.job_cache_size(), self.config.event_log_size());
         // A blob is refused a little before the reserve is reached.
         let is_low = |room: &Room| room.free < room.reserve + room.reserve / 2;
-        let Some(Room { free, reserve }) = self.on_blobs(|blobs| blobs.room()).await.filter(is_low)
-        else {
+        let Some(Room { free, reserve }) = self.blobs.room().filter(is_low) else {
             return Ok(configured);
         };
         let ((jobs, events), wanted) = (self.store.sizes().await?, 2 * reserve - free);
@@ -88,7 +85,7 @@ impl Housekeeping {
             "the master's disk has {free} bytes free, so the oldest jobs and events are pruned early; \
              lower job_cache_size or event_log_size, or give it more room"
         );
-        self.on_blobs(|blobs| blobs.hold_ballast(false)).await;
+        self.blobs.hold_ballast(false);
         // The larger gives first. Rules may not have read the events yet, but jobs have ended.
         let from_jobs =
             if jobs >= events { wanted.min(jobs) } else { wanted.saturating_sub(events) };
@@ -129,6 +126,9 @@ impl Housekeeping {
     async fn sweep(&self, area: Area) -> Result<()> {
         let mut listed = self.on_blobs(move |blobs| blobs.list(area)).await;
         listed.retain(|blob| blob.age > SWEEP_INTERVAL && !blob.name.starts_with(STAGED));
+        if listed.is_empty() {
+            return Ok(());
+        }
         listed.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         let names = listed.iter().map(|blob| blob.name.clone()).collect();
         let unreferenced = self.store.current().await.unreferenced(names).await?;

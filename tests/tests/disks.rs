@@ -121,10 +121,9 @@ fn read_only_jobs_end_and_bring_large_returns_while_the_masters_disk_is_full() {
         return;
     }
     let mut fleet = with_small_master();
-    fleet
-        .job(&["pi", "cmd.run", &format!("{} > @ROOT@/large; mkfifo @ROOT@/slow", noise(300_000))])
-        .expect(0, &[]);
-    let slow = fleet.submit(&["pi", "file.read", "@ROOT@/slow"]);
+    fleet.job(&["pi", "cmd.run", &format!("{} > @ROOT@/large", noise(300_000))]).expect(0, &[]);
+    fleet.agent("pi").signal(rustix::process::Signal::STOP);
+    let slow = fleet.submit(&["pi", "test.echo", "at last"]);
     assert_eq!(fleet.runner(&["rollout.show", &slow])["done"], 0);
     let filler = fill(fleet.master().pid(), fleet.path("master/state"));
     wait_until("the store to fail", || {
@@ -132,7 +131,7 @@ fn read_only_jobs_end_and_bring_large_returns_while_the_masters_disk_is_full() {
             != 0
     });
 
-    fs::write(fleet.path("slow"), "at last").unwrap();
+    fleet.agent("pi").signal(rustix::process::Signal::CONT);
     let large = fleet.job(&["pi", "file.read", "@ROOT@/large"]).expect(0, &[]).json();
     assert_eq!(large["pi"], fs::read_to_string(fleet.path("large")).unwrap());
     fleet.run("pinch-run", &["rollout.attach", &slow]).expect(1, &["cannot be shown yet", "full"]);

@@ -11,6 +11,7 @@ use crate::limits::{SMALL_ANSWER_BYTES, WAITING_ANSWER_BYTES};
 use crate::runtime::Runtime;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const LOOK_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
 pub(super) struct Answers {
@@ -18,6 +19,7 @@ pub(super) struct Answers {
     handed_out: RefCell<Vec<Payload>>,
     /// The bytes of those, and of the room that has been promised.
     taken: Cell<usize>,
+    after_last_look: Cell<usize>,
     /// The turns of those who wait for room.
     line: RefCell<BTreeSet<u64>>,
     turns: Cell<u64>,
@@ -38,10 +40,15 @@ impl Answers {
         let sent = handed_out.extract_if(.., |payload| Arc::strong_count(payload) == 1);
         let freed: usize = sent.map(|payload| payload.len()).sum();
         self.taken.update(|taken| taken - freed);
+        self.after_last_look.set(self.taken.get());
     }
 
     fn fits(&self, bytes: usize) -> bool {
-        self.let_go_of_sent();
+        // Each look goes over every answer, so it waits until they have doubled or fill the room.
+        let due = (2 * self.after_last_look.get()).clamp(LOOK_BYTES, WAITING_ANSWER_BYTES);
+        if self.taken.get() + bytes > due {
+            self.let_go_of_sent();
+        }
         self.taken.get() + bytes <= WAITING_ANSWER_BYTES
     }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use pinch_config::Config;
 use pinch_proto::fleet::ToAgent;
@@ -110,9 +111,9 @@ async fn serve(
         "cp.push" => push::receive(gateway, stream, args).await.map(|()| true.into()),
         _ if name.starts_with("files.") => {
             let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
-            let turn = turns.acquire().await;
+            let (asked, turn) = (Instant::now(), turns.acquire().await);
             let (files, name, args) = (sources.files.clone(), name.to_owned(), args.clone());
-            let served = runtime.unblock(move || files.serve(&name, &args)).await?;
+            let served = runtime.unblock(move || files.serve_as_of(&name, &args, asked)).await?;
             drop(turn);
             match served {
                 Served::Value(value) => Ok(value),

@@ -9,6 +9,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::Instant;
 
 use pinch_value::{Map, Value, map};
 
@@ -28,9 +29,14 @@ pub enum Served {
 impl Roots {
     /// Answers a request whose name starts with `files.`. It blocks on the disk.
     pub fn serve(&self, name: &str, args: &Map) -> Result<Served, String> {
+        self.serve_as_of(name, args, Instant::now())
+    }
+
+    /// For a request that has waited its turn: any walk that began after it was `asked` will do.
+    pub fn serve_as_of(&self, name: &str, args: &Map, asked: Instant) -> Result<Served, String> {
         let text = |key| args.str(key).ok_or_else(|| format!("{name} needs '{key}'"));
         match name {
-            "files.manifest" => self.changes(args).map(Served::Value),
+            "files.manifest" => self.changes(args, asked).map(Served::Value),
             "files.bundle" => match args.get("paths").and_then(Value::as_list) {
                 Some(paths) if paths.len() <= BUNDLE_FILES => {
                     Ok(Served::Value(self.bundle(text("saltenv")?, paths)))

@@ -14,8 +14,8 @@ use crate::{Entry, Roots};
 
 impl Roots {
     /// Answers `files.manifest`.
-    pub(crate) fn changes(&self, args: &Map) -> Result<Value, String> {
-        let (asked, listed) = (Instant::now(), self.environments());
+    pub(crate) fn changes(&self, args: &Map, asked: Instant) -> Result<Value, String> {
+        let listed = self.environments();
         let in_use = args.get("saltenvs").and_then(Value::as_list);
         // An agent that names none is too old to ask again, and gets all that fit.
         let needed = args.str("need").or(in_use.is_none().then_some("base"));

@@ -1,7 +1,7 @@
 //! Data too large for a row: returns, and files on their way to or from agents.
 //!
 //! A blob is written at its end only, and remembers how much of it is durable, so a transfer
-//! resumes there after any crash. Every method may block.
+//! resumes there after any crash. Every method may block, but for those about room.
 
 mod file;
 mod folders;

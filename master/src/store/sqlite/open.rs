@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use pinch_proto::Epoch;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Database;
@@ -50,6 +52,8 @@ impl Database {
             Err(error) => return Err(failed(Error::Failed(error.to_string()))),
         };
         let database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(failed)?;
+        // A file that is refused is not written to, not even from its own log.
+        database.folds_log_on_close(false).map_err(failed)?;
         let version = database.pragma::<u32>("user_version").map_err(failed)? as usize;
         if database.pragma::<i32>("application_id").map_err(failed)? != APPLICATION_ID {
             return Err(format!("{shown} is not a pinch store; {WAY_OUT}"));
@@ -59,7 +63,10 @@ impl Database {
         if size <= CHECKED_STORE_BYTES {
             database.check().map_err(failed)?;
         }
-        database.migrate(version, fresh).map_err(failed)?;
+        database
+            .folds_log_on_close(true)
+            .and_then(|()| database.migrate(version, fresh))
+            .map_err(failed)?;
         // A live store keeps a write-ahead log, and a copy that SQLite has made of one does not.
         if database.pragma::<String>("journal_mode").map_err(failed)? != "wal" {
             let paused = database.commit(&[&Write::HoldOpenJobs]).map_err(failed)?.count;
@@ -114,6 +121,19 @@ impl Database {
         fs::rename(&partial, path).map_err(failed)?;
         path.parent().map_or(Ok(()), pinch_os::durable::sync_folder).map_err(failed)?;
         Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.keep_log()
+    }
+
+    /// For a master that is stopping. SQLite takes damage in a log for the end of it, and would drop
+    /// what follows in silence; in the file itself, damage is found.
+    pub fn fold_log(path: &Path) -> Result<()> {
+        let database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        database.sql.busy_timeout(Duration::from_secs(1))?;
+        database.rows("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).map(drop)
+    }
+
+    fn folds_log_on_close(&self, folds: bool) -> Result<()> {
+        self.sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !folds)?;
+        Ok(())
     }
 
     fn keep_log(self) -> Result<Self> {
