@@ -16,6 +16,7 @@ use crate::jobs::{self, Dispatch};
 use crate::messages::Gateways;
 use crate::operations::{self, Operations, Policy};
 use crate::reactor::{self, Reactor, Renderer};
+use crate::returners::Returners;
 use crate::runtime::Runtime;
 use crate::store::{self, Backend, Blobs, RuleKey, Store, Write};
 
@@ -66,8 +67,9 @@ impl Coordinator {
             gateways,
         };
         let agents = Rc::new(Agents::new(parts.clone(), given.keyring));
+        let returners = Returners::start(&runtime, &config, &store, &events, saved)?;
         let operations =
-            Operations::new(parts.clone(), blobs.clone(), agents.clone(), given.policy);
+            Operations::new(parts.clone(), blobs.clone(), agents.clone(), returners, given.policy);
         let rules = reactor::load(saved, given.rules, given.progress_folder.as_deref())?;
         let reactor = Reactor::start(parts, &operations, given.renderer, rules);
         runtime.spawn(crate::schedule::run(runtime.clone(), config.clone(), operations.clone()));

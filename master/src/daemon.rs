@@ -30,12 +30,17 @@ const PROGRAM: &str = "pinch-master";
 const STOP_WAIT: Duration = Duration::from_secs(3);
 
 pub fn main() -> ExitCode {
-    let check =
-        |config: &Config| gateway::address(config).and(reactor::configured(config)).map(drop);
+    let check = |config: &Config| {
+        gateway::address(config)
+            .and(reactor::configured(config))
+            .and(pinch_render::check(config))
+            .map(drop)
+    };
     pinch_daemon::main(PROGRAM, Role::Master, check, run)
 }
 
 fn run(config: Config) -> Result<(), String> {
+    let config = pinch_render::with_sdb_values(&config)?;
     let stop =
         pinch_link::stop_signal().map_err(|error| format!("cannot catch signals: {error}"))?;
     // Keys, returns and the store's side files are for this user alone.

@@ -19,6 +19,7 @@ pub mod events;
 pub mod jobs;
 
 pub mod agents;
+pub mod returners;
 
 // The gate.
 pub mod operations;

@@ -67,6 +67,19 @@ pub const UNPACKED_GRAINS_BYTES: usize = 16 * pinch_proto::limits::GRAINS_BYTES;
 pub const WAITING_ANSWER_BYTES: usize = 128 * 1024 * 1024;
 pub const SMALL_ANSWER_BYTES: usize = 2048;
 
+/// Returners in use. A job that names a further one is refused.
+pub const RETURNERS: usize = 32;
+
+/// Events that a returner is handed at once.
+pub const RETURNER_BATCH: usize = 64;
+
+/// One batch of a returner. Past it the worker is killed, and the events are offered singly.
+pub const RETURNER_TIME: Duration = Duration::from_secs(300);
+
+/// The wait after a returner has failed, which doubles from the first to the second.
+pub const RETURNER_PAUSES: (Duration, Duration) =
+    (Duration::from_millis(100), Duration::from_secs(60));
+
 const _: () = assert!(2 * pinch_proto::limits::ANSWER_BYTES <= WAITING_ANSWER_BYTES);
 
 /// One read of a file that is being sent.

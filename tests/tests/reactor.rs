@@ -160,6 +160,16 @@ fn a_kill_interrupts_the_runners_that_had_started_and_the_rest_run_once() {
 }
 
 #[test]
+fn rules_share_their_workers() {
+    let noting = "{% do salt['cmd.shell']('echo $PPID >> @ROOT@/seen') %}";
+    let fleet = reacting(&[], &[("test/n", noting); 100]).start();
+    send(&fleet, "test/n", json!({}));
+    let workers: std::collections::BTreeSet<_> = wait_seen(&fleet, 100).into_iter().collect();
+    // Two, unless the machine is so busy that some count as slow.
+    assert!(workers.len() <= 34, "{workers:?}");
+}
+
+#[test]
 fn a_blocked_or_broken_rule_holds_up_no_other_and_its_backlog_is_counted() {
     let blocked = "{% do salt['cmd.shell']('until [ -e @ROOT@/go ]; do sleep 0.1; done') %}";
     let rules =

@@ -56,6 +56,9 @@ pub(crate) struct Flags {
     /// A mapping to keep with the job, for jobs.list_jobs and its returns' events
     #[arg(long, value_name = "MAPPING", value_parser = mapping)]
     metadata: Option<Value>,
+    /// Also hand the returns to these returners, on the master
+    #[arg(long = "return", value_name = "NAME,...")]
+    returners: Option<String>,
     /// Print the help of FUNCTION, or of every function
     #[arg(short, long, alias = "documentation")]
     doc: bool,
@@ -127,6 +130,7 @@ fn run(flags: Flags) -> Result<u8> {
         "timeout" => seconds(flags.timeout),
         "deadline" => seconds(flags.deadline),
         "queue" => seconds(flags.queue),
+        "ret" => flags.returners.as_ref(),
         "metadata" => flags.metadata.clone(),
         "follow" => flags.follow.then_some(true),
     }));

@@ -30,6 +30,8 @@ macro_rules! job_options {
                 max_failures: Count,
                 /// A shell command that must succeed on a target after the job.
                 health_check: String,
+                /// The returners that get its returns, with commas between them.
+                ret: String,
             ]
             [
                 /// How long the job is held for targets that are away.

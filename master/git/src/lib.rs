@@ -25,5 +25,5 @@ mod update;
 
 pub use remote::{Purpose, Remote, Remotes};
 pub use roots::{PillarTree, file_roots, with_file_roots};
-pub use snapshot::{Snapshot, Tree};
+pub use snapshot::{Revision, Snapshot, Tree};
 pub use update::Care;

@@ -116,7 +116,8 @@ pub(crate) fn backends(config: &Config) -> Result<Vec<Backend>, String> {
         "git" | "gitfs" => Ok(Backend::Git),
         _ => Err(format!("fileserver_backend may have roots and gitfs, but not {name}")),
     };
-    config.fileserver_backend().map(backend).collect()
+    let listed: Vec<_> = config.fileserver_backend().map(backend).collect::<Result<_, _>>()?;
+    Ok(if listed.is_empty() { vec![Backend::Roots] } else { listed })
 }
 
 impl std::fmt::Display for Remote {

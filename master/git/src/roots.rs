@@ -1,13 +1,14 @@
 //! Git's trees as `file_roots` and `pillar_roots`.
 
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use pinch_config::{Config, key};
 use pinch_value::{Map, Value};
 
 use crate::layout::ANY;
 use crate::remote::{Backend, backends, cache, one_or_many};
-use crate::{Purpose, Remote, Remotes};
+use crate::{Purpose, Remote, Remotes, Revision};
 
 /// The folders of every environment now, from each of `fileserver_backend` in turn.
 pub fn file_roots(config: &Config, remotes: &Remotes) -> Map {
@@ -51,11 +52,17 @@ pub fn file_roots(config: &Config, remotes: &Remotes) -> Map {
 
 /// A master's configuration, with [`file_roots`] in the place of those that it was given.
 pub fn with_file_roots(config: &Config) -> Config {
+    /// A worker asks for each task, and has one configuration all its life.
+    static LAST: Mutex<Option<(Vec<Revision>, Map)>> = Mutex::new(None);
     let mut config = config.clone();
     if backends(&config).is_ok_and(|backends| backends.contains(&Backend::Git)) {
         // The master does not start with remotes that cannot be read.
         let remotes = Remotes::configured(&config).unwrap_or_default();
-        config.set(key::file_roots, file_roots(&config, &remotes));
+        let (now, mut last) =
+            (remotes.revisions(), LAST.lock().unwrap_or_else(PoisonError::into_inner));
+        last.take_if(|(then, _)| *then != now);
+        let (_, roots) = last.get_or_insert_with(|| (now, file_roots(&config, &remotes)));
+        config.set(key::file_roots, roots.clone());
     }
     config
 }

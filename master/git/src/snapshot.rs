@@ -9,8 +9,8 @@ use pinch_roots::Digest;
 use pinch_runtime::{Doing, Result};
 use pinch_value::{Map, Value, json, map};
 
-use crate::Remote;
 use crate::layout::ANY;
+use crate::{Purpose, Remote, Remotes};
 
 const FORMAT: &str = "pinch git snapshot 1";
 
@@ -45,6 +45,18 @@ impl Snapshot {
     }
 }
 
+/// Differs whenever a remote's snapshot does: its file's number and the time of its change.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Revision(Option<(u64, i64, i64)>);
+
+impl Remotes {
+    /// Of those that serve files. It costs one `stat` for each.
+    pub fn revisions(&self) -> Vec<Revision> {
+        let files = self.of(Purpose::Files).map(|remote| fs::metadata(remote.snapshot_path()).ok());
+        files.map(|file| Revision(file.map(|it| (it.ino(), it.ctime(), it.ctime_nsec())))).collect()
+    }
+}
+
 impl Remote {
     fn snapshot_path(&self) -> PathBuf {
         self.folder.join("snapshot")
@@ -53,11 +65,6 @@ impl Remote {
     /// Covers the settings too, so that one made under others counts as none.
     fn seal(&self, contents: &Value) -> String {
         Digest::of(format!("{:?}{}", self.layout, contents.repr()).as_bytes()).to_string()
-    }
-
-    /// Differs whenever the snapshot does, and costs one `stat`.
-    pub fn revision(&self) -> Option<(u64, i64, i64)> {
-        fs::metadata(self.snapshot_path()).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
     }
 
     /// `None` until an update has been tried, and if what it wrote is damaged.

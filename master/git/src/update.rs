@@ -134,8 +134,9 @@ fn export(git: &Git<'_>, old: &Snapshot, care: Care, is_fetched: bool) -> Snapsh
     for (saltenv, export) in exports {
         let (folder, before) = (trees.folder_of(&export), old.own_tree(&saltenv));
         let is_served = before.is_some_and(|tree| tree.folder == folder) && folder.is_dir();
-        let written =
-            if is_served && care == Care::Usual { Ok(true) } else { trees.write(&export) };
+        let is_known =
+            (is_served && care == Care::Usual) || new.trees.iter().any(|it| it.folder == folder);
+        let written = if is_known { Ok(true) } else { trees.write(&export) };
         let failure = match written {
             Ok(false) if layout.only_environment().is_some() => {
                 Some(format!("commit {} has no files under '{}'", export.commit, export.root))

@@ -8,7 +8,9 @@ use pinch_value::{Map, Value};
 use super::answer::Reply;
 use super::{Control, job, listen};
 use crate::events::Cause;
-use crate::operations::{Answer, Called, Nested, Principal, Refusal, RunRequest, Trace, Tree};
+use crate::operations::{
+    Answer, Called, Nested, Origin, Principal, Refusal, RunRequest, Trace, Tree,
+};
 
 /// Takes out of a request the keys that say who is asking.
 pub(super) fn principal(control: &Control, request: &mut Map) -> Result<Principal, Refusal> {
@@ -80,7 +82,10 @@ pub(super) async fn run(
     // Keys have events of their own, and a listener would only hear of itself.
     let is_quiet =
         function.starts_with("key.") || matches!(&*function, "state.event" | "event.read");
-    let trace = if is_async || operations.is_hosted(&function) {
+    // What a pillar asks for is part of it, and is asked for again for each device.
+    let trace = if principal.origin == Origin::Pillar {
+        Trace::Nothing
+    } else if is_async || operations.is_hosted(&function) {
         Trace::Job(Map::new())
     } else if principal.is_nested || is_quiet {
         Trace::Nothing

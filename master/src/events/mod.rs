@@ -6,6 +6,7 @@
 mod cause;
 mod intake;
 mod reader;
+mod secrets;
 mod shape;
 
 use std::cell::Cell;
@@ -18,6 +19,7 @@ use pinch_value::pack::{pack, unpack};
 
 pub use self::cause::Cause;
 pub use self::reader::{Page, Reader};
+pub use self::secrets::hide_pillar;
 pub use self::shape::{Event, weight};
 use crate::runtime::Runtime;
 use crate::store::{Blobs, EventRow, Receipt, Store, Write};

@@ -8,7 +8,7 @@ use pinch_proto::{Ending, Jid};
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Value, map};
 
-use super::Cause;
+use super::{Cause, hide_pillar};
 use crate::limits::EVENT_RETURN_BYTES;
 use crate::store::blobs::read_value;
 use crate::store::{Blobs, Kind, Report, StoredEvent};
@@ -66,6 +66,9 @@ pub(super) fn fill(stored: StoredEvent, request: &Map, blobs: &dyn Blobs) -> Eve
         Kind::JobNew => job_new(jid, request, targets),
         Kind::JobReturn => job_return(jid, agent, request, report, blobs),
     };
+    if matches!(row.kind, Kind::JobNew | Kind::JobReturn) {
+        hide_pillar(&mut data);
+    }
     let time = jiff::Timestamp::from_microsecond(row.stamp).unwrap_or_default();
     data.insert("_stamp", time.strftime("%Y-%m-%dT%H:%M:%S.%6f").to_string());
     Event { position, tag: row.tag, data, cause }
@@ -124,7 +127,7 @@ fn job_return(
     data.extend(value.as_ref().err().map(|error| ("_trimmed", error.to_string())));
     data.insert("return", value.unwrap_or_else(|_| "VALUE_TRIMMED".into()));
     data.extend(status.filter(|it| !it.outputter.is_empty()).map(|it| ("out", &it.outputter)));
-    for key in ["user", "schedule", "metadata"] {
+    for key in ["user", "schedule", "metadata", "ret"] {
         data.extend(request.get(key).map(|value| (key, value)));
     }
     data

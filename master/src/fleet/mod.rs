@@ -50,6 +50,10 @@ impl Fleet {
         self.directory.borrow_mut()
     }
 
+    pub fn pillars(&self) -> &Pillars {
+        &self.pillars
+    }
+
     /// Renders the pillar of an id, from the grains that it last sent.
     pub async fn pillar_of(&self, id: &str, pillarenv: Option<&str>) -> Result<Map, String> {
         let grains = self.directory().agents.get(id).map(|agent| agent.record.grains.clone());

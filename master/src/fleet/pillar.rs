@@ -1,15 +1,20 @@
 //! Renders pillar in worker processes.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use pinch_config::Config;
-use pinch_render::Pool;
+use pinch_render::{Pool, Sources};
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Value, map};
 use smol::lock::Semaphore;
 
 use crate::limits::PILLARS;
+
+/// Gives a secret by which templates may call runners, for as long as it is held.
+pub type Credentials = Box<dyn Fn() -> Option<Box<dyn AsRef<str>>>>;
 
 /// It keeps nothing of any agent. A gateway has one for agents' requests and the coordinator one
 /// for targeting, and in one process those are clones that share their workers.
@@ -18,12 +23,25 @@ pub struct Pillars {
     config: Config,
     workers: Pool,
     turns: Arc<Semaphore>,
+    sources: Arc<Sources>,
+    credentials: Rc<OnceCell<Credentials>>,
 }
 
 impl Pillars {
     pub fn new(config: &Config) -> Self {
         let turns = Semaphore::new(PILLARS).into();
-        Self { config: config.clone(), workers: Pool::new(config), turns }
+        let (sources, credentials) = (Sources::start(config).into(), Rc::default());
+        Self { config: config.clone(), workers: Pool::new(config), turns, sources, credentials }
+    }
+
+    /// Where files and pillar come from. Git remotes are fetched for as long as it lasts.
+    pub fn sources(&self) -> &Arc<Sources> {
+        &self.sources
+    }
+
+    /// Until this is called, templates can call no runner.
+    pub fn let_call_runners(&self, credentials: Credentials) {
+        self.credentials.get_or_init(|| credentials);
     }
 
     pub async fn render(
@@ -32,13 +50,33 @@ impl Pillars {
         packed_grains: &[u8],
         pillarenv: Option<&str>,
     ) -> Result<Map, String> {
+        self.compile(map! { "id" => id, "pillarenv" => pillarenv }, packed_grains).await
+    }
+
+    /// For an operator: its `_errors` give their reasons, which may quote secrets.
+    pub async fn explain(
+        &self,
+        id: &str,
+        packed_grains: &[u8],
+        pillarenv: Option<&str>,
+    ) -> Result<Map, String> {
+        self.compile(
+            map! { "id" => id, "pillarenv" => pillarenv, "explain" => true },
+            packed_grains,
+        )
+        .await
+    }
+
+    async fn compile(&self, mut args: Map, packed_grains: &[u8]) -> Result<Map, String> {
         if !pinch_render::has_pillar(&self.config) {
             return Ok(Map::new());
         }
+        self.sources.ready().await;
         let _turn = self.turns.acquire().await;
         let grains = unpack(packed_grains, WHOLE_BYTES).ok().and_then(Value::into_map);
-        let args =
-            map! { "id" => id, "grains" => grains.unwrap_or_default(), "pillarenv" => pillarenv };
+        let credential = self.credentials.get().and_then(|issue| issue());
+        args.insert("grains", grains.unwrap_or_default());
+        args.insert("credential", credential.as_deref().map(AsRef::as_ref));
         Ok(self.workers.run("pillar", args).await?.into_map().unwrap_or_default())
     }
 }

@@ -76,7 +76,7 @@ impl Gateway {
             questions: RefCell::default(),
             traffic: Traffic::default(),
             answers: Answers::default(),
-            sources: Sources::new(config, pillars),
+            sources: Sources::new(pillars),
         })
     }
 

@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use pinch_config::Config;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::ANSWER_BYTES;
 use pinch_proto::{Lane, Message, Payload};
-use pinch_roots::{Digest, Roots, Served};
+use pinch_roots::{Digest, Served};
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
 use smol::lock::Semaphore;
@@ -25,16 +24,15 @@ use crate::store::blobs::{Area, staged_name};
 
 /// Where answers come from.
 pub(super) struct Sources {
-    files: Arc<Roots>,
     pillars: Pillars,
     walks: Semaphore,
     lookups: Semaphore,
 }
 
 impl Sources {
-    pub fn new(config: &Config, pillars: Pillars) -> Self {
+    pub fn new(pillars: Pillars) -> Self {
         let (walks, lookups) = (Semaphore::new(FILE_WALKS), Semaphore::new(FILE_LOOKUPS));
-        Self { files: Arc::new(Roots::files(config)), pillars, walks, lookups }
+        Self { pillars, walks, lookups }
     }
 }
 
@@ -98,7 +96,8 @@ async fn serve(
             };
             let pillar =
                 sources.pillars.render(session.id.as_str(), &grains, args.str("pillarenv"));
-            Ok(pinch_runtime::pillar_answer(pillar.await?, args.get("have")))
+            let (pillar, have) = (pillar.await?, args.get("have").cloned());
+            Ok(runtime.unblock(move || pinch_runtime::pillar_answer(pillar, have.as_ref())).await)
         }
         "cp.staged" => {
             let (blobs, token) =
@@ -110,10 +109,13 @@ async fn serve(
         }
         "cp.push" => push::receive(gateway, stream, args).await.map(|()| true.into()),
         _ if name.starts_with("files.") => {
+            let from = sources.pillars.sources().clone();
+            from.ready().await;
             let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
             let (asked, turn) = (Instant::now(), turns.acquire().await);
-            let (files, name, args) = (sources.files.clone(), name.to_owned(), args.clone());
-            let served = runtime.unblock(move || files.serve_as_of(&name, &args, asked)).await?;
+            let (name, args) = (name.to_owned(), args.clone());
+            let served =
+                runtime.unblock(move || from.files().serve_as_of(&name, &args, asked)).await?;
             drop(turn);
             match served {
                 Served::Value(value) => Ok(value),

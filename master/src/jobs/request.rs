@@ -27,6 +27,7 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
         queue,
         failhard,
         subset: _,
+        ret: _,
     } = options;
     let health_check = health_check.as_ref().filter(|command| !command.is_empty());
     let mut task = Map::new();

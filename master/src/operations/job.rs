@@ -8,7 +8,7 @@ use pinch_proto::{AgentId, Jid, Payload};
 use pinch_value::pack::pack;
 
 use super::{Action, Operations, Principal, Refusal, Request};
-use crate::fleet::Resolved;
+use crate::fleet::{Resolved, Selection};
 use crate::jobs::machine::Spec;
 use crate::jobs::{self, Dispatch};
 use crate::store::Store;
@@ -31,8 +31,7 @@ impl Request for JobRequest {
         principal: &Principal,
     ) -> Result<Admitted, Refusal> {
         let Operations { runtime, config, store, fleet, jobs, .. } = &**operations;
-        let mut resolved =
-            fleet.resolve(&fleet.select(&self.target).map_err(Refusal::usage)?).await?;
+        let mut resolved = fleet.resolve(&operations.select(principal, &self.target)?).await?;
         let targets = &mut resolved.ids;
         if let Some(subset) = self.options.subset {
             let (count, machine) = (subset.of(targets.len(), f64::floor), jobs.machine());
@@ -50,11 +49,24 @@ impl Request for JobRequest {
         }
         operations
             .pass(principal, Action::Job { function: &self.function, args: &self.args, targets })?;
+        if let Some(names) = &self.options.ret {
+            operations.returners.expect(names).await.map_err(Refusal::usage)?;
+        }
         let mut request = self.into_map();
         principal.sign(&mut request);
         let request =
             pack(&request.into()).map_err(|error| Refusal::usage(error.to_string()))?.into();
         Ok(Admitted { spec, resolved, request, store: store.clone(), jobs: jobs.clone() })
+    }
+}
+
+impl Operations {
+    fn select(&self, principal: &Principal, target: &Target) -> Result<Selection, Refusal> {
+        let selection = self.fleet.select(target).map_err(Refusal::usage)?;
+        if selection.needs_pillar() {
+            principal.may_render_pillar()?;
+        }
+        Ok(selection)
     }
 }
 
@@ -88,7 +100,7 @@ impl Request for Target {
         operations: &Rc<Operations>,
         principal: &Principal,
     ) -> Result<Vec<AgentId>, Refusal> {
-        let selection = operations.fleet.select(&self).map_err(Refusal::usage)?;
+        let selection = operations.select(principal, &self)?;
         let targets = operations.fleet.resolve(&selection).await?.decided()?;
         operations.pass(principal, Action::Match { targets: &targets })?;
         Ok(targets)

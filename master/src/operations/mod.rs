@@ -33,6 +33,7 @@ use crate::agents::{Agents, Parts};
 use crate::events::Events;
 use crate::fleet::Fleet;
 use crate::jobs::Dispatch;
+use crate::returners::Returners;
 use crate::runtime::Runtime;
 use crate::store::{Blobs, Store};
 
@@ -46,6 +47,7 @@ pub struct Operations {
     jobs: Rc<Dispatch>,
     events: Rc<Events>,
     agents: Rc<Agents>,
+    returners: Rc<Returners>,
     policy: Box<dyn Policy>,
     credentials: Rc<Credentials>,
     runners: Runners,
@@ -58,6 +60,7 @@ impl Operations {
         parts: Parts,
         blobs: Arc<dyn Blobs>,
         agents: Rc<Agents>,
+        returners: Rc<Returners>,
         policy: Box<dyn Policy>,
     ) -> Rc<Self> {
         let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
@@ -71,12 +74,17 @@ impl Operations {
             jobs,
             events,
             agents,
+            returners,
             policy,
             credentials: Rc::default(),
             runners: Runners::default(),
             staging: Staging::default(),
         });
         runners::TABLES.iter().for_each(|table| operations.offer(&operations, table));
+        let gate = Rc::downgrade(&operations);
+        operations.fleet.pillars().let_call_runners(Box::new(move || {
+            Some(Box::new(gate.upgrade()?.credential(&Principal::pillar())))
+        }));
         operations
     }
 }

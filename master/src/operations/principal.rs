@@ -18,6 +18,8 @@ pub enum Origin {
     Console,
     Reactor,
     Schedule,
+    /// A template of some device's pillar.
+    Pillar,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +51,18 @@ impl Principal {
         Self::new("Scheduler", Origin::Schedule, None)
     }
 
+    pub fn pillar() -> Self {
+        Self::new("Pillar", Origin::Pillar, None)
+    }
+
+    /// A pillar that had pillars rendered would have itself rendered again, without end.
+    pub(super) fn may_render_pillar(&self) -> Result<(), String> {
+        match self.origin {
+            Origin::Pillar => Err("a pillar's template cannot call what renders pillar".into()),
+            _ => Ok(()),
+        }
+    }
+
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.as_deref()
     }
@@ -78,6 +92,12 @@ pub struct Credential {
 
 impl Credential {
     pub fn secret(&self) -> &str {
+        &self.secret
+    }
+}
+
+impl AsRef<str> for Credential {
+    fn as_ref(&self) -> &str {
         &self.secret
     }
 }

@@ -1,8 +1,5 @@
 //! Has reactor files rendered, in worker processes.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
 use pinch_config::Config;
 use pinch_render::Pool;
 use pinch_render::limits::Limits;
@@ -25,30 +22,19 @@ pub trait Renderer {
     ) -> Task<Result<Vec<Vec<Reaction>>, String>>;
 }
 
-/// A worker for each rule, which is started when it is needed and ends when idle.
-pub struct Workers {
-    config: Config,
-    by_rule: RefCell<BTreeMap<String, Pool>>,
-}
+/// One pool for all rules. It grows only while some are slow, and its workers end when idle.
+pub struct Workers(Pool);
 
 impl Workers {
     pub fn new(config: &Config) -> Self {
-        Self { config: config.clone(), by_rule: RefCell::default() }
-    }
-
-    fn pool(&self, rule: Option<&str>) -> Pool {
-        let limits = Limits { workers: 1, ..Limits::default() };
-        let new = || Pool::of(pinch_orchestrate::WORKER_FLAG, &self.config, limits);
-        rule.map_or_else(new, |rule| {
-            self.by_rule.borrow_mut().entry(rule.into()).or_insert_with(new).clone()
-        })
+        Self(Pool::of(pinch_orchestrate::WORKER_FLAG, config, Limits::reactor()))
     }
 }
 
 impl Renderer for Workers {
     fn render(
         &self,
-        rule: Option<&str>,
+        _rule: Option<&str>,
         file: &str,
         events: &[Event],
         credential: Credential,
@@ -56,7 +42,7 @@ impl Renderer for Workers {
         let context = |event: &Event| map! { "tag" => &event.tag, "data" => event.data.clone() };
         let events: Value = events.iter().map(context).collect();
         let task = map! { "file" => file, "events" => events, "credential" => credential.secret() };
-        let pool = self.pool(rule);
+        let pool = self.0.clone();
         Box::pin(async move {
             let items = |list| if let Value::List(items) = list { items } else { Vec::new() };
             let rendered = items(pool.run(TASK, task).await?).into_iter();

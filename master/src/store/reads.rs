@@ -9,8 +9,8 @@ use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 
 use super::{
-    AgentRecord, Body, JobRecord, ReactionRow, Result, RuleCounts, RuleKey, Store, StoredPage,
-    Tags, TargetRecord, Token,
+    AgentRecord, Body, JobRecord, ReactionRow, Result, ReturnerRow, RuleCounts, RuleKey, Store,
+    StoredPage, Tags, TargetRecord, Token,
 };
 
 /// Declares each read once: as a method that a backend has, and as one that asks for it.
@@ -62,6 +62,8 @@ reads! {
     fn newest_event() -> u64;
     /// Up to `most` of the events that follow `after` and have these tags.
     fn events_after(after: u64, most: usize, tags: Tags) -> StoredPage;
+
+    fn returners() -> Vec<ReturnerRow>;
 
     fn rule_counts(rule: RuleKey) -> RuleCounts;
     /// Oldest first.

@@ -9,7 +9,9 @@ use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Payload, Ticket};
 use pinch_roots::Digest;
 
-use super::{AgentRecord, Body, EventRow, KeyState, Phase, ReactionRow, Report, RuleKey, Token};
+use super::{
+    AgentRecord, Body, EventRow, KeyState, Phase, ReactionRow, Report, ReturnerRow, RuleKey, Token,
+};
 
 #[derive(Clone, Debug)]
 pub enum Write {
@@ -97,6 +99,9 @@ pub enum Write {
     RemoveReaction(Jid),
     /// Counts those that were listed as failed.
     ForgetFailures(Vec<Jid>),
+    /// Neither of its numbers ever goes down.
+    PutReturner(ReturnerRow),
+    ForgetReturner(String),
     /// Removes some of the jobs that finished before `cutoff` or are the oldest past `most_bytes`,
     /// but none of `in_use`. It counts 0 once there are no more, and gives their returns' blobs.
     PruneJobs {

@@ -6,7 +6,7 @@ use pinch_master::limits::{EXPIRED_TOKEN_AGE, MINE_FUNCTIONS, TOKENS};
 use pinch_master::store::KeyState::{Accepted, Denied, Pending, Rejected};
 use pinch_master::store::{
     AgentRecord, Backend, Body, Change, Error, EventRow, Failure, KeyState, Phase, ReactionRow,
-    Refused, Report, RuleKey, State, Tags, Token, Unfit, Write,
+    Refused, Report, ReturnerRow, RuleKey, State, Tags, Token, Unfit, Write,
 };
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{Ending, Epoch, InstanceId, Jid, Outcome, Status, Ticket};
@@ -309,6 +309,15 @@ pub fn a_rule_moves_on_with_its_reactions(backend: &dyn Backend) {
         [Jid(10)],
         "its rule was removed before it ended"
     );
+}
+
+pub fn a_returners_cursor_never_goes_back(backend: &dyn Backend) {
+    let row = |feed: &str, cursor, dropped| ReturnerRow { feed: feed.into(), cursor, dropped };
+    let rows = [row("a", 1, 0), row("b", 2, 0), row("a", 7, 3), row("a", 1, 0)];
+    commit(backend, rows.map(Write::PutReturner)).unwrap();
+    assert_eq!(backend.reads().returners().unwrap(), [row("a", 7, 3), row("b", 2, 0)]);
+    commit(backend, [Write::ForgetReturner("a".into())]).unwrap();
+    assert_eq!(backend.reads().returners().unwrap(), [row("b", 2, 0)]);
 }
 
 pub fn pruning_spares_open_and_watched_jobs(backend: &dyn Backend) {

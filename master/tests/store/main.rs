@@ -26,6 +26,7 @@ macro_rules! backend {
             expired_tokens_make_room_at_the_limit,
             the_mine_is_bounded_and_goes_with_its_agent,
             a_job_is_read_back_as_it_went,
+            a_returners_cursor_never_goes_back,
             a_result_that_nothing_awaits_is_kept_once,
             a_commit_that_conflicts_leaves_nothing_behind,
             events_are_logged_once_and_read_in_pages,

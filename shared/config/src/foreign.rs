@@ -137,8 +137,8 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: false,
         roles: Both,
-        names: "return event_return ext_job_cache master_job_cache=local_cache",
-        reason: "results go to the master's own store",
+        names: "return ext_job_cache master_job_cache=local_cache",
+        reason: "results go to the master's own store, and from there by `event_return` or `--return`",
     },
     Missing {
         stops: false,
@@ -209,8 +209,8 @@ const INERT: &str = "\
     disable_aes_with_tls disable_grains disable_returners drop_messages_signature_fail dummy_pub \
     enable_fqdns_grains enable_gpu_grains enable_legacy_startup_events enable_lspci \
     enable_ssh_minions enable_zip_modules encryption_algorithm enforce_mine_cache env_cache \
-    event_match_type event_publisher_niceness event_publisher_pub_hwm event_return_blacklist \
-    event_return_niceness event_return_queue event_return_queue_max_seconds event_return_whitelist \
+    event_match_type event_publisher_niceness event_publisher_pub_hwm \
+    event_return_niceness event_return_queue event_return_queue_max_seconds \
     extension_modules features fibre_channel_grains file_buffer_size \
     fileserver_events fileserver_interval fileserver_limit_traversal fileserver_list_cache_time \
     fileserver_update_niceness fileserver_verify_config gpg_cache gpg_cache_backend gpg_cache_ttl \

@@ -107,8 +107,11 @@ keys! {
         file_recv: Flag = "false", "Let agents send files with `cp.push`.";
         file_recv_max_size: Count = "100", "The largest file that an agent may send, in MB.";
         reactor: List, "Event tags, each with the SLS files that react to it.";
+        event_return: Texts, "The returners that get every event; see [Returners](returners.md).";
+        event_return_whitelist: Texts, "Globs of the only tags that they get.";
+        event_return_blacklist: Texts, "Globs of tags that they do not get.";
         event_log_size: Size = "256MiB", "Room for the event log; the oldest events go first.";
-        fileserver_backend: Texts = "[roots]", "Where files come from, in order: `roots` and `gitfs`.";
+        fileserver_backend: Texts = "roots", "Where files come from, in order: `roots` and `gitfs`.";
         gitfs_remotes: List, "Repositories of states; see [Git](git.md), also for `gitfs_*` and `git_pillar_*`.";
         gitfs_saltenv: Any, "The `ref`, `root` and `mountpoint` of single environments, for every remote.";
         git_pillar_includes: Flag = "true", "A pillar repository may use the files of the others in its environment.";

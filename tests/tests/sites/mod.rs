@@ -1,7 +1,9 @@
 //! What whole sites configure on their master: secrets, git and outside pillar.
 
 mod bridge;
+mod git;
 mod outside;
+mod returners;
 mod secrets;
 
 use std::path::Path;

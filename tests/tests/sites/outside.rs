@@ -139,3 +139,32 @@ def ext_pillar(minion_id, pillar, rack):
     assert!(pillar(&fleet, "lost")["_errors"].to_string().contains("ext_pillar cmdb"));
     assert!(!fleet.log("master").contains("SECRET"));
 }
+
+#[test]
+fn a_pillar_calls_runners_but_none_that_would_render_it_again() {
+    let fleet = Fleet::plan()
+        .agents(&["broker"])
+        .file(
+            "pillar/top.sls",
+            "base: {broker: [broker], 'pi or *_master': [client], loop: [loop]}",
+        )
+        .file("pillar/broker.sls", "port: 8883")
+        .file(
+            "pillar/client.sls",
+            "words: {{ salt['saltutil.runner']('mine.get', tgt='*', fun='word') | json }}\n\
+             port: {{ salt.saltutil.runner('pillar.show_pillar', minion='broker').port }}\n\
+             envs: {{ salt.saltutil.runner('fileserver.envs') | json }}",
+        )
+        .file(
+            "pillar/loop.sls",
+            "{{ salt.saltutil.runner('mine.get', ['a:b', 'word', 'pillar']) }}",
+        )
+        .file("srv/orch.sls", "port-{{ pillar.port }}: test.nop")
+        .start();
+    fleet.job(&["broker", "mine.send", "word", "hello", "mine_function=test.echo"]).expect(0, &[]);
+    let wanted = json!({"words": {"broker": "hello"}, "port": 8883, "envs": ["base"]});
+    assert_eq!(fleet.runner(&["pillar.show_pillar", "pi"]), wanted);
+    fleet.run("pinch-run", &["state.orchestrate", "orch"]).expect(0, &["port-8883"]);
+    let shown = fleet.run("pinch-run", &["pillar.show_pillar", "loop"]);
+    assert!(shown.out.contains("cannot call what renders pillar"), "{}", shown.out);
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use pinch_tests::{Fleet, json};
+use pinch_tests::{Fleet, json, wait_until};
 use tempfile::TempDir;
 
 use super::{has, pillar, sh};
@@ -44,7 +44,8 @@ fn each_message_is_decrypted_once_for_the_whole_fleet() {
     let marked = json!({"wifi": {"psk": psk, "ssid": "depot"}, "urls": [format!("x://{token}")]});
     let by_path = json!({"vault": {"token": token.trim_end().replace('\n', "\\n")}, "left": token});
     let mut fleet = Fleet::plan()
-        .master(json!({"gpg_keydir": keyring.0.path(), "decrypt_pillar": ["vault:token", "none"]}))
+        .master(json!({"gpg_keydir": keyring.0.path(), "decrypt_pillar": ["vault:token", "none"],
+            "event_return": "rawfile_json", "rawfile_json.filename": "@ROOT@/events"}))
         .agents(&["a", "b", "c"])
         .file("pillar/top.sls", "base: {'*': [marked, by_path, whole]}")
         .file("pillar/marked.sls", &format!("#!jinja|yaml|gpg\n{marked}"))
@@ -67,7 +68,14 @@ fn each_message_is_decrypted_once_for_the_whole_fleet() {
     let pillars = fleet.job(&["*", "pillar.items", "unmask=True"]).expect(0, &[]).json();
     assert_eq!(pillars, json!({"a": wanted, "b": wanted, "c": wanted}));
     assert_eq!(fleet.lines("runs").len(), 3);
-    assert!(!fleet.log("master").contains("T0KEN"));
+
+    fleet.write("srv/say.sls", "say: {cmd.run: [name: 'echo said {{ pillar.wifi.psk }}']}");
+    let ran = fleet.job(&["a", "state.apply", "say"]).expect(0, &["said s3: {{ cret }}"]);
+    let is_return = |line: &String| line.contains("/ret/a") && line.contains("said **********");
+    wait_until("its event", || fleet.lines("events").iter().any(is_return));
+    for text in [fleet.log("master"), fleet.lines("events").concat()] {
+        assert!(!text.contains("T0KEN") && !text.contains("cret }}"), "{text}\n{}", ran.out);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use pinch_runtime::Args;
 use pinch_value::{Map, Value, map};
 
 use super::{Call, is_secret};
-use crate::events::weight;
+use crate::events::{hide_pillar, weight};
 use crate::operations::{Answer, Tree};
 
 const TRIMMED: &str = "VALUE_TRIMMED";
@@ -40,7 +40,8 @@ impl Call {
     }
 
     /// Nothing waits for these events, so a runner that only reads costs no sync of its own.
-    fn fire(&self, tag: &str, data: Map) {
+    fn fire(&self, tag: &str, mut data: Map) {
+        hide_pillar(&mut data);
         let trim = |(key, value): (&Value, &Value)| match key.as_str() {
             Some("fun_args" | "return") => (key.clone(), TRIMMED.into()),
             _ => (key.clone(), value.clone()),

@@ -101,6 +101,7 @@ impl Call {
         match operations.runners.bind(function, principal, &args) {
             Some(running) => running?.await,
             None => {
+                operations.fleet.pillars().sources().ready().await;
                 operations.hosted.run(function, args, &operations.credential(principal), job).await
             }
         }

@@ -65,6 +65,7 @@ runners! {
 
     /// Returns each agent's pillar, rendered now from the grains that it last sent.
     "cache.pillar" fn pillar(cx, tgt: Value, tgt_type: String = "glob".into()) -> Map {
+        cx.principal.may_render_pillar()?;
         let mut all = ByAgent::default();
         for id in matching(cx, tgt, &tgt_type).await? {
             all.add(&id, cx.fleet.pillar_of(id.as_str(), None).await?.into())?;
@@ -72,13 +73,16 @@ runners! {
         Ok(all.values)
     }
 
-    /// Returns the pillar that an id would get. The id need not have a key.
+    /// Returns the pillar that an id would get, with the reason for each of its `_errors`. The id
+    /// need not have a key.
     "pillar.show_pillar" fn show_pillar(
         cx,
         minion: String = "*".into(),
         pillarenv: Option<String> = None,
     ) -> Map {
-        cx.fleet.pillar_of(&minion, pillarenv.as_deref()).await
+        cx.principal.may_render_pillar()?;
+        let grains = cx.fleet.directory().agents.get(&*minion).map(|agent| agent.record.grains.clone());
+        cx.fleet.pillars().explain(&minion, &grains.unwrap_or_default(), pillarenv.as_deref()).await
     }
 
     /// Returns what the matching agents have put in the mine for a function.

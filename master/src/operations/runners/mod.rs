@@ -9,6 +9,7 @@ mod jobs;
 mod keys;
 mod manage;
 mod master;
+mod returners;
 mod rollout;
 mod tokens;
 
@@ -28,6 +29,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     keys::RUNNERS,
     manage::RUNNERS,
     master::RUNNERS,
+    returners::RUNNERS,
     rollout::RUNNERS,
     tokens::RUNNERS,
 ];

@@ -96,3 +96,12 @@ impl Tags {
         glob(pattern, tag) || regex.iter().any(|it| matches!(it.fullmatch(tag), Ok(Some(_))))
     }
 }
+
+/// How far a returner has got in the log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReturnerRow {
+    pub feed: String,
+    pub cursor: u64,
+    /// Events that it has lost or been spared.
+    pub dropped: u64,
+}

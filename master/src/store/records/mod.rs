@@ -6,6 +6,6 @@ mod jobs;
 mod reactions;
 
 pub use agents::{AgentRecord, KeyState, Token};
-pub use events::{EventRow, Kind, StoredEvent, StoredPage, Tags};
+pub use events::{EventRow, Kind, ReturnerRow, StoredEvent, StoredPage, Tags};
 pub use jobs::{Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
 pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};

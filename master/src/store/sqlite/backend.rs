@@ -5,8 +5,8 @@ use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 
 use super::Database;
 use crate::store::{
-    AgentRecord, Applied, Backend, Body, JobRecord, ReactionRow, Reads, Result, RuleCounts,
-    RuleKey, StoredPage, Tags, TargetRecord, Token, Write,
+    AgentRecord, Applied, Backend, Body, JobRecord, ReactionRow, Reads, Result, ReturnerRow,
+    RuleCounts, RuleKey, StoredPage, Tags, TargetRecord, Token, Write,
 };
 
 impl Backend for Database {
@@ -55,6 +55,8 @@ impl Database {
             Write::PutReaction(reaction) => self.put_reaction(reaction)?,
             Write::RemoveReaction(id) => drop(self.remove_reaction(*id)?),
             Write::ForgetFailures(ids) => return self.forget_failures(ids),
+            Write::PutReturner(row) => self.put_returner(row)?,
+            Write::ForgetReturner(feed) => self.forget_returner(feed)?,
             Write::PruneJobs { cutoff, most_bytes, in_use } => {
                 return self.prune_jobs(*cutoff, *most_bytes, in_use, blobs);
             }
@@ -134,6 +136,10 @@ impl Reads for Database {
 
     fn events_after(&self, after: u64, most: usize, tags: Tags) -> Result<StoredPage> {
         self.transaction(|| self.read_events(after, most, &tags))
+    }
+
+    fn returners(&self) -> Result<Vec<ReturnerRow>> {
+        self.read_returners()
     }
 
     fn rule_counts(&self, rule: RuleKey) -> Result<RuleCounts> {

@@ -9,6 +9,7 @@ mod mine;
 mod open;
 mod prune;
 mod reactions;
+mod returners;
 mod tokens;
 
 use rusqlite::types::{FromSql, Type};

@@ -1,6 +1,6 @@
 //! Calls a runner by name, wherever it is: in the daemon, among users' own, or in this crate.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pinch_client::Client;
 use pinch_config::Config;
@@ -25,6 +25,9 @@ pub struct Call {
     pub events_after: Option<u64>,
 }
 
+/// A worker has one call at a time. It is not kept in the context, since a pillar is compiled in others.
+static CURRENT: Mutex<Option<Call>> = Mutex::new(None);
+
 impl Call {
     /// What a worker is sent.
     pub fn into_task(self, args: Args) -> Map {
@@ -47,21 +50,21 @@ impl Call {
         (call, Args::from_list(args))
     }
 
-    pub(crate) fn of(cx: &Cx) -> Self {
-        cx.with(|call: &mut Self| call.clone())
+    pub(crate) fn current() -> Self {
+        CURRENT.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default()
     }
 
     pub(crate) fn context(self, config: Config, grains: Arc<Map>) -> Cx {
         let config = pinch_git::with_file_roots(&config);
         let cx = Cx::new(config, grains, REGISTRY, Arc::new(Detached), self.jid.clone());
-        cx.with(|call: &mut Self| *call = self);
+        *CURRENT.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
         cx
     }
 }
 
 /// A context for the same call, with no pillar, files or modules loaded yet.
 pub(crate) fn afresh(cx: &Cx) -> Cx {
-    Call::of(cx).context(cx.config().clone(), cx.grains())
+    Call::current().context(cx.config().clone(), cx.grains())
 }
 
 pub(crate) fn connect(cx: &Cx) -> Result<Client> {
@@ -69,7 +72,7 @@ pub(crate) fn connect(cx: &Cx) -> Result<Client> {
 }
 
 fn ask(cx: &Cx, request: &str, name: &str, args: Args) -> Result<Returned> {
-    let credential = Call::of(cx).credential;
+    let credential = Call::current().credential;
     let call = map! { "fun" => name, "arg" => args.into_list(), "credential" => credential };
     let (value, retcode) = connect(cx)?.ask(request, call).map_err(Error::failed)?;
     Ok(Returned { value, retcode })

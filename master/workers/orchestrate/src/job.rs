@@ -15,7 +15,7 @@ pub(crate) fn start(
     args: Args,
     options: Options,
 ) -> Result<Option<Job>> {
-    let Call { credential, jid, .. } = Call::of(cx);
+    let Call { credential, jid, .. } = Call::current();
     let metadata = jid.map(|jid| map! { "orchestration_jid" => jid }.into());
     let request =
         JobRequest { options, metadata, ..JobRequest::new(target, function, args.into_list()) };

@@ -26,6 +26,7 @@ pub const RUNNERS: Registry = Registry(&[&[
     Module::Functions(runners::fileserver::FUNCTIONS),
     Module::Functions(runners::http::FUNCTIONS),
     Module::Functions(runners::salt::FUNCTIONS),
+    Module::Functions(runners::sdb::FUNCTIONS),
     Module::Functions(runners::state::FUNCTIONS),
     Module::Functions(runners::sync::FUNCTIONS),
     Module::Functions(runners::test::FUNCTIONS),

@@ -7,6 +7,7 @@
 //! A pool made by [`Pool::of`] has other workers, which [`serve`] tasks of their own.
 
 pub mod limits;
+pub mod masks;
 mod message;
 mod modules;
 mod pillar;
@@ -14,6 +15,9 @@ mod plaintexts;
 mod pool;
 mod process;
 pub mod reactor;
+pub mod returners;
+mod runners;
+mod sdb;
 mod sources;
 mod tasks;
 mod worker;
@@ -22,6 +26,7 @@ use pinch_runtime::{Module, Registry};
 
 pub use pillar::has_pillar;
 pub use pool::Pool;
+pub use sdb::with_sdb_values;
 pub use sources::Sources;
 pub use worker::{Tasks, serve, worker_main};
 
@@ -29,7 +34,8 @@ pub const WORKER_FLAG: &str = "--render-worker";
 
 /// What templates on the master can call: the master's own functions, before a device's.
 pub const REGISTRY: Registry = {
-    const OWN: &[Module] = &[Module::Functions(pillar::FUNCTIONS)];
+    const OWN: &[Module] =
+        &[Module::Functions(pillar::FUNCTIONS), Module::Functions(runners::FUNCTIONS)];
     const CATALOG: &[&[Module]] = pinch_catalog::REGISTRY.0;
     const ALL: [&[Module]; CATALOG.len() + 1] = {
         let mut all = [OWN; _];

@@ -77,6 +77,19 @@ pub const FETCH_TIME: Duration = Duration::from_secs(1800);
 /// How long, from its start, a master holds requests back for remotes that it has never fetched.
 pub const FIRST_FETCH_WAIT: Duration = Duration::from_secs(60);
 
+/// A line of a decrypted secret is masked in events if it has this many bytes. A shorter one would
+/// match by chance.
+pub const MASKED_BYTES: usize = 6;
+
+/// How long one task goes on handing returns to a returner before their cursor is moved.
+pub const RETURNER_SLICE: Duration = Duration::from_secs(1);
+
+/// How long a returner's module stays loaded. A newly synced one takes over after that.
+pub const RETURNER_CONTEXT_TIME: Duration = Duration::from_secs(30);
+
+/// One message to syslog. In a longer one the long values are replaced by `VALUE_TRIMMED`.
+pub const SYSLOG_BYTES: usize = 64 * 1024;
+
 /// What a waiting task is counted as, beside its arguments.
 pub const TASK_OVERHEAD_BYTES: usize = 512;
 

@@ -13,6 +13,7 @@ use pinch_states::pillar::gpg::MEMORY;
 use pinch_value::Value;
 
 use crate::limits::{PLAINTEXTS_BYTES, PLAINTEXTS_TIME};
+use crate::masks;
 use crate::worker::ask;
 
 /// What an entry is counted as, beside its plaintext.
@@ -43,7 +44,7 @@ impl Client {
     }
 
     pub async fn answer(&mut self, question: Value) -> Value {
-        let _ended_turn = self.turn.take();
+        let ended_turn = self.turn.take();
         let Some([hash, told @ ..]) = question.as_list() else { return Value::Null };
         let Some(hash) = Digest::from_value(hash) else { return Value::Null };
         if let [told] = told {
@@ -54,7 +55,7 @@ impl Client {
         if let Some(plaintext) = find() {
             return plaintext;
         }
-        drop(_ended_turn);
+        drop(ended_turn);
         let turn = TURN.lock().await;
         find().unwrap_or_else(|| {
             self.turn = Some(turn);
@@ -64,6 +65,7 @@ impl Client {
 }
 
 fn remember(hash: Digest, plaintext: &[u8]) {
+    masks::add(plaintext);
     let mut known = known();
     if known.plaintexts.is_empty() {
         smol::spawn(async {

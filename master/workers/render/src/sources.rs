@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pinch_config::{Config, key};
-use pinch_git::{Care, Purpose, Remotes};
+use pinch_git::{Care, Purpose, Remotes, Revision};
 use pinch_roots::Roots;
 use pinch_runtime::Cx;
 use pinch_value::{Map, Value, map};
@@ -17,7 +17,7 @@ use crate::limits::{FETCH_TIME, FETCHES, FIRST_FETCH_WAIT, Limits, SLOW_FETCHES}
 pub(crate) const TASK: &str = "updating from git";
 
 /// The roots as of these revisions of the remotes' snapshots.
-type Current = (Vec<Option<(u64, i64, i64)>>, Arc<Roots>);
+type Current = (Vec<Revision>, Arc<Roots>);
 
 pub struct Sources {
     config: Config,
@@ -31,8 +31,9 @@ pub struct Sources {
 
 impl Sources {
     /// Begins to fetch each remote at its interval. With none, it starts nothing.
-    pub fn start(config: &Config) -> Result<Self, String> {
-        let remotes = Remotes::configured(config)?;
+    /// The configuration has passed [`check`](crate::check).
+    pub fn start(config: &Config) -> Self {
+        let remotes = Remotes::configured(config).unwrap_or_default();
         if remotes.of(Purpose::Files).next().is_none() && !config.gitfs_remotes().is_empty() {
             log::warn!("gitfs_remotes has no effect, since fileserver_backend lacks gitfs");
         }
@@ -60,7 +61,7 @@ impl Sources {
             }));
         }
         let (config, current) = (config.clone(), Mutex::default());
-        Ok(Self { config, remotes, current, first_fetches, _updaters: updaters })
+        Self { config, remotes, current, first_fetches, _updaters: updaters }
     }
 
     /// Waits for remotes that have never been fetched, so that a new master serves no half tree.
@@ -70,7 +71,7 @@ impl Sources {
 
     /// The file roots now. It blocks on the disk, since a runner may have updated a remote.
     pub fn files(&self) -> Arc<Roots> {
-        let revisions: Vec<_> = self.remotes.of(Purpose::Files).map(|it| it.revision()).collect();
+        let revisions = self.remotes.revisions();
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, roots)) = current.as_ref().filter(|(known, _)| *known == revisions) {
             return roots.clone();

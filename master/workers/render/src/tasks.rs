@@ -7,18 +7,22 @@ use pinch_runtime::{Cx, Detached};
 use pinch_sls::render::Distrust;
 use pinch_value::{Map, Value};
 
-use crate::{REGISTRY, pillar, sources};
+use crate::{REGISTRY, pillar, returners, runners, sources};
 
 pub(crate) fn run(config: &Config, task: &str, args: Map) -> Result<Value, String> {
     match task {
         "pillar" => pillar_of(config, args),
+        returners::TASK => {
+            returners::deliver(&|| context(pinch_git::with_file_roots(config), Map::new()), &args)
+        }
         sources::TASK => sources::update(&context(config.clone(), Map::new()), &args),
         _ => Err(format!("there is no render task {task:?}")),
     }
 }
 
-/// Takes `id`, `grains`, `pillarenv` and `explain`.
+/// Takes `id`, `grains`, `pillarenv`, `explain`, and the `credential` by which it may call runners.
 fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
+    runners::act_by(args.str("credential").unwrap_or_default());
     let mut grains = args.remove("grains").and_then(Value::into_map).unwrap_or_default();
     let id = args.str("id").ok_or("the pillar task needs an id")?;
     // A device writes its own grains, and trees pick secrets by `grains.id`.
@@ -34,7 +38,7 @@ fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
 }
 
 /// Each task has a context of its own, so nothing of one device is left for the next.
-fn context(mut config: Config, grains: Map) -> Cx {
+pub(crate) fn context(mut config: Config, grains: Map) -> Cx {
     config.set(key::file_client, "local");
     Cx::new(config, Arc::new(grains), REGISTRY, Arc::new(Detached), None)
 }

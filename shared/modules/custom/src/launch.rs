@@ -35,6 +35,7 @@ const PYTHON_FILES: &[(&str, &str)] = &python_files! {
     "salt/exceptions.py"
     "salt/modules/__init__.py"
     "salt/modules/each.py"
+    "salt/returners.py"
     "salt/serializers/__init__.py"
     "salt/serializers/yaml.py"
     "salt/utils/__init__.py"

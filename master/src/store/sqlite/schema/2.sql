@@ -19,3 +19,10 @@ ALTER TABLE jobs ADD COLUMN checksum INTEGER;
 ALTER TABLE targets ADD COLUMN checksum INTEGER;
 ALTER TABLE events ADD COLUMN checksum INTEGER;
 ALTER TABLE reactions ADD COLUMN checksum INTEGER;
+
+-- Each returner's place in the event log, and how many events it has lost or been spared.
+CREATE TABLE returners (
+    feed TEXT PRIMARY KEY,
+    cursor INTEGER NOT NULL,
+    dropped INTEGER NOT NULL
+) STRICT;

@@ -4,6 +4,7 @@
 pub(crate) mod fileserver;
 pub(crate) mod http;
 pub(crate) mod salt;
+pub(crate) mod sdb;
 pub(crate) mod state;
 pub(crate) mod sync;
 pub(crate) mod test;

@@ -59,7 +59,7 @@ fn run(
     mut named: Map,
     out: &mut dyn Output,
 ) -> Result<()> {
-    let mut call = Call::of(cx);
+    let mut call = Call::current();
     if call.events_after.is_none() {
         call.events_after = Some(events::end_of_log(cx)?);
     }

@@ -44,7 +44,7 @@ fn wait(
     timeout: Duration,
 ) -> Result<Report> {
     let (began, mut seen, mut missed) = (Instant::now(), Vec::new(), 0);
-    let mut position = Call::of(cx).events_after.map_or_else(|| end_of_log(cx), Ok)?;
+    let mut position = Call::current().events_after.map_or_else(|| end_of_log(cx), Ok)?;
     // What is in the log already is read whatever the time.
     let backlog_end = end_of_log(cx)?;
     while !awaited.is_empty() && (began.elapsed() < timeout || position < backlog_end) {

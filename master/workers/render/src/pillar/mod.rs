@@ -142,10 +142,14 @@ fn from_module(cx: &Cx, name: &str, mut args: Args, so_far: &Map) -> Result<Map,
     let function = format!("{name}.ext_pillar");
     args.positional.splice(..0, [cx.id().into(), so_far.clone().into()]);
     let failed = |error: Error| Failure::quoting("its module failed", error);
-    if !crate::modules::has(cx, Kind::Pillar, &function).map_err(failed)? {
-        return Err(format!("it is not built in, and `_pillar` in base has no {function}").into());
+    match crate::modules::find(cx, Kind::Pillar, &function).map_err(failed)? {
+        Some(provider) => mapping(provider.call(cx, args).map_err(failed)?),
+        None => Err(format!(
+            "it is not built in, and `_pillar` in base has no {function}; with salt_python, Salt's \
+             own modules are used too"
+        )
+        .into()),
     }
-    mapping(pinch_custom::run(cx, Kind::Pillar, &function, args).map_err(failed)?.value)
 }
 
 fn mapping(data: Value) -> Result<Map, Failure> {

@@ -1,0 +1,100 @@
+//! Keeps pillar out of the events of jobs and runners, which reactors and returners pass on.
+
+use pinch_render::masks::{MASK, hide_plaintexts};
+use pinch_value::{Map, Value};
+
+/// Functions and runners whose returns are pillar, or are made of it or of other returns.
+const REVEALING: [&str; 14] = [
+    "pillar.",
+    "cache.pillar",
+    "config.get",
+    "config.option",
+    "jobs.list_job",
+    "jobs.lookup_jid",
+    "jobs.print_job",
+    "sdb.",
+    "slsutil.renderer",
+    "state.orchestrate_show_sls",
+    "state.show_highstate",
+    "state.show_low_sls",
+    "state.show_lowstate",
+    "state.show_sls",
+];
+
+/// Those that return what the function named among their arguments does.
+const CALLING: [&str; 4] = ["salt.cmd", "salt.execute", "saltutil.runner", "saltutil.cmd"];
+
+/// Masks the data of an event that has `fun`, and perhaps arguments and a return.
+pub fn hide_pillar(data: &mut Map) {
+    let function = data.str("fun").unwrap_or_default();
+    let function = function.strip_prefix("runner.").unwrap_or(function).to_owned();
+    let mut reveals = is_revealing(&function);
+    for (key, args) in data.iter_mut() {
+        let (Some("arg" | "fun_args"), Value::List(args)) = (key.as_str(), args) else { continue };
+        reveals |= CALLING.contains(&&*function) && args.iter().any(names_revealing);
+        let by_position = position_of_pillar(&function).and_then(|at| args.get_mut(at));
+        by_position.filter(|it| it.get("__kwarg__").is_none()).map(mask);
+        for (index, arg) in args.iter_mut().enumerate() {
+            // After its key, `pillar.get` takes a default, which stands in for a value.
+            if function.starts_with("pillar.") && (index > 0 || arg.as_str().is_none()) {
+                mask_default(arg);
+            }
+            mask_named(arg);
+            hide_plaintexts(arg);
+        }
+    }
+    if let Some(returned) = data.get_mut("return") {
+        if reveals {
+            mask(returned)
+        } else {
+            mask_named(returned)
+        }
+        hide_plaintexts(returned);
+    }
+}
+
+fn is_revealing(function: &str) -> bool {
+    REVEALING.iter().any(|it| function == *it || (it.ends_with('.') && function.starts_with(it)))
+}
+
+fn names_revealing(arg: &Value) -> bool {
+    let mut named = arg.as_map().into_iter().flat_map(Map::values).chain([arg]);
+    named.any(|it| it.as_str().is_some_and(is_revealing))
+}
+
+fn position_of_pillar(function: &str) -> Option<usize> {
+    let registries = [pinch_catalog::REGISTRY, pinch_orchestrate::RUNNERS];
+    let declared = registries.into_iter().find_map(|registry| registry.function(function))?;
+    declared.declaration.params.iter().position(|param| param.name == "pillar")
+}
+
+fn mask_default(arg: &mut Value) {
+    match arg.as_map_mut().filter(|named| named.contains("__kwarg__")) {
+        Some(named) => named.get_mut("default").into_iter().for_each(mask),
+        None => mask(arg),
+    }
+}
+
+/// Masks whatever is given as `pillar`, however deep: a call may hold the arguments of another.
+fn mask_named(value: &mut Value) {
+    match value {
+        Value::List(items) => items.iter_mut().for_each(mask_named),
+        Value::Map(map) => {
+            for (key, item) in map.iter_mut() {
+                if key.as_str() == Some("pillar") { mask(item) } else { mask_named(item) }
+            }
+        }
+        Value::Str(word) if word.starts_with("pillar=") => *word = format!("pillar={MASK}"),
+        _ => {}
+    }
+}
+
+/// Keys stay, so a reader still sees what was there.
+fn mask(value: &mut Value) {
+    match value {
+        Value::List(items) => items.iter_mut().for_each(mask),
+        Value::Map(map) => map.iter_mut().for_each(|(_, item)| mask(item)),
+        Value::Null | Value::Bool(_) => {}
+        other => *other = MASK.into(),
+    }
+}
