@@ -99,7 +99,8 @@ impl Linter<'_> {
     /// A file for other devices may well want grains or pillar that this one lacks.
     fn keep(&mut self, faults: Faults, is_for_others: bool) {
         for Fault { kind, cause, .. } in faults.into_vec() {
-            if is_for_others && kind == ErrorKind::Undefined {
+            // A missing function is undefined too, but reading the template has found it already.
+            if is_for_others && kind == ErrorKind::Undefined && !self.found.contains_key(&cause) {
                 self.report(
                     Severity::Note,
                     format_args!("{cause}; check it on a device that it is for"),
