@@ -182,6 +182,23 @@ fn a_token_is_sent_for_devices_only_if_their_host_knows_its_master() {
     fleet.wait_up("dev001");
 }
 
+#[test]
+fn a_hosts_token_serves_devices_that_are_added_after_it_has_left_the_config() {
+    let mut fleet = hub(&ids(1), "proxy: {proxytype: dummy}").start();
+    fleet.configure_master(json!({"auto_accept": false}));
+    fleet.start_master();
+    let token = fleet.runner(&["token.create", "uses=3"]);
+    let trusting = json!({"enrol_token": token["token"], "master_finger": token["master_finger"]});
+    fleet.add_agent("hub", trusting);
+    wait_until("the kept token", || fleet.path("hub/state/pki/proxied_token").exists());
+    assert!(!fleet.lines("hub/conf/minion")[0].contains(token["token"].as_str().unwrap()));
+
+    fleet.agent("hub").kill_tree();
+    fleet.write("pillar/hub.sls", &control(&ids(2)));
+    fleet.start_agent("hub");
+    fleet.wait_up("dev001");
+}
+
 fn has_python() -> bool {
     can(Command::new("python3").arg("-V").output().is_ok(), "python3")
 }

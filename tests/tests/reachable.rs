@@ -282,6 +282,18 @@ fn every_error_is_listed_and_valid_restrictions_still_apply() {
 }
 
 #[test]
+fn a_device_keeps_its_master_when_the_file_that_named_it_is_emptied() {
+    let mut fleet = Fleet::of(&[]);
+    let joined = format!("id: pi\nmaster: 127.0.0.1:{}\n", fleet.port);
+    fleet.write("pi/conf/minion", "state_dir: @ROOT@/pi/state");
+    fleet.write("pi/conf/minion.d/join.conf", &joined);
+    fleet.start_agent("pi");
+    fleet.wait_up("pi");
+    restart_after(&mut fleet, |fleet| drop(fleet.write("pi/conf/minion.d/join.conf", "")));
+    wait_notice(&fleet, "no file sets it any more");
+}
+
+#[test]
 fn a_device_that_has_never_started_stops_at_a_bad_setting() {
     let fleet = Fleet::of(&[]);
     fleet.configure_agent("pi", json!({"heartbeat_interval": "5mins"}));

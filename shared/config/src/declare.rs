@@ -28,6 +28,12 @@ pub struct Key {
     pub default: &'static str,
 }
 
+impl Key {
+    pub fn as_name(&self) -> Name {
+        Name(self.name)
+    }
+}
+
 /// The name of a key that exists. They are all in [`key`](crate::key).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name(pub(crate) &'static str);

@@ -3,8 +3,6 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
-use pinch_value::Map;
-
 use crate::{Loaded, Name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,8 +48,6 @@ impl std::error::Error for Error {}
 pub struct Invalid {
     /// All of them, in the order that the files are read. Never empty.
     pub errors: Vec<Error>,
-    /// The keys that the files set without fault, as checked; no defaults.
-    pub valid: Map,
     /// What loading gives if the faulty keys and files are left out.
     pub rest: Loaded,
 }

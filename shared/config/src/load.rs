@@ -15,6 +15,8 @@ pub struct Loaded {
     pub config: Config,
     /// Lines for the log, each starting with its file.
     pub warnings: Vec<String>,
+    /// The keys that the files set without fault, as checked; no defaults.
+    pub valid: Map,
     /// For the daemon to save, if the id is made from one.
     pub mac: Option<ChosenMac>,
 }
@@ -70,11 +72,9 @@ impl Config {
         name: &str,
         last: Option<(&Path, &str)>,
     ) -> Result<Loaded, Invalid> {
-        let conf_dir = machine.conf_dir(dir).map_err(|error| Invalid {
-            errors: vec![error],
-            valid: Map::new(),
-            rest: Loaded::default(),
-        })?;
+        let conf_dir = machine
+            .conf_dir(dir)
+            .map_err(|error| Invalid { errors: vec![error], rest: Loaded::default() })?;
         let conf_file = conf_dir.join(name);
         let mut reader = Reader::new(role);
         let mut valid = reader.read_all(&conf_file);
@@ -112,11 +112,11 @@ impl Config {
             config.set(key, Value::Null);
             reader.errors.push(reader.blame(key, &problem, &conf_file));
         }
-        let loaded = Loaded { config, warnings: reader.warnings, mac };
+        let loaded = Loaded { config, warnings: reader.warnings, valid, mac };
         if reader.errors.is_empty() {
             return Ok(loaded);
         }
-        Err(Invalid { errors: reader.errors, valid, rest: loaded })
+        Err(Invalid { errors: reader.errors, rest: loaded })
     }
 }
 

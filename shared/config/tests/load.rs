@@ -290,7 +290,7 @@ fn every_error_is_reported_and_the_valid_keys_are_kept() {
     assert_eq!(kinds, wanted);
     assert_eq!(invalid.to_string().lines().count(), wanted.len());
     let valid = map! { "master_port" => 1, "state_dir" => "/data", "master_finger" => "abc" };
-    assert_eq!(invalid.valid, valid);
+    assert_eq!(invalid.rest.valid, valid);
     let rest = invalid.rest.config;
     assert_eq!((rest.recon_max(), rest.pki_dir(), rest.id()), (60000, "/data/pki".into(), ""));
 }

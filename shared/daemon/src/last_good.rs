@@ -1,15 +1,17 @@
 //! The settings that an agent last started with. When its files have errors it starts on these, so
 //! that the master can reach it and mend them.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use pinch_config::{Config, Name, key};
+use pinch_config::{Config, KEYS, Key, Loaded, Name, key};
 use pinch_os::{accounts, durable};
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, seal, unpack, unseal};
 use pinch_value::{Map, Value};
+use rustix::fs::{Mode, OFlags};
 
 use crate::Check;
 
@@ -35,15 +37,41 @@ pub(crate) fn save(mut config: Config) {
     }
 }
 
+/// The saved settings, if they came from the same files as `present`, and the copy's owner.
+fn read(present: &Config) -> Option<(Config, u32)> {
+    // Through a link, the owner would be that of another file.
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::open(path(present), flags, Mode::empty()).ok()?);
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
+    let saved = unpack(unseal(bytes.strip_prefix(LABEL)?)?, WHOLE_BYTES).ok()?.into_map()?;
+    let config = Some(Config::from(saved)).filter(|it| it.conf_file() == present.conf_file())?;
+    Some((config, file.metadata().ok()?.uid()))
+}
+
+/// A file that a power cut has emptied is a valid one. What gives it away is that the device would
+/// go back to looking for the default master.
+pub(crate) fn lost_master(loaded: &Loaded) -> Option<String> {
+    let present = Some(&loaded.config)
+        .filter(|it| !loaded.valid.contains(key::master.as_str()) && !it.is_masterless())?;
+    let (saved, _) = read(present)?;
+    let (was, default) = (saved.get(key::master), present.get(key::master));
+    (was != default).then(|| {
+        format!("master was {was}, and no file sets it any more; write `master: {default}` if that is meant")
+    })
+}
+
 /// The saved settings, with those of the present ones that restrict the device.
 ///
 /// `present` is what the faulty files give, and `valid` the keys that they set without fault.
 pub(crate) fn recall(present: &Config, valid: &Map, check: Check) -> Option<Config> {
-    let path = path(present);
-    let (bytes, owner) = (fs::read(&path).ok()?, fs::metadata(&path).ok()?.uid());
-    let saved = unpack(unseal(bytes.strip_prefix(LABEL)?)?, WHOLE_BYTES).ok()?.into_map()?;
-    let mut config =
-        Some(Config::from(saved)).filter(|it| it.conf_file() == present.conf_file())?;
+    let (mut config, owner) = read(present)?;
+    // The copy may be an older agent's, which had fewer keys.
+    for key in KEYS.iter().map(Key::as_name) {
+        if !config.map().contains(key.as_str()) && present.map().contains(key.as_str()) {
+            config.set(key, present.get(key));
+        }
+    }
     let set_to = |key: Name| valid.get(key.as_str());
 
     // An agent that gives up root can write the copy, which must not win root back for it. So the

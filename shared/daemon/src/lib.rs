@@ -137,6 +137,9 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     if is_agent && !loaded.config.is_proxied() && problems.lines.is_empty() {
         problems.lines.extend(join::by_boot_file(&mut loaded, folder, !only_check, check).err());
     }
+    if is_agent && problems.lines.is_empty() {
+        problems.lines.extend(last_good::lost_master(&loaded));
+    }
     let with_flags = |mut config: Config| {
         overrides.iter().for_each(|(key, value)| config.set(*key, value));
         config

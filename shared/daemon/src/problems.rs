@@ -18,11 +18,11 @@ pub(crate) struct Problems {
 impl Problems {
     /// Parts what loading gave into what is usable and what is wrong.
     pub fn of(loaded: Result<Loaded, Invalid>) -> (Loaded, Self) {
-        let Invalid { errors, valid, rest } = match loaded {
-            Ok(rest) => Invalid { errors: Vec::new(), valid: rest.config.map().clone(), rest },
-            Err(invalid) => invalid,
+        let (errors, rest) = match loaded {
+            Ok(loaded) => (Vec::new(), loaded),
+            Err(Invalid { errors, rest }) => (errors, rest),
         };
-        let mut problems = Self { valid, ..Self::default() };
+        let mut problems = Self { valid: rest.valid.clone(), ..Self::default() };
         problems.valid.retain(|_, value| !value.is_null());
         for error in errors {
             problems.lines.push(error.to_string());
