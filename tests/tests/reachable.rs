@@ -291,6 +291,7 @@ fn a_device_keeps_its_master_when_the_file_that_named_it_is_emptied() {
     fleet.wait_up("pi");
     restart_after(&mut fleet, |fleet| drop(fleet.write("pi/conf/minion.d/join.conf", "")));
     wait_notice(&fleet, "no file sets it any more");
+    fleet.wait_log("master", "pi reports: the config has errors");
 }
 
 #[test]

@@ -61,6 +61,24 @@ fn results_made_offline_arrive_once_and_unwanted_ones_never() {
 }
 
 #[test]
+fn a_scheduled_job_starts_when_it_began_on_the_device() {
+    let mut fleet = Fleet::of(&["pi"]);
+    fleet.master().end_with(Signal::TERM);
+    let command = "date -u '+%Y-%m-%d %H:%M:%S.%6N' | tee @ROOT@/ran";
+    let job = json!({"function": "cmd.run", "args": [command], "hours": 1});
+    fleet.add_agent("pi", json!({"schedule": {"once": job}}));
+    let ran = wait_for("the run", || fleet.lines("ran").pop());
+    fleet.start_master();
+
+    let jid = wait_for("the result", || jids(&fleet, "cmd.run").pop());
+    let listed = |bound: String| fleet.runner(&["jobs.list_jobs", &bound])[&jid].take();
+    let job = listed(format!("end_time={ran}"));
+    let start = job["StartTime"].as_str().expect("it began before its command ran");
+    assert_eq!(listed(format!("start_time={start}")), job);
+    assert_eq!(listed(format!("start_time={ran}")), Json::Null);
+}
+
+#[test]
 fn a_scheduled_highstate_of_50_mb_arrives_while_pings_are_answered_over_one_connection() {
     const BYTES: usize = 50_000_000;
     let sls = format!("big: {{cmd.run: [name: 'head -c {BYTES} /dev/zero | tr -c x x']}}");

@@ -9,11 +9,16 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use rustix::time::{ClockId, clock_gettime};
 
 /// Time since 1970, which may be anything.
+#[expect(clippy::disallowed_methods)]
 pub fn unix_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::Realtime)).unwrap_or_default()
+    if cfg!(target_pointer_width = "32") {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+        return Duration::try_from(time).unwrap_or_default();
+    }
+    // Where it is safe the C library is asked, so that a tool such as libfaketime can set the time.
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 pub fn now() -> Timestamp {

@@ -28,9 +28,17 @@ pub(super) async fn find(
     found.ok_or(format!("job {jid} is not in the job cache"))
 }
 
+/// When a job began, on the scale of jids. One that an agent began gets its jid only when its
+/// result arrives, so the agent's word is taken for any earlier time.
+fn began(jid: Jid, request: &Map) -> Jid {
+    let said = request.get("began").and_then(Value::as_int).and_then(|time| time.try_into().ok());
+    Jid(said.map_or(jid.0, |time: u64| time.min(jid.0)))
+}
+
 /// Salt's description of a job.
 pub(super) fn describe(job: &JobRecord) -> Map {
     let mut request = job.request();
+    let began = began(job.jid, &request);
     let mut take =
         |key, default: Value| request.remove(key).filter(|it| !it.is_null()).unwrap_or(default);
     let mut described = map! {
@@ -39,7 +47,7 @@ pub(super) fn describe(job: &JobRecord) -> Map {
         "Target" => take("tgt", Value::Null),
         "Target-type" => take("tgt_type", "glob".into()),
         "User" => take("user", "unknown".into()),
-        "StartTime" => job.jid.time().strftime("%Y, %b %d %H:%M:%S.%6f").to_string(),
+        "StartTime" => began.time().strftime("%Y, %b %d %H:%M:%S.%6f").to_string(),
     };
     for (key, name) in
         [("metadata", "Metadata"), ("schedule", "Schedule"), ("first_jid", "First-jid")]
@@ -257,7 +265,10 @@ runners! {
         let start = start_time.as_deref().map_or(Ok(EVER.start), jid_at)?;
         let end = end_time.as_deref().map_or(Ok(EVER.end), jid_at)?;
         let search = Search { function: search_function, target: search_target, metadata: search_metadata };
-        newest(cx, start..end, false, LISTED_JOBS, |job| search.test(job)).await.map(listing)
+        let is_in_span = |job: &JobRecord| (start..end) == EVER || (start..end).contains(&began(job.jid, &job.request()));
+        let wanted = |job: &JobRecord| is_in_span(job).then(|| search.test(job)).flatten();
+        // A job's jid may be any time after its start.
+        newest(cx, start..EVER.end, false, LISTED_JOBS, wanted).await.map(listing)
     }
 
     /// Lists the newest `count` jobs.

@@ -241,6 +241,7 @@ fn adopted_request(agent: &AgentId, ticket: Ticket, about: &[u8]) -> (String, Ve
     for key in ["arg", "schedule", "metadata"] {
         request.extend(said.remove(key).map(|value| (key, value)));
     }
+    request.extend(said.get("began").and_then(Value::as_int).map(|time| ("began", time)));
     if let Ticket::Issued(_, jid) = ticket {
         request.insert("first_jid", jid.to_string());
     }
