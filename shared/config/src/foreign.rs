@@ -271,8 +271,10 @@ pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
             )),
         };
     }
-    // A dotted name is a setting of some module, such as `mysql.host`.
+    // A dotted name is a setting of some module, such as `mysql.host`, and what has a driver is
+    // an SDB profile.
     if name.contains('.')
+        || value.get("driver").is_some()
         || INERT_FAMILIES.split(' ').any(|family| name.starts_with(family))
         || known_names().any(|known| known == name)
     {

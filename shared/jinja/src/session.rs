@@ -13,11 +13,27 @@ use crate::syntax::tree::File;
 use crate::syntax::{self, Options};
 use crate::{Host, clean};
 
+/// Salt has tuples in these. Trees compare them with tuples, which no list equals.
+const TUPLE_GRAINS: [&str; 2] = ["osrelease_info", "kernelparams"];
+
+/// The value of the grain `name` as a template has it.
+pub(crate) fn with_tuples(name: &str, value: Object) -> Object {
+    let tuple = |it: Object| if let Object::List(list) = it { Object::Tuple(list) } else { it };
+    match &value {
+        Object::List(pairs) if name == TUPLE_GRAINS[1] => {
+            pairs.borrow_mut().iter_mut().for_each(|pair| *pair = tuple(pair.clone()));
+            value
+        }
+        _ if name == TUPLE_GRAINS[0] => tuple(value),
+        _ => value,
+    }
+}
+
 /// Parsed imports, so that a `map.jinja` is read once, and the templates' own copies of the
 /// device's data, so that what one file changes the next one sees, as in Salt.
 #[derive(Default)]
 pub struct Session {
-    pub(crate) grains: Shared,
+    grains: Shared,
     pub(crate) pillar: Shared,
     pub(crate) lookups: Shared,
     opts: OnceCell<Object>,
@@ -50,6 +66,18 @@ impl Shared {
 }
 
 impl Session {
+    pub(crate) fn grains(&self, current: Arc<Map>) -> Object {
+        let grains = self.grains.get(current, Order::Plain);
+        if let Object::Dict(dict) = &grains {
+            for name in TUPLE_GRAINS {
+                if let Some(value @ Object::List(_)) = dict.named(name) {
+                    dict.put(name.into(), with_tuples(name, value));
+                }
+            }
+        }
+        grains
+    }
+
     pub(crate) fn opts(&self, opts: &Map) -> Object {
         self.opts.get_or_init(|| Object::from_map(opts, Order::Plain)).clone()
     }

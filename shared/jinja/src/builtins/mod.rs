@@ -23,8 +23,12 @@ pub type Builtin = fn(&Object, &mut Args) -> Result<Object>;
 type Table = &'static [(&'static str, Builtin)];
 
 /// Filters that are an execution function under another name.
-const DEVICE_FILTERS: [(&str, &str); 3] =
-    [("which", "cmd.which"), ("file_hashsum", "file.get_hash"), ("get_uid", "file.user_to_uid")];
+const DEVICE_FILTERS: [(&str, &str); 4] = [
+    ("which", "cmd.which"),
+    ("file_hashsum", "file.get_hash"),
+    ("get_uid", "file.user_to_uid"),
+    ("http_query", "http.query"),
+];
 
 fn rows(tables: &'static [Table]) -> impl Iterator<Item = &'static (&'static str, Builtin)> {
     tables.iter().copied().flatten()

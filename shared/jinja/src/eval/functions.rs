@@ -12,6 +12,7 @@ use crate::builtins::{self, Args, traverse};
 use crate::error::{Result, fault};
 use crate::limits::CALL_FUEL;
 use crate::object::{Object, Order};
+use crate::session::with_tuples;
 use crate::{budget, untrusted};
 
 /// Functions whose return is made of their arguments and of pillar.
@@ -50,6 +51,10 @@ impl Render<'_> {
         match name {
             "pillar.get" => self.pillar_get(args),
             "config.get" => self.config_get(args),
+            "grains.get" => {
+                let key = args.values().next().and_then(|key| key.text().ok()).cloned();
+                Ok(with_tuples(&key.unwrap_or_default(), self.call_host(name, args)?))
+            }
             // It has no effect, so it can be done again as a filter is.
             "slsutil.serialize" if untrusted::is_on() => {
                 builtins::followed(&Object::None, args, &|_, args| self.ask_host(name, args, false))

@@ -88,7 +88,8 @@ impl<'a> Render<'a> {
         }
         Ok(match name {
             "salt" => Object::Salt(None),
-            "grains" => self.session.grains.get(self.host.grains(), Order::Plain),
+            "grains" => self.session.grains(self.host.grains()),
+            "ifelse" => self.function(None, "match.ifelse"),
             "pillar" => self.session.pillar.get(self.host.pillar()?, Order::Kept),
             "opts" => self.session.opts(self.host.opts()),
             "self" => self.blocks(frame),

@@ -73,7 +73,8 @@ impl Object {
             (Self::Str(_), Self::Str(_)) | (Self::Bytes(_), Self::Bytes(_)) => {
                 Ok(Some(self.bytes()?.cmp(other.bytes()?)))
             }
-            (Self::List(a), Self::List(b)) | (Self::Tuple(a), Self::Tuple(b)) => {
+            // Python does not order a list with a tuple, but a tuple that has crossed the link is a list.
+            (Self::List(a) | Self::Tuple(a), Self::List(b) | Self::Tuple(b)) => {
                 let (a, b) = (a.borrow(), b.borrow());
                 match first_difference(&a, &b, depth)? {
                     Some(index) => a[index].order_at(&b[index], depth),

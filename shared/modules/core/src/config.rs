@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinch_pattern::glob;
-use pinch_runtime::{Cx, Error, Result, functions};
+use pinch_runtime::{Cx, Error, Result, args, functions};
 use pinch_value::{Map, Value, traverse};
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ functions! {
     /// grains, the pillar and the pillar's `master` entry to have it.
     ///
     /// With `merge` set to `recurse` or `overwrite`, all four are merged first, the earlier winning.
+    /// A value `sdb://PROFILE/KEY` is looked up by `sdb.get`, unless a grain holds it.
     Volatile "config.get" fn get(
         cx,
         key: String,
@@ -49,7 +50,13 @@ functions! {
             }
             Some(_) => return Err(Error::invalid("merge must be 'recurse' or 'overwrite'")),
         };
-        Ok(found.unwrap_or(default))
+        let Some(found) = found else { return Ok(default) };
+        // On the master a grain is a device's word, which must not name the master's secrets.
+        let is_uri = found.as_str().is_some_and(|text| text.starts_with("sdb://"));
+        if is_uri && cx.has_function("sdb.get") && at_key(&cx.grains()).as_ref() != Some(&found) {
+            return cx.call("sdb.get", args![found]);
+        }
+        Ok(found)
     }
 
     /// As `config.get`, for a top-level key taken as it is. With `wildcard` it is a glob, and a

@@ -72,15 +72,16 @@ functions! {
 }
 
 #[derive(Debug, PartialEq)]
-struct Mount {
+pub(crate) struct Mount {
     /// `major:minor`.
     device: String,
-    point: String,
-    kind: String,
-    source: String,
+    pub point: String,
+    pub kind: String,
+    pub source: String,
+    pub options: String,
 }
 
-fn mounts() -> Result<Vec<Mount>> {
+pub(crate) fn mounts() -> Result<Vec<Mount>> {
     let table = crate::kernel::read("/proc/self/mountinfo")?;
     // Measuring an automount would mount it.
     Ok(table.lines().filter_map(mount).filter(|mount| mount.kind != "autofs").collect())
@@ -96,6 +97,7 @@ fn mount(line: &str) -> Option<Mount> {
     Some(Mount {
         device: place.nth(2)?.into(),
         point: unescape(place.nth(1)?),
+        options: place.next()?.into(),
         kind: origin.next()?.into(),
         source: unescape(origin.next()?),
     })

@@ -4,6 +4,7 @@ mod cmd;
 mod config;
 mod cp;
 mod disk;
+mod dns;
 mod environ;
 mod event;
 pub mod grains;
@@ -13,11 +14,15 @@ mod matching;
 mod mine;
 mod network;
 mod pillar;
+mod platform;
+mod ps;
 mod random;
 mod running;
+mod sdb;
 mod status;
 mod sys;
 mod test;
+mod waiting;
 
 use pinch_runtime::Module;
 
@@ -46,4 +51,12 @@ pub const EXTRAS: &[Module] = &[
     Module::Functions(status::FUNCTIONS),
     Module::Functions(matching::FUNCTIONS),
     Module::Functions(mine::FUNCTIONS),
+    Module::Functions(dns::FUNCTIONS),
+    Module::Functions(network::sockets::FUNCTIONS),
+    Module::Functions(platform::FUNCTIONS),
+    Module::Functions(ps::FUNCTIONS),
+    Module::Functions(ps::system::FUNCTIONS),
+    Module::Functions(sdb::FUNCTIONS),
+    Module::States(ps::STATES),
+    Module::States(waiting::STATES),
 ];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinch_runtime::{Cx, Error, Result, functions};
+use pinch_runtime::{Cx, Error, Rest, Result, functions};
 use pinch_target::{Known, Target};
 use pinch_value::{Map, Value};
 
@@ -78,6 +78,22 @@ functions! {
             };
         }
         Ok(lookup.get_key(&default).into())
+    }
+
+    /// Takes pairs of a target and a value, and then a default. Returns the value of the first target
+    /// that matches or is True. Templates know it as `ifelse`.
+    Volatile "match.ifelse" fn ifelse(
+        cx, args: Rest, tgt_type: String = "compound".into(), minion_id: Option<String> = None,
+    ) -> Value {
+        let (pairs, [default]) = args.0.as_chunks::<2>() else {
+            return Err(Error::invalid("ifelse takes an odd number of arguments"));
+        };
+        for [target, value] in pairs {
+            if target.as_bool().map_or_else(|| is_selected(cx, target, &tgt_type, ":", minion_id.as_deref()), Ok)? {
+                return Ok(value.clone());
+            }
+        }
+        Ok(default.clone())
     }
 
     /// Lists the keys of `lookup` that have a matching target in their list; `None` if none has.

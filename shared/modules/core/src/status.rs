@@ -1,15 +1,14 @@
 //! `status.*`: what the kernel reports about the running system.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
 use jiff::SignedDuration;
 use pinch_pattern::Regex;
-use pinch_runtime::{Doing, Error, Result, functions};
+use pinch_runtime::{Doing, Error, functions};
 use pinch_value::{Map, Value, map};
 
 use crate::kernel::{fields, read};
+use crate::ps::table::{self, Process};
 
 const CPU_COLUMNS: &str = "user nice system idle iowait irq softirq steal";
 const DISK_COLUMNS: &str = "major minor device reads_issued reads_merged sectors_read \
@@ -101,22 +100,16 @@ functions! {
 
     /// The `user` and `cmd` of every process, by pid.
     Volatile "status.procs" fn procs(_cx) -> Map {
-        let mut names = BTreeMap::new();
-        let describe = |Process { pid, uid, command }| {
-            let user = names.entry(uid).or_insert_with(|| {
-                let user = pinch_os::accounts::user_by_id(uid).ok().flatten();
-                user.map_or(uid.to_string(), |user| user.name)
-            });
-            (pid.to_string(), map! { "user" => &*user, "cmd" => command })
-        };
-        Ok(processes()?.into_iter().map(describe).collect())
+        let describe = |it: &Process| (it.pid.to_string(), map! { "user" => it.user(), "cmd" => it.command() });
+        Ok(table::all()?.iter().map(describe).collect())
     }
 
     /// The pids, one to a line, of the processes whose command line a regular expression is found in.
     Volatile "status.pid" fn pid(_cx, sig: String) -> String {
         let pattern = Regex::new(&sig).map_err(Error::invalid)?;
         let mut pids = Vec::new();
-        for Process { pid, command, .. } in processes()? {
+        for process in table::all()? {
+            let (pid, command) = (process.pid, process.command());
             // The command that asks holds the pattern too.
             if !command.contains("status.pid") && pattern.is_found(&*command).map_err(Error::failed)? {
                 pids.push(pid.to_string());
@@ -159,24 +152,4 @@ fn logins() -> usize {
     const RECORD_BYTES: usize = if cfg!(target_arch = "aarch64") { 400 } else { 384 };
     let records = fs::read("/run/utmp").unwrap_or_default();
     records.chunks(RECORD_BYTES).filter(|it| it.starts_with(&USER_PROCESS.to_ne_bytes())).count()
-}
-
-struct Process {
-    pid: u32,
-    uid: u32,
-    command: String,
-}
-
-/// Those that end while the list is made are left out.
-fn processes() -> Result<Vec<Process>> {
-    let process = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let line = read(&format!("/proc/{pid}/cmdline")).ok()?;
-        let command = match line.trim_end_matches('\0') {
-            "" => format!("[{}]", read(&format!("/proc/{pid}/comm")).ok()?.trim_end()),
-            words => words.replace('\0', " "),
-        };
-        Some(Process { pid, uid: entry.metadata().ok()?.uid(), command })
-    };
-    Ok(fs::read_dir("/proc").doing("read", "/proc")?.flatten().filter_map(process).collect())
 }

@@ -1,5 +1,7 @@
 //! The everyday functions, called as a job calls them.
 
+mod lookups;
+
 use std::fs;
 use std::net::TcpListener;
 use std::sync::Arc;

@@ -168,7 +168,6 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
         ));
     }
 
-    reset_locale(&mut arguments);
     arguments.insert("python_shell", true);
     arguments.insert("saltenv", step.saltenv);
     let returned = match launch {
@@ -202,20 +201,6 @@ fn run(step: &Step<'_>, mut arguments: Map, launch: Launch) -> Result<Report> {
         report.result = None;
     }
     Ok(report)
-}
-
-/// The commands in existing trees were written for the C locale that Salt gives them, where the
-/// `cmd.*` functions give C.UTF-8. The two differ only in their character type.
-fn reset_locale(arguments: &mut Map) {
-    if arguments.get("reset_system_locale").is_some_and(|reset| !reset.truthy()) {
-        return;
-    }
-    let mut variables = vec![Value::from(map! { "LC_CTYPE" => "C" })];
-    match arguments.remove("env") {
-        Some(Value::List(own)) => variables.extend(own),
-        own => variables.extend(own),
-    }
-    arguments.insert("env", variables);
 }
 
 fn script_arguments(name: &str, mut arguments: Map, mut variables: Map) -> Args {

@@ -19,6 +19,14 @@ pub const OUTSIDE_SOURCES: [&str; 7] =
     ["cmd_json", "cmd_yaml", "file_tree", "git", "gpg", "nodegroups", "stack"];
 
 functions! {
+    /// Says whether a file is beneath `pillar_roots`, in `saltenv` or in any environment. It is for
+    /// pillar's own templates, which run where those are.
+    Volatile "pillar.file_exists" fn file_exists(cx, path: String, saltenv: Option<String> = None) -> bool {
+        let roots = Roots::pillar(cx.config());
+        let names = saltenv.map_or_else(|| roots.environments(), |only| vec![only]);
+        Ok(names.iter().any(|saltenv| roots.find(saltenv, &path).is_some()))
+    }
+
     /// Compiles a pillar for this device from its own `pillar_roots`, and returns it unmasked.
     ///
     /// This is where a masterless device's pillar comes from.

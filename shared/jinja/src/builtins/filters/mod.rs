@@ -3,6 +3,7 @@
 mod addresses;
 mod combining;
 mod encoding;
+mod files;
 mod markup;
 mod nested;
 mod numbers;
@@ -29,6 +30,7 @@ pub const ALL: &[Table] = &[
     unique::ALL,
     regex::ALL,
     encoding::ALL,
+    files::ALL,
     markup::ALL,
     combining::ALL,
     addresses::ALL,

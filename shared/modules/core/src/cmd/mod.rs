@@ -25,7 +25,7 @@ functions! {
     /// `timeout`, `prepend_path`, `stdin_raw_newlines`, `reset_system_locale`, `redirect_stderr`,
     /// `hide_output`, `output_loglevel`, `use_vt`, `ignore_retcode`, `raise_err`,
     /// `success_retcodes`, `success_stdout`, `success_stderr`, `saltenv` and `bg`. A command gets
-    /// no terminal, so `use_vt` must be False; `--follow` shows its output live.
+    /// no terminal, whatever `use_vt` says; `--follow` shows its output live.
     Durable "cmd.run" fn run([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Text, out)
     }

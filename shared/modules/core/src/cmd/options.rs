@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinch_runtime::process::{Command, DEFAULT_SHELL, split_words, user_named, which};
-use pinch_runtime::{
-    Args, Bound, Cx, Error, FromArg, OneOrMany, Only, Param, Result, args, fail, take,
-};
+use pinch_runtime::{Args, Bound, Cx, Error, FromArg, OneOrMany, Param, Result, args, fail, take};
 use pinch_value::{Map, Value};
 
 /// Declares [`Options`], and binds arguments to it as a function's declaration does.
@@ -58,7 +56,7 @@ options! {
     success_stderr: Value = Value::Null,
     saltenv: Option<String> = None,
     bg: bool = false,
-    use_vt: Only<false> = Only(false),
+    use_vt: bool = false,
 }
 
 /// The agent's `$SHELL`, unless that is one that refuses to run anything.
@@ -141,10 +139,11 @@ impl Options {
                 "a command in the background takes no timeout and no stdin",
             ));
         }
-        let Only(_) = self.use_vt;
+        // In Salt it is there to copy the output to the log as it comes, which `--follow` does.
+        let _ = self.use_vt;
         let mut command = Command::new(cx, program);
         command.args(args).cwd(self.folder()?).success_codes(&self.success_codes()?);
-        self.set_environment(&mut command)?;
+        self.set_environment(cx, &mut command)?;
         if let Some(user) = self.user() {
             command.runas(user);
         }
@@ -189,7 +188,7 @@ impl Options {
         codes.ok_or_else(|| Error::invalid("success_retcodes must be a list of integers"))
     }
 
-    fn set_environment(&self, command: &mut Command) -> Result<()> {
+    fn set_environment(&self, cx: &Cx, command: &mut Command) -> Result<()> {
         if self.clean_env {
             command.clean_env();
         } else if !self.reset_system_locale {
@@ -198,6 +197,11 @@ impl Options {
                     command.env(name, value);
                 }
             }
+        }
+        // The commands in existing trees were written for the C locale that Salt gives them. It
+        // differs from a job's C.UTF-8 only in its character type.
+        if self.reset_system_locale && cx.is_nested() {
+            command.env("LC_CTYPE", "C");
         }
         if let Some(folders) = self.prepend_path.as_deref().filter(|folders| !folders.is_empty()) {
             command.prepend_path(folders);

@@ -1,4 +1,5 @@
-//! Gathers a device's grains from `/proc`, `/sys` and `/etc`, with no subprocess.
+//! Gathers a device's grains from `/proc`, `/sys` and `/etc`, with no subprocess but one
+//! after each upgrade of systemd.
 //!
 //! Later sources win: the core grains, those that users' `_grains` modules last gave, the `grains`
 //! file, and the configuration's `grains`.
@@ -14,7 +15,7 @@ use pinch_value::{Map, Value, map};
 use sha2::{Digest, Sha256};
 
 use super::machine::Machine;
-use super::{addresses, distribution, fit, hardware};
+use super::{addresses, distribution, fit, hardware, software};
 
 /// The Salt release whose behaviour is followed. State trees choose their syntax by it.
 const SALT_RELEASE: [i32; 2] = [3008, 4];
@@ -116,7 +117,7 @@ fn own(config: &Config) -> Map {
         "pinchversion" => env!("CARGO_PKG_VERSION"),
         "saltversion" => format!("{}.{}", SALT_RELEASE[0], SALT_RELEASE[1]),
         "saltversioninfo" => SALT_RELEASE.to_vec(),
-        "pythonversion" => SALT_PYTHON.to_vec(),
+        "pythonversion" => [&SALT_PYTHON.map(Value::from)[..], &["final".into(), 0.into()]].concat(),
     }
 }
 
@@ -148,7 +149,8 @@ fn core(config: &Config) -> Map {
     grains.extend(hardware::grains(&machine));
     grains.extend(addresses::names(&machine, &nodename));
     grains.extend(addresses::interfaces());
-    grains.extend(process());
+    grains.extend(software::grains(&machine, config));
+    grains.extend(process(&machine));
     grains
 }
 
@@ -174,7 +176,7 @@ fn kernel_parameters(line: &str) -> Value {
     split_words(line).unwrap_or_default().iter().map(pair).collect()
 }
 
-fn process() -> Map {
+fn process(machine: &Machine<'_>) -> Map {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let path = std::env::var("PATH").unwrap_or_default();
     map! {
@@ -187,8 +189,25 @@ fn process() -> Map {
         "shell" => crate::cmd::default_shell(),
         "systempath" => path.split(':').collect::<Value>(),
         "path" => &path,
-        "locale_info" => map! {
-            "defaultlanguage" => "C", "defaultencoding" => "UTF-8", "detectedencoding" => "utf-8",
-        },
+        "locale_info" => locale(machine),
+    }
+}
+
+fn locale(machine: &Machine<'_>) -> Map {
+    let mut names = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().flat_map(std::env::var);
+    let name = names.find(|name| !name.is_empty()).unwrap_or("C".into());
+    let (language, encoding) = name.split_once('.').unwrap_or((&name, "UTF-8"));
+    // The last line of a zone's file is its rule, such as `CET-1CEST,M3.5.0,M10.5.0/3`.
+    let zone = machine.text("etc/localtime");
+    let rule = zone.rsplit('\n').next().unwrap_or_default();
+    let standard_time = match rule.strip_prefix('<') {
+        Some(quoted) => quoted.split('>').next(),
+        None => rule.split(|c: char| !c.is_ascii_alphabetic()).next(),
+    };
+    map! {
+        "defaultlanguage" => language,
+        "defaultencoding" => encoding,
+        "detectedencoding" => "utf-8",
+        "timezone" => standard_time.filter(|it| !it.is_empty()).unwrap_or("UTC"),
     }
 }

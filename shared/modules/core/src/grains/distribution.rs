@@ -42,7 +42,11 @@ pub fn grains(machine: &Machine<'_>, cpuarch: &str) -> Map {
     let kin = |ids: &[&str]| like.split(' ').chain([&*id]).any(|word| ids.contains(&word));
     let family = FAMILIES.iter().find(|(_, ids)| kin(ids)).map_or(&*os, |(family, _)| family);
     let release = field("VERSION_ID").unwrap_or_default();
-    let codename = field("VERSION_CODENAME").or_else(|| field("PRETTY_NAME")).unwrap_or_default();
+    let in_brackets = || Some(field("VERSION")?.split_once('(')?.1.strip_suffix(')')?.into());
+    let codename = field("VERSION_CODENAME")
+        .or_else(|| in_brackets().filter(|_| matches!(&*id, "almalinux" | "rocky")))
+        .or_else(|| field("PRETTY_NAME"))
+        .unwrap_or_default();
 
     let number = |part: &str| part.parse::<i64>().map_or(part.into(), Value::Int);
     let major = release.split('.').next().unwrap_or_default();
@@ -66,6 +70,15 @@ pub fn grains(machine: &Machine<'_>, cpuarch: &str) -> Map {
         "lsb_distrib_codename" => &codename,
         "init" => init(machine),
     };
+    for (name, value) in machine.text("etc/lsb-release").lines().filter_map(|it| it.split_once('='))
+    {
+        if name.starts_with("DISTRIB_") {
+            grains.insert(
+                format!("lsb_{}", name.to_ascii_lowercase()),
+                value.trim_matches(['"', '\'']),
+            );
+        }
+    }
     grains.extend(major.parse::<i64>().ok().map(|major| ("osmajorrelease", major)));
     grains
 }

@@ -30,6 +30,20 @@ const HYPERVISORS: [(&str, &str); 9] = [
     ("Xen", "xen"),
 ];
 
+/// Makers of graphics cards by their PCI id.
+const GPU_VENDORS: [(&str, &str); 7] = [
+    ("0x10de", "nvidia"),
+    ("0x1002", "amd"),
+    ("0x8086", "intel"),
+    ("0x15ad", "vmware"),
+    ("0x102b", "matrox"),
+    ("0x1a03", "aspeed"),
+    ("0x1013", "cirrus logic"),
+];
+
+const SECURE_BOOT: &str =
+    "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+
 pub fn grains(machine: &Machine<'_>) -> Map {
     let (cpu, memory) = (machine.text("proc/cpuinfo"), machine.text("proc/meminfo"));
     let first_of = |names: &[&str]| names.iter().find_map(|name| field(&cpu, name));
@@ -46,8 +60,10 @@ pub fn grains(machine: &Machine<'_>) -> Map {
         "mem_total" => mebibytes("MemTotal"),
         "swap_total" => mebibytes("SwapTotal"),
         "efi" => machine.has("sys/firmware/efi"),
+        "efi-secure-boot" => std::fs::read(machine.path(SECURE_BOOT)).is_ok_and(|it| it.ends_with(&[1])),
     };
     grains.extend(disks(machine));
+    grains.extend(gpus(machine));
     grains.extend(board(machine, &cpu));
     let firmware = ["manufacturer", "productname"].map(|key| grains.str(key).unwrap_or_default());
     let (kind, subtype) = virtualisation(machine, &firmware.join(" "), flags);
@@ -63,6 +79,23 @@ fn disks(machine: &Machine<'_>) -> Map {
     let solid = |name: &&String| machine.text(&format!("sys/block/{name}/queue/rotational")) == "0";
     let ssds: Value = disks.iter().filter(solid).collect();
     map! { "disks" => disks, "ssds" => ssds }
+}
+
+/// A model is named as `lspci` names one that its database lacks.
+fn gpus(machine: &Machine<'_>) -> Map {
+    let mut gpus = Vec::new();
+    for slot in machine.names("sys/bus/pci/devices") {
+        let text = |name| machine.text(&format!("sys/bus/pci/devices/{slot}/{name}"));
+        // Display controllers and processing accelerators.
+        if matches!(text("class").get(..4), Some("0x03" | "0x12")) {
+            let vendor = text("vendor");
+            let name = GPU_VENDORS.iter().find(|it| it.0 == vendor).map_or("unknown", |it| it.1);
+            gpus.push(
+                map! { "vendor" => name, "model" => text("device").replace("0x", "Device ") },
+            );
+        }
+    }
+    map! { "num_gpus" => gpus.len(), "gpus" => gpus }
 }
 
 /// A PC describes itself through DMI, and most other boards through the device tree.
@@ -83,6 +116,12 @@ fn board(machine: &Machine<'_>, cpu: &str) -> Map {
             }
             grains.insert(grain, value);
         }
+    }
+    let model = machine.text("sys/firmware/devicetree/base/model");
+    if let Some((maker, product)) =
+        model.split_once(',').filter(|_| !grains.contains("manufacturer"))
+    {
+        grains.extend([("manufacturer", maker), ("productname", product)]);
     }
     grains
 }
@@ -110,6 +149,22 @@ fn virtualisation(
 mod tests {
     use super::*;
     use crate::grains::machine::picture;
+
+    #[test]
+    fn a_graphics_card_is_known_without_its_driver() {
+        let root = picture(&[
+            ("sys/bus/pci/devices/1/class", b"0x020000\n"),
+            ("sys/bus/pci/devices/2/class", b"0x030200\n"),
+            ("sys/bus/pci/devices/2/vendor", b"0x10de\n"),
+            ("sys/bus/pci/devices/2/device", b"0x1eb8\n"),
+            (SECURE_BOOT, &[6, 0, 0, 0, 1]),
+        ]);
+        let grains = grains(&Machine(root.path()));
+        assert_eq!(
+            ["gpus", "num_gpus", "efi-secure-boot"].map(|key| grains.get(key).unwrap().to_string()),
+            ["[{'vendor': 'nvidia', 'model': 'Device 1eb8'}]", "1", "True"]
+        );
+    }
 
     #[test]
     fn a_pi_gives_its_model_and_serial() {

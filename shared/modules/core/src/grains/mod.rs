@@ -7,6 +7,7 @@ pub(crate) mod edit;
 mod fit;
 mod hardware;
 mod machine;
+mod software;
 
 use pinch_runtime::{Rest, Result, fail, functions};
 use pinch_value::{Map, Value, merge, traverse};

@@ -2,6 +2,7 @@
 
 pub(crate) mod netlink;
 pub(crate) mod routes;
+pub(crate) mod sockets;
 
 use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;

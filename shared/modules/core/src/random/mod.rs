@@ -1,10 +1,13 @@
 //! `random.*`: random text and numbers, and numbers that are the same for a device every time.
 
+mod twister;
+
 use pinch_runtime::{Doing, Error, Result, functions};
 use pinch_value::Value;
 use sha2::{Digest, Sha256};
 
 use crate::limits::RANDOM_CHARS;
+use twister::Twister;
 
 functions! {
     /// A random string, fit for a password, of `chars` or else of the classes that are chosen.
@@ -40,12 +43,13 @@ functions! {
     /// A number from `start` to `end`, both included. The same `seed` gives the same number.
     Volatile "random.rand_int" fn rand_int(_cx, start: i64 = 1, end: i64 = 10, seed: Value = Value::Null) -> i64 {
         let count = if start <= end { end.abs_diff(start).saturating_add(1) } else { 0 };
-        Ok(start.wrapping_add_unsigned(Dice::new(&seed).below(count)?))
+        let offset = if seed.is_null() { Dice::unseeded().below(count) } else { as_python(&seed, count) };
+        Ok(start.wrapping_add_unsigned(offset?))
     }
 
     /// A number below `range` that depends only on `hash`, or else on the device's id.
-    Instant "random.seed" fn seed(cx, range: u64 = 10, hash: Option<String> = None) -> u64 {
-        Dice::new(&hash.as_deref().unwrap_or(cx.id()).into()).below(range)
+    Instant "random.seed" fn seed(cx, range: u64 = 10, hash: Option<Value> = None) -> u64 {
+        as_python(&hash.unwrap_or(cx.id().into()), range)
     }
 
     /// A list in random order. The same `seed` gives the same order.
@@ -58,6 +62,14 @@ functions! {
     Volatile "random.sample" fn sample(_cx, value: Vec<Value>, size: u64, seed: Value = Value::Null) -> Vec<Value> {
         Dice::new(&seed).draw(value, size)
     }
+}
+
+fn as_python(seed: &Value, count: u64) -> Result<u64> {
+    Twister::new(seed).below(count).ok_or_else(nothing_to_choose)
+}
+
+fn nothing_to_choose() -> Error {
+    Error::invalid("there is nothing to choose from")
 }
 
 /// Numbers from the kernel or, with a seed, from hashes that are the same in every release.
@@ -81,7 +93,7 @@ impl Dice {
                 state.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
             }
         };
-        number.checked_rem(count).ok_or_else(|| Error::invalid("there is nothing to choose from"))
+        number.checked_rem(count).ok_or_else(nothing_to_choose)
     }
 
     fn draw(&mut self, mut items: Vec<Value>, count: u64) -> Result<Vec<Value>> {
