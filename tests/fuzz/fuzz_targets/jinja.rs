@@ -51,7 +51,7 @@ fuzz_target!(|input: &str| {
     let device =
         Device { source: source.into(), grains: Arc::new(map! { "g" => grain }), opts: Map::new() };
     let template = Template { source, path: "a", saltenv: "base", sls: "a", context: &device.opts };
-    pinch_jinja::unsupported(&device, source, "a");
+    let _ = pinch_jinja::survey(&device, source, "a");
     let Ok(plain) = pinch_jinja::render(&device, template) else { return };
     plain.places();
     let _distrust = Distrust::of(&device.grains);
