@@ -98,6 +98,10 @@ fn run(host: &dyn Host, template: Template<'_>) -> error::Result<Output> {
         let line = first_line + source.lines().count() - 1;
         output.write("\n", &file.path, line, output::Origin::Template)?;
     }
+    // A function that renders a template hands its text on to the template that called it.
+    if output.shadow.is_some() {
+        output.to_text();
+    }
     Ok(output)
 }
 

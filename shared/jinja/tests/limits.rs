@@ -142,3 +142,21 @@ fn a_template_pays_only_for_the_pillar_that_it_reads() {
         device.text(&format!("{spent}{{{{ pillar.hosts | last }}}}")).contains("too much work")
     );
 }
+
+#[test]
+fn a_fleet_is_searched_once_for_each_of_its_devices() {
+    let fleet = "{% set d = {} %}{% for n in range(4000) %}{% do d.update({'device-' ~ n: [n]}) %}\
+        {% endfor %}{% set names = d | list %}{% set text = names | join(' .example.org\\n') %}";
+    for question in
+        ["name in d.keys()", "name in text", "names.index(name) >= 0", "text.find(name) >= 0"]
+    {
+        let count = format!("{{% for name in d if {question} %}}.{{% endfor %}}");
+        assert_eq!(
+            Device::default().text(&format!("{fleet}{count}")),
+            ".".repeat(4000),
+            "{question}"
+        );
+    }
+    let joined = "{{ d.values() | sum(start=[]) | length }}";
+    assert_eq!(Device::default().text(&format!("{fleet}{joined}")), "4000");
+}

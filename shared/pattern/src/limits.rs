@@ -13,6 +13,10 @@ pub const BASE_STEPS: u64 = 10_000_000;
 /// of its characters, where lines are up to about this long.
 pub const STEPS_PER_BYTE: u64 = 1000;
 
+/// A line that is longer than that gets steps to be reread from each of its characters too, for up
+/// to so many steps a byte.
+pub const LONG_LINE_STEPS_PER_BYTE: u64 = 20_000;
+
 /// Choices and saved positions waiting to be undone, at 16 bytes each.
 pub const BACKTRACK_FRAMES: usize = 4 * 1024 * 1024;
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::class::{Case, Category, Class, first_letter, last_letter};
-use crate::limits::{BACKTRACK_FRAMES, BASE_STEPS, STEPS_PER_BYTE, TEXT_BYTES};
+use crate::limits::{
+    BACKTRACK_FRAMES, BASE_STEPS, LONG_LINE_STEPS_PER_BYTE, STEPS_PER_BYTE, TEXT_BYTES,
+};
 use crate::program::{Anchor, Apart, Op, Repeat, UNBOUNDED};
 use crate::{Error, Regex};
 
@@ -69,13 +71,23 @@ pub(crate) struct Machine<'a> {
     tried: Vec<Tried>,
     stack: Vec<Frame>,
     steps: u64,
+    /// What long lines add to the limit, counted when the rest has run out.
+    more_steps: Option<u64>,
 }
 
 impl<'a> Machine<'a> {
     pub(crate) fn new(regex: &'a Regex, text: &'a [u8]) -> Self {
         let registers = vec![UNSET; regex.registers];
         let tried = vec![NOT_TRIED; regex.slots];
-        Self { program: &regex.program, text, registers, tried, stack: Vec::new(), steps: 0 }
+        Self {
+            program: &regex.program,
+            text,
+            registers,
+            tried,
+            stack: Vec::new(),
+            steps: 0,
+            more_steps: None,
+        }
     }
 
     /// Looks for a match at `start` and, unless `anchored`, further on. The registers then hold it.
@@ -132,7 +144,9 @@ impl<'a> Machine<'a> {
         let most_steps = BASE_STEPS + STEPS_PER_BYTE * self.text.len() as u64;
         loop {
             self.steps += 1;
-            if self.steps > most_steps || self.stack.len() > BACKTRACK_FRAMES {
+            if self.steps > most_steps && self.steps > most_steps + self.steps_for_long_lines()
+                || self.stack.len() > BACKTRACK_FRAMES
+            {
                 return Err(Error(
                     "a regular expression backtracks too much on this text; \
                      avoid a repeat inside a repeat, such as (a+)*"
@@ -151,6 +165,12 @@ impl<'a> Machine<'a> {
             let Some(thread) = next.or_else(|| self.backtrack(base)) else { return Ok(None) };
             (op, at) = thread;
         }
+    }
+
+    fn steps_for_long_lines(&mut self) -> u64 {
+        let lengths = self.text.split(|byte| *byte == b'\n').map(|line| line.len() as u64);
+        let steps = lengths.map(|length| length * (2 * length).min(LONG_LINE_STEPS_PER_BYTE));
+        *self.more_steps.get_or_insert_with(|| steps.sum())
     }
 
     fn step(&mut self, op: usize, at: usize) -> Option<Thread> {

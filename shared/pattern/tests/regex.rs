@@ -86,3 +86,12 @@ fn everyday_patterns_are_linear_beside_a_long_line() {
         assert!(replaced == text.replace("port=1", "port=2"), "{pattern}");
     }
 }
+
+#[test]
+fn a_pattern_that_must_reread_a_long_line_may() {
+    let text = format!("key={}\nport=1\n", "a".repeat(4400));
+    assert_eq!(
+        regex("(?=.*port).+").replace_text(&text, "", 0).unwrap(),
+        text.replace("port=1", "")
+    );
+}

@@ -205,3 +205,13 @@ fn any_data_is_compiled_or_refused() {
     }
     assert!(compiled > 100, "only {compiled} were sound, so little was tried");
 }
+
+#[test]
+fn a_folder_that_is_included_by_a_dot_is_the_same_file_by_its_name() {
+    let (init, dim) = (("app/init.sls", "own: test.nop"), ("app/dim.sls", "include: [.]"));
+    let first = "first: {test.nop: [order: 1, require: [sls: app]]}";
+    let main = format!("include: [app.dim, app]\n{first}");
+    assert_eq!(compile(&[("main.sls", &*main), init, dim]).unwrap(), ["own", "first"]);
+    let main = "include: [app.dim]\nexclude: [sls: app]\nfirst: test.nop";
+    assert_eq!(compile(&[("main.sls", main), init, dim]).unwrap(), ["first"]);
+}

@@ -7,7 +7,7 @@ use pinch_value::limits::DEPTH;
 use pinch_value::{Map, Value};
 
 use crate::events::Events;
-use crate::limits::{ALIAS_BYTES, NODE_BYTES};
+use crate::limits::{ALIAS_BYTES, ALIAS_GROWTH, ALIAS_MOST_BYTES, NODE_BYTES};
 use crate::{Error, Lines, scalar};
 
 /// Reads one document. Text with none in it is null.
@@ -134,8 +134,10 @@ impl Loader<'_> {
 
     fn charge(&mut self, bytes: usize, mark: Mark) -> Result<(), Error> {
         self.copied_bytes = self.copied_bytes.saturating_add(bytes);
-        if self.copied_bytes > ALIAS_BYTES {
-            let message = format!("anchors and aliases expand past {} MiB", ALIAS_BYTES >> 20);
+        let most = self.length.saturating_mul(ALIAS_GROWTH).saturating_add(ALIAS_BYTES);
+        let most = most.min(ALIAS_MOST_BYTES);
+        if self.copied_bytes > most {
+            let message = format!("anchors and aliases expand past {} MiB", most >> 20);
             return Err(Error::at(mark, message));
         }
         Ok(())

@@ -177,3 +177,12 @@ fn a_surrogate_pair_is_one_character_where_it_is_an_escape() {
         assert!(pinch_yaml::load(half).is_err(), "{half}");
     }
 }
+
+#[test]
+fn every_device_of_a_fleet_may_merge_the_same_defaults() {
+    let defaults: String = (0..50).map(|n| format!("  key{n}: value\n")).collect();
+    let devices: String =
+        (0..3000).map(|n| format!("device-{n}: {{<<: *all, id: {n}}}\n")).collect();
+    let fleet = pinch_yaml::load(&format!("defaults: &all\n{defaults}{devices}")).unwrap();
+    assert_eq!(fleet.get("device-2999").unwrap().as_map().unwrap().len(), 51);
+}

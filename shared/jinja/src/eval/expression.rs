@@ -120,6 +120,20 @@ impl Render<'_> {
         Ok(numbers)
     }
 
+    /// What follows `in`. For `d.keys()` it is the dict, which is searched without a copy.
+    fn haystack(&self, expression: &Expression, frame: &Frame) -> Result<Object> {
+        if let Form::Call(callee, arguments) = &*expression.kind
+            && let Form::Attribute(subject, name) = &*callee.kind
+            && (&**name, arguments.len()) == ("keys", 0)
+        {
+            return match self.eval(subject, frame)? {
+                dict @ Object::Dict(_) => Ok(dict),
+                other => self.call(&other.attribute(name)?, Args::default()),
+            };
+        }
+        self.eval(expression, frame)
+    }
+
     /// `a < b <= c`.
     fn chain(
         &self,
@@ -129,7 +143,9 @@ impl Render<'_> {
     ) -> Result<Object> {
         let mut left = first.clone();
         for (comparison, right) in rest {
-            let right = self.eval(right, frame)?;
+            let is_search = matches!(comparison, Comparison::In | Comparison::NotIn);
+            let right =
+                if is_search { self.haystack(right, frame) } else { self.eval(right, frame) }?;
             let holds = match (comparison, &right) {
                 (Comparison::In | Comparison::NotIn, Object::Salt(None)) => {
                     self.host.has_function(&left.to_text()?) == matches!(comparison, Comparison::In)

@@ -44,10 +44,6 @@ impl Render<'_> {
         space.put((**field).into(), Object::None);
         for operand in more {
             grown = match (grown, operand) {
-                (Object::List(list), more @ Object::List(_)) if Rc::strong_count(&list) == 1 => {
-                    more.items()?.into_iter().for_each(|item| list.push(item));
-                    Object::List(list)
-                }
                 (Object::Parts(parts), more) if is_concat || matches!(more, Object::Str(_)) => {
                     let is_shared = Rc::strong_count(&parts) > 1;
                     let parts = if is_shared { List::new(parts.to_vec()) } else { parts };
@@ -57,7 +53,8 @@ impl Render<'_> {
                 (text @ Object::Str(_), more) if is_concat || matches!(more, Object::Str(_)) => {
                     Object::Parts(List::new(vec![text, as_text(more)?]))
                 }
-                (other, more) => Operator::Add.apply(&other.joined()?, &more)?,
+                (parts @ Object::Parts(_), more) => Operator::Add.apply(&parts.joined()?, &more)?,
+                (other, more) => Operator::add_to(other, &more)?,
             };
         }
         space.put((**field).into(), grown);

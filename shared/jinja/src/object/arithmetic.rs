@@ -1,5 +1,7 @@
 //! Python's arithmetic operators, on 64-bit integers that refuse to overflow.
 
+use std::rc::Rc;
+
 use super::{List, Object, format};
 use crate::error::{Result, fault, refuse};
 use crate::{budget, untrusted};
@@ -24,6 +26,17 @@ impl Operator {
         let result = self.compute(left, right)?;
         untrusted::follow(&[left, right], &result, &|it| self.compute(&it[0], &it[1]))?;
         Ok(result)
+    }
+
+    /// `total + more`, in place if `total` is a list that nothing else holds.
+    pub fn add_to(total: Object, more: &Object) -> Result<Object> {
+        match (&total, more) {
+            (Object::List(list), Object::List(_)) if Rc::strong_count(list) == 1 => {
+                more.items()?.into_iter().for_each(|item| list.push(item));
+                Ok(total)
+            }
+            _ => Self::Add.apply(&total, more),
+        }
     }
 
     fn compute(self, left: &Object, right: &Object) -> Result<Object> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::Object;
 use crate::budget;
 use crate::error::{Result, refuse};
+use crate::limits::COPIED_BYTES_PER_UNIT;
 
 impl Object {
     pub fn equals(&self, other: &Self) -> Result<bool> {
@@ -94,7 +95,7 @@ impl Object {
     pub fn contains(&self, item: &Self) -> Result<bool> {
         match self {
             Self::Blank => Ok(false),
-            Self::Str(_) => Ok(self.text()?.contains(&**item.text()?)),
+            Self::Str(_) => Ok(self.skimmed()?.contains(&**item.text()?)),
             Self::Dict(dict) => Ok(dict.get(item)?.is_some()),
             Self::List(list) | Self::Tuple(list) if let Some(has) = list.has_indexed(item) => {
                 Ok(has)
@@ -108,8 +109,15 @@ impl Object {
         let (Self::List(list) | Self::Tuple(list)) = self else {
             return Err(self.mismatch("a string, a list or a dict to look in"));
         };
+        budget::charge_text(list.borrow().len());
         for (index, candidate) in list.borrow().iter().enumerate() {
-            if candidate.equals(item)? {
+            // Short strings and numbers are told apart in a fraction of a step.
+            let is_equal = match (candidate, item) {
+                (Self::Str(a), Self::Str(b)) if a.len() < COPIED_BYTES_PER_UNIT => a == b,
+                (Self::Int(a), Self::Int(b)) => a == b,
+                _ => candidate.equals(item)?,
+            };
+            if is_equal {
                 return Ok(Some(index));
             }
         }

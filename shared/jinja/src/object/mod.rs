@@ -122,6 +122,13 @@ impl Object {
         Ok(text)
     }
 
+    /// As [`Self::text`], where it is only searched, counted or compared.
+    pub fn skimmed(&self) -> Result<&str> {
+        let Self::Str(text) = self else { return Err(self.mismatch("a string")) };
+        budget::charge_copy(text.len());
+        budget::spend(0).map(|()| &**text)
+    }
+
     /// The bytes of a string or of bytes.
     pub fn bytes(&self) -> Result<&[u8]> {
         match self {
@@ -169,7 +176,7 @@ impl Object {
     pub fn length(&self) -> Result<usize> {
         Ok(match self {
             Self::Blank => 0,
-            Self::Str(_) => self.text()?.chars().count(),
+            Self::Str(_) => self.skimmed()?.chars().count(),
             Self::Bytes(bytes) => bytes.len(),
             Self::List(list) | Self::Tuple(list) => list.borrow().len(),
             Self::Dict(dict) => dict.len(),

@@ -32,7 +32,11 @@ impl Exclusions {
     }
 
     fn cover_file(&self, entry: &Entry) -> bool {
-        self.files.iter().any(|pattern| pinch_pattern::glob(pattern, entry.sls()))
+        self.files.iter().any(|pattern| {
+            [entry.sls(), entry.sls().trim_end_matches('.')]
+                .iter()
+                .any(|sls| pinch_pattern::glob(pattern, sls))
+        })
     }
 
     fn cover(&self, entry: &Entry) -> bool {

@@ -113,11 +113,12 @@ impl<'a> Gatherer<'a> {
 
     /// Returns whether the SLS exists.
     fn load(&mut self, sls: &str, wanted: &Wanted<'_>) -> bool {
-        let key = (wanted.saltenv.to_owned(), sls.to_owned());
+        let plain = sls.trim_end_matches('.');
+        let key = (wanted.saltenv.to_owned(), plain.to_owned());
         if self.seen.contains(&key) {
             return true;
         }
-        for path in sls_paths(sls) {
+        for path in sls_paths(plain) {
             let rendered = self.tree.render(wanted.saltenv, sls, &path, wanted.context);
             let Some(rendered) = rendered.transpose() else { continue };
             self.seen.insert(key);
@@ -190,7 +191,12 @@ impl<'a> Gatherer<'a> {
         for item in includes.as_list().ok_or("include needs a list")? {
             let (other_env, name, context) = include_item(item)?;
             // Slashes stay in the name, and so in `sls` and in requisites on it.
-            let pattern = if name.starts_with('.') { absolute(name, path)? } else { name.into() };
+            let mut pattern =
+                if name.starts_with('.') { absolute(name, path)? } else { name.into() };
+            // Salt names the `init.sls` that `- .` brings in with a last dot. Both names find it here.
+            if name.trim_start_matches('.').is_empty() && !pattern.is_empty() {
+                pattern.push('.');
+            }
             self.want(&Wanted {
                 saltenv: other_env.unwrap_or(saltenv),
                 pattern: &pattern,

@@ -120,12 +120,18 @@ impl<'a> Index<'a> {
         let state = self.modules.len();
         self.modules.push(module);
         names.for_each(|name| self.by_name.add(name, state));
-        files.for_each(|sls| self.by_sls.add(sls, state));
+        for sls in files {
+            self.by_sls.add(sls, state);
+            if let Some(plain) = sls.strip_suffix('.') {
+                self.by_sls.add(plain, state);
+            }
+        }
     }
 
     /// Makes an SLS known, though it may hold no state.
     pub fn add_file(&mut self, sls: &'a str) {
         self.by_sls.exact.entry(sls).or_default();
+        self.by_sls.exact.entry(sls.trim_end_matches('.')).or_default();
     }
 
     /// The states that `target` names, in the order they were added; `None` if it names nothing.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinch_sls::render::{Distrust, Host, Template, render_source};
+use pinch_sls::render::{Distrust, Host, Template, render_source, render_template};
 use pinch_value::{Map, Value, map};
 
 struct Master(Arc<Map>, Map);
@@ -20,6 +20,12 @@ impl Host for Master {
         let grain = self.0.get("g").unwrap();
         Ok(match function {
             "mine.get" => map! { "other" => format!("{grain} ") }.into(),
+            "cp.render" => {
+                let source = "site: {{ grains.g }}";
+                let template =
+                    Template { source, path: "t", saltenv: "base", sls: "", context: &self.1 };
+                render_template(self, template).unwrap().text.into()
+            }
             "cmd.run" => format!("name: {}", given[0]).into(),
             "test.echo" => given[0].to_string().to_lowercase().into(),
             _ => grain.clone(),
@@ -215,6 +221,7 @@ fn a_device_cannot_reach_another_file_in_other_ways() {
     for (source, grain, reason) in [
         ("a: 1\nb: {{ grains.g }}", "x\nc: 2".into(), "a.sls:2: a device's text changes the shape"),
         ("a: {{ grains.g | json }}", "-----BEGIN PGP MESSAGE-----".into(), "PGP"),
+        ("{{ salt['cp.render']() }}", "x\nadmin: 1".into(), "shape"),
         ("{{ grains.g }}: [vault]", "include".into(), "'include'"),
         ("a: &k {{ grains.g }}\n*k : [vault]", "include".into(), "'include'"),
         ("{{ grains.g }}: {include: [vault]}", "<<".into(), "shape"),

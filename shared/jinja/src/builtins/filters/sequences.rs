@@ -186,7 +186,7 @@ fn extreme(subject: &Object, greatest: bool) -> Result<Object> {
 }
 
 fn sum(subject: &Object, start: Object) -> Result<Object> {
-    subject.items()?.iter().try_fold(start, |total, item| Operator::Add.apply(&total, item))
+    subject.items()?.iter().try_fold(start, Operator::add_to)
 }
 
 fn parts(args: &mut Args, name: &str) -> Result<(usize, Option<Object>)> {

@@ -40,7 +40,8 @@ pub const STR: Table = &[
     ("rindex", |it, args| find(it, args, true)?.ok_or_else(|| fault!("the text is not found"))),
     ("count", |it, args| {
         let wanted = args.text("sub")?;
-        Ok(window(it, args)?.1.text()?.matches(&*wanted).count().into())
+        let Some((_, text)) = window(it, args)? else { return Ok(Object::Int(0)) };
+        Ok(text.text()?.matches(&*wanted).count().into())
     }),
     ("lower", |it, _| Ok(it.text()?.to_lowercase().into())),
     ("casefold", |it, _| Ok(it.text()?.to_uppercase().to_lowercase().replace('ς', "σ").into())),
@@ -189,21 +190,25 @@ pub fn join(
 }
 
 /// The part of a string that `start` and `end` pick, and how many characters come before it.
-fn window(subject: &Object, args: &mut Args) -> Result<(usize, Object)> {
+/// `None` if it starts after its end, where not even an empty text is found.
+fn window(subject: &Object, args: &mut Args) -> Result<Option<(usize, Object)>> {
     let mut bound = |name| args.given(name).map(|bound| bound.int()).transpose();
     match (bound("start")?, bound("end")?) {
-        (None, None) => Ok((0, subject.clone())),
+        (None, None) => Ok(Some((0, subject.clone()))),
         (start, end) => {
             let before = subject.slice([None, start.or(Some(0)), None])?.length()?;
-            Ok((before, subject.slice([start, end, None])?))
+            let until = subject.slice([None, end, None])?.length()?;
+            let is_empty = before > until || start.is_some_and(|start| start > until as i64);
+            Ok((!is_empty).then_some((before, subject.slice([start, end, None])?)))
         }
     }
 }
 
 fn has_affix(subject: &Object, args: &mut Args, has: fn(&str, &str) -> bool) -> Result<Object> {
-    let (affixes, (_, text)) = (args.need("affix")?.one_or_many()?, window(subject, args)?);
+    let affixes = args.need("affix")?.one_or_many()?;
+    let Some((_, text)) = window(subject, args)? else { return Ok(false.into()) };
     for affix in affixes {
-        if has(text.text()?, affix.text()?) {
+        if has(text.skimmed()?, affix.text()?) {
             return Ok(true.into());
         }
     }
@@ -211,8 +216,9 @@ fn has_affix(subject: &Object, args: &mut Args, has: fn(&str, &str) -> bool) -> 
 }
 
 fn find(subject: &Object, args: &mut Args, from_end: bool) -> Result<Option<Object>> {
-    let (wanted, (before, text)) = (args.text("sub")?, window(subject, args)?);
-    let text = text.text()?;
+    let wanted = args.text("sub")?;
+    let Some((before, text)) = window(subject, args)? else { return Ok(None) };
+    let text = text.skimmed()?;
     let found = if from_end { text.rfind(&*wanted) } else { text.find(&*wanted) };
     Ok(found.map(|offset| (before + text[..offset].chars().count()).into()))
 }
