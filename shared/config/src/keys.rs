@@ -80,7 +80,7 @@ keys! {
         pillar_source_merging_strategy: OneOf(&["smart", "recurse", "overwrite", "none"]) = "smart", "How pillar files combine.";
         pillar_merge_lists: Flag = "false", "Join lists when pillar files combine, instead of replacing them.";
         pillar_includes_override_sls: Flag = "false", "An included pillar file wins over the file that includes it.";
-        gpg_keydir: OptionalPath, "The keyring for the `gpg` renderer: `gpgkeys` beside this file unless set.";
+        gpg_keydir: OptionalText, "The keyring for the `gpg` renderer: `gpgkeys` beside this file unless set.";
         gpg_decrypt_must_succeed: Flag = "true", "A message that cannot be decrypted is an error. Otherwise it stays as it is.";
         decrypt_pillar: Any, "Paths in the pillar whose values are decrypted; see [Secrets](secrets.md).";
         decrypt_pillar_delimiter: Text = ":", "What parts the keys of those paths.";

@@ -122,6 +122,15 @@ fn a_device_without_a_master_decrypts_with_its_own_keyring() {
     fleet.configure_agent("alone", config);
     let ran = fleet.call("alone", &["--local", "pillar.get", "psk", "unmask=True"]);
     assert_eq!(ran.expect(0, &[]).json(), json!({"local": "own"}));
+
+    // As in Salt, `root_dir` does not move the keyring.
+    fleet.configure_agent(
+        "rooted",
+        json!({"gpg_keydir": keyring.0.path(), "root_dir": "@ROOT@/top"}),
+    );
+    let message = format!("data={}", json!([keyring.encrypt("own")]));
+    let ran = fleet.call("rooted", &["--local", "pillar.decrypt", &message]);
+    assert_eq!(ran.expect(0, &[]).json(), json!({"local": ["own"]}));
 }
 
 #[test]
@@ -153,4 +162,22 @@ fn no_error_puts_a_value_of_the_pillar_in_a_log() {
     for text in [errors.to_string(), of_top.to_string(), fleet.log("master"), fleet.log("a")] {
         assert!(!text.contains("SECRET"), "{text}");
     }
+}
+
+#[test]
+fn sdb_serves_the_masters_configuration_its_pillar_and_its_runner() {
+    let fleet = Fleet::plan()
+        .master(json!({
+            "own": {"driver": "yaml", "files": ["@ROOT@/sdb.yml"]},
+            "around": {"driver": "env"},
+            "ext_pillar": [{"cmd_yaml": "sdb://own/command"}],
+            "unused.password": "sdb://none/password",
+        }))
+        .file("sdb.yml", "{command: 'echo asset: 7', wifi: {psk: word}}")
+        .file("pillar/top.sls", "base: {'*': [wifi]}")
+        .file("pillar/wifi.sls", "psk: {{ salt['sdb.get']('sdb://own/wifi:psk') }}")
+        .start();
+    assert_eq!(fleet.runner(&["pillar.show_pillar", "pi"]), json!({"psk": "word", "asset": 7}));
+    assert_eq!(fleet.runner(&["sdb.get", "sdb://around/AGENT"]), "master");
+    fleet.wait_log("master", "cannot look up sdb://none/password");
 }

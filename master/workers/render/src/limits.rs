@@ -44,6 +44,8 @@ impl Limits {
             workers: 2,
             slow_workers: SLOW_RULES,
             output_bytes: REACTIONS_BYTES,
+            // A refusal would fail a reaction. Each rule has one batch at a time, which bounds them.
+            queue_bytes: usize::MAX,
             ..Self::default()
         }
     }

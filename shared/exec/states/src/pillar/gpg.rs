@@ -107,7 +107,7 @@ fn holds_message(value: &Value) -> bool {
 
 fn run_gpg(cx: &Cx, message: &str) -> Result<Vec<u8>> {
     let config = cx.config();
-    let keyring = config.gpg_keydir().unwrap_or_else(|| config.conf_dir().join("gpgkeys"));
+    let keyring = config.conf_dir().join(config.gpg_keydir().unwrap_or("gpgkeys"));
     if !keyring.is_dir() {
         fail!("cannot decrypt: there is no keyring at {}; set gpg_keydir", keyring.display());
     }
