@@ -283,7 +283,7 @@ impl Walk {
         if is_stranger(uid) {
             self.under_way.push(Detour { link: self.path().join(&link.name), uid, steps_after });
         }
-        if at::fstatfs(&link.file).is_ok_and(|it| it.f_type == at::PROC_SUPER_MAGIC) {
+        if at::fstatfs(&link.file).is_ok_and(|it| it.f_type as u64 == at::PROC_SUPER_MAGIC as u64) {
             let node = Node::open(&self.here().file, &link.name, OFlags::empty())?;
             self.reached.push(Node { is_proc_link: true, ..node.ok_or(Errno::NOENT)? });
         } else {

@@ -119,7 +119,7 @@ states! {
         {
             return ownership.enforce(step, &survey, Report::unchanged(IN_PLACE));
         }
-        if step.test && !source.is_local() {
+        if step.test && !source.is_local() && !source.is_at_hand().unwrap_or(false) {
             foreseen::note(step, name);
             let comment = format!("Archive {shown} would be fetched, and extracted if need be");
             return Ok(Report::pending(comment, Map::new()));

@@ -282,3 +282,13 @@ fn the_tar_function_packs_what_matches_and_reports_a_failure() {
         tar(args!["czf", &*file, "missing"; cwd = &*cwd]).unwrap_err().message.contains("missing")
     );
 }
+
+#[test]
+fn a_test_run_looks_into_an_archive_that_needs_no_transfer() {
+    let device = Device::new();
+    device.write("salt/a.tar", tar(&[(FILE, "app/a", "1")]));
+    let args = args![&*device.path("out"), "salt://a.tar"];
+    assert_eq!(device.dry_run("archive.extracted", args.clone()).unwrap().result, None);
+    device.converge("archive.extracted", args.clone());
+    assert_eq!(device.dry_run("archive.extracted", args).unwrap().result, Some(true));
+}
