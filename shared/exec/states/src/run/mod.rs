@@ -155,7 +155,9 @@ impl Runner<'_> {
 }
 
 fn outcome(report: &Report) -> Outcome {
-    Outcome { result: report.result, changed: !report.changes.is_empty() }
+    // With `skip_req` a state says that its changes are not worth a reaction.
+    let is_quiet = report.extra.get("skip_req").is_some_and(Value::truthy);
+    Outcome { result: report.result, changed: !report.changes.is_empty() && !is_quiet }
 }
 
 /// What the result of a listener is filed under.

@@ -185,9 +185,10 @@ impl Install {
         let old_attrs = self.attrs.filter(|_| is_file).map(|_| Attributes::of(&target.path));
         let old_attrs = old_attrs.transpose()?;
         let is_right = match &target.metadata {
-            Some(old) => target.has(content, old)? || is_file && self.is_alike(target, content)?,
+            Some(old) => target.has(content, old)?,
             None => false,
         };
+        let is_alike = !is_right && is_file && self.is_alike(target, content)?;
         let lacks = |old| !self.perms.describe(self.perms.access.lacking_in(old)).is_empty();
         let must_write = !step.test && (!is_right || target.metadata.as_ref().is_some_and(lacks));
         let locked = old_attrs.filter(|_| must_write);
@@ -205,15 +206,17 @@ impl Install {
                 new.apply(&target.path)?;
             }
         }
-        let name = target.name.display();
-        Ok(match (changes.is_empty(), step.test) {
+        let (name, is_quiet) = (target.name.display(), is_alike && changes.len() == 1);
+        let mut report = match (changes.is_empty(), step.test) {
             (true, false) => Report::unchanged(format!("File {name} is in the correct state")),
             (true, true) => Report::unchanged(format!("The file {name} is in the correct state")),
             (false, true) => {
                 Report::pending(format!("The file {name} is set to be changed"), changes)
             }
             (false, false) => Report::changed(format!("File {name} updated"), changes),
-        })
+        };
+        report.extra.extend(is_quiet.then_some(("skip_req", true)));
+        Ok(report)
     }
 
     fn is_alike(&self, target: &Target<'_>, content: &Content<'_>) -> Result<bool> {

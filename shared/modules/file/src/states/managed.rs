@@ -77,8 +77,8 @@ states! {
     ///
     /// With `use_etag` a download needs no hash, and is fetched again only if the server says that
     /// it has changed. With `verify_ssl: False` the server's certificate is not checked.
-    /// `ignore_ordering`, `ignore_whitespace` and `ignore_comment_characters` leave a file that
-    /// differs only in the order of its lines, and in those ways.
+    /// With `ignore_ordering`, `ignore_whitespace` or `ignore_comment_characters`, a change only to
+    /// the order of lines, or in those ways, is made but sets off no `watch` or `onchanges`.
     #[lacks = "beacon selinux encoding_errors=strict signature source_hash_sig signed_by_any \
         signed_by_all keyring gnupghome sig_backend=gpg"]
     #[ignores = "win_owner win_perms win_deny_perms win_inheritance win_perms_reset *"]

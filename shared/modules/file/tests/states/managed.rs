@@ -166,13 +166,14 @@ fn a_folder_is_replaced_only_by_a_whole_copy() {
 }
 
 #[test]
-fn a_file_that_differs_only_in_what_is_ignored_is_left() {
+fn a_change_only_in_what_is_ignored_is_made_and_sets_nothing_off() {
     let device = Device::new();
     let path = device.write("conf", "b\n  a # note\n");
-    let args = |text| args![&*path; contents = text, ignore_whitespace = true, ignore_comment_characters = "#"];
-    assert!(device.run("file.managed", args("a\nb")).unwrap().changes.is_empty());
-    device.converge("file.managed", args("a\nc"));
-    assert_eq!(device.text("conf"), "a\nc\n");
+    for (text, is_quiet) in [("a\nb\n", true), ("a\nc\n", false)] {
+        let args = args![&*path; contents = text, ignore_whitespace = true, ignore_comment_characters = "#"];
+        assert_eq!(device.run("file.managed", args).unwrap().extra.contains("skip_req"), is_quiet);
+        assert_eq!(device.text("conf"), text);
+    }
 }
 
 #[test]
