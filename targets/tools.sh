@@ -24,7 +24,7 @@ has_rust_target() {
 rust_source() {
     local library=lib/rustlib/src/rust/library folder version
     folder=$(rustc --print sysroot)
-    if [[ ! -d $folder/$library ]]; then
+    if [[ ! -d $folder/$library ]] && ! rustup component add rust-src &>/dev/null; then
         version=$(rustc --version | cut -d' ' -f2)
         folder=$tools/rust-src-$version
         [[ -d $folder/$library ]] ||

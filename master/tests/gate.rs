@@ -49,7 +49,6 @@ struct Templates;
 impl Renderer for Templates {
     fn render(
         &self,
-        _: Option<&str>,
         _: &str,
         events: &[Event],
         _: Credential,

@@ -1,7 +1,8 @@
 //! The reactor: turns events into jobs and calls of runners.
 //!
-//! A rule is one glob of tags with one file. Each has a task and a cursor in the log, and a
-//! slow render gets a worker of its own, so a slow or broken one holds up no other, and its backlog is the log itself.
+//! A rule is one glob of tags with one file. Each has a task and a cursor in the log, and a slow
+//! render gets a worker of its own. So a slow or broken rule holds up no other, and its backlog is
+//! the log itself.
 //! The cursor moves in the transaction that records the reactions and creates their jobs.
 
 mod call;
@@ -125,14 +126,13 @@ impl Reactor {
     /// What a template itself calls is done as `principal`.
     async fn render(
         &self,
-        rule: Option<&Rule>,
         file: &str,
         events: &[Event],
         principal: &Principal,
     ) -> Result<Vec<Vec<Reaction>>, String> {
         self.fleet.pillars().sources().ready().await;
         let credential = self.operations.credential(principal);
-        self.renderer.render(rule.map(|rule| &*rule.name), file, events, credential).await
+        self.renderer.render(file, events, credential).await
     }
 
     /// Waits until every write made so far is durable.

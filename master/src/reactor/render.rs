@@ -12,10 +12,9 @@ use crate::runtime::Task;
 
 pub trait Renderer {
     /// The reactions to the first of these events, and to as many more as one task gets to. A slow
-    /// file holds up no other `rule`. What the template itself calls is done by the credential.
+    /// file holds up no other. What the template itself calls is done by the credential.
     fn render(
         &self,
-        rule: Option<&str>,
         file: &str,
         events: &[Event],
         credential: Credential,
@@ -34,7 +33,6 @@ impl Workers {
 impl Renderer for Workers {
     fn render(
         &self,
-        _rule: Option<&str>,
         file: &str,
         events: &[Event],
         credential: Credential,

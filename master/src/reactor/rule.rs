@@ -148,17 +148,15 @@ impl Rule {
         let mut most = events.len();
         while !events.is_empty() {
             let batch = &events[..most.min(events.len())];
-            let rendered = match reactor
-                .render(Some(self), &self.key.file, batch, &Principal::reactor(None))
-                .await
-            {
-                Ok(rendered) => rendered,
-                Err(reason) if batch.len() == 1 => vec![vec![Reaction::fault("", reason)]],
-                Err(_) => {
-                    most = 1;
-                    continue;
-                }
-            };
+            let rendered =
+                match reactor.render(&self.key.file, batch, &Principal::reactor(None)).await {
+                    Ok(rendered) => rendered,
+                    Err(reason) if batch.len() == 1 => vec![vec![Reaction::fault("", reason)]],
+                    Err(_) => {
+                        most = 1;
+                        continue;
+                    }
+                };
             let (done, rest) = events.split_at(rendered.len().min(events.len()));
             events = rest;
             let (_turn, mut runners, mut has_recorded) =
@@ -188,7 +186,7 @@ impl Rule {
         let failed = failed.ok_or("it has been replayed already")?;
         let event = unpack_event(&failed).ok_or("its event had left the log when it failed")?;
         let (events, principal) = (std::slice::from_ref(&event), Principal::reactor(None));
-        let rendered = reactor.render(Some(self), &self.key.file, events, &principal).await?;
+        let rendered = reactor.render(&self.key.file, events, &principal).await?;
         let is_within = |part: &str, whole: &str| whole.is_empty() || part == whole;
         let mut reactions: Vec<_> = rendered.into_iter().flatten().collect();
         let overlaps = |one: &str, other: &str| is_within(one, other) || is_within(other, one);

@@ -154,7 +154,7 @@ runners! {
         };
         let (mut shown, mut retcode) = (Map::new(), 0);
         for (name, file) in files {
-            let mut reactions: Vec<_> = match reactor.render(None, file, std::slice::from_ref(&event), &reactor.principal).await {
+            let mut reactions: Vec<_> = match reactor.render(file, std::slice::from_ref(&event), &reactor.principal).await {
                 Ok(rendered) => rendered.into_iter().flatten().collect(),
                 Err(reason) => vec![Reaction::fault(file, reason)],
             };

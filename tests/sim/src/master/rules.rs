@@ -45,7 +45,6 @@ fn reaction(file: &str, event: &Event) -> Reaction {
 impl Renderer for Templates {
     fn render(
         &self,
-        _: Option<&str>,
         file: &str,
         events: &[Event],
         _: Credential,
