@@ -3,9 +3,12 @@
 #![cfg(feature = "states")]
 
 use std::fs;
+use std::sync::Arc;
 
 use pinch_catalog::REGISTRY;
-use pinch_runtime::Declaration;
+use pinch_config::Config;
+use pinch_runtime::{Callable, Cx, Declaration, Detached, Fate};
+use pinch_value::{Map, map};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/functions.md");
 
@@ -13,7 +16,7 @@ const OPENING: &str = "# Functions and states
 
 Generated from their declarations by `PINCH_BLESS=1 cargo test -p pinch-catalog --features states`.
 `pinch-call sys.doc NAME` and `sys.state_doc NAME` show the same on a device. An argument that is
-not listed is an error.
+not listed is an error, unless it is a state's and [Salt ignores it](states.md#unknown-arguments).
 ";
 
 fn functions() -> Vec<&'static Declaration> {
@@ -63,4 +66,42 @@ fn no_name_is_declared_twice() {
             assert_ne!(pair[0].name, pair[1].name);
         }
     }
+}
+
+/// Holds each state against the signature of Salt's, which the Python in `PINCH_SALT_PYTHON` has.
+#[test]
+fn every_argument_that_salt_declares_is_taken_refused_or_known_to_do_nothing() {
+    let Ok(python) = std::env::var("PINCH_SALT_PYTHON") else {
+        assert!(std::env::var_os("CI").is_none(), "CI lacks Salt");
+        return eprintln!("skipped: this test needs Salt, with its Python in PINCH_SALT_PYTHON");
+    };
+    let config =
+        Config::from(map! { "id" => "pi", "salt_python" => python, "cachedir" => "/nowhere" });
+    let cx = Cx::new(config, Arc::default(), REGISTRY, Arc::new(Detached), None);
+    let (mut faults, mut compared) = (Vec::new(), 0);
+    for salts in cx.bridge().unwrap().declared(&cx, Callable::State, "").unwrap() {
+        // A handler is given only what it takes of its state's arguments.
+        let ours = REGISTRY.state(&salts.name).filter(|_| !salts.name.ends_with(".mod_watch"));
+        let Some(state) = ours else { continue };
+        compared += 1;
+        let fate = |name: &str| state.fate(name, &"x".into(), &Map::new());
+        let is_named = |name| state.differences.ignores.split_whitespace().any(|it| it == name);
+        for name in salts.params.iter().filter_map(|it| it.split('=').next()) {
+            let is_engines =
+                ["name", "require", "runas", "saltenv", "onlyif", "unless"].contains(&name);
+            if name.starts_with("**")
+                && fate("no_such") == Fate::Unknown
+                && !salts.name.starts_with("git.")
+            {
+                faults.push(format!("{} refuses what Salt swallows", salts.name));
+            } else if !name.starts_with('*')
+                && !is_engines
+                && fate(name) == Fate::Ignored
+                && !is_named(name)
+            {
+                faults.push(format!("{} drops {name}", salts.name));
+            }
+        }
+    }
+    assert!(compared > 100 && faults.is_empty(), "{compared} compared: {faults:#?}");
 }

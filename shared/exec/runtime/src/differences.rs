@@ -48,11 +48,8 @@ impl State {
             return Fate::Taken;
         }
         let Differences { lacks, ignores, .. } = self.differences;
-        // Salt's engine acts on `provider`, whatever the state.
-        let mut lacked = lacks
-            .split_whitespace()
-            .chain(ignores.contains('*').then_some("provider"))
-            .map(|it| it.split_once('=').unwrap_or((it, "False")));
+        let mut lacked =
+            lacks.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, "False")));
         if let Some((_, default)) = lacked.find(|(lacked, _)| *lacked == name) {
             let is_idle = value.is_null() || value.to_string() == default;
             return if is_idle { Fate::Idle } else { Fate::Lacking };
@@ -60,12 +57,16 @@ impl State {
         let is_ignored = |name| ignores.split_whitespace().any(|it| it == name);
         let takes_extra = self.declaration.params.iter().any(|it| it.kind == ParamKind::Extra);
         // Where there can be a template, further arguments are its variables, and so need one.
-        let has_template = all.get("template").is_some_and(Value::truthy);
+        let has_template =
+            self.declares("template") && all.get("template").is_some_and(Value::truthy);
         match () {
+            _ if takes_extra && has_template => Fate::Taken,
             _ if is_ignored(name) => Fate::Ignored,
-            _ if takes_extra && (has_template || !self.declares("template")) => Fate::Taken,
+            _ if takes_extra && !self.declares("template") => Fate::Taken,
             _ if !is_ignored("*") => Fate::Unknown,
             _ if has_template && self.declares("defaults") => Fate::Variable,
+            // Salt's engine acts on this one, whatever the state.
+            _ if name == "provider" && value.truthy() => Fate::Lacking,
             _ => Fate::Ignored,
         }
     }

@@ -67,7 +67,7 @@ functions! {
     /// Cannot start without its folder.
     Durable "cmd.retcode" fn retcode(_cx, cmd: String, options: pinch_runtime::Extra) -> i64 {
         fs::metadata(options.0.str("cwd").unwrap_or("/"))?;
-        Ok((cmd != "true").into())
+        Ok(if cmd == "killed" { -9 } else { (cmd != "true").into() })
     }
 
     /// Returns a pillar value.
@@ -510,4 +510,12 @@ fn lint_checks_the_masters_settings() {
     let (found, retcode) = lint(&[("states/main.sls", "a: mock.change"), ("master", master)]);
     assert_finds(&found, &[("/", "vault"), ("/", "master_tops"), ("note: /", "ret_prot")]);
     assert_eq!(retcode, 1);
+}
+
+#[test]
+fn a_guard_that_is_killed_has_given_no_answer() {
+    let main = "a: {mock.change: [onlyif: killed]}\nb: {mock.change: [check_cmd: killed, mode: 1]}";
+    let results = device(main).apply().value;
+    assert_eq!(column(&results, "result"), ["False", "False"]);
+    assert_eq!(column(&results, "changes"), ["{}", "{'mode': 1}"]);
 }

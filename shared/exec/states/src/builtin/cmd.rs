@@ -58,6 +58,12 @@ const DIFFERENCES: Differences = Differences {
     refuses: None,
 };
 
+/// A script is never run in another root, so those two names are free for its template.
+const SCRIPT_DIFFERENCES: Differences = Differences {
+    lacks: "executable output_encoding pillar pillar_override pillarenv",
+    ..DIFFERENCES
+};
+
 pub const STATES: &[State] = &[
     State {
         declaration: Declaration::new(
@@ -82,7 +88,7 @@ pub const STATES: &[State] = &[
              first, with any further arguments, `defaults` and `context` as its variables.\n\
              Otherwise as `cmd.run`.",
         ),
-        differences: DIFFERENCES,
+        differences: SCRIPT_DIFFERENCES,
         body: |step, bound| run(step, given(bound, SCRIPT_PARAMS)?, Launch::Script),
     },
     State {
@@ -105,7 +111,7 @@ pub const STATES: &[State] = &[
             SCRIPT_PARAMS,
             "As `cmd.script`, but only when a state that it watches has changed.",
         ),
-        differences: DIFFERENCES,
+        differences: SCRIPT_DIFFERENCES,
         body: wait,
     },
     State {
@@ -114,7 +120,7 @@ pub const STATES: &[State] = &[
             WATCH_PARAMS,
             "Runs the command or the script of a watching `cmd` state.",
         ),
-        differences: DIFFERENCES,
+        differences: SCRIPT_DIFFERENCES,
         body: |step, bound| {
             let mut arguments = given(bound, WATCH_PARAMS)?;
             let is_script =

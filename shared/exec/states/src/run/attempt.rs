@@ -120,12 +120,18 @@ impl Attempt<'_> {
     /// Lets `check_cmd` have the last word, unless the state has its own use for that argument.
     fn verified(self, callee: &Callee, watched: Option<&[&Chunk]>) -> Result<Report> {
         let mut report = self.call(callee, watched)?;
-        if !callee.declares("check_cmd")
-            && let Some(passed) = guard::verdict(self.cx, self.chunk)?
-        {
-            let verdict = if passed { "succeeded" } else { "failed" };
-            report.result = Some(passed);
-            report.comment = format!("check_cmd determined the state {verdict}");
+        if callee.declares("check_cmd") {
+            return Ok(report);
+        }
+        // Whatever comes of it, the changes were made and must still be reported.
+        match guard::verdict(self.cx, self.chunk) {
+            Ok(None) => {}
+            Ok(Some(passed)) => {
+                let verdict = if passed { "succeeded" } else { "failed" };
+                report.result = Some(passed);
+                report.comment = format!("check_cmd determined the state {verdict}");
+            }
+            Err(error) => report = Report { changes: report.changes, ..self.failure(&error) },
         }
         Ok(report)
     }

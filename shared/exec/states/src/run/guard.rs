@@ -40,9 +40,7 @@ pub(super) fn decide(cx: &Cx, chunk: &Chunk) -> Result<Decision> {
                 reasons.push(format!("{guard} condition is {holds}"))
             }
             Ok(_) => {}
-            Err(Unknown::NotStarted(why)) => {
-                unknown = Some(format!("{guard} could not run: {why}"))
-            }
+            Err(Unknown::NotRun(why)) => unknown = Some(format!("{guard} could not run: {why}")),
             Err(Unknown::Broken(why)) => return Err(Error::invalid(format!("{guard}: {why}"))),
         }
     }
@@ -82,7 +80,7 @@ pub(super) fn verdict(cx: &Cx, chunk: &Chunk) -> Result<Option<bool>> {
     }
     match all_hold(cx, commands, &Map::new()) {
         Ok(passed) => Ok(Some(passed)),
-        Err(Unknown::NotStarted(why) | Unknown::Broken(why)) => {
+        Err(Unknown::NotRun(why) | Unknown::Broken(why)) => {
             Err(Error::invalid(format!("check_cmd: {why}")))
         }
     }
@@ -90,7 +88,7 @@ pub(super) fn verdict(cx: &Cx, chunk: &Chunk) -> Result<Option<bool>> {
 
 /// Why a condition has no answer.
 enum Unknown {
-    NotStarted(Error),
+    NotRun(Error),
     Broken(Error),
 }
 
@@ -132,8 +130,12 @@ fn command_holds(cx: &Cx, line: &str, options: &Map) -> Result<bool, Unknown> {
     let mut named = map! { "cmd" => line, "python_shell" => true, "ignore_retcode" => true };
     named.extend(options);
     match cx.call("cmd.retcode", Args::named(named)) {
+        // Ended from outside, for want of memory say, it has given no answer.
+        Ok(Value::Int(code @ ..0)) => {
+            Err(Unknown::NotRun(Error::failed(format_args!("it was killed by signal {}", -code))))
+        }
         Ok(code) => Ok(code == Value::Int(0)),
-        Err(error) if error.kind == ErrorKind::Failed => Err(Unknown::NotStarted(error)),
+        Err(error) if error.kind == ErrorKind::Failed => Err(Unknown::NotRun(error)),
         Err(error) => Err(Unknown::Broken(error)),
     }
 }
