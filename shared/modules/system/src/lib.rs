@@ -8,6 +8,7 @@ mod alternatives;
 pub mod check;
 mod cron;
 mod debconf;
+mod gem;
 mod git;
 mod hosts;
 mod kmod;
@@ -16,6 +17,8 @@ pub mod links;
 mod locale;
 pub mod machine;
 mod mount;
+mod nfs_export;
+mod npm;
 mod pip;
 mod pkg;
 mod pkgrepo;
@@ -42,6 +45,7 @@ pub const MODULES: &[Module] = &[
     States(cron::STATES),
     Functions(debconf::FUNCTIONS),
     States(debconf::STATES),
+    States(gem::STATES),
     Functions(git::functions::FUNCTIONS),
     States(git::STATES),
     States(git::config::STATES),
@@ -53,6 +57,8 @@ pub const MODULES: &[Module] = &[
     States(locale::STATES),
     Functions(mount::FUNCTIONS),
     States(mount::STATES),
+    States(nfs_export::STATES),
+    States(npm::STATES),
     Functions(pip::FUNCTIONS),
     States(pip::STATES),
     Functions(pkg::functions::FUNCTIONS),

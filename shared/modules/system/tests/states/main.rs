@@ -2,6 +2,7 @@
 
 mod editing;
 mod git;
+mod languages;
 mod mounts;
 mod packages;
 mod services;

@@ -43,3 +43,21 @@ fn an_entry_for_a_missing_disk_must_not_hold_up_the_boot() {
     assert!(!config.exists());
     system.converge("mount.fstab_present", with("nofail"));
 }
+
+#[test]
+fn an_export_replaces_only_its_own_line_and_a_refused_table_is_put_back() {
+    let system = System::with(&[]);
+    system.script("bin/exportfs", "! grep bogus etc/exports");
+    system.write("etc/exports", "# shares\n/srv/a/  old(ro)\n/srv/ab *(ro)\n");
+    let export =
+        |options: &[&str]| args!["/srv/a"; hosts = "10.0.0.0/8", options = options.to_vec()];
+    system.converge("nfs_export.present", export(&["rw", "sync"]));
+    let table = "# shares\n/srv/a 10.0.0.0/8(rw,sync)\n/srv/ab *(ro)\n";
+    assert_eq!(system.read("etc/exports"), table);
+    for options in ["bogus", "ro) *(rw"] {
+        assert_eq!(system.run("nfs_export.present", export(&[options]), false).result, Some(false));
+        assert_eq!(system.read("etc/exports"), table);
+    }
+    system.converge("nfs_export.absent", args!["/srv/a"]);
+    assert_eq!(system.read("etc/exports"), "# shares\n/srv/ab *(ro)\n");
+}
