@@ -30,7 +30,8 @@ room:
   disk.status: [name: /, maximum: 100%]
 remember:
   module.run: [data.update: [key, {{ salt['data.get']('key', 'none') }}]]
-native: test.nop
+native:
+  test.configurable_test_state: [changes: false, result: {{ '/etc/passwd' | is_text_file }}]
 ";
 
 #[test]

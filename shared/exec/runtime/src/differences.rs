@@ -99,25 +99,28 @@ impl State {
                 found.push((Some(key), message));
             }
         }
-        let engine = given.str("template").filter(|it| !matches!(*it, "" | "jinja" | "False"));
-        if let Some(engine) = engine.filter(|_| self.declares("template")) {
-            let message = format!("template must be jinja, not '{engine}'");
-            found.push((Some("template".into()), message));
-        }
-        let sources = given.get("source").filter(|_| self.declares("source"));
-        for source in
-            sources.into_iter().flat_map(|it| it.as_list().unwrap_or(std::slice::from_ref(it)))
-        {
-            if let Some((scheme @ ("s3" | "swift"), _)) =
-                source.as_str().and_then(|it| it.split_once("://"))
-            {
-                found.push((
-                    Some("source".into()),
-                    format!("argument 'source' cannot be {scheme}://"),
-                ));
-            }
-        }
-        found.extend(self.differences.refuses.and_then(|it| it(cx, given)).map(|why| (None, why)));
+        let own = self.differences.refuses.and_then(|it| it(cx, given)).map(|why| (None, why));
+        found.extend(own.or_else(|| self.lacking_anywhere(given)));
         found
+    }
+
+    /// The template engines and the kinds of URL that no state has.
+    fn lacking_anywhere(&self, given: &Map) -> Option<(Option<String>, String)> {
+        let declared = |name| given.get(name).filter(|it| it.truthy() && self.declares(name));
+        if let Some(engine) =
+            declared("template").filter(|it| !matches!(it.as_str(), Some("jinja" | "False")))
+        {
+            let message = format!("template must be jinja, not '{engine}'");
+            return Some((Some("template".into()), message));
+        }
+        let sources = declared("source")?;
+        let mut urls = sources.as_list().unwrap_or(std::slice::from_ref(sources)).iter();
+        let scheme = urls.find_map(|url| {
+            url.as_str()?
+                .split_once("://")
+                .map(|it| it.0)
+                .filter(|it| matches!(*it, "s3" | "swift"))
+        })?;
+        Some((Some("source".into()), format!("{scheme}:// sources are not supported")))
     }
 }

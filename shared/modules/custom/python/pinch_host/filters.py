@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import glob
+import importlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +16,9 @@ from salt.utils.decorators.jinja import JinjaFilter, JinjaTest
 
 @lru_cache(maxsize=None)
 def register(loader: Loader) -> None:
+    # Under the bridge, this registers Salt's own.
+    with suppress(ImportError):
+        importlib.import_module("salt.utils.templates")
     for path in sorted(glob.glob(f"{glob.escape(loader.folder)}/_[msu]*/*.py")):
         with open(path, "rb") as file:
             if b"decorators.jinja" not in file.read():

@@ -17,8 +17,9 @@ OTHER_SYSTEMS = re.compile(r"_|win|mac|freebsd|openbsd|netbsd|solaris|aix|chocol
 FUNCTION = re.compile(
     r'^def ([a-z]\w*)(\(.*?\))(?: ->[^\n]*)?:(?:\s*r?"""(.*?)""")?', re.MULTILINE | re.DOTALL
 )
-SECOND_NAME = re.compile(
-    r"^([a-z]\w*) = [\w.]*(?:alias|namespaced)_function\(\s*(\w+)", re.MULTILINE
+OTHER_NAMES = re.compile(
+    r"^((?:[a-z]\w* = )+)(?:[\w.]*(?:alias|namespaced)_function\(\s*(\w+)|(\w+) *(?:#|$))",
+    re.MULTILINE,
 )
 ANY_ARGUMENTS = ("(*args, **kwargs)", "")
 
@@ -56,7 +57,10 @@ def functions(paths: list[str]) -> dict[str, tuple[str, str]]:
     for source in map(read, reversed(paths)):
         aliases = dict(re.findall(r"""(\w+)["']: ["'](\w+)""", block(source, "__func_alias__")))
         own = {name: (params, doc) for name, params, doc in FUNCTION.findall(source)}
-        own.update({new: own.get(old, ANY_ARGUMENTS) for new, old in SECOND_NAME.findall(source)})
+        for names, wrapped, plain in OTHER_NAMES.findall(source):
+            if wrapped or f"\ndef {plain}(" in source:
+                about = own.get(wrapped or plain, ANY_ARGUMENTS)
+                own.update(dict.fromkeys(names.split(" = ")[:-1], about))
         found.update({aliases.get(name, name): about for name, about in own.items()})
     return found
 
