@@ -11,6 +11,7 @@ states! {
     /// Gives the device `name` a file system, unless it has one of that type. A device that holds
     /// another, or a partition table, is formatted only with `force`. `inode_size` is as in Salt:
     /// bytes for each inode on ext, and an inode's size on XFS. `fat` is 12, 16 or 32.
+    #[ignores = "*"]
     "blockdev.formatted" fn formatted(
         step, name: String, fs_type: String = "ext4".into(), force: bool = false,
         inode_size: Option<u32> = None, lazy_itable_init: Option<bool> = None,

@@ -100,7 +100,7 @@ states! {
     }
 
     /// Makes `ssh_keys`, and the keys in `source`, a user's only authorized keys, in one write.
-    #[ignores = "*"]
+    #[ignores = "fingerprint_hash_type *"]
     "ssh_auth.manage" fn manage(
         step, name: String, ssh_keys: Vec<String>, user: String, enc: Option<String> = None,
         comment: String = String::new(), source: String = String::new(),
