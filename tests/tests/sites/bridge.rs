@@ -91,7 +91,7 @@ fn salts_code_cannot_reach_a_salt_master() {
 fn a_runner_that_pinch_lacks_is_salts_unless_it_reads_a_salt_masters_data() {
     let Some(config) = salt_python() else { return };
     let fleet = Fleet::plan().master(config).start();
-    fleet.runner(&["queue.insert", "todo", "one"]);
-    assert_eq!(fleet.runner(&["queue.list_items", "todo"]), json!(["one"]));
+    assert_eq!(fleet.runner(&["test.metasyntactic", "uk"])[0], "wibble");
+    fleet.wait_log("master", "Salt's own code served test.metasyntactic");
     fleet.run("pinch-run", &["cache.clear_git_lock", "gitfs"]).expect(1, &["is not available"]);
 }

@@ -38,7 +38,6 @@ def options(generation: str) -> dict[str, Any]:
     opts.update(dict.fromkeys(("cachedir", "sock_dir", "pki_dir", "extension_modules"), home))
     opts.update(file_client="local", module_dirs=[generation], __role="minion")
     opts.update(utils_dirs=[os.path.join(generation, "_utils")], hash_type="sha256")
-    opts["sqlite_queue_dir"] = dunders.opts.get("sqlite_queue_dir", home)
     return opts
 
 
