@@ -32,23 +32,35 @@ pub const REMEMBERED_EPOCHS: usize = 8;
 /// Growth of the journal after which it is rewritten with only what still matters.
 pub const JOURNAL_SLACK_BYTES: u64 = 256 * 1024;
 
-/// A journal this long is not one that pinch wrote, and is not read.
+/// A journal this long is not one that pinch wrote, and is set aside.
 pub const JOURNAL_BYTES: u64 = 16 * 1024 * 1024;
 
 /// The least room a job has for unacknowledged output. It is set aside before the job starts.
 pub const LEAST_SPOOL_BYTES: u64 = 256 * 1024;
 
-/// The most. A job gets half of what is free of `outbox_size`, up to this.
+/// The most. A job starts with an even share of what is free of `outbox_size`, which doubles as the
+/// job fills it, up to this and to half of what other jobs leave.
 pub const MOST_SPOOL_BYTES: u64 = 64 * 1024 * 1024;
 
 /// The room of a job whose return is not kept on disk.
 pub const MEMORY_SPOOL_BYTES: u64 = 1024 * 1024;
 
-/// Returns held in memory. At this many, jobs that would need another wait.
+/// Returns held in memory. At this many, the master's jobs wait, and the device's own keep no result.
 pub const MEMORY_SPOOLS: usize = 32;
 
 /// What droppable text leaves free: the block being filled, and the tails of stdout and stderr.
 pub const CLOSING_BYTES: u64 = (BLOCK_BYTES + 2 * TAIL_BYTES + 8 * 1024) as u64;
+
+/// A string of up to this length is kept whole in a return for which room has run out. A longer one
+/// keeps half as much, and a line that counts the rest.
+pub const SHORT_STRING_BYTES: usize = 512;
+
+/// How long a job with a full spool waits while the link is up and the master takes none of it,
+/// unless `outbox_grace` is longer. Then it goes on, and its return is shortened.
+pub const STALLED_RETURN: Duration = Duration::from_secs(300);
+
+/// Damaged files kept in the outbox, and again among the events. One more takes the place of another.
+pub const SET_ASIDE_FILES: usize = 4;
 
 /// The most that a worker writes without a pause before it wakes the daemon to send it.
 pub const STRIDE_BYTES: u64 = 512 * 1024;
@@ -94,8 +106,15 @@ pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(30);
 pub const BUSY_HEARTBEAT: Duration = Duration::from_secs(15);
 
 /// How long the master may have been away before a request fails as offline. A transfer that has
-/// begun waits `outbox_grace`.
+/// begun waits `outbox_grace`, and a state run `state_outage_wait`.
 pub const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long the master may have been away before a run that began on the device uses its cached
+/// tree and pillar: time for a daemon that has just started to dial over a link that works.
+pub const CACHE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Between the tries of a `pinch-call` that has no daemon to keep a link for it.
+pub const VISIT_AGAIN: Duration = Duration::from_secs(2);
 
 /// How long a worker waits for the next part of an answer. Then its request fails.
 pub const ANSWER_WAIT: Duration = Duration::from_secs(600);

@@ -39,6 +39,27 @@ fn with_a_full_disk_an_agent_answers_and_runs_the_command_that_frees_space() {
 }
 
 #[test]
+fn a_full_device_runs_the_highstate_that_frees_it_but_no_outdated_module() {
+    if !has_namespaces() {
+        return;
+    }
+    let module = |text| format!("def one():\n    return '{text}'\n");
+    let sls = "own.one: module.run\n@ROOT@/pi/state/filler: file.absent";
+    let plan = Fleet::plan().agents(&["pi"]).file("srv/top.sls", "base: {'*': [tidy]}");
+    let mut fleet =
+        plan.file("srv/tidy.sls", sls).file("srv/_modules/own.py", &module("old")).start();
+    fleet.job(&["pi", "saltutil.sync_all"]).expect(0, &[]);
+    fleet.kill_agent("pi");
+    fleet.start_agent_as("pi", fleet.in_namespace("pinch-agent", "pi", SMALL_DISK));
+    fleet.wait_up("pi");
+    fleet.write("srv/_modules/own.py", &module("new"));
+    let filler = fill(fleet.agent("pi").pid(), fleet.path("pi/state"));
+
+    let ran = fleet.job(&["pi", "state.apply"]).expect(1, &["not synced", "No space left"]);
+    assert!(!filler.exists() && !ran.out.contains("\"old\""), "{}", ran.out);
+}
+
+#[test]
 fn a_file_that_does_not_fit_on_the_disk_keeps_its_old_contents() {
     if !has_namespaces() {
         return;

@@ -65,6 +65,20 @@ fn a_job_that_power_loss_cuts_short_is_interrupted_and_not_run_again() {
 }
 
 #[test]
+fn the_results_of_as_many_jobs_as_run_at_once_outlive_the_agent() {
+    let mut fleet = Fleet::of(&["pi"]);
+    let work = Work::gated(&fleet);
+    let jids = [(); 16].map(|()| fleet.submit(&["pi", "cmd.run", &work.command]));
+    work.wait_started(16);
+    fleet.master().kill_tree();
+    work.release();
+    wait_workers_gone(&mut fleet);
+    fleet.start_agent("pi");
+    fleet.start_master();
+    jids.iter().for_each(|jid| assert_eq!(fleet.wait_return(jid, "pi"), "done"));
+}
+
+#[test]
 fn a_corrupt_spool_or_journal_record_costs_itself_alone() {
     let mut fleet = Fleet::of(&["pi"]);
     let works = [Work::gated(&fleet), Work::gated(&fleet)];
@@ -84,6 +98,9 @@ fn a_corrupt_spool_or_journal_record_costs_itself_alone() {
     assert_eq!(fleet.wait_return(&sound, "pi"), "done");
     assert!(fleet.wait_return(&damaged, "pi").as_str().unwrap().contains("its return is damaged"));
     assert!(fleet.log("pi").contains("torn or corrupt"));
+    fleet.wait_log("pi", "could not be delivered whole");
+    let names = fs::read_dir(fleet.path("pi/state/outbox")).unwrap().flatten();
+    assert_eq!(names.filter(|it| it.path().extension() == Some("damaged".as_ref())).count(), 2);
 }
 
 #[test]

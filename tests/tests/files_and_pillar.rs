@@ -4,7 +4,7 @@ mod sites;
 
 use std::fs;
 
-use pinch_tests::{Fleet, json};
+use pinch_tests::{Fleet, Work, json, wait_until};
 
 const LARGE_BYTES: u64 = 20_000_000;
 
@@ -100,6 +100,64 @@ fn a_highstate_follows_the_masters_tree_and_goes_on_without_it() {
     fs::remove_file(fleet.path("motd")).unwrap();
     fleet.call("a", &["state.apply"]).expect(0, &[]);
     assert_eq!(fleet.lines("motd"), ["new lobby"]);
+}
+
+#[test]
+fn a_state_run_waits_out_an_outage_for_what_it_lacks_and_then_gives_up_once() {
+    let plan = Fleet::plan().agents(&["patient"]).agent("hasty", json!({"state_outage_wait": 1}));
+    let fleet = plan.relayed().start();
+    let (contents, work) = (write_large(&fleet, "srv/large"), Work::gated(&fleet));
+    let step =
+        |n| format!("@ROOT@/{{{{ grains.id }}}}-{n}: {{file.managed: [source: 'salt://large']}}\n");
+    let steps: String = (0..3).map(step).collect();
+    fleet.write("srv/main.sls", &format!("{}: cmd.run\n{steps}", work.command));
+    let [mut patient, mut hasty] =
+        ["patient", "hasty"].map(|id| fleet.spawn("pinch-call", id, &["state.apply", "main"]));
+    work.wait_started(2);
+    fleet.relay().block(true);
+    work.release();
+
+    let ran = hasty.wait().expect(1, &["out of reach"]);
+    assert_eq!(ran.err.matches("waiting up to").count(), 1, "{}", ran.err);
+    // A request that is no state run's gives up sooner than a modem dials.
+    fleet.call("patient", &["cp.list_master"]).expect(1, &["out of reach"]);
+    fleet.relay().block(false);
+    patient.wait().expect(0, &["waiting up to 300 s"]);
+    assert!(fs::read(fleet.path("patient-2")).unwrap() == contents);
+}
+
+#[test]
+fn at_boot_a_run_starts_at_once_from_its_cache_or_else_waits_for_the_link() {
+    let config = |is_cached| json!({"minion_pillar_cache": is_cached, "startup_states": "sls", "sls_list": ["main"]});
+    let plan = Fleet::plan().agent("cached", config(true)).agent("bare", config(false));
+    let mut fleet =
+        plan.file("srv/main.sls", "echo >> @ROOT@/$AGENT.runs: cmd.run").relayed().start();
+    for id in ["cached", "bare"] {
+        wait_until("the first run", || !fleet.lines(&format!("{id}.runs")).is_empty());
+        fleet.job(&[id, "state.single", "test.nop", "wait", "queue=True"]).expect(0, &[]);
+        fleet.kill_agent(id);
+    }
+    fleet.relay().block(true);
+    let mut alone = fleet.spawn("pinch-call", "bare", &["state.apply", "main"]);
+    fleet.start_agent("cached");
+    wait_until("the run from the cache", || fleet.lines("cached.runs").len() == 2);
+    wait_until("the run with no daemon to wait", || alone.stderr().contains("waiting up to"));
+    fleet.relay().block(false);
+    alone.wait().expect(0, &[]);
+}
+
+#[test]
+fn a_cached_file_that_has_gone_bad_is_fetched_again_and_not_installed() {
+    let sls = "@ROOT@/image: {file.managed: [source: 'salt://image']}";
+    let fleet = Fleet::plan().agents(&["a"]).file("srv/main.sls", sls).start();
+    let mut contents = write_large(&fleet, "srv/image");
+    let cached = fleet.job(&["a", "cp.cache_file", "salt://image"]).json();
+    contents[8192] ^= 1;
+    fs::write(cached["a"].as_str().unwrap(), &contents).unwrap();
+    contents[8192] ^= 1;
+    fleet.job(&["a", "state.apply", "main"]).expect(0, &[]);
+    assert!(fs::read(fleet.path("image")).unwrap() == contents);
+    fleet.wait_log("a", "is damaged");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use pinch_tests::{Fleet, Work, json, wait_until};
+use pinch_tests::{Fleet, Ran, Work, json, wait_until};
 
 const MIB: u64 = 1 << 20;
 
@@ -84,6 +84,52 @@ fn with_the_link_down_and_the_outbox_full_a_job_goes_on_and_reports_the_gap() {
     let (head, dropped, tail) = split_at_gap(returned.as_str().unwrap());
     assert!(text.starts_with(head) && text.ends_with(tail));
     assert_eq!(head.len() + dropped + tail.len(), text.len());
+}
+
+/// Applies `steps` with the link down and the least of spools, and gives the run as it is reported.
+fn run_cut_off(steps: impl Fn(&Fleet) -> String) -> Ran {
+    let config = json!({"outbox_size": "256KiB", "outbox_grace": 0.1});
+    let mut fleet = Fleet::plan().agent("pi", config).relayed().start();
+    let (work, steps) = (Work::gated(&fleet), steps(&fleet));
+    let (first, last) = (format!("{}: cmd.run", work.command), "@ROOT@/ended: file.touch");
+    fleet.write("srv/main.sls", &format!("{first}\n{steps}\n{last}\n"));
+    let jid = fleet.submit(&["-t", "300", "pi", "state.apply", "main"]);
+    work.wait_started(1);
+    fleet.relay().block(true);
+    work.release();
+    wait_until("the last step", || fleet.path("ended").exists());
+    let agent = fleet.path("pi/state/outbox");
+    assert!(
+        fs::read_dir(agent).unwrap().flatten().all(|it| it.metadata().unwrap().len() < MIB / 3)
+    );
+    wait_until("the worker to end", || fleet.agent("pi").tree().len() == 1);
+    fleet.relay().block(false);
+    fleet.run("pinch-run", &["--out=json", "rollout.attach", &jid])
+}
+
+#[test]
+fn a_state_run_with_no_room_for_its_output_goes_on_and_keeps_the_result_of_every_step() {
+    let ran = run_cut_off(|fleet| {
+        let (_, command) = noise(fleet, MIB);
+        (0..3).map(|n| format!("s{n}: {{cmd.run: [name: {command}]}}\n")).collect()
+    });
+    let run = ran.expect(0, &["are shortened"]).json();
+    let steps = run["pi"].as_object().unwrap();
+    assert!(steps.len() == 5 && steps.values().all(|step| step["result"] == true));
+    for step in steps.values().filter(|step| step["__id__"].as_str().unwrap().len() == 2) {
+        let (head, dropped, tail) = split_at_gap(step["changes"]["stdout"].as_str().unwrap());
+        assert_eq!((head.len() + dropped + tail.len()) as u64, MIB);
+    }
+}
+
+#[test]
+fn a_return_that_does_not_fit_even_when_shortened_is_cut_and_is_no_success() {
+    let ran = run_cut_off(|fleet| {
+        let (text, _) = noise(fleet, MIB / 2);
+        let lines: Vec<_> = text.as_bytes().chunks(400).map(String::from_utf8_lossy).collect();
+        format!("many: {{module.run: [test.arg: [{}]]}}", json!(lines))
+    });
+    ran.expect(1, &["ran to its end with code 0", "bytes of its return are dropped"]).json();
 }
 
 #[test]

@@ -79,6 +79,23 @@ fn a_scheduled_job_starts_when_it_began_on_the_device() {
 }
 
 #[test]
+fn the_schedule_goes_on_offline_when_its_returns_have_used_up_the_outbox() {
+    let job = json!({"function": "state.apply", "args": ["report"], "seconds": 0.2});
+    let config = json!({
+        "outbox_size": "1MiB", "outbox_grace": 0.1, "minion_pillar_cache": true,
+        "schedule": {"report": job},
+    });
+    let sls = "head -c 1000000 /dev/urandom | base64: cmd.run\necho >> @ROOT@/runs: cmd.run";
+    let fleet = Fleet::plan().agent("pi", config).file("srv/report.sls", sls).relayed().start();
+    wait_ticks(&fleet, "runs", 1);
+    fleet.relay().block(true);
+    fleet.wait_log("pi", "keep no results");
+    wait_ticks(&fleet, "runs", 3);
+    fleet.relay().block(false);
+    fleet.wait_log("pi", "scheduled runs were dropped");
+}
+
+#[test]
 fn a_scheduled_highstate_of_50_mb_arrives_while_pings_are_answered_over_one_connection() {
     const BYTES: usize = 50_000_000;
     let sls = format!("big: {{cmd.run: [name: 'head -c {BYTES} /dev/zero | tr -c x x']}}");

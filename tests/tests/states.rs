@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use pinch_tests::{Fleet, Json, Work, json, wait_until};
+use pinch_tests::{Fleet, Json, Work, has_ended, json, wait_for, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// `gated.sls`: a step that ends at once, one that waits for `work`, and one more.
 fn write_gated(fleet: &Fleet, work: &Work) {
@@ -73,6 +74,33 @@ fn a_second_run_is_refused_unless_it_queues() {
     wait_until("the queued job", || fleet.job(&["pi", "saltutil.running"]).out.contains(&queued));
     work.release();
     assert_eq!(results(&fleet.wait_return(&queued, "pi")), [true]);
+}
+
+#[test]
+fn a_killed_workers_command_has_ended_before_the_next_run_begins() {
+    let mut fleet = Fleet::of(&["pi"]);
+    // The first takes no notice of SIGTERM.
+    let hold = "trap '' TERM; echo $$ $PPID > @ROOT@/pids; while [ -e @ROOT@ ]; do sleep 0.1; done";
+    fleet.write("srv/hold.sls", &format!("hold: {{cmd.run: [name: {}]}}", json!(hold)));
+    let look = "read pid _ < @ROOT@/pids; ! grep -sv ') Z' /proc/$pid/stat";
+    fleet.write("srv/look.sls", &format!("look: {{cmd.run: [name: {}]}}", json!(look)));
+    for is_daemon_away in [false, true] {
+        fleet.write("pids", "");
+        fleet.submit(&["pi", "state.apply", "hold"]);
+        let pids = wait_for("the command", || fleet.lines("pids").pop());
+        let worker = Pid::from_raw(pids.split_once(' ').unwrap().1.parse().unwrap()).unwrap();
+        if is_daemon_away {
+            fleet.agent("pi").end_with(Signal::TERM);
+        }
+        kill_process(worker, Signal::KILL).unwrap();
+        wait_until("the worker to end", || has_ended(worker.as_raw_pid().unsigned_abs()));
+        if is_daemon_away {
+            fleet.call("pi", &["state.running"]).expect(0, &["killed state run"]);
+            fleet.start_agent("pi");
+            fleet.wait_up("pi");
+        }
+        fleet.job(&["pi", "state.apply", "look", "queue=True"]).expect(0, &[]);
+    }
 }
 
 #[test]

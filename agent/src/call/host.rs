@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::Write;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use pinch_config::Config;
 use pinch_link::local::Client;
 use pinch_runtime::{Detached, Error, ErrorKind, Host, Result};
 use pinch_value::{Map, Value};
 
-use crate::daemon;
+use crate::daemon::{self, Visit};
 use crate::worker::channel::{Channel, DaemonHost};
 use crate::worker::protocol::SOCKET_NAME;
 
@@ -18,6 +19,7 @@ pub(crate) fn host(config: &Config) -> Result<Arc<dyn Host>> {
         config: config.clone(),
         daemon: OnceLock::new(),
         visit: OnceLock::new(),
+        outage_wait: OnceLock::new(),
     }))
 }
 
@@ -25,7 +27,8 @@ pub(crate) fn host(config: &Config) -> Result<Arc<dyn Host>> {
 struct CallHost {
     config: Config,
     daemon: OnceLock<Option<DaemonHost>>,
-    visit: OnceLock<Result<DaemonHost, String>>,
+    visit: OnceLock<Result<(DaemonHost, Visit), String>>,
+    outage_wait: OnceLock<Duration>,
 }
 
 impl CallHost {
@@ -38,24 +41,43 @@ impl CallHost {
         self.daemon.get_or_init(|| connect().map(|client| self.over(client))).as_ref()
     }
 
+    /// A visit that began with the master away is used only by a job that waits out outages.
+    /// Any other hears the reason at once.
     fn master(&self) -> Result<&dyn Host> {
         if self.config.is_masterless() {
             return Ok(&Detached);
         }
-        if let Some(daemon) = self.running_daemon() {
-            return Ok(daemon);
-        }
-        let visit = || daemon::visit(&self.config).map(|socket| self.over(Client::new(socket)));
-        match self.visit.get_or_init(visit) {
-            Ok(host) => Ok(host),
-            Err(reason) => Err(Error::new(ErrorKind::Offline, reason)),
-        }
+        let visit = || {
+            let (socket, visit) = daemon::visit(&self.config)?;
+            if let (Visit::Away(reason), Some(_)) = (&visit, self.outage_wait.get()) {
+                log::warn!("{reason}");
+            }
+            Ok((self.over(Client::new(socket)), visit))
+        };
+        let waits = self.outage_wait.get().is_some();
+        let host = match self.running_daemon().ok_or_else(|| self.visit.get_or_init(visit)) {
+            Ok(host) | Err(Ok((host, Visit::Linked))) => host,
+            Err(Ok((host, Visit::Away(_)))) if waits => host,
+            Err(Ok((_, Visit::Away(reason))) | Err(reason)) => {
+                return Err(Error::new(ErrorKind::Offline, reason));
+            }
+        };
+        self.outage_wait.get().inspect(|limit| host.wait_out_outages(**limit));
+        Ok(host)
     }
 }
 
 impl Host for CallHost {
     fn request(&self, name: &str, args: Map) -> Result<Value> {
         self.master()?.request(name, args)
+    }
+
+    fn request_if_linked(&self, name: &str, args: Map) -> Result<Value> {
+        self.master()?.request_if_linked(name, args)
+    }
+
+    fn wait_out_outages(&self, limit: Duration) {
+        self.outage_wait.get_or_init(|| limit);
     }
 
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value> {

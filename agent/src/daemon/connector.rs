@@ -9,6 +9,7 @@ use pinch_proto::InstanceId;
 
 use super::dial::DialError;
 use super::session::{Ended, Role, Sessions};
+use crate::limits::VISIT_AGAIN;
 
 /// Waits between tries: each up to twice the last, and random, so that a fleet does not return
 /// all at once.
@@ -24,6 +25,13 @@ impl Backoff {
         self.ceiling = self.ceiling.saturating_mul(2).min(self.longest);
         wait
     }
+}
+
+/// How a visitor's try at the masters went.
+pub enum Visit {
+    Linked,
+    /// None answered, for this reason. They are tried again.
+    Away(String),
 }
 
 pub struct Connector {
@@ -80,14 +88,24 @@ impl Connector {
         }
     }
 
-    /// Tries each master once, as a visitor, and calls `welcomed` when requests can be made.
-    pub async fn visit(&self, welcomed: &dyn Fn()) -> Result<(), String> {
-        let mut fault = String::new();
-        for master in self.config.master() {
-            let ended = self.sessions.attend(master, Role::Visitor(welcomed)).await;
-            fault = format!("no link to {master}: {ended}");
+    /// Keeps a link as a visitor, and `report`s each welcome and each round of the masters without
+    /// one. It gives up only if the first round shows that somebody must act.
+    pub async fn visit(&self, report: &dyn Fn(Visit)) -> Result<(), String> {
+        let (mut fault, mut may_pass) = (String::new(), false);
+        loop {
+            for master in self.config.master() {
+                let ended =
+                    self.sessions.attend(master, Role::Visitor(&|| report(Visit::Linked))).await;
+                fault = format!("no link to {master}: {ended}");
+                may_pass |=
+                    matches!(ended, Ended::Lost(_) | Ended::NotDialled(DialError::Unreachable(_)));
+            }
+            if !may_pass {
+                return Err(fault);
+            }
+            report(Visit::Away(std::mem::take(&mut fault)));
+            smol::Timer::after(VISIT_AGAIN).await;
         }
-        Err(fault)
     }
 }
 

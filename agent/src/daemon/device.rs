@@ -9,7 +9,7 @@ use pinch_link::Signal;
 use pinch_value::Value;
 
 use super::automation::Automation;
-use super::connector::Connector;
+use super::connector::{Connector, Visit};
 use super::dial::Dialler;
 use super::environment::Environment;
 use super::events::Events;
@@ -123,9 +123,9 @@ impl Device {
     }
 
     /// In place of [`open`](Self::open): serves one caller, over a link that takes no jobs.
-    pub async fn visit(&self, caller: UnixStream, welcomed: &dyn Fn()) -> Result<(), String> {
+    pub async fn visit(&self, caller: UnixStream, report: &dyn Fn(Visit)) -> Result<(), String> {
         self.tasks.spawn(self.local.clone().serve(caller, None));
-        self.connector.visit(welcomed).await
+        self.connector.visit(report).await
     }
 
     /// Lets go of what starting up, connecting or a run of jobs has left in memory.

@@ -56,7 +56,7 @@ impl Launcher {
         })
     }
 
-    pub fn launch(&self, Launch { assignment, payload }: Launch) {
+    pub fn launch(&self, Launch { assignment, payload, queued }: Launch) {
         let ticket = assignment.ticket;
         log::info!("job {ticket}: running {}", assignment.function);
         let (socket, mut child) = match self.start_process(ticket) {
@@ -72,7 +72,10 @@ impl Launcher {
         for (message, payload) in [
             (ToWorker::Config, config.unwrap_or_else(|| self.packed_config.clone())),
             (ToWorker::Grains, self.grains.packed()),
-            (ToWorker::Run(assignment), payload),
+            (
+                if queued { ToWorker::RunQueued(assignment) } else { ToWorker::Run(assignment) },
+                payload,
+            ),
         ] {
             connection.send(Lane::Ordered, Message::new(&message).with(payload));
         }

@@ -139,6 +139,7 @@ impl Peer for Caller<'_> {
                 jobs.worker_started(ticket, journalled)
             }
             (ToDaemon::Wrote(progress), Some(ticket)) => jobs.worker_wrote(ticket, progress),
+            (ToDaemon::Outgrowing, Some(ticket)) => jobs.worker_outgrows(ticket),
             (ToDaemon::Waiting { acked }, Some(ticket)) => jobs.worker_waits(ticket, acked),
             (ToDaemon::Finished(progress, status), Some(ticket)) => {
                 jobs.worker_finished(ticket, progress, status);

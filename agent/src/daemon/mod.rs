@@ -39,6 +39,7 @@ use pinch_config::{Config, Role};
 use pinch_proto::limits::{ANSWER_BYTES, UNPACKED_ARGUMENT_BYTES};
 use pinch_value::pack::{pack, unpack};
 
+pub use self::connector::Visit;
 use self::device::Device;
 pub use self::jobs::outbox_folder;
 use self::tasks::Tasks;
@@ -88,8 +89,9 @@ fn run(config: Config) -> Result<(), String> {
 }
 
 /// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of
-/// its own, as a visitor, and gives a socket that takes requests as the daemon's does.
-pub fn visit(config: &Config) -> Result<UnixStream, String> {
+/// its own, as a visitor, and gives a socket that takes requests as the daemon's does, with how
+/// the first try went.
+pub fn visit(config: &Config) -> Result<(UnixStream, Visit), String> {
     let (ours, theirs) = UnixStream::pair().map_err(|error| error.to_string())?;
     let (config, (report, connected)) = (config.clone(), async_channel::bounded(1));
     std::thread::spawn(move || {
@@ -97,11 +99,12 @@ pub fn visit(config: &Config) -> Result<UnixStream, String> {
         tasks.run_until(async {
             let visit = async {
                 let device = Device::new(config.clone(), tasks.clone())?;
-                device.visit(theirs, &|| drop(report.try_send(Ok(())))).await
+                device.visit(theirs, &|visit| drop(report.try_send(Ok(visit)))).await
             };
-            let _ = report.try_send(visit.await);
-            std::future::pending::<()>().await;
+            if let Err(reason) = visit.await {
+                let _ = report.try_send(Err(reason));
+            }
         });
     });
-    connected.recv_blocking().map_err(|error| error.to_string())?.map(|()| ours)
+    connected.recv_blocking().map_err(|error| error.to_string())?.map(|visit| (ours, visit))
 }

@@ -51,7 +51,9 @@ impl Pump {
             Effect::Signal { pid, kill } => {
                 session::signal(pid, true, if kill { Kind::KILL } else { Kind::TERM });
             }
-            Effect::Sweep { pid } => session::signal(pid, false, Kind::KILL),
+            Effect::Sweep { pid, kill } => {
+                session::sweep(pid, if kill { Kind::KILL } else { Kind::TERM })
+            }
             Effect::Finished(ticket) => {
                 log::debug!("job {ticket} has ended");
                 self.has_worked.raise();

@@ -12,43 +12,31 @@ use std::time::Duration;
 use pinch_link::Connection;
 use pinch_proto::fleet::{ToAgent, ToMaster};
 use pinch_proto::limits::{CREDIT_BYTES, REQUEST_STREAMS};
+use pinch_proto::streams::{Inflow, Series, Stream, Streams};
 use pinch_proto::{Bulk, Fault, Lane, Message, Status, StreamId};
 
 use super::uplink::Uplink;
-use crate::limits::UPLOAD_BUFFER_BYTES;
+use crate::limits::{DURABLE_WORKERS, LOCAL_CONNECTIONS, UPLOAD_BUFFER_BYTES, VOLATILE_WORKERS};
 use crate::worker::protocol::ToWorker;
 
 struct Request {
-    stream: StreamId,
     caller: Rc<Connection>,
     /// Until it has its turn.
     unsent: Option<Message>,
-    /// The download's next byte, how far its caller has room, and how far the master knows that.
-    received: u64,
-    granted: u64,
-    announced: u64,
-    upload: Option<Upload>,
-}
-
-#[derive(Default)]
-struct Upload {
+    /// How far the caller has room for a download.
+    room: u64,
+    /// An upload's bytes that have not gone.
     buffer: VecDeque<u8>,
-    sent: u64,
-    credit: u64,
-    is_read: bool,
-    is_ended: bool,
 }
 
 pub struct Relay {
     uplink: Rc<Uplink>,
-    /// Oldest first; no longer than the list of local connections.
-    requests: Vec<Request>,
-    last_stream: StreamId,
+    /// The master is told of only the oldest few.
+    requests: Streams<Request>,
 }
 
-/// Even streams are returns'.
 pub fn is_request(stream: StreamId) -> bool {
-    stream % 2 == 1
+    Series::of(stream) == Series::Requests
 }
 
 fn tell(caller: &Connection, message: &ToWorker, payload: &[u8]) {
@@ -57,19 +45,16 @@ fn tell(caller: &Connection, message: &ToWorker, payload: &[u8]) {
 
 impl Relay {
     pub fn new(uplink: Rc<Uplink>) -> Self {
-        Self { uplink, requests: Vec::new(), last_stream: 0 }
+        let callers = LOCAL_CONNECTIONS + DURABLE_WORKERS + VOLATILE_WORKERS;
+        Self { uplink, requests: Streams::new(Series::Requests, callers) }
     }
 
-    fn of_caller(&self, caller: &Rc<Connection>) -> Option<usize> {
-        self.requests.iter().position(|request| Rc::ptr_eq(&request.caller, caller))
-    }
-
-    fn on_stream(&self, stream: StreamId) -> Option<usize> {
-        self.requests.iter().position(|request| request.stream == stream)
+    fn of_caller(&mut self, caller: &Rc<Connection>) -> Option<&mut Stream<Request>> {
+        self.requests.iter_mut().find(|stream| Rc::ptr_eq(&stream.owner.caller, caller))
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.requests.is_empty()
+        self.requests.iter().len() > 0
     }
 
     pub fn begin(
@@ -82,135 +67,102 @@ impl Relay {
         if self.of_caller(caller).is_some() {
             return Err(Fault::Unexpected("a second request"));
         }
-        self.last_stream = self.last_stream.wrapping_add(2) | 1;
-        let stream = self.last_stream;
-        self.requests.push(Request {
-            stream,
-            caller: caller.clone(),
-            unsent: Some(Message::new(&ToMaster::Request { stream, name, offset }).with(payload)),
-            received: offset,
-            granted: offset,
-            announced: offset,
-            upload: None,
-        });
+        let request =
+            Request { caller: caller.clone(), unsent: None, room: offset, buffer: VecDeque::new() };
+        let open = self.requests.open(request).ok_or(Fault::Unexpected("a request too many"))?;
+        let first = ToMaster::Request { stream: open.id(), name, offset };
+        open.owner.unsent = Some(Message::new(&first).with(payload));
+        open.inflow = Inflow::at(offset);
         Ok(())
     }
 
     pub fn grant(&mut self, caller: &Rc<Connection>, offset: u64) {
-        if let Some(request) = self.of_caller(caller).map(|at| &mut self.requests[at]) {
-            request.granted = offset.min(request.received.saturating_add(CREDIT_BYTES));
+        if let Some(stream) = self.of_caller(caller) {
+            stream.owner.room = offset.min(stream.inflow.received().saturating_add(CREDIT_BYTES));
         }
     }
 
     /// Takes an upload's next bytes, or its end. Those of a request that is over are dropped.
     pub fn upload(&mut self, caller: &Rc<Connection>, bytes: Option<&[u8]>) {
-        if let Some(upload) =
-            self.of_caller(caller).and_then(|at| self.requests[at].upload.as_mut())
-        {
-            upload.buffer.extend(bytes.unwrap_or_default());
-            upload.is_read = bytes.is_none();
-        }
+        let stream = self.of_caller(caller).filter(|stream| stream.outflow.has_started());
+        let Some(Stream { outflow, owner, .. }) = stream else { return };
+        let Some(bytes) = bytes else { return outflow.close() };
+        owner.buffer.extend(bytes);
+        outflow.supply(outflow.sent().saturating_add(owner.buffer.len() as u64));
     }
 
     pub fn has_room(&self, caller: &Rc<Connection>) -> bool {
-        let upload = self.of_caller(caller).and_then(|at| self.requests[at].upload.as_ref());
-        upload.is_none_or(|upload| upload.buffer.len() < UPLOAD_BUFFER_BYTES)
+        let mut full = self.requests.iter().map(|stream| &stream.owner);
+        !full.any(|it| Rc::ptr_eq(&it.caller, caller) && it.buffer.len() >= UPLOAD_BUFFER_BYTES)
     }
 
     pub fn abandon(&mut self, caller: &Rc<Connection>) {
-        let Some(request) = self.of_caller(caller).map(|at| self.requests.remove(at)) else {
-            return;
-        };
-        if request.unsent.is_none() {
-            self.uplink
-                .send(Lane::Ordered, Message::new(&ToMaster::Reset { stream: request.stream }));
+        let Some(stream) = self.of_caller(caller).map(|stream| stream.id()) else { return };
+        if self.requests.remove(stream).is_some_and(|request| request.unsent.is_none()) {
+            self.uplink.send(Lane::Ordered, Message::new(&ToMaster::Reset { stream }));
         }
         tell(caller, &ToWorker::Away { since: Duration::ZERO }, &[]);
     }
 
     pub fn link_down(&mut self) {
-        for request in self.requests.drain(..) {
-            tell(&request.caller, &ToWorker::Away { since: Duration::ZERO }, &[]);
+        for stream in self.requests.remove_all() {
+            tell(&stream.owner.caller, &ToWorker::Away { since: Duration::ZERO }, &[]);
         }
     }
 
     /// Sends the master all that it can be sent now, but for uploads' data.
     pub fn send_waiting(&mut self, uplink: &Connection) {
         let send = |message: &ToMaster| uplink.send(Lane::Ordered, Message::new(message));
-        for request in self.requests.iter_mut().take(REQUEST_STREAMS) {
-            let stream = request.stream;
-            if let Some(message) = request.unsent.take() {
+        for open in self.requests.iter_mut().take(REQUEST_STREAMS) {
+            let stream = open.id();
+            if let Some(message) = open.owner.unsent.take() {
                 uplink.send(Lane::Ordered, message);
             }
-            if request.granted > request.announced {
-                request.announced = request.granted;
-                send(&ToMaster::Credit { stream, offset: request.granted });
+            if let Some(offset) = open.inflow.grant(open.owner.room) {
+                send(&ToMaster::Credit { stream, offset });
             }
-            if let Some(upload) = &mut request.upload
-                && upload.wants_end()
-            {
-                upload.is_ended = true;
+            if let Some(length) = open.outflow.take_end() {
                 // The request's own hash checks an upload.
-                send(&ToMaster::End {
-                    stream,
-                    length: upload.sent,
-                    checksum: 0,
-                    status: Status::returned(0),
-                });
+                send(&ToMaster::End { stream, length, checksum: 0, status: Status::returned(0) });
             }
         }
     }
 
     /// Whether sending data has left an upload to be ended.
     pub fn wants_sending(&self) -> bool {
-        self.requests.iter().filter_map(|request| request.upload.as_ref()).any(Upload::wants_end)
+        self.requests.is_end_due()
     }
 
     pub fn data(&mut self, stream: StreamId, bytes: &[u8]) -> Result<(), Fault> {
-        let Some(request) = self.on_stream(stream).map(|at| &mut self.requests[at]) else {
-            return Ok(());
-        };
-        request.received += bytes.len() as u64;
-        if request.received > request.announced {
-            return Err(Fault::Unexpected("data past its credit"));
+        if let Some(request) = self.requests.receive(stream, bytes.len())? {
+            tell(&request.caller, &ToWorker::Bytes, bytes);
         }
-        tell(&request.caller, &ToWorker::Bytes, bytes);
         Ok(())
     }
 
     /// Takes what the master says of a request. If that has ended here, the two crossed.
     pub fn handle(&mut self, stream: StreamId, message: ToAgent, payload: &[u8]) {
-        let Some(at) = self.on_stream(stream) else { return };
-        let request = &mut self.requests[at];
-        match (message, &mut request.upload) {
-            (ToAgent::Resume { offset, .. }, upload @ None) => {
-                *upload = Some(Upload { sent: offset, ..Upload::default() });
-                tell(&request.caller, &ToWorker::Resume { offset }, &[]);
+        let Some(Stream { outflow, owner, .. }) = self.requests.get(stream) else { return };
+        match message {
+            ToAgent::Resume { offset, .. } if !outflow.has_started() => {
+                outflow.start(offset);
+                tell(&owner.caller, &ToWorker::Resume { offset }, &[]);
             }
-            (ToAgent::Credit { offset, .. }, Some(upload)) => upload.credit = offset,
-            (ToAgent::Reply { error, .. }, _) => {
-                tell(&self.requests.remove(at).caller, &ToWorker::Reply { error }, payload);
+            ToAgent::Credit { offset, .. } => outflow.credit(offset),
+            ToAgent::Reply { error, .. } => {
+                tell(&owner.caller, &ToWorker::Reply { error }, payload);
+                self.requests.remove(stream);
             }
             _ => {}
         }
     }
 }
 
-impl Upload {
-    fn wants_end(&self) -> bool {
-        self.is_read && self.buffer.is_empty() && !self.is_ended
-    }
-}
-
 impl Bulk for Relay {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        self.requests.iter_mut().find_map(|request| {
-            let upload = request.upload.as_mut()?;
-            let allowed = upload.credit.saturating_sub(upload.sent).min(room.len() as u64) as usize;
-            let length = upload.buffer.read(&mut room[..allowed]).ok().filter(|it| *it > 0)?;
-            upload.sent += length as u64;
+        self.requests.fill(room, &mut |request, _, into| {
             request.caller.wake();
-            Some((request.stream, length))
+            request.buffer.read(into).unwrap_or_default()
         })
     }
 }

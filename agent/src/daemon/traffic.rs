@@ -52,6 +52,7 @@ impl Traffic {
     }
 
     pub fn link_up(&self, connection: Rc<Connection>, welcome: &Welcome) {
+        connection.set_peer_capabilities(welcome.capabilities);
         self.uplink.replace(Some(connection));
         self.jobs.edit().link_up(welcome.epoch);
     }
@@ -68,6 +69,10 @@ impl Traffic {
     pub fn receive(&self, message: ToAgent, payload: &[u8]) -> Result<(), Fault> {
         match message {
             ToAgent::Start(start) => return self.intake.start(&start, payload),
+            ToAgent::StartQueued(start) => {
+                self.intake.start(&start, payload)?;
+                self.jobs.edit().mark_queued(start.jid);
+            }
             ToAgent::EventsStored => self.events.stored(),
             ToAgent::Resume { stream, .. }
             | ToAgent::Credit { stream, .. }

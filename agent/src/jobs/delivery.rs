@@ -10,7 +10,7 @@ use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
 use super::job::{Delivery, Stage};
 use super::{Effect, Job, JobTable, Uplink};
 use crate::limits::{BACKLOG_STREAMS, OFFER_AGAIN};
-use crate::outbox::{Disk, spool};
+use crate::outbox::{Disk, aside, spool};
 use crate::worker::protocol::ToWorker;
 
 impl<D: Disk> JobTable<D> {
@@ -69,6 +69,7 @@ impl<D: Disk> JobTable<D> {
     fn send_whole(&mut self, at: usize) {
         let body = self.read_whole(at);
         let job = &mut self.jobs[at];
+        job.damaged |= body.is_none();
         let Stage::Finished(status) = &job.stage else { return };
         let status = if body.is_some() || status.ending != Ending::Returned {
             status.clone()
@@ -173,7 +174,12 @@ impl<D: Disk> JobTable<D> {
         let job = self.jobs.remove(at);
         if job.durable {
             self.journal.settle(ticket);
-            let _ = self.disk.remove(&ticket.to_string());
+            let name = ticket.to_string();
+            let is_lost = job.damaged && !job.muted && !job.in_memory;
+            let what = || format!("the result of job {ticket} could not be delivered whole");
+            if !(is_lost && aside::set_aside(&self.disk, &name, &what())) {
+                let _ = self.disk.remove(&name);
+            }
         }
         self.effects.push_back(Effect::Tell(ticket, ToWorker::Released));
     }

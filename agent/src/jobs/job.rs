@@ -31,6 +31,8 @@ pub struct Job<F> {
     pub(super) damaged: bool,
     /// Its result is for nobody.
     pub(super) muted: bool,
+    /// It was sent with `--queue`.
+    pub(super) queued: bool,
     pub(super) delivery: Delivery,
     /// The deadline of its last pause, which tells that one from the next.
     pub(super) paused_until: Option<Duration>,
@@ -51,6 +53,8 @@ pub(super) struct Worker {
     pub journalled: Option<bool>,
     /// It waits for more than this to be acknowledged.
     pub waits_beyond: Option<u64>,
+    /// Since when it has wanted room and got none.
+    pub starved_since: Option<Duration>,
     pub stopping: bool,
     pub kill_at: Option<Duration>,
     pub arguments: Option<Payload>,
@@ -98,6 +102,7 @@ impl<F> Job<F> {
             acked: 0,
             damaged: false,
             muted: false,
+            queued: false,
             delivery: Delivery::default(),
             paused_until: None,
         }

@@ -12,6 +12,7 @@ mod job;
 mod muted;
 mod paused;
 mod recovery;
+mod room;
 mod workers;
 
 use std::collections::VecDeque;
@@ -42,9 +43,10 @@ pub enum Effect {
         pid: u32,
         kill: bool,
     },
-    /// Kill what is left of the session of a worker that has ended.
+    /// Signal what is left of the session of a worker that has ended.
     Sweep {
         pid: u32,
+        kill: bool,
     },
     /// The job has its result; nothing needs doing.
     Finished(Ticket),
@@ -70,8 +72,9 @@ pub struct JobTable<D: Disk> {
     settings: Settings,
     /// In the order of arrival, which is the order of starting and of delivery.
     jobs: heapless::Vec<Box<Job<D::File>>, JOBS>,
-    /// Sessions of stopped workers, and when what is left of each is killed.
-    sweeps: Vec<(u32, Duration)>,
+    /// Sessions of workers that ended early, and when what is left of each is killed: `None` until
+    /// it has been asked to end.
+    sweeps: Vec<(u32, Option<Duration>)>,
     uplink: Uplink,
     /// The id of this boot.
     boot: String,
@@ -164,6 +167,13 @@ impl<D: Disk> JobTable<D> {
         Ok(())
     }
 
+    /// Says that a job which has just been [`start`](Self::start)ed was sent with `--queue`.
+    pub fn mark_queued(&mut self, jid: Jid) {
+        if let Some(at) = self.ticket(jid).ok().and_then(|ticket| self.find(ticket)) {
+            self.jobs[at].queued = true;
+        }
+    }
+
     /// Takes a job that begins on the device. The master stores its result as a job of its own.
     pub fn start_local(&mut self, order: Order) -> Result<Ticket, &'static str> {
         let ticket = Ticket::Local(self.attempts.u64(..));
@@ -247,3 +257,6 @@ impl<D: Disk> JobTable<D> {
         self.effects.pop_front()
     }
 }
+
+#[cfg(test)]
+mod tests;

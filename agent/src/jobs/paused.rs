@@ -77,7 +77,8 @@ impl<D: Disk> JobTable<D> {
         (job.attempt, job.acked, job.damaged) = (attempt, 0, false);
         let assignment =
             Assignment { ticket, function: RESUME.into(), capacity, keeping: Keeping::OnDisk };
-        self.effects.push_back(Effect::Launch(Launch { assignment, payload: Payload::default() }));
+        let launch = Launch { assignment, payload: Payload::default(), queued: false };
+        self.effects.push_back(Effect::Launch(launch));
         Ok(())
     }
 

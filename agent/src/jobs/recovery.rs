@@ -4,7 +4,7 @@ use pinch_proto::Ticket;
 
 use super::job::{Stage, Worker};
 use super::{Job, JobTable};
-use crate::outbox::{Disk, spool};
+use crate::outbox::{Blob, Disk, spool};
 
 impl<D: Disk> JobTable<D> {
     /// Reads the journal and the spools. Each unsettled job is taken to be running until
@@ -25,7 +25,10 @@ impl<D: Disk> JobTable<D> {
         for (ticket, about) in owed {
             let file = self.disk.open(&ticket.to_string()).ok();
             let head = file.as_ref().map(spool::read_head).unwrap_or_default();
-            let (pid, attempt) = (head.pid, head.attempt.unwrap_or_default());
+            // A pid from an earlier boot is some other process's now.
+            let is_alive = file.as_ref().is_some_and(|file| !file.try_hold());
+            let pid = head.pid.filter(|_| is_alive || head.is_of_boot(&self.boot));
+            let attempt = head.attempt.unwrap_or_default();
             let worker = Worker { pid, journalled: Some(true), ..Worker::default() };
             let job = Job {
                 spool: file,

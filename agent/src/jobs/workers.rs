@@ -8,10 +8,7 @@ use pinch_proto::{Ending, Payload, Status, Ticket};
 
 use super::job::{Stage, Worker};
 use super::{Effect, JobTable, Uplink};
-use crate::limits::{
-    LEAST_SPOOL_BYTES, MEMORY_SPOOL_BYTES, MEMORY_SPOOLS, MOST_SPOOL_BYTES, ORPHAN_POLL,
-    STOP_GRACE, VOLATILE_WORKERS,
-};
+use crate::limits::{MEMORY_SPOOL_BYTES, MEMORY_SPOOLS, ORPHAN_POLL, STOP_GRACE, VOLATILE_WORKERS};
 use crate::outbox::spool::{self, Progress};
 use crate::outbox::{Blob, Disk, Entry};
 use crate::worker::protocol::{Assignment, Keeping, ToWorker};
@@ -20,6 +17,7 @@ use crate::worker::protocol::{Assignment, Keeping, ToWorker};
 pub struct Launch {
     pub assignment: Assignment,
     pub payload: Payload,
+    pub queued: bool,
 }
 
 impl<D: Disk> JobTable<D> {
@@ -31,17 +29,29 @@ impl<D: Disk> JobTable<D> {
         {
             let running = self.iter().filter(|job| job.durable == durable && job.is_running());
             for _ in running.count()..places {
-                let in_memory = self.iter().filter(|job| job.durable == durable && job.in_memory);
-                let waits = |job: &super::Job<_>| {
-                    job.durable == durable && matches!(job.stage, Stage::Waiting { .. })
-                };
-                let next = self.iter().position(waits);
-                match next {
-                    Some(at) if in_memory.count() < MEMORY_SPOOLS => self.launch(at),
-                    _ => break,
-                }
+                let Some(at) = self.next_to_launch(durable) else { break };
+                self.launch(at);
             }
         }
+    }
+
+    /// Only the master frees the memory that results take. While that is used up its own jobs wait,
+    /// but the device's go ahead of them, without a result.
+    fn next_to_launch(&mut self, durable: bool) -> Option<usize> {
+        let of_class = || self.iter().enumerate().filter(|(_, job)| job.durable == durable);
+        let held = of_class().filter(|(_, job)| job.in_memory && !job.muted).count();
+        let mut waiting = of_class().filter(|(_, job)| matches!(job.stage, Stage::Waiting { .. }));
+        if held < MEMORY_SPOOLS {
+            return waiting.next().map(|(at, _)| at);
+        }
+        let (at, job) = waiting.find(|(_, job)| matches!(job.ticket, Ticket::Local(_)))?;
+        let ticket = job.ticket;
+        if !job.muted {
+            pinch_os::notice::raise(format!("the outbox is full, so job {ticket} keeps no result"));
+        }
+        drop(waiting);
+        self.mute(ticket);
+        Some(at)
     }
 
     fn launch(&mut self, at: usize) {
@@ -75,25 +85,8 @@ impl<D: Disk> JobTable<D> {
         let arguments = (payload.len() <= ABOUT_BYTES).then(|| payload.clone());
         job.stage = Stage::Running(Worker { attached: true, arguments, ..Worker::default() });
         (job.spool, job.in_memory, job.progress.capacity) = (Some(file), in_memory, capacity);
-        let assignment = Assignment { ticket, function, capacity, keeping };
-        self.effects.push_back(Effect::Launch(Launch { assignment, payload }));
-    }
-
-    /// A spool on disk, and the room that it may grow to.
-    pub(super) fn disk_spool(&self, ticket: Ticket) -> io::Result<(D::File, u64)> {
-        let used = self.iter().filter(|job| !job.in_memory).map(|job| match job.stage {
-            Stage::Running(_) => job.progress.capacity,
-            _ => job.progress.file_size(),
-        });
-        let free = self.settings.outbox_bytes.saturating_sub(used.fold(0, u64::saturating_add));
-        if free < LEAST_SPOOL_BYTES {
-            return Err(io::Error::other("the outbox has reached outbox_size"));
-        }
-        let name = ticket.to_string();
-        let file = self.disk.create(&name)?;
-        file.try_hold();
-        spool::prepare(&file).inspect_err(|_| drop(self.disk.remove(&name)))?;
-        Ok((file, (free / 2).clamp(LEAST_SPOOL_BYTES, MOST_SPOOL_BYTES)))
+        let (assignment, queued) = (Assignment { ticket, function, capacity, keeping }, job.queued);
+        self.effects.push_back(Effect::Launch(Launch { assignment, payload, queued }));
     }
 
     /// The file that a job's worker writes to.
@@ -101,7 +94,7 @@ impl<D: Disk> JobTable<D> {
         self.jobs[self.find(ticket)?].spool.as_ref()
     }
 
-    fn running(&mut self, ticket: Ticket) -> Option<(usize, &mut Worker)> {
+    pub(super) fn running(&mut self, ticket: Ticket) -> Option<(usize, &mut Worker)> {
         let at = self.find(ticket)?;
         Some((at, self.jobs[at].worker()?))
     }
@@ -111,7 +104,7 @@ impl<D: Disk> JobTable<D> {
         worker.pid = Some(pid);
         if let Some(file) = &self.jobs[at].spool {
             // Without it, only a later daemon's power to stop this job is lost.
-            let _ = spool::write_pid(file, pid);
+            let _ = spool::write_pid(file, pid).and_then(|()| spool::write_boot(file, &self.boot));
         }
     }
 
@@ -154,13 +147,6 @@ impl<D: Disk> JobTable<D> {
         }
     }
 
-    /// The worker wants to hear when more than `acked` is acknowledged.
-    pub fn worker_waits(&mut self, ticket: Ticket, acked: u64) {
-        if let Some((_, worker)) = self.running(ticket) {
-            worker.waits_beyond = Some(acked);
-        }
-    }
-
     pub fn worker_finished(&mut self, ticket: Ticket, progress: Progress, status: Status) {
         if let Some((at, _)) = self.running(ticket) {
             self.jobs[at].progress = progress;
@@ -174,22 +160,29 @@ impl<D: Disk> JobTable<D> {
     /// The worker's process has ended, or never began. `status` stands unless the job has one.
     pub fn worker_gone(&mut self, ticket: Ticket, mut status: Status) {
         let Some((at, worker)) = self.running(ticket) else { return };
-        if worker.stopping {
+        let (pid, is_stopping, kill_at) = (worker.pid, worker.stopping, worker.kill_at);
+        if is_stopping {
             status = Status::cut(Ending::Stopped, "the job was stopped");
-            // Its children get the rest of their time to end by themselves.
-            if let Some(pid) = worker.pid {
-                let sweep = (pid, worker.kill_at.unwrap_or_default());
-                self.sweeps.push(sweep);
-            }
         } else if self.hold(at) {
             return;
         }
         let job = &mut self.jobs[at];
-        if let Some(file) = &job.spool {
-            match spool::read_head(file).seal {
-                Some(sealed) => (job.progress, status) = sealed,
-                None => drop(spool::seal(file, job.progress, &status)),
+        let head = job.spool.as_ref().map(spool::read_head).unwrap_or_default();
+        // The children of a stopped job get the rest of their time to end by themselves. Those of a
+        // killed worker must end too, or a command would run on beside the next state run.
+        if is_stopping {
+            self.sweeps.extend(pid.map(|pid| (pid, Some(kill_at.unwrap_or_default()))));
+        } else if head.seal.is_none() && !head.is_damaged {
+            self.sweeps.extend(pid.map(|pid| (pid, None)));
+        }
+        match (head.seal, &job.spool) {
+            (Some(sealed), _) => (job.progress, status) = sealed,
+            (None, _) if head.is_damaged => {
+                job.damaged = true;
+                status = Status::cut(Ending::Interrupted, "it ran, but its result is damaged");
             }
+            (None, Some(file)) => drop(spool::seal(file, job.progress, &status)),
+            (None, None) => {}
         }
         self.finish(at, status);
     }
@@ -240,32 +233,26 @@ impl<D: Disk> JobTable<D> {
 
     /// Returns when the workers next need looking at.
     pub(super) fn tend_workers(&mut self, now: Duration) -> Option<Duration> {
-        let gives_up_at = match self.uplink {
-            Uplink::Up(_) => None,
-            Uplink::Down { since } => Some(since + self.settings.grace),
-        };
-        let cut_off = gives_up_at.is_some_and(|time| now >= time);
-        let due = self.sweeps.extract_if(.., |(_, time)| now >= *time);
-        self.effects.extend(due.map(|(pid, _)| Effect::Sweep { pid }));
+        let cut_off_at = self.cut_off_at();
+        let cut_off = cut_off_at.is_some_and(|time| now >= time);
         let mut next = None::<Duration>;
         for at in 0..self.jobs.len() {
             if self.jobs[at].worker().is_some_and(|worker| !worker.attached) {
                 self.check_orphan(at);
             }
-            next = next.into_iter().chain(self.tend_pause(at, now)).min();
+            next = next
+                .into_iter()
+                .chain(self.tend_pause(at, now))
+                .chain(self.tend_room(at, now))
+                .min();
             let job = &mut self.jobs[at];
             let (ticket, durable) = (job.ticket, job.durable);
-            // What can never be delivered whole need not wait for room.
-            let acked = if job.damaged { job.progress.written } else { job.acked };
             let Some(worker) = job.worker() else { continue };
-            if worker.waits_beyond.take_if(|known| cut_off || acked > *known).is_some() {
-                self.effects.push_back(Effect::Tell(ticket, ToWorker::Room { acked, cut_off }));
-            }
             if worker.kill_at.take_if(|time| now >= *time).is_some() {
                 self.effects.extend(worker.pid.map(|pid| Effect::Signal { pid, kill: true }));
             }
             let polled = (!worker.attached).then_some(now + ORPHAN_POLL);
-            let times = [next, worker.kill_at, polled, gives_up_at.filter(|_| !cut_off)];
+            let times = [next, worker.kill_at, polled, cut_off_at.filter(|_| !cut_off)];
             next = times.into_iter().flatten().min();
             // Nobody waits for a volatile job any more, and it can be run again.
             if cut_off && !durable && matches!(ticket, Ticket::Issued(..)) && !worker.stopping {
@@ -273,6 +260,19 @@ impl<D: Disk> JobTable<D> {
                 next = Some(now);
             }
         }
-        self.sweeps.iter().map(|&(_, time)| time).chain(next).min()
+        self.sweep(now).into_iter().chain(next).min()
+    }
+
+    /// Ends what dead workers have left running, and returns when to go on with that.
+    fn sweep(&mut self, now: Duration) -> Option<Duration> {
+        self.sweeps.retain_mut(|(pid, kill_at)| {
+            let kill = kill_at.is_some_and(|time| now >= time);
+            if kill || kill_at.is_none() {
+                self.effects.push_back(Effect::Sweep { pid: *pid, kill });
+                *kill_at = Some(now + STOP_GRACE);
+            }
+            !kill
+        });
+        self.sweeps.iter().filter_map(|&(_, time)| time).min()
     }
 }

@@ -5,7 +5,8 @@
 //!
 //! Each run of the daemon has a random name, numbers its events from 1, and writes files of its
 //! own. So no number is used twice whatever a power cut takes, and nothing follows a torn record.
-//! A file is removed once all of it is delivered. Where the disk takes nothing, files are in memory.
+//! A file is removed once all of it is delivered, or set aside if some of it was damaged. Where the
+//! disk takes nothing, files are in memory.
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,7 +17,7 @@ use pinch_proto::limits::{BATCH_EVENTS, EVENT_BYTES};
 use pinch_value::pack::Append;
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Disk, records};
+use super::{Blob, Disk, aside, records};
 use crate::limits::{EVENT_FILE_BYTES, LOCAL_CONNECTIONS, MEMORY_EVENT_BYTES};
 
 /// A file's name is this and its number. The digit is the version of the format.
@@ -41,6 +42,8 @@ struct Segment<F> {
     file: Option<F>,
     length: u64,
     is_synced: bool,
+    /// What is wrong with it, once that is known.
+    damage: Option<String>,
 }
 
 impl<F> Segment<F> {
@@ -115,6 +118,7 @@ impl<D: Disk> EventLog<D> {
                 file: None,
                 length,
                 is_synced: false,
+                damage: None,
             });
         }
         for index in self.segments.len().saturating_sub(2)..self.segments.len() {
@@ -200,7 +204,13 @@ impl<D: Disk> EventLog<D> {
             }
         };
         let length = bytes.len() as u64;
-        self.segments.push_back(Segment { name, file: Some(file), length, is_synced: false });
+        self.segments.push_back(Segment {
+            name,
+            file: Some(file),
+            length,
+            is_synced: false,
+            damage: None,
+        });
         self.is_open = true;
         Ok(())
     }
@@ -223,22 +233,25 @@ impl<D: Disk> EventLog<D> {
         }
         while self.flight.is_none() {
             let oldest = self.segments.front()?;
-            let bytes = self.read(oldest, self.delivered).unwrap_or_else(|error| {
-                log::error!("events are lost, since their file cannot be read: {error}");
-                Vec::new()
-            });
+            let (read, end) = (self.read(oldest, self.delivered), oldest.length);
+            let bytes = read.as_deref().unwrap_or_default();
             let (mut batch, mut count) = (Batch::default(), 0);
-            let damaged = records::scan(&bytes, |record: Record<'_>| {
+            let damaged = records::scan(bytes, |record: Record<'_>| {
                 (batch.run, count) = (record.run, count + 1);
                 if count <= BATCH_EVENTS {
                     let _ =
                         postcard::serialize_with_flavor(&record.event, Append(&mut batch.payload));
                 }
             });
-            if damaged > 0 {
-                log::warn!("the event log had {damaged} torn or corrupt bytes; the rest is kept");
+            match &read {
+                Err(error) => self.segments[0].damage = Some(format!("cannot be read: {error}")),
+                Ok(_) if end == 0 => self.segments[0].damage = Some("is empty".into()),
+                Ok(_) if damaged > 0 => {
+                    self.segments[0].damage = Some(format!("has {damaged} torn or corrupt bytes"));
+                }
+                Ok(_) => {}
             }
-            self.flight = Some(Flight::Events(oldest.length));
+            self.flight = Some(Flight::Events(end));
             if count > 0 {
                 return Some(batch);
             }
@@ -257,9 +270,20 @@ impl<D: Disk> EventLog<D> {
                 if let Some(done) = self.segments.pop_front_if(|oldest| oldest.length == end) {
                     self.delivered = 0;
                     self.is_open &= !self.segments.is_empty();
-                    // One that stays is sent again by the next run, and the master drops that.
-                    let _ = done.name.map(|name| self.disk.remove(&name));
+                    self.dispose_of(done);
                 }
+            }
+        }
+    }
+
+    /// A file that stays is sent again by the next run, and the master drops that.
+    fn dispose_of(&self, Segment { name, damage, .. }: Segment<D::File>) {
+        let Some(name) = name else { return };
+        match damage {
+            None => drop(self.disk.remove(&name)),
+            Some(damage) => {
+                let what = format!("unsent events are lost, since their file {damage}");
+                aside::set_aside(&self.disk, &name, &what);
             }
         }
     }
@@ -351,6 +375,35 @@ mod tests {
         log.push(Some(9), None, "b", b"").unwrap();
         master.drain(&mut log);
         assert_eq!(master.tags, ["a", "b"]);
+    }
+
+    #[test]
+    fn a_damaged_file_gives_no_wrong_event_and_is_set_aside() {
+        for seed in 0..100 {
+            let (mut rng, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+            let (mut log, mut master) = (open(folder.path(), u64::MAX, 1), Master::default());
+            ["a", "b", "c"].iter().for_each(|tag| log.push(None, None, tag, b"data").unwrap());
+            let path = folder.path().join("events1-0");
+            let mut bytes = std::fs::read(&path).unwrap();
+            let (at, record) = (rng.usize(..bytes.len()), bytes.len() / 3);
+            let mut left = vec!["a", "b", "c"];
+            if seed % 2 == 0 || (at > 0 && at % record == 0) {
+                bytes[at] ^= rng.u8(1..);
+                left.remove(at / record);
+            } else {
+                bytes.truncate(at);
+                left.truncate(at / record);
+            }
+            std::fs::write(&path, &bytes).unwrap();
+            master.drain(&mut open(folder.path(), u64::MAX, 2));
+            assert_eq!(master.tags, left, "seed {seed}");
+            assert_eq!(
+                std::fs::read(path.with_extension("damaged")).unwrap(),
+                bytes,
+                "seed {seed}"
+            );
+            assert!(!path.exists(), "seed {seed}");
+        }
     }
 
     #[test]

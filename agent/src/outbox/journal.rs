@@ -10,7 +10,7 @@ use heapless::{Deque, LinearMap};
 use pinch_proto::{Epoch, Jid, Ticket};
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Disk, records};
+use super::{Blob, Disk, aside, records};
 use crate::limits::{JOURNAL_BYTES, JOURNAL_SLACK_BYTES, REMEMBERED_EPOCHS, REMEMBERED_JOBS};
 
 pub const JOURNAL_NAME: &str = "journal";
@@ -77,27 +77,40 @@ impl<D: Disk> Journal<D> {
 
     /// Reads what is on disk. A journal that may have lost a record takes `fresh_salt`.
     pub fn load(&mut self, fresh_salt: u64) {
-        match self.read() {
-            Ok(0) => {}
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Ok(damaged) => {
-                log::warn!("the journal had {damaged} torn or corrupt bytes; the rest is kept");
-                self.salt = fresh_salt;
-                self.file = None;
-                if let Err(error) = self.rewrite() {
-                    log::warn!("cannot rewrite the journal: {error}");
-                }
-            }
+        let bytes = match self.read() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return,
+            Ok(bytes) => bytes,
             Err(error) => {
-                log::error!("cannot read the journal, so jobs will run without it: {error}");
-                self.salt = fresh_salt;
-                self.foreign = Some(error.to_string());
+                let what = format!("the journal cannot be read, and starts afresh: {error}");
+                if !aside::set_aside(&self.disk, JOURNAL_NAME, &what) {
+                    self.foreign = Some(format!("the journal cannot be read: {error}"));
+                }
+                return self.start_over(fresh_salt);
             }
+        };
+        let (version, body) = match bytes.strip_prefix(MAGIC) {
+            Some([version, body @ ..]) => (*version, body),
+            _ => (0, &bytes[..]),
+        };
+        // If every record is one that this build knows, it is the version's own byte that is wrong.
+        if version > VERSION && records::scan(body, |_: Record| {}) > 0 {
+            let why = format!("the journal's format {version} needs a newer pinch");
+            pinch_os::notice::raise(format!("{why}, so jobs run without it"));
+            self.foreign = Some(why);
+            return self.start_over(fresh_salt);
+        }
+        let damaged = records::scan(body, |record| self.apply(record));
+        if damaged > 0 || version != VERSION {
+            // A copy, since the journal must be in its place at every moment.
+            let name = aside::name_for(&self.disk, JOURNAL_NAME);
+            let copied = self.disk.create(&name).and_then(|copy| copy.write(0, &bytes));
+            let what = "the journal is torn or corrupt, and only its sound records are used";
+            aside::report(what, copied.map(|()| name));
+            self.start_over(fresh_salt);
         }
     }
 
-    /// Returns how many bytes are damaged.
-    fn read(&mut self) -> io::Result<usize> {
+    fn read(&mut self) -> io::Result<Vec<u8>> {
         let file = self.disk.open(JOURNAL_NAME)?;
         self.length = file.size()?;
         if self.length > JOURNAL_BYTES {
@@ -105,15 +118,16 @@ impl<D: Disk> Journal<D> {
         }
         let mut bytes = vec![0; self.length as usize];
         file.read(0, &mut bytes)?;
-        let body = match bytes.strip_prefix(MAGIC) {
-            Some([VERSION, body @ ..]) => body,
-            Some([version, ..]) if *version > VERSION => {
-                return Err(io::Error::other(format!("its format {version} needs a newer pinch")));
-            }
-            _ => &bytes,
-        };
         self.file = Some(file);
-        Ok(records::scan(body, |record| self.apply(record)).max(usize::from(bytes.is_empty())))
+        Ok(bytes)
+    }
+
+    /// Replaces a file that is not to be trusted with what is known.
+    fn start_over(&mut self, fresh_salt: u64) {
+        (self.salt, self.file) = (fresh_salt, None);
+        if let Err(error) = self.rewrite() {
+            log::warn!("cannot rewrite the journal: {error}");
+        }
     }
 
     fn apply(&mut self, record: Record) {

@@ -4,6 +4,7 @@
 //! at most once. A spool holds the part of a return that the master has not acknowledged. All of
 //! it goes through [`Disk`], so that the simulator can cut the power.
 
+pub mod aside;
 mod disk;
 mod events;
 mod journal;

@@ -1,8 +1,8 @@
 //! One job's return, on its way out: written by the worker and read by the daemon.
 //!
 //! The file is a head and then a ring. Byte `n` of the return is at `n % capacity` in the ring, and
-//! may be written over once the master has acknowledged it. The head has the worker's pid and,
-//! when the job has ended, a seal with its status; both have their room from the start.
+//! may be written over once the master has acknowledged it. The head has the worker's pid and
+//! boot and, when the job has ended, a seal with its status; all have their room from the start.
 
 use std::io;
 
@@ -15,6 +15,7 @@ use crate::limits::LEAST_SPOOL_BYTES;
 const MAGIC: &[u8] = b"pinch-spool\x01";
 const PID_AT: usize = 32;
 const ATTEMPT_AT: usize = 64;
+const BOOT_AT: usize = 96;
 const SEAL_AT: usize = 512;
 const HEAD_BYTES: u64 = 2048;
 
@@ -51,6 +52,17 @@ pub struct Head {
     /// Set if the return is written anew, after a reboot.
     pub attempt: Option<u32>,
     pub seal: Option<(Progress, Status)>,
+    /// Whether there is no seal to be read though there was one, or the head cannot be read.
+    pub is_damaged: bool,
+    /// The checksum of the id of the boot that `pid` belongs to.
+    boot: Option<u32>,
+}
+
+impl Head {
+    /// An empty id is that of a boot which cannot be told from others.
+    pub fn is_of_boot(&self, boot_id: &str) -> bool {
+        !boot_id.is_empty() && self.boot == Some(crc32fast::hash(boot_id.as_bytes()))
+    }
 }
 
 /// Makes an empty file a spool, with its least room.
@@ -69,6 +81,10 @@ pub fn write_pid(file: &impl Blob, pid: u32) -> io::Result<()> {
     write_record(file, PID_AT, &pid)
 }
 
+pub fn write_boot(file: &impl Blob, boot_id: &str) -> io::Result<()> {
+    write_record(file, BOOT_AT, &crc32fast::hash(boot_id.as_bytes()))
+}
+
 pub fn write_attempt(file: &impl Blob, attempt: u32) -> io::Result<()> {
     write_record(file, ATTEMPT_AT, &attempt)
 }
@@ -81,14 +97,19 @@ pub fn seal(file: &impl Blob, progress: Progress, status: &Status) -> io::Result
 
 pub fn read_head(file: &impl Blob) -> Head {
     let mut head = [0; HEAD_BYTES as usize];
-    if file.read(0, &mut head).is_err() || !head.starts_with(MAGIC) {
-        return Head::default();
-    }
+    // Until the return's first block, a file system that cannot reserve room has less than a head.
+    let length = file.size().map_or(head.len(), |size| size.min(HEAD_BYTES) as usize);
+    let is_read = file.read(0, &mut head[..length]).is_ok();
+    // Each record has its own checksum, so a wrong byte in the magic need not cost the result.
     let seal = records::decode::<(Progress, Status)>(&head[SEAL_AT..]).map(|(seal, _)| seal);
+    let seal = seal.filter(|(progress, _)| (1..1 << 62).contains(&progress.capacity));
+    let number = |at: usize| records::decode(&head[at..]).map(|(number, _)| number);
     Head {
-        pid: records::decode(&head[PID_AT..]).map(|(pid, _)| pid),
-        attempt: records::decode(&head[ATTEMPT_AT..]).map(|(attempt, _)| attempt),
-        seal: seal.filter(|(progress, _)| (1..1 << 62).contains(&progress.capacity)),
+        pid: number(PID_AT),
+        attempt: number(ATTEMPT_AT),
+        boot: number(BOOT_AT),
+        is_damaged: seal.is_none() && (!is_read || head[SEAL_AT..].iter().any(|&byte| byte != 0)),
+        seal,
     }
 }
 
@@ -136,6 +157,21 @@ impl<F: Blob> Writer<F> {
 
     pub fn room(&self) -> u64 {
         self.acked + self.progress.capacity - self.progress.written
+    }
+
+    /// Whether `bytes` more would be the first to go round the ring.
+    pub fn would_wrap(&self, bytes: u64) -> bool {
+        let Progress { capacity, written, .. } = self.progress;
+        written <= capacity && bytes > capacity - written
+    }
+
+    /// Enlarges a ring that has not wrapped, which moves no byte. False if it stays as it is.
+    pub fn grow(&mut self, capacity: u64) -> bool {
+        let grows = capacity > self.progress.capacity && self.progress.oldest() == 0;
+        if grows {
+            self.progress.capacity = capacity;
+        }
+        grows
     }
 
     /// Writes all of `bytes`, or returns false if there is no room for them yet.

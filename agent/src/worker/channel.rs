@@ -24,7 +24,7 @@ use pinch_value::{Map, Value};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::protocol::{SOCKET_NAME, ToDaemon, ToWorker};
-use crate::limits::{ANSWER_WAIT, REQUEST_PATIENCE};
+use crate::limits::{ANSWER_WAIT, CACHE_PATIENCE, REQUEST_PATIENCE};
 
 /// Between tries while the daemon or the master is away.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -35,11 +35,16 @@ pub struct Channel {
     ticket: Option<Ticket>,
     /// When the daemon was last there.
     lost_at: Duration,
+    /// How long requests to the master may go unanswered for want of a link, if the job has said.
+    outage_wait: Option<Duration>,
+    /// Since when they have.
+    outage_began: Option<Duration>,
 }
 
 impl Channel {
     pub fn new(client: Client, config: &Config, ticket: Option<Ticket>) -> Self {
-        Self { client: Some(client), folder: config.sock_dir(), ticket, lost_at: now() }
+        let (client, folder) = (Some(client), config.sock_dir());
+        Self { client, folder, ticket, lost_at: now(), outage_wait: None, outage_began: None }
     }
 
     fn client(&mut self) -> io::Result<&mut Client> {
@@ -61,10 +66,6 @@ impl Channel {
         if self.client.take().is_some() {
             self.lost_at = now();
         }
-    }
-
-    pub fn is_lost(&self) -> bool {
-        self.client.is_none()
     }
 
     /// How long the daemon has been away.
@@ -214,6 +215,15 @@ impl Transfer<'_> {
     }
 }
 
+/// How long a request waits for whom it asks.
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    /// Until they have been away for this long.
+    Until(Duration),
+    /// As long as the job has said that it waits out an outage, or else the usual time.
+    Outage,
+}
+
 /// A [`Channel`] as the host of a job's functions.
 pub struct DaemonHost {
     channel: Mutex<Channel>,
@@ -234,6 +244,7 @@ impl DaemonHost {
         &self,
         args: Map,
         mut transfer: Transfer<'_>,
+        patience: Patience,
         first: &dyn Fn(u64) -> ToDaemon,
     ) -> Result<Value> {
         let args: Payload = pack(&args.into())?.into();
@@ -242,8 +253,15 @@ impl DaemonHost {
         }
         let (mut channel, began_at) = (self.channel(), transfer.offset());
         loop {
-            let message = Message::new(&first(transfer.offset())).with(args.clone());
-            let (who, away) = match channel.attempt(message, &mut transfer) {
+            let offset = transfer.offset();
+            let message = Message::new(&first(offset)).with(args.clone());
+            let attempt = channel.attempt(message, &mut transfer);
+            if patience == Patience::Outage
+                && (transfer.offset() > offset || matches!(attempt, Ok(Attempt::Answered(_))))
+            {
+                channel.outage_began = None;
+            }
+            let (who, mut away) = match attempt {
                 Ok(Attempt::Answered(answer)) => return answer,
                 Ok(Attempt::Away(away)) => ("the master", away),
                 Err(_) => {
@@ -252,7 +270,21 @@ impl DaemonHost {
                 }
             };
             let begun = matches!(transfer, Transfer::Upload(_)) || transfer.offset() > began_at;
-            if away >= if begun { self.grace.max(REQUEST_PATIENCE) } else { REQUEST_PATIENCE } {
+            let usual = if begun { self.grace.max(REQUEST_PATIENCE) } else { REQUEST_PATIENCE };
+            let is_over = match (patience, channel.outage_wait) {
+                (Patience::Until(limit), _) => away >= limit,
+                (Patience::Outage, None) => away >= usual,
+                // One clock for the whole outage, so that each further step does not wait again.
+                (Patience::Outage, Some(limit)) => {
+                    let began = *channel.outage_began.get_or_insert_with(|| {
+                        log::warn!("{who} is out of reach; waiting up to {} s", limit.as_secs());
+                        now()
+                    });
+                    away = away.max(now() - began);
+                    now() - began >= if begun { limit.max(usual) } else { limit }
+                }
+            };
+            if is_over {
                 let message = format!("{who} has been out of reach for {} s", away.as_secs());
                 return Err(Error::new(pinch_runtime::ErrorKind::Offline, message));
             }
@@ -261,13 +293,26 @@ impl DaemonHost {
     }
 
     fn ask_master(&self, name: &str, args: Map, transfer: Transfer<'_>) -> Result<Value> {
-        self.ask(args, transfer, &|offset| ToDaemon::Request { name: name.into(), offset })
+        let first = |offset| ToDaemon::Request { name: name.into(), offset };
+        self.ask(args, transfer, Patience::Outage, &first)
     }
 }
 
 impl Host for DaemonHost {
     fn request(&self, name: &str, args: Map) -> Result<Value> {
         self.ask_master(name, args, Transfer::None)
+    }
+
+    fn request_if_linked(&self, name: &str, args: Map) -> Result<Value> {
+        // Whoever has just sent a job means the master's newest, so that job outwaits a short cut.
+        let is_sent = matches!(self.channel().ticket, Some(Ticket::Issued(..)));
+        let patience = Patience::Until(if is_sent { REQUEST_PATIENCE } else { CACHE_PATIENCE });
+        let first = |offset| ToDaemon::Request { name: name.into(), offset };
+        self.ask(args, Transfer::None, patience, &first)
+    }
+
+    fn wait_out_outages(&self, limit: Duration) {
+        self.channel().outage_wait = Some(limit);
     }
 
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value> {
@@ -279,6 +324,7 @@ impl Host for DaemonHost {
     }
 
     fn daemon(&self, name: &str, args: Map) -> Result<Value> {
-        self.ask(args, Transfer::None, &|_| ToDaemon::Ask { name: name.into() })
+        let patience = Patience::Until(REQUEST_PATIENCE);
+        self.ask(args, Transfer::None, patience, &|_| ToDaemon::Ask { name: name.into() })
     }
 }

@@ -6,6 +6,7 @@
 
 pub mod channel;
 pub mod durability;
+mod outlet;
 mod output;
 pub mod protocol;
 pub mod task;
@@ -24,10 +25,11 @@ use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_proto::{Ending, Fault, Status, Ticket};
 use pinch_runtime::Cx;
 use pinch_value::Sink;
-use pinch_value::pack::{Packer, unpack};
+use pinch_value::pack::unpack;
 
 use self::channel::{Channel, DaemonHost};
-use self::output::{JobOutput, Outlet};
+use self::outlet::Outlet;
+use self::output::JobOutput;
 use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
 use self::task::Task;
 use crate::jobs::pause_name;
@@ -53,8 +55,10 @@ pub fn main() -> io::Result<()> {
         io::Result::Ok(unpack(payload, UNPACKED_ARGUMENT_BYTES)?.into_map().unwrap_or_default())
     };
     let (config, grains) = (Config::from(next_map()?), next_map()?);
-    let (ToWorker::Run(assignment), payload) = client.receive()? else {
-        return Err(Fault::Unexpected("no job").into());
+    let (assignment, is_queued, payload) = match client.receive()? {
+        (ToWorker::Run(assignment), payload) => (assignment, false, payload),
+        (ToWorker::RunQueued(assignment), payload) => (assignment, true, payload),
+        _ => return Err(Fault::Unexpected("no job").into()),
     };
     let task = Task::unpack(payload);
     pinch_daemon::start_logging(&config);
@@ -62,29 +66,24 @@ pub fn main() -> io::Result<()> {
     let Assignment { ticket, function, capacity, keeping } = assignment;
     let host = Arc::new(DaemonHost::new(Channel::new(client, &config, Some(ticket)), &config));
     let outbox = crate::daemon::outbox_folder(&config);
-    let outlet = Outlet {
-        writer: Writer::new(file, capacity),
-        host: host.clone(),
-        grace: config.outbox_grace(),
-        in_memory: keeping != Keeping::OnDisk,
-        follow: task.as_ref().is_ok_and(|task| task.follow),
-        closing: false,
-        told: 0,
-    };
-    let mut output = JobOutput {
-        packer: Packer::new(outlet),
-        status: Status::returned(0),
-        text_allowance: config.max_return_size(),
-    };
+    let (writer, on_disk) = (Writer::new(file, capacity), keeping == Keeping::OnDisk);
+    let mut outlet = Outlet::new(writer, host.clone(), on_disk, config.outbox_grace());
+    outlet.follow = task.as_ref().is_ok_and(|task| task.follow);
+    let mut output = JobOutput::new(outlet, config.max_return_size());
     let mut leaving = None;
     if may_run(&keeping, &outbox, &mut host.channel()) {
         let jid = if let Ticket::Issued(_, jid) = ticket { Some(jid.to_string()) } else { None };
         let registry = pinch_catalog::registry(&config);
         let cx = Cx::new(config, Arc::new(grains), registry, host.clone(), jid);
-        if keeping == Keeping::OnDisk {
+        if is_queued {
+            cx.mark_queued();
+        }
+        if on_disk {
             reboot::keep_in(&cx, outbox.0.join(pause_name(ticket)));
         }
-        match run(&cx, &function, task, &mut output) {
+        let departure = run(&cx, &function, task, &mut output);
+        output.own_up();
+        match departure {
             // The job has no result yet. The daemon finds its pause when this process has gone.
             Some(departure) if departure.pauses() => return depart(&cx, departure),
             departure => leaving = departure.map(|departure| (cx, departure)),
@@ -98,7 +97,7 @@ pub fn main() -> io::Result<()> {
         output.status.add_note(&format!("degraded: not persisted on the device: {cause}"));
     }
     let (writer, status) = (&output.packer.writer().writer, &output.status);
-    let outbox = (keeping == Keeping::OnDisk).then_some(&outbox);
+    let outbox = on_disk.then_some(&outbox);
     let handed = hand_over(writer, status, outbox, leaving.is_some(), &mut host.channel());
     handed.and(leaving.map_or(Ok(()), |(cx, departure)| depart(&cx, departure)))
 }

@@ -1,102 +1,84 @@
-//! A job's return, into its spool.
+//! A job's return and its status, and what gives way when there is no room for all of it.
+//!
+//! First long strings are shortened, each with a line that says so. The return keeps its shape, so a
+//! state run still shows how each step went. If even that does not fit, the rest is lost, and the
+//! job is reported as interrupted.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::sync::Arc;
-use std::time::Duration;
+use std::io;
 
-use pinch_proto::Status;
-use pinch_proto::limits::WHOLE_RETURN_BYTES;
+use pinch_proto::{Ending, Status};
 use pinch_runtime::Output;
 use pinch_value::pack::Packer;
 use pinch_value::{Sink, Token, Value};
 
-use super::channel::DaemonHost;
-use super::protocol::{ToDaemon, ToWorker};
+use super::outlet::{FULL, Outlet};
 use super::task::reports_failure;
-use crate::limits::{CLOSING_BYTES, STRIDE_BYTES};
-use crate::outbox::spool::Writer;
-
-/// Between tries for room while there is none to be had.
-const PAUSE: Duration = Duration::from_millis(200);
-
-/// Takes whole blocks, and waits for the master when the spool is full.
-pub struct Outlet {
-    pub writer: Writer<File>,
-    pub host: Arc<DaemonHost>,
-    /// How long the daemon may be away before text is dropped.
-    pub grace: Duration,
-    /// Whether the spool is lost with the daemon.
-    pub in_memory: bool,
-    /// Whether an operator is watching the return as it is written.
-    pub follow: bool,
-    /// Set for the last blocks, which `Finished` announces.
-    pub closing: bool,
-    /// How much of the return the daemon has been told of.
-    pub told: u64,
-}
-
-impl Outlet {
-    /// Tells the daemon how far the return has got, if that is `least` further than it knows.
-    fn announce(&mut self, least: u64) {
-        let progress = self.writer.progress();
-        // While it may yet go as one message, a stream would only cost it a round trip.
-        let streams = self.follow || progress.written > WHOLE_RETURN_BYTES as u64;
-        if streams && !self.closing && progress.written - self.told >= least {
-            self.told = progress.written;
-            // A daemon that is away learns how far the return has got when it is back.
-            let _ = self.host.channel().tell(&ToDaemon::Wrote(progress));
-        }
-    }
-
-    /// Waits for more to be acknowledged. False if the link has been down too long for that.
-    fn await_room(&mut self) -> bool {
-        let mut channel = self.host.channel();
-        let room = |message, _: &[u8]| match message {
-            ToWorker::Room { acked, cut_off } => Some((acked, cut_off)),
-            _ => None,
-        };
-        let mut answer = channel
-            .tell(&ToDaemon::Wrote(self.writer.progress()))
-            .and_then(|()| channel.tell(&ToDaemon::Waiting { acked: self.writer.acked() }))
-            .map(|()| None);
-        while matches!(answer, Ok(None)) {
-            answer = channel.receive(None, room);
-        }
-        if let Ok(Some((acked, cut_off))) = answer {
-            self.writer.acknowledge(acked);
-            return !cut_off;
-        }
-        std::thread::sleep(PAUSE);
-        !self.in_memory && channel.lost_for() < self.grace
-    }
-}
-
-impl Write for Outlet {
-    fn write(&mut self, block: &[u8]) -> io::Result<usize> {
-        // This is no text that could be dropped, so it waits for as long as the master is away.
-        while !self.writer.write(block)? {
-            if !self.await_room() {
-                if self.in_memory && self.host.channel().is_lost() {
-                    return Err(io::Error::other("the daemon that held this return has gone"));
-                }
-                std::thread::sleep(PAUSE);
-            }
-        }
-        self.announce(if self.follow { 1 } else { STRIDE_BYTES.min(self.told) });
-        Ok(block.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+use crate::limits::{CLOSING_BYTES, SHORT_STRING_BYTES};
 
 pub struct JobOutput {
     pub packer: Packer<Outlet>,
     pub status: Status,
     /// What is left of `max_return_size`.
-    pub text_allowance: u64,
+    text_allowance: u64,
+    /// Whether some string has lost a part for want of room.
+    is_shortened: bool,
+}
+
+impl JobOutput {
+    pub fn new(outlet: Outlet, text_allowance: u64) -> Self {
+        let (packer, status) = (Packer::new(outlet), Status::returned(0));
+        Self { packer, status, text_allowance, is_shortened: false }
+    }
+
+    fn fits(&mut self, bytes: usize) -> bool {
+        let fits = self.packer.writer().make_room(bytes as u64 + CLOSING_BYTES);
+        self.is_shortened |= !fits;
+        fits
+    }
+
+    /// Has the status say what the finished return lacks. Call it when the return code is final.
+    pub fn own_up(&mut self) {
+        let status = &mut self.status;
+        if let Some((why, bytes)) = &self.packer.writer().lost {
+            status.add_note(&format!(
+                "it ran to its end with code {}, but the last {bytes} bytes of its return are \
+                 dropped: {why}",
+                status.retcode
+            ));
+            (status.ending, status.retcode) = (Ending::Interrupted, 1);
+        } else if self.is_shortened {
+            status.add_note(&format!("long texts in its return are shortened: {FULL}"));
+        }
+    }
+}
+
+/// Passes a value's tokens on, but for the rest of each long string for which there is no room.
+struct Shortener<'a> {
+    output: &'a mut JobOutput,
+    /// Of the string that is being written.
+    dropped: u64,
+}
+
+impl Sink for Shortener<'_> {
+    fn token(&mut self, token: Token<'_>) -> io::Result<()> {
+        let (Token::Piece(bytes) | Token::Text(bytes) | Token::Bytes(bytes)) = token else {
+            return self.output.token(token);
+        };
+        if self.dropped > 0 {
+            self.dropped += bytes.len() as u64;
+        } else if bytes.len() <= SHORT_STRING_BYTES || self.output.fits(bytes.len()) {
+            return self.output.token(token);
+        } else {
+            let head = &bytes[..SHORT_STRING_BYTES / 2];
+            self.dropped = (bytes.len() - head.len()) as u64;
+            self.output.token(Token::Piece(head))?;
+        }
+        if let Token::Piece(_) = token {
+            return Ok(());
+        }
+        let dropped = std::mem::take(&mut self.dropped);
+        self.output.text(&format!("\n[pinch: {dropped} bytes of output dropped]\n"))
+    }
 }
 
 impl Sink for JobOutput {
@@ -110,7 +92,7 @@ impl Output for JobOutput {
         if self.packer.grammar().is_empty() && self.status.retcode == 0 && reports_failure(&value) {
             self.status.retcode = 1;
         }
-        value.emit(&mut self.packer)
+        value.emit(&mut Shortener { output: self, dropped: 0 })
     }
 
     fn set_retcode(&mut self, retcode: i32) {
@@ -135,9 +117,6 @@ impl Output for JobOutput {
             return false;
         };
         self.text_allowance = left;
-        let outlet = self.packer.writer();
-        let fits = |outlet: &Outlet| outlet.writer.room() >= bytes as u64 + CLOSING_BYTES;
-        while !fits(outlet) && outlet.await_room() {}
-        fits(outlet)
+        self.fits(bytes)
     }
 }

@@ -42,7 +42,7 @@ pub enum ToWorker {
     /// The payload is the job's.
     Run(Assignment),
     Proceed,
-    /// Answers `Waiting`. With `cut_off`, the link has been down too long to wait for more.
+    /// Answers `Waiting`. With `cut_off`, the master has taken nothing for too long to wait for more.
     Room {
         acked: u64,
         cut_off: bool,
@@ -65,6 +65,12 @@ pub enum ToWorker {
     Away {
         since: Duration,
     },
+    /// Answers `Outgrowing` with the room that the spool now has.
+    Capacity {
+        capacity: u64,
+    },
+    /// As `Run`, for a job that was sent with `--queue`.
+    RunQueued(Assignment),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,6 +107,8 @@ pub enum ToDaemon {
     End,
     /// Gives the request up. A `Reply` or `Away` still ends it.
     Abandon,
+    /// The spool is about to wrap for the first time. Asks for `Capacity`.
+    Outgrowing,
 }
 
 impl Body for ToWorker {}

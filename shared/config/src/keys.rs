@@ -140,6 +140,7 @@ keys! {
         heartbeat_interval: Period = "60", "How often an idle link is checked.";
         outbox_size: Size = "256MiB", "Room for results and events that the master does not have yet.";
         outbox_grace: Time = "60", "How long a job with a full outbox waits for a link that is down.";
+        state_outage_wait: Time = "5m", "How long a state run waits for the master, for what it has not cached.";
         max_return_size: Size = "1536MiB", "The most that one job returns; past it, head and tail are kept.";
         process_count_max: Int(-1) = "16", "Jobs that run at once; -1 means the built-in ceiling.";
         enrol_token: Text, "A token that has this device's key accepted without asking.";

@@ -30,6 +30,37 @@ pub fn of(pid: Pid) -> Option<Pid> {
     related(pid, SESSION)
 }
 
+/// What tells the session that this process leads from every other, in any boot. `None` if it leads
+/// none.
+pub fn own_name() -> Option<String> {
+    let own = Some(rustix::process::getpid()).filter(|own| of(*own) == Some(*own))?;
+    Some(format!("{} {} {}", own.as_raw_pid(), birth(own)?, boot()?))
+}
+
+/// A process, other than its leader, that still runs in the session of this [`own_name`].
+pub fn survivor(name: &str) -> Option<u32> {
+    let mut parts = name.split(' ');
+    let (leader, born) = (as_pid(parts.next()?.parse().ok()?)?, parts.next()?);
+    // A pid is given out again only when its session is empty.
+    if parts.next()? != boot()? || birth(leader).is_some_and(|other| other != born) {
+        return None;
+    }
+    let survives = |pid: &Pid| *pid != leader && of(*pid) == Some(leader) && birth(*pid).is_some();
+    processes().find(survives).map(|pid| pid.as_raw_pid().unsigned_abs())
+}
+
+/// Signals what is left of a session whose leader has ended. If a process has the leader's pid, it
+/// is a stranger, and the session was empty before that began.
+pub fn sweep(leader: u32, kind: Signal) {
+    if as_pid(leader).is_some_and(|pid| birth(pid).is_none()) {
+        signal(leader, false, kind);
+    }
+}
+
+fn boot() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+}
+
 /// This process's children, among them those that it had before it was this program.
 pub fn children() -> Vec<Pid> {
     let own = Some(rustix::process::getpid());

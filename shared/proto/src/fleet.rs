@@ -9,7 +9,7 @@ use crate::keys::Fingerprint;
 use crate::{AgentId, Body, Capabilities, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
 
 /// What this build declares.
-pub const CAPABILITIES: Capabilities = Capabilities::NONE;
+pub const CAPABILITIES: Capabilities = Capabilities::QUEUED_START;
 
 /// The agent's first words, inside the handshake's last message. Frozen for ever.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

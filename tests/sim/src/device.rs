@@ -7,6 +7,7 @@ use std::time::Duration;
 use pinch_agent::jobs::{Effect, JobTable, Launch, Order, Settings};
 use pinch_agent::limits::{LEAST_SPOOL_BYTES, VOLATILE_WORKERS};
 use pinch_agent::outbox::JOURNAL_NAME;
+use pinch_agent::outbox::aside::ASIDE_SUFFIX;
 use pinch_proto::fleet::{CAPABILITIES, Hello, ToAgent, ToMaster};
 use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS};
 use pinch_proto::{
@@ -185,7 +186,9 @@ impl Device {
     }
 
     pub fn spools(&self) -> Vec<String> {
-        self.platter.names().into_iter().filter(|name| !name.starts_with(JOURNAL_NAME)).collect()
+        let is_spool =
+            |name: &String| !name.starts_with(JOURNAL_NAME) && !name.ends_with(ASIDE_SUFFIX);
+        self.platter.names().into_iter().filter(is_spool).collect()
     }
 
     pub fn step(&mut self, master: &mut Master, scene: &mut Scene) -> Verdict {

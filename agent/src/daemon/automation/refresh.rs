@@ -7,13 +7,14 @@ use std::time::Duration;
 use pinch_config::{Config, key};
 use pinch_link::{Signal, now};
 use pinch_runtime::args;
+use pinch_runtime::files::works_offline;
 use pinch_value::{Map, Value};
 
 use super::own_job::OwnJobs;
 use super::pillar::Pillar;
 use crate::daemon::tasks::Tasks;
 use crate::daemon::uplink::Uplink;
-use crate::limits::{PILLAR_RETRIES, PILLAR_RETRY};
+use crate::limits::{CACHE_PATIENCE, PILLAR_RETRIES, PILLAR_RETRY};
 
 pub struct Refresh {
     config: Config,
@@ -73,10 +74,16 @@ impl Refresh {
     }
 
     async fn keep_pillar(self: Rc<Self>) {
-        let (mut is_first, mut failures, mut retry_at) = (true, 0, None);
+        // Without a cache, `startup_states` waits for the link however long that takes.
+        let is_cached = !self.config.startup_states().is_empty() && works_offline(&self.config);
+        let (mut is_first, mut failures) = (true, 0);
+        let mut retry_at = is_cached.then(|| now() + CACHE_PATIENCE);
         loop {
             self.pillar_is_stale.wait_until(retry_at.take()).await;
             if !self.can_ask() {
+                if is_cached && std::mem::take(&mut is_first) {
+                    self.start_states();
+                }
                 continue;
             }
             self.pillar_came.set(false);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pinch_config::Config;
 use pinch_link::{Signal, now};
-use pinch_os::{damage, durable};
+use pinch_os::{damage, durable, notice};
 use pinch_proto::Ticket;
 use pinch_runtime::Args;
 use pinch_schedule::{Job, Scheduler};
@@ -30,8 +30,8 @@ pub struct Schedule {
     changed: Signal,
     /// Nothing starts before this time.
     held_until: Cell<Duration>,
-    /// Whether results are being dropped, so that it is logged once.
-    is_dropping: Cell<bool>,
+    /// Runs that have kept no result since the outbox last had room.
+    dropped: Cell<u64>,
 }
 
 impl Schedule {
@@ -51,7 +51,7 @@ impl Schedule {
             scheduler: RefCell::default(),
             changed: Signal::default(),
             held_until: Cell::default(),
-            is_dropping: Cell::new(false),
+            dropped: Cell::new(0),
         }
     }
 
@@ -146,11 +146,12 @@ impl Schedule {
             return false;
         }
         let is_full = self.jobs.read().is_backed_up();
-        if is_full & !self.is_dropping.replace(is_full) {
-            log::warn!(
-                "{}: the outbox is full, so scheduled jobs keep no results for now",
-                self.config.id()
-            );
+        let (id, before) = (self.config.id(), self.dropped.get());
+        self.dropped.set(if is_full { before + 1 } else { 0 });
+        if is_full && before == 0 {
+            notice::raise(format!("{id}: the outbox is full, so scheduled jobs keep no results"));
+        } else if !is_full && before > 0 {
+            notice::raise(format!("{id}: the results of {before} scheduled runs were dropped"));
         }
         !is_full
     }

@@ -35,6 +35,9 @@ pub struct Returned {
     pub retcode: i32,
 }
 
+#[derive(Default)]
+struct Queued(bool);
+
 thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
 /// One level of calls within calls, for as long as this lives.
@@ -100,6 +103,15 @@ impl Cx {
 
     pub fn jid(&self) -> Option<&str> {
         self.0.jid.as_deref()
+    }
+
+    /// Whether the job was sent with `--queue`, and so is to wait its turn and not be refused.
+    pub fn is_queued(&self) -> bool {
+        self.with(|queued: &mut Queued| queued.0)
+    }
+
+    pub fn mark_queued(&self) {
+        self.with(|queued: &mut Queued| queued.0 = true);
     }
 
     pub fn registry(&self) -> Registry {

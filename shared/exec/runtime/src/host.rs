@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::time::Duration;
 
 use pinch_value::{Map, Value};
 
@@ -14,6 +15,15 @@ use crate::{Error, ErrorKind, Result};
 pub trait Host: Send + Sync {
     /// Asks the master.
     fn request(&self, name: &str, args: Map) -> Result<Value>;
+
+    /// As [`request`](Self::request), for a caller that has a cached answer and so does not wait.
+    fn request_if_linked(&self, name: &str, args: Map) -> Result<Value> {
+        self.request(name, args)
+    }
+
+    /// For the rest of the job, requests wait for a master that is away. However many are made
+    /// during one outage, they wait `limit` in all.
+    fn wait_out_outages(&self, _limit: Duration) {}
 
     /// Asks the master for bytes, from `offset` on, and returns its closing answer. After a cut it
     /// goes on where it was.

@@ -29,8 +29,8 @@ pub const LINGER_BYTES: usize = 4 * 1024 * 1024;
 /// A file that is read whole, such as a template. A larger one is refused.
 pub const WHOLE_FILE_BYTES: u64 = 64 * 1024 * 1024;
 
-/// A file up to this size is fetched compressed, is checked each time it is taken from the cache,
-/// and works from memory if the disk refuses it. A larger one is a download that resumes.
+/// A file up to this size is fetched compressed, and works from memory if the disk refuses it. A
+/// larger one is a download that resumes.
 pub const SMALL_FILE_BYTES: u64 = 512 * 1024;
 
 /// A file up to this size may be fetched with another, before it is asked for.

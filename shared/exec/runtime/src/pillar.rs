@@ -78,10 +78,16 @@ impl Cx {
         let is_cached = self.config().minion_pillar_cache();
         let known = is_cached.then(|| saved::load(&path)).flatten();
         let args = map! { "pillarenv" => pillarenv, "have" => known.as_ref().map(version) };
-        match (self.host().request("pillar", args), known) {
+        let answer = match known {
+            Some(_) => self.host().request_if_linked("pillar", args),
+            None => self.host().request("pillar", args),
+        };
+        match (answer, known) {
             (Ok(Value::Null), Some(known)) => Ok(known),
             (Err(error), Some(known)) if error.kind == ErrorKind::Offline => {
-                log::warn!("the master is away, so the cached pillar is used");
+                pinch_os::notice::raise(
+                    "the master was away, so the cached pillar was used".into(),
+                );
                 Ok(known)
             }
             (answer, _) => {

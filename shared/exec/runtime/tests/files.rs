@@ -177,6 +177,51 @@ fn what_a_power_cut_has_damaged_is_fetched_again() {
 }
 
 #[test]
+fn a_cached_file_that_has_gone_bad_is_never_handed_out() {
+    for seed in 0..24 {
+        let (mut rng, master) = (fastrand::Rng::with_seed(seed), Master::new());
+        let small = SMALL_FILE_BYTES as usize;
+        let contents = noise(1, [10, small, small + 1, LARGE][seed as usize % 4]);
+        master.write("file", &contents);
+        let path = master.job(map! {}).files().cache("salt://file", "base").unwrap();
+        let (mut damaged, at) = (contents.clone(), rng.usize(..contents.len()));
+        match seed / 4 % 3 {
+            0 => damaged[at] ^= rng.u8(1..),
+            1 => damaged.truncate(at),
+            _ => damaged.push(0),
+        }
+        fs::write(&path, &damaged).unwrap();
+        assert_eq!(master.job(map! {}).files().cached(Digest::of(&contents)), None, "seed {seed}");
+        fs::write(&path, &damaged).unwrap();
+        let path = master.job(map! {}).files().cache("salt://file", "base").unwrap();
+        assert!(fs::read(path).unwrap() == contents, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_damaged_manifest_or_pillar_is_not_used_and_is_fetched_again() {
+    let (master, pillar) = (Master::new(), map! { "key" => "the right value" });
+    master.write("file", "text");
+    master.link().pillar = pillar.clone();
+    let job = || master.job(map! { "minion_pillar_cache" => true });
+    let look = |cx: Cx| Ok::<_, Error>((cx.files().list("base", "")?.files, cx.pillar()?));
+    let sound = look(job()).unwrap();
+    let cached_pillar = snapshot(&master.path("cache/pillar")).remove(0).0;
+    for path in [master.path("cache/files/manifest"), cached_pillar] {
+        let bytes = fs::read(&path).unwrap();
+        for at in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[at] ^= 1;
+            fs::write(&path, damaged).unwrap();
+            master.link().is_down = true;
+            assert!(look(job()).ok().is_none_or(|seen| seen == sound), "byte {at}");
+            master.link().is_down = false;
+            assert!(look(job()).unwrap() == sound, "byte {at}");
+        }
+    }
+}
+
+#[test]
 fn a_file_that_changes_after_the_manifest_is_fetched_as_it_now_is() {
     for (old, new) in [(10, 20), (LARGE, LARGE), (LARGE, LARGE + 1), (LARGE, 10), (10, LARGE)] {
         let master = Master::new();

@@ -5,6 +5,10 @@ use std::time::Duration;
 /// How long a run with `queue=True` waits for the one before it. It then fails, having run nothing.
 pub const QUEUE_WAIT: Duration = Duration::from_secs(12 * 60 * 60);
 
+/// How long any run waits for the commands of a killed one, which the daemon ends within 5 s. It is
+/// then refused, unless it queues.
+pub const LEFTOVER_WAIT: Duration = Duration::from_secs(15);
+
 /// How often a waiting run asks for the lock.
 pub const QUEUE_POLL: Duration = Duration::from_millis(50);
 

@@ -68,6 +68,14 @@ impl Generation {
         Some(Self { folder, index: parse_index(&text)?, _hold: file })
     }
 
+    /// A file's hash, if what is on the disk still has it.
+    pub fn sound_hash(&self, path: &str) -> Option<Digest> {
+        let wanted = self.index.get(path)?.sha256;
+        let actual =
+            File::open(self.folder.join(path)).and_then(|mut it| Digest::of_reader(&mut it));
+        actual.ok().filter(|actual| *actual == wanted)
+    }
+
     /// The paths of the modules of one kind: all, or those that may go by a name.
     pub fn modules<'a>(
         &'a self,

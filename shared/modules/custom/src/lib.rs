@@ -69,8 +69,15 @@ impl Custom for UsersOwn {
     }
 
     fn sync(&self, cx: &Cx, saltenvs: &[String]) -> Result<()> {
-        if sync(cx, &Kind::ON_AGENT, saltenvs)?.touches(Kind::Grains) {
-            pinch_modules::grains::refresh(cx)?;
+        match sync::try_sync(cx, &Kind::ON_AGENT, saltenvs)? {
+            Ok(changed) if changed.touches(Kind::Grains) => pinch_modules::grains::refresh(cx)?,
+            Ok(_) => {}
+            // The states that follow may be the ones that free the disk.
+            Err(sync::Unwritten { error, wanted }) => {
+                let what = "changed modules are not synced, and cannot be used";
+                pinch_os::notice::raise(format!("{what}: {error}"));
+                Session::outdate(cx, [wanted.written, wanted.removed].concat());
+            }
         }
         Ok(())
     }

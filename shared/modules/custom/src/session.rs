@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use pinch_runtime::{Args, Cx, Described, Error, ErrorKind, Result, Returned};
+use pinch_runtime::{Args, Cx, Described, Error, ErrorKind, Result, Returned, fail};
 use pinch_value::{Map, Value, map};
 
 use crate::generation::Generation;
@@ -22,6 +22,8 @@ use crate::serve::Caller;
 struct Job {
     generation: Option<Option<Arc<Generation>>>,
     sessions: Vec<(ThreadId, Arc<Session>)>,
+    /// Paths that have changed on the master since this generation, and could not be synced.
+    outdated: Vec<String>,
 }
 
 pub struct Session {
@@ -61,9 +63,27 @@ impl Session {
         cx.with(|job: &mut Job| {
             let held = job.generation.as_ref().map(|held| held.as_ref().map(|it| &it.folder));
             if held != Some(generation.as_ref().map(|it| &it.folder)) {
-                *job = Job { generation: Some(generation.map(Arc::new)), sessions: Vec::new() };
+                *job = Job { generation: Some(generation.map(Arc::new)), ..Job::default() };
             }
         });
+    }
+
+    /// Keeps a job from these files of its generation, since it would succeed with the wrong code.
+    pub fn outdate(cx: &Cx, paths: Vec<String>) {
+        cx.with(|job: &mut Job| (job.outdated, job.sessions) = (paths, Vec::new()));
+    }
+
+    /// Refuses a module if it, or a helper that it may import, is outdated or damaged.
+    fn check(&self, cx: &Cx, path: &str) -> Result<()> {
+        let Some(generation) = &self.generation else { return Ok(()) };
+        for file in generation.modules(Kind::Utils, None).chain([path]) {
+            if cx.with(|job: &mut Job| job.outdated.iter().any(|it| it == file)) {
+                fail!("{file} has changed on the master, and could not be synced");
+            } else if generation.sound_hash(file).is_none() {
+                fail!("the synced copy of {file} is damaged; run saltutil.sync_all");
+            }
+        }
+        Ok(())
     }
 
     pub fn reload(cx: &Cx) {
@@ -116,7 +136,9 @@ impl Caller<'_> {
         drop(loaded);
         let request = map! { "request" => "describe" };
         let described = self
-            .request(kind, path, request, SHORT_REQUEST)
+            .session
+            .check(self.cx, path)
+            .and_then(|()| self.request(kind, path, request, SHORT_REQUEST))
             .and_then(|it| functions(path, &it.value));
         if let Err(error) = &described {
             // A module that does not apply to this device is no fault.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pinch_runtime::files::Digest;
-use pinch_runtime::{Args, Cx, ErrorKind, OneOrMany, Result, fail, functions};
+use pinch_runtime::{Args, Cx, Error, ErrorKind, OneOrMany, Result, fail, functions};
 use pinch_value::{Map, Value};
 
 use crate::generation::{Draft, Generation};
@@ -133,9 +133,23 @@ fn usual_environments(cx: &Cx) -> Result<Vec<String>> {
 /// job goes on with the result; other jobs keep what they have. If nothing has changed, nothing
 /// is written.
 pub fn sync(cx: &Cx, kinds: &[Kind], saltenvs: &[String]) -> Result<Changed> {
+    try_sync(cx, kinds, saltenvs)?.map_err(|unwritten| unwritten.error)
+}
+
+/// A sync that knew what to change and could not, as on a full disk.
+pub(crate) struct Unwritten {
+    pub error: Error,
+    pub wanted: Changed,
+}
+
+pub(crate) fn try_sync(
+    cx: &Cx,
+    kinds: &[Kind],
+    saltenvs: &[String],
+) -> Result<Result<Changed, Unwritten>> {
     let offered = offered(cx, kinds, saltenvs)?;
     let compare = |old: &Option<Generation>| {
-        let known = |path: &String| Some(old.as_ref()?.index.get(path)?.sha256);
+        let known = |path: &String| old.as_ref()?.sound_hash(path);
         let written = offered.iter().filter(|(path, (_, sha256))| known(path) != Some(*sha256));
         let synced = |path: &&String| kinds.iter().any(|kind| path.starts_with(kind.folder()));
         let removed = old.iter().flat_map(|old| old.index.keys()).filter(synced);
@@ -148,32 +162,39 @@ pub fn sync(cx: &Cx, kinds: &[Kind], saltenvs: &[String]) -> Result<Changed> {
     let changed = compare(&current);
     if changed.written.is_empty() && changed.removed.is_empty() {
         Session::adopt(cx, current);
-        return Ok(changed);
+        return Ok(Ok(changed));
     }
 
     drop(current);
-    let mut draft = Draft::begin(cx.config())?;
-    // Another sync may have come first.
-    let old = Generation::current(cx.config());
-    let Changed { written, removed } = compare(&old);
-    for path in &written {
-        draft.add(path, &cx.files().read(&format!("salt://{path}"), offered[path].0)?)?;
-    }
-    if let Some(old) = old {
-        let stays =
-            |path| written.binary_search(path).is_err() && removed.binary_search(path).is_err();
-        for (path, entry) in old.index.iter().filter(|(path, _)| stays(path)) {
-            draft.keep(path, entry, &old)?;
+    let write = || {
+        let mut draft = Draft::begin(cx.config())?;
+        // Another sync may have come first.
+        let old = Generation::current(cx.config());
+        let Changed { written, removed } = compare(&old);
+        for path in &written {
+            draft.add(path, &cx.files().read(&format!("salt://{path}"), offered[path].0)?)?;
         }
-    }
-    draft.publish()?;
+        if let Some(old) = old {
+            let stays =
+                |path| written.binary_search(path).is_err() && removed.binary_search(path).is_err();
+            for (path, entry) in old.index.iter().filter(|(path, _)| stays(path)) {
+                draft.keep(path, entry, &old)?;
+            }
+        }
+        draft.publish().map(|()| draft)
+    };
+    // Its end removes the generations that nobody holds, so it must outlast this job's hold.
+    let _draft = match write() {
+        Ok(draft) => draft,
+        Err(error) => return Ok(Err(Unwritten { error, wanted: changed })),
+    };
     Session::adopt(cx, Generation::current(cx.config()));
     // These run in processes that outlast a job.
     let lasting = [Kind::Beacons, Kind::Proxy].map(|kind| (kind.name(), changed.touches(kind)));
     if lasting.iter().any(|(_, is_touched)| *is_touched) {
         cx.tell_daemon("modules.changed", lasting.into_iter().collect())?;
     }
-    Ok(changed)
+    Ok(Ok(changed))
 }
 
 /// Each file's environment and hash, by its path.

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use destination::{Destination, Source, install};
 pub use download::Download;
+use pinch_config::Config;
 use pinch_os::place::{Follow, Place, open_regular};
 use pinch_roots::Roots;
 pub use pinch_roots::{Digest, Info, Listing, sls_names};
@@ -41,6 +42,11 @@ impl Cx {
     pub fn saltenv(&self, given: Option<String>) -> String {
         given.unwrap_or_else(|| self.config().saltenv().unwrap_or("base").into())
     }
+}
+
+/// Whether a state run can begin while the master is away.
+pub fn works_offline(config: &Config) -> bool {
+    config.minion_pillar_cache() && Store::new(config).manifest_path().exists()
 }
 
 struct State {

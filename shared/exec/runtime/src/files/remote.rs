@@ -67,14 +67,18 @@ impl Remote {
         let known = self.manifest.clone();
         let known = known.or_else(|| empty.with_changes(&saved::load(&path)?).map(Arc::new));
         let have = known.as_deref().map(Manifest::version);
+        // No cache can stand in for an environment that has never been listed.
+        let has_fallback = self.needed.is_none()
+            && (self.manifest.is_some() || (known.is_some() && self.works_offline));
         let in_use = known.as_deref().unwrap_or(&empty).in_use();
         let args = map! { "have" => have, "saltenvs" => in_use, "need" => self.needed.take() };
-        let changes = match self.host.request("files.manifest", args) {
-            Err(error) if error.kind == ErrorKind::Offline && known.is_some() => {
-                if self.manifest.is_none() && !self.works_offline {
-                    return Err(error);
-                }
-                log::warn!("the master is away, so the cached file tree is used");
+        let answer = match has_fallback {
+            true => self.host.request_if_linked("files.manifest", args),
+            false => self.host.request("files.manifest", args),
+        };
+        let changes = match answer {
+            Err(error) if error.kind == ErrorKind::Offline && has_fallback => {
+                pinch_os::notice::raise("the master was away, so the cached tree was used".into());
                 Value::Null
             }
             answer => answer?,

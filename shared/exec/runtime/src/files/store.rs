@@ -2,7 +2,7 @@
 //!
 //! Jobs share it without a lock of its own: a file appears by rename, and one that a job is using
 //! has a shared lock that keeps it from being evicted. Reading writes nothing; a job marks what it
-//! used only when it evicts.
+//! used only when it evicts. Flash goes bad, so each job checks a file's hash before it uses it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, File};
@@ -32,6 +32,8 @@ pub(super) struct Store {
     memory: BTreeMap<Digest, Vec<u8>>,
     held: VecDeque<File>,
     used: BTreeSet<Digest>,
+    /// Large files that this job has found sound, and so need not read again, by their inodes.
+    sound: BTreeMap<Digest, u64>,
     /// Whether files in use kept the cache over its size, so that the job's end must trim it.
     overfull: bool,
     keeping: bool,
@@ -47,6 +49,7 @@ impl Store {
             memory: BTreeMap::new(),
             held: VecDeque::new(),
             used: BTreeSet::new(),
+            sound: BTreeMap::new(),
             overfull: false,
             keeping: false,
         }
@@ -73,7 +76,7 @@ impl Store {
         self.memory.contains_key(&digest) || self.path(digest).exists()
     }
 
-    /// A small file's contents. They are written without a sync, so they are checked here.
+    /// A small file's contents, if they are here and sound.
     pub(super) fn read_small(&mut self, digest: Digest) -> Option<Vec<u8>> {
         if let Some(bytes) = self.memory.get(&digest) {
             return Some(bytes.clone());
@@ -126,15 +129,26 @@ impl Store {
         Ok(path.into())
     }
 
-    /// The path of a cached file, which stays until this job has asked for many others.
+    /// The path of a cached file, which stays until this job has asked for many others. A damaged
+    /// one is removed.
     pub(super) fn hold(&mut self, digest: Digest) -> Option<PathBuf> {
         let path = self.path(digest);
         let file = File::open(&path).ok()?;
         file.lock_shared().ok()?;
         let metadata = file.metadata().ok().filter(|metadata| metadata.nlink() > 0)?;
-        // A large file was checked and synced before it got its name.
-        if metadata.len() <= SMALL_FILE_BYTES {
+        let (inode, is_small) = (metadata.ino(), metadata.len() <= SMALL_FILE_BYTES);
+        if is_small {
             checked_contents(&file, digest)?;
+        } else if self.sound.get(&digest) != Some(&inode) {
+            if !Digest::of_reader(&mut &file).is_ok_and(|actual| actual == digest) {
+                pinch_os::notice::raise(format!("{} is damaged, and is dropped", path.display()));
+                // Another job may have put a sound one in its place meanwhile.
+                if fs::metadata(&path).is_ok_and(|named| named.ino() == inode) {
+                    let _ = fs::remove_file(path);
+                }
+                return None;
+            }
+            self.sound.insert(digest, inode);
         }
         self.used.insert(digest);
         self.retain(file);
@@ -153,22 +167,25 @@ impl Store {
         info: Info,
         fetch: &mut dyn FnMut(u64, &mut dyn Write) -> Result<()>,
     ) -> Result<Option<PathBuf>> {
-        let path = self.path(info.sha256);
-        let is_whole = || fs::metadata(&path).is_ok_and(|metadata| metadata.len() == info.size);
-        if !is_whole() {
-            let opened = self.prepare().and_then(|()| Partial::open(&path.with_extension("part")));
-            let mut part = opened.doing("write to", self.objects.display())?;
-            if is_whole() {
-                part.discard();
-                return Ok(self.hold(info.sha256));
-            }
-            self.trim(info.size.saturating_sub(part.file().metadata()?.len()));
-            if !part.complete(info.size, info.sha256, fetch)? {
-                part.discard();
-                return Ok(None);
-            }
-            part.commit(&path).doing("write", path.display())?;
+        if let Some(path) = self.hold(info.sha256) {
+            return Ok(Some(path));
         }
+        let path = self.path(info.sha256);
+        let opened = self.prepare().and_then(|()| Partial::open(&path.with_extension("part")));
+        let mut part = opened.doing("write to", self.objects.display())?;
+        // Another job may have been fetching it.
+        if let Some(path) = self.hold(info.sha256) {
+            part.discard();
+            return Ok(Some(path));
+        }
+        let begun = part.file().metadata()?;
+        self.trim(info.size.saturating_sub(begun.len()));
+        if !part.complete(info.size, info.sha256, fetch)? {
+            part.discard();
+            return Ok(None);
+        }
+        part.commit(&path).doing("write", path.display())?;
+        self.sound.insert(info.sha256, begun.ino());
         Ok(self.hold(info.sha256))
     }
 
@@ -185,6 +202,7 @@ impl Store {
         let path = self.path(digest);
         let stored = new.file().sync_all().and_then(|()| fs::rename(new.temporary_path(), &path));
         stored.doing("write", path.display())?;
+        self.sound.insert(digest, new.file().metadata()?.ino());
         self.retain(new.file().try_clone()?);
         self.trim(0);
         Ok((digest, path))
@@ -241,6 +259,6 @@ fn on_disk(size: u64) -> u64 {
 
 fn checked_contents(file: &File, digest: Digest) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(BLOCK_BYTES as usize);
-    file.take(SMALL_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(SMALL_FILE_BYTES + 1).read_to_end(&mut bytes).ok()?;
     (Digest::of(&bytes) == digest).then_some(bytes)
 }

@@ -66,7 +66,7 @@ impl Options {
             pillarenv: bound.optional()?,
             pillar: bound.optional()?,
             exclude: split_names(bound.optional()?.unwrap_or_default()),
-            queue: bound.optional()?.as_ref().is_some_and(Value::truthy),
+            queue: bound.optional()?.as_ref().map_or(cx.is_queued(), Value::truthy),
             concurrent: bound.optional()?.unwrap_or_default(),
             sync_mods: bound.optional()?.as_ref().is_some_and(Value::truthy),
         })

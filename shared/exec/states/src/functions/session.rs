@@ -88,6 +88,7 @@ impl Drop for Session<'_> {
 
 impl<'a> Session<'a> {
     pub fn to_run(cx: &'a Cx, options: &'a Options) -> Result<Self, Refusal> {
+        cx.host().wait_out_outages(cx.config().state_outage_wait());
         if options.concurrent || cx.with(|open: &mut Open| open.is_locked) {
             return Self::open(cx, options, None);
         }

@@ -1,22 +1,30 @@
 //! One state run at a time on a device.
 //!
 //! The lock is an `flock` on a folder, so taking it writes nothing, it works on a read-only disk,
-//! and it ends with its process however that ends.
+//! and it ends with its process however that ends. A command may outlive that process, so a run
+//! also leaves a mark for as long as it goes. The next run that finds one waits for what is left of
+//! the marked session.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use pinch_os::session;
 use pinch_runtime::{Cx, Doing, Result, args};
 use pinch_value::Value;
 
-use crate::limits::QUEUE_POLL;
+use crate::limits::{LEFTOVER_WAIT, QUEUE_POLL};
 
 const FOLDER: &str = "state-lock";
+/// In the folder. It is a symbolic link, which most file systems store without taking a block.
+const MARK: &str = "session";
 
 /// Held until dropped.
-pub(crate) struct Lock(File);
+pub(crate) struct Lock {
+    file: File,
+    mark: PathBuf,
+}
 
 impl Lock {
     /// Waits at most `patience` for another run to end; `None` if it has not.
@@ -28,7 +36,7 @@ impl Lock {
         let deadline = Instant::now() + patience;
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Some(Self(file))),
+                Ok(()) => break,
                 Err(TryLockError::Error(error)) => {
                     return Err(error).doing("lock", folder.display());
                 }
@@ -42,14 +50,31 @@ impl Lock {
                 }
             }
         }
+        let (mark, deadline) = (folder.join(MARK), deadline.max(Instant::now() + LEFTOVER_WAIT));
+        while leftover(&mark).is_some() {
+            if Instant::now() >= deadline {
+                return Ok(None);
+            }
+            std::thread::sleep(QUEUE_POLL);
+        }
+        let _ = fs::remove_file(&mark);
+        // On a disk that takes no mark, the daemon still ends what a killed worker leaves.
+        let _ = session::own_name().map(|name| symlink(name, &mark));
+        Ok(Some(Self { file, mark }))
     }
 }
 
 impl Drop for Lock {
     /// Closing is not enough: a child between `fork` and `exec` shares the descriptor.
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        let _ = fs::remove_file(&self.mark);
+        let _ = self.file.unlock();
     }
+}
+
+/// A process that a killed run has left.
+fn leftover(mark: &Path) -> Option<u32> {
+    session::survivor(fs::read_link(mark).ok()?.to_str()?)
 }
 
 fn open_nearest(folder: &Path) -> Result<File> {
@@ -66,9 +91,11 @@ fn is_held(file: &File) -> bool {
 
 /// A line about the run that has the lock, if one has.
 pub(crate) fn holder(cx: &Cx) -> Result<Option<String>> {
-    let file = open_nearest(&cx.config().state_dir().join(FOLDER))?;
+    let folder = cx.config().state_dir().join(FOLDER);
+    let file = open_nearest(&folder)?;
     if !is_held(&file) {
-        return Ok(None);
+        let describe = |pid| format!("A command of a killed state run is running as PID {pid}");
+        return Ok(leftover(&folder.join(MARK)).map(describe));
     }
     let pid = locker(&file).map_or(Value::from("unknown"), Value::from);
     let jobs = cx.call("saltutil.running", args![]).unwrap_or_default();
