@@ -77,6 +77,24 @@ fn a_second_run_is_refused_unless_it_queues() {
 }
 
 #[test]
+fn a_queued_run_waits_for_the_devices_own() {
+    let mut fleet = Fleet::of(&["pi"]);
+    let work = Work::gated(&fleet);
+    fleet.write("srv/own.sls", &format!("{}: cmd.run", work.command));
+    fleet.write("srv/sent.sls", "@ROOT@/deployed: file.touch");
+    let mut own = fleet.spawn("pinch-call", "pi", &["state.apply", "own"]);
+    work.wait_started(1);
+    let jid = fleet.submit(&["--queue=1h", "pi", "state.apply", "sent"]);
+    fleet.wait_log("pi", "running state.apply");
+    // This one is sent later, and has been refused by the time that the first would have been.
+    fleet.job(&["pi", "state.apply", "sent"]).expect(1, &["use queue=True"]);
+    assert!(!fleet.path("deployed").exists() && fleet.agent("pi").tree().len() > 1);
+    work.release();
+    own.wait().expect(0, &[]);
+    assert_eq!(fleet.wait_outcomes(&jid), json!({"succeeded": ["pi"]}));
+}
+
+#[test]
 fn a_killed_workers_command_has_ended_before_the_next_run_begins() {
     let mut fleet = Fleet::of(&["pi"]);
     // The first takes no notice of SIGTERM.

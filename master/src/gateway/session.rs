@@ -206,11 +206,13 @@ impl Inlet {
                     args,
                 ));
             }
-            ToMaster::Credit { stream, offset } => session.streams.borrow().credit(stream, offset),
+            ToMaster::Credit { stream, offset } => {
+                session.streams.borrow_mut().credit(stream, offset)
+            }
             ToMaster::Reset { stream } => session.streams.borrow_mut().close(stream),
             ToMaster::End { stream, length, checksum, status } => {
                 check(&status)?;
-                session.streams.borrow().end(stream, End { length, checksum, status });
+                session.streams.borrow_mut().end(stream, End { length, checksum, status });
             }
             ToMaster::Events { run } => {
                 if session.has_unstored_events.replace(true) {
@@ -249,7 +251,7 @@ impl Peer for Inlet {
             _ if !self.session.is_welcomed.get() => {
                 Err(Fault::Unexpected("a message before its welcome"))
             }
-            Incoming::Data(stream, bytes) => self.session.streams.borrow().data(stream, bytes),
+            Incoming::Data(stream, bytes) => self.session.streams.borrow_mut().data(stream, bytes),
             Incoming::Message(bytes) => {
                 decode(bytes).and_then(|(body, payload)| self.take(body, payload))
             }

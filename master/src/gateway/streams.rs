@@ -1,8 +1,8 @@
 //! A connection's streams: the buffers between its reader, which never waits, and the tasks that
-//! wait for the disk.
+//! wait for the disk. Credit and turns are the stream table's.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use pinch_link::Signal;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::{CREDIT_BYTES, REQUEST_STREAMS, RETURN_STREAMS};
+use pinch_proto::streams::{self, Inflow, Series};
 use pinch_proto::{Fault, Status, StreamId};
 
 use super::Session;
@@ -61,82 +62,75 @@ struct Buffers {
     incoming: RefCell<Vec<u8>>,
     /// Takes the place of `incoming` while that is being written out.
     spare: Cell<Vec<u8>>,
-    /// How much more the agent may send.
-    allowed: Cell<u64>,
     end: Cell<Option<End>>,
-    outgoing: RefCell<(Vec<u8>, usize)>,
-    /// The offset of the next byte to send, and how far the agent has room.
-    sent: Cell<u64>,
-    credit: Cell<u64>,
+    /// A piece of a download, and the offset of its first byte.
+    outgoing: RefCell<(Vec<u8>, u64)>,
     closed: Cell<bool>,
     changed: Signal,
 }
 
-/// The reader's and writer's side. What comes for a stream that is closed has crossed with its
-/// closing, and is dropped.
-#[derive(Default)]
+impl Buffers {
+    fn close(&self) {
+        self.closed.set(true);
+        self.changed.raise();
+    }
+}
+
+/// Streams that an agent may have open, with those that it has given up and whose tasks still run.
+const STREAMS: usize = RETURN_STREAMS + 2 * REQUEST_STREAMS;
+
+/// The reader's and writer's side.
 pub(super) struct Streams {
-    open: BTreeMap<StreamId, Rc<Buffers>>,
+    table: streams::Streams<Rc<Buffers>>,
     /// Streams whose tasks are still running, closed ones too.
     tasks: usize,
-    last_filled: StreamId,
+}
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self { table: streams::Streams::new(Series::Master, STREAMS), tasks: 0 }
+    }
 }
 
 impl Streams {
-    pub fn data(&self, stream: StreamId, bytes: &[u8]) -> Result<(), Fault> {
-        let Some(buffers) = self.open.get(&stream) else { return Ok(()) };
-        let left = buffers.allowed.get().checked_sub(bytes.len() as u64);
-        buffers.allowed.set(left.ok_or(Fault::Unexpected("data past its credit"))?);
-        buffers.incoming.borrow_mut().extend_from_slice(bytes);
-        buffers.changed.raise();
+    pub fn data(&mut self, stream: StreamId, bytes: &[u8]) -> Result<(), Fault> {
+        if let Some(buffers) = self.table.receive(stream, bytes.len())? {
+            buffers.incoming.borrow_mut().extend_from_slice(bytes);
+            buffers.changed.raise();
+        }
         Ok(())
     }
 
-    pub fn end(&self, stream: StreamId, end: End) {
-        if let Some(buffers) = self.open.get(&stream) {
-            buffers.end.set(Some(end));
-            buffers.changed.raise();
+    pub fn end(&mut self, stream: StreamId, end: End) {
+        if let Some(stream) = self.table.get(stream) {
+            stream.inflow.end();
+            stream.owner.end.set(Some(end));
+            stream.owner.changed.raise();
         }
     }
 
-    pub fn credit(&self, stream: StreamId, offset: u64) {
-        if let Some(buffers) = self.open.get(&stream) {
-            buffers.credit.set(offset);
-        }
+    pub fn credit(&mut self, stream: StreamId, offset: u64) {
+        self.table.credit(stream, offset);
     }
 
     pub fn close(&mut self, stream: StreamId) {
-        if let Some(buffers) = self.open.remove(&stream) {
-            buffers.closed.set(true);
-            buffers.changed.raise();
-        }
+        self.table.remove(stream).inspect(|buffers| buffers.close());
     }
 
     pub fn close_all(&mut self) {
-        while let Some(&stream) = self.open.keys().next() {
-            self.close(stream);
-        }
+        self.table.remove_all().iter().for_each(|stream| stream.owner.close());
     }
 
-    /// Streams take turns, a frame each.
     pub fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        let next = self.last_filled.wrapping_add(1);
-        let filled = self.open.range(next..).chain(self.open.range(..next)).find_map(
-            |(stream, buffers)| {
-                let (bytes, at) = &mut *buffers.outgoing.borrow_mut();
-                let allowed = buffers.credit.get().saturating_sub(buffers.sent.get());
-                let length = allowed.min(room.len().min(bytes.len() - *at) as u64) as usize;
-                room[..length].copy_from_slice(&bytes[*at..*at + length]);
-                *at += length;
-                buffers.sent.set(buffers.sent.get() + length as u64);
-                if length > 0 && *at == bytes.len() {
-                    buffers.changed.raise();
-                }
-                (length > 0).then_some((*stream, length))
-            },
-        )?;
-        self.last_filled = filled.0;
-        Some(filled)
+        self.table.fill(room, &mut |buffers, offset, into| {
+            let (piece, start) = &*buffers.outgoing.borrow();
+            let rest = &piece[(offset - start) as usize..];
+            into.copy_from_slice(&rest[..into.len()]);
+            if into.len() == rest.len() {
+                buffers.changed.raise();
+            }
+            into.len()
+        })
     }
 }
 
@@ -157,11 +151,11 @@ pub(super) enum Arrival {
 impl Session {
     pub(super) fn open_stream(self: &Rc<Self>, id: StreamId) -> Result<Stream, Fault> {
         let (mut streams, buffers) = (self.streams.borrow_mut(), Rc::<Buffers>::default());
-        if streams.tasks >= RETURN_STREAMS + 2 * REQUEST_STREAMS || streams.open.contains_key(&id) {
+        if streams.tasks >= STREAMS {
             return Err(Fault::Unexpected("more streams than it may open"));
         }
+        streams.table.accept(id, buffers.clone())?;
         streams.tasks += 1;
-        streams.open.insert(id, buffers.clone());
         Ok(Stream { id, session: self.clone(), buffers })
     }
 }
@@ -195,18 +189,22 @@ impl Stream {
         !self.buffers.closed.get()
     }
 
+    /// Works on its entry in the table. Once it is closed, its id may be another stream's.
+    fn entry<R>(&self, work: impl FnOnce(&mut streams::Stream<Rc<Buffers>>) -> R) -> Option<R> {
+        self.session.streams.borrow_mut().table.get(self.id).filter(|_| self.is_open()).map(work)
+    }
+
     /// Asks the agent to send from `offset` on.
     pub fn resume(&self, offset: u64) {
+        self.entry(|stream| stream.inflow = Inflow::at(offset));
         self.session.send(&ToAgent::Resume { stream: self.id, offset });
     }
 
     /// Waits for what comes next. `taken` is the offset up to which bytes have been dealt with.
     pub async fn next(&self, taken: u64, share: &Share) -> Arrival {
         let buffers = &self.buffers;
-        let (window, waiting) = (share.bytes(), buffers.incoming.borrow().len() as u64);
-        if waiting + buffers.allowed.get() < window * 3 / 4 {
-            buffers.allowed.set(window - waiting);
-            self.session.send(&ToAgent::Credit { stream: self.id, offset: taken + window });
+        if let Some(Some(offset)) = self.entry(|it| it.inflow.top_up(taken, share.bytes())) {
+            self.session.send(&ToAgent::Credit { stream: self.id, offset });
         }
         loop {
             if !buffers.incoming.borrow().is_empty() {
@@ -236,7 +234,7 @@ impl Stream {
         runtime: &Runtime,
     ) -> io::Result<()> {
         let buffers = &self.buffers;
-        buffers.sent.set(offset);
+        self.entry(|stream| stream.outflow.start(offset));
         let mut spare = Vec::new();
         while !buffers.closed.get() {
             // The next piece is read while the last is being sent.
@@ -248,14 +246,16 @@ impl Stream {
                 io::Result::Ok(spare)
             });
             let piece = piece.await?;
-            while buffers.sent.get() < offset && !buffers.closed.get() {
+            while self.entry(|stream| stream.outflow.unsent() > 0) == Some(true) {
                 buffers.changed.wait().await;
             }
             if piece.is_empty() {
                 break;
             }
+            let start = offset;
             offset += piece.len() as u64;
-            (spare, _) = buffers.outgoing.replace((piece, 0));
+            (spare, _) = buffers.outgoing.replace((piece, start));
+            self.entry(|stream| stream.outflow.supply(offset));
             self.session.wire.wake();
         }
         Ok(())

@@ -118,6 +118,14 @@ impl Worker {
                     self.writer.acknowledge(acked);
                     Stage::Writing
                 }
+                Some(ToWorker::Capacity { capacity }) => {
+                    if self.writer.grow(capacity) {
+                        scene.count("spools that grow", &self.agent);
+                        let full = Progress { capacity, written: capacity, checksum: 0 };
+                        self.ceiling = self.ceiling.max(full.file_size());
+                    }
+                    Stage::Writing
+                }
                 _ if is_cut_off => Stage::Writing,
                 _ => Stage::AwaitingRoom,
             },
@@ -150,6 +158,17 @@ impl Worker {
         let rest = &self.script.output[self.writer.progress().written as usize..];
         let block = &rest[..rest.len().min(scene.rng.usize(1..=LARGEST_BLOCK_BYTES))];
         let lost = Stage::Ended(Status::cut(Ending::Interrupted, "its return was lost"));
+        let mut daemon = daemon;
+        let may_grow =
+            self.keeping == Keeping::OnDisk && self.writer.would_wrap(block.len() as u64);
+        if may_grow
+            && scene.rng.bool()
+            && let Some(jobs) = self.reach(daemon.as_deref_mut())
+        {
+            jobs.worker_wrote(self.ticket, self.writer.progress());
+            jobs.worker_outgrows(self.ticket);
+            return Ok(Stage::AwaitingRoom);
+        }
         let Ok(fitted) = self.writer.write(block) else { return Ok(lost) };
         let (progress, acked) = (self.writer.progress(), self.writer.acked());
         let size = self.writer.file().size().unwrap_or_default();

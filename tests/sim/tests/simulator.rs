@@ -32,6 +32,7 @@ fn a_thousand_storms_break_no_promise() {
         "returns that wrap their ring",
         "runners' calls",
         "runs without a journal",
+        "spools that grow",
         "stalls",
         "worker kills",
     ];
