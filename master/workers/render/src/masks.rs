@@ -88,8 +88,9 @@ mod tests {
     #[test]
     fn each_line_of_a_secret_is_masked_wherever_it_stands() {
         let mut lines = Lines::default();
-        ["hunter2", "hunter2-long\n  zweite Zeile ä\n", "2-long-tail", "pin"]
-            .map(|it| lines.add(it));
+        for secret in ["hunter2", "hunter2-long\n  zweite Zeile ä\n", "2-long-tail", "pin"] {
+            lines.add(secret);
+        }
         for (text, wanted) in [
             ("+psk=hunter2;hunter2", "+psk=#;#"),
             ("é hunter2-long-tail é", "é # é"),
