@@ -91,8 +91,9 @@ fn round(subject: &Object, args: &mut Args) -> Result<Object> {
     let (number, digits) = (subject.float()?, args.int_or("precision", 0)?.clamp(-300, 300));
     let scale = 10_f64.powi(digits as i32);
     Ok(match (&*args.text_or("method", "common")?, subject.as_int()) {
-        ("ceil", _) => Object::Float((number * scale).ceil() / scale),
-        ("floor", _) => Object::Float((number * scale).floor() / scale),
+        // Python goes through a whole number, which has no negative zero.
+        ("ceil", _) => Object::Float((number * scale).ceil() / scale + 0.0),
+        ("floor", _) => Object::Float((number * scale).floor() / scale + 0.0),
         ("common", Some(whole)) if digits >= 0 => Object::Int(whole),
         ("common", Some(_)) => truncate(((number * scale).round_ties_even() / scale).round())?,
         // Printing rounds the exact value, where scaling it first would round twice.
