@@ -57,7 +57,7 @@ impl Answers {
         let is_promised = room.is_some_and(|room| room.1 >= payload.len());
         if payload.len() <= SMALL_ANSWER_BYTES {
             return true;
-        } else if !is_promised && !(self.line.borrow().is_empty() && self.fits(payload.len())) {
+        } else if !(is_promised || self.line.borrow().is_empty() && self.fits(payload.len())) {
             return false;
         }
         self.taken.update(|taken| taken + payload.len());
