@@ -23,7 +23,7 @@ fn announce_absence(cx: &Cx, time: Duration) -> Result<()> {
         return Ok(());
     }
     cx.host()
-        .request("job.absence", map! { "jid" => cx.jid(), "seconds" => time.as_secs() })
+        .request_if_linked("job.absence", map! { "jid" => cx.jid(), "seconds" => time.as_secs() })
         .map(drop)
 }
 
