@@ -80,10 +80,15 @@ fn a_master_that_has_lost_its_keys_makes_a_new_one_only_when_told_to() {
 fn a_series_of_backups_keeps_the_newest_and_touches_nothing_else() {
     let fleet = Fleet::of(&[]);
     fleet.write("backups/pinch-notes/kept", "");
+    let cut_short = fleet.write("backups/pinch-20260101T000000.000000Z.partial-7/pinch.db", "");
     let made = [(); 3].map(|()| fleet.runner(&["master.backup", "@ROOT@/backups", "keep=2"]));
     let exists = made.map(|path| Path::new(path.as_str().unwrap()).join("pinch.db").exists());
     assert_eq!(exists, [false, true, true]);
-    assert!(fleet.path("backups/pinch-notes/kept").exists());
+    assert!(fleet.path("backups/pinch-notes/kept").exists() && !cut_short.exists());
+    let at_once = [(); 8]
+        .map(|()| fleet.spawn("pinch-run", "master", &["master.backup", "@ROOT@/one", "keep=1"]));
+    at_once.into_iter().for_each(|mut backup| drop(backup.wait().expect(0, &[])));
+    assert_eq!(fs::read_dir(fleet.path("one")).unwrap().count(), 1);
     fleet.run("pinch-run", &["master.backup", "@ROOT@/backups"]).expect(1, &["keep="]);
 }
 

@@ -1,16 +1,21 @@
 //! Bounds the answers that wait for slow links, across all of them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinch_link::Signal;
 use pinch_proto::Payload;
 
 use crate::limits::{SMALL_ANSWER_BYTES, WAITING_ANSWER_BYTES};
 use crate::runtime::Runtime;
 
+/// Between looks for room by the first in line.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// Between looks by the others at whether they are still wanted.
+const GIVE_UP_INTERVAL: Duration = Duration::from_secs(5);
 const LOOK_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
@@ -20,8 +25,8 @@ pub(super) struct Answers {
     /// The bytes of those, and of the room that has been promised.
     taken: Cell<usize>,
     after_last_look: Cell<usize>,
-    /// The turns of those who wait for room.
-    line: RefCell<BTreeSet<u64>>,
+    /// Those who wait for room, by their turns. Each that leaves calls the next.
+    line: RefCell<BTreeMap<u64, Rc<Signal>>>,
     turns: Cell<u64>,
 }
 
@@ -73,14 +78,16 @@ impl Answers {
         is_wanted: impl Fn() -> bool,
     ) -> Option<Room<'_>> {
         let turn = self.turns.replace(self.turns.get() + 1);
-        self.line.borrow_mut().insert(turn);
-        let is_next = || self.line.borrow().first() == Some(&turn);
+        let called = Rc::<Signal>::default();
+        self.line.borrow_mut().insert(turn, called.clone());
+        let is_next = || self.line.borrow().keys().next() == Some(&turn);
         while is_wanted() && !(is_next() && self.fits(bytes)) {
-            // Those far back look less often, so that a long line costs no more than a short one.
-            let place = turn - self.line.borrow().first().unwrap_or(&turn);
-            runtime.sleep(LOOK_INTERVAL * (1 + place / 64).min(100) as u32).await;
+            runtime
+                .within(if is_next() { LOOK_INTERVAL } else { GIVE_UP_INTERVAL }, called.wait())
+                .await;
         }
         self.line.borrow_mut().remove(&turn);
+        self.line.borrow().values().next().inspect(|next| next.raise());
         is_wanted().then(|| {
             self.taken.update(|taken| taken + bytes);
             Room(self, bytes)
@@ -90,8 +97,6 @@ impl Answers {
 
 #[cfg(test)]
 mod tests {
-    use std::rc::Rc;
-
     use smol::LocalExecutor;
     use smol::future::{block_on, poll_once};
 
@@ -114,8 +119,11 @@ mod tests {
         let mut waiting = Box::pin(answers.room(half, &runtime, || true));
         assert!(block_on(poll_once(&mut waiting)).is_none());
         assert!(!answers.admit(&answer(SMALL_ANSWER_BYTES + 1), None), "it would jump the line");
+        let mut behind = Box::pin(answers.room(half, &runtime, || true));
+        assert!(block_on(poll_once(&mut behind)).is_none());
         drop(unsent);
         assert!(answers.admit(&answer(half), block_on(waiting)));
+        assert!(block_on(poll_once(behind)).is_some(), "it is called, and waits for no timer");
         answers.let_go_of_sent();
         assert_eq!(answers.taken.get(), 0);
         assert!(block_on(answers.room(half, &runtime, || false)).is_none());

@@ -1,8 +1,10 @@
 //! Copies a running master's state into a folder that can stand in for its `state_dir`.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use pinch_config::Config;
 use pinch_os::durable::{private_folder, sync_folder};
@@ -12,20 +14,30 @@ use crate::store::sqlite::{DATABASE_NAME, Database};
 
 /// The name of one backup in a series, in UTC.
 const STAMPED: &str = "pinch-%Y%m%dT%H%M%S%.6fZ";
+/// What the extension of a backup that is being written begins with.
+const PARTIAL: &str = "partial-";
 
 /// Blocks. Adds a backup to the series in `folder`, and only then removes all but the newest `keep`.
 pub fn rotate(config: &Config, folder: &Path, keep: usize) -> Result<PathBuf, String> {
+    // Two at once would each take the other's for an older one.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let newest = folder.join(jiff::Timestamp::now().strftime(STAMPED).to_string());
     write(config, &newest)?;
+    let is_stamped = |name: Option<&OsStr>| {
+        jiff::civil::DateTime::strptime(STAMPED, name.unwrap_or_default().as_encoded_bytes())
+            .is_ok()
+    };
+    let is_cut_short = |path: &&PathBuf| {
+        let ending = path.extension().unwrap_or_default().as_encoded_bytes();
+        ending.starts_with(PARTIAL.as_bytes()) && is_stamped(path.file_stem())
+    };
     let names = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut older: Vec<_> =
+    let mut others: Vec<_> =
         names.map(|entry| entry.path()).filter(|path| *path != newest).collect();
-    older.retain(|path| {
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-        jiff::civil::DateTime::strptime(STAMPED, name).is_ok()
-    });
-    older.sort_unstable();
-    for path in older.iter().rev().skip(keep.saturating_sub(1)) {
+    others.sort_unstable();
+    let older = others.iter().rev().filter(|path| is_stamped(path.file_name()));
+    for path in older.skip(keep.saturating_sub(1)).chain(others.iter().filter(is_cut_short)) {
         fs::remove_dir_all(path).map_err(|error| {
             format!("the backup is written, but {} stays: {error}", path.display())
         })?;
@@ -35,13 +47,15 @@ pub fn rotate(config: &Config, folder: &Path, keep: usize) -> Result<PathBuf, St
 
 /// Blocks. The folder appears under its name only when it is whole.
 pub fn write(config: &Config, folder: &Path) -> Result<(), String> {
-    if !folder.is_absolute() || folder.exists() {
+    if !folder.is_absolute() {
+        return Err(format!("{} must be an absolute path", folder.display()));
+    } else if folder.exists() {
+        let shown = folder.display();
         return Err(format!(
-            "{} must be an absolute path that does not exist yet, unless keep= makes it a series",
-            folder.display()
+            "{shown} must be a path that does not exist yet, unless keep= makes it a series"
         ));
     }
-    let partial = folder.with_added_extension(format!("partial-{}", std::process::id()));
+    let partial = folder.with_added_extension(format!("{PARTIAL}{}", std::process::id()));
     let written = fill(config, &partial).and_then(|()| {
         fs::rename(&partial, folder)?;
         folder.parent().map_or(Ok(()), sync_folder)

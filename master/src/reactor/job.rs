@@ -51,7 +51,9 @@ pub(super) fn request(
 
 /// Prepares the next attempt: after an earlier job, for the targets that failed in that.
 pub(super) async fn prepare(reactor: &Reactor, open: &Open) -> Result<Admitted, String> {
-    let (mut request, principal) = (request(open.action())?, open.principal());
+    // An author who writes `queue: null` has asked for none.
+    let (action, principal) = (open.action(), open.principal());
+    let (names_queue, mut request) = (action.options.contains("queue"), request(action)?);
     if let Some(earlier) = open.row.jid {
         let failed = unsuccessful(reactor, earlier).await?;
         if failed.is_empty() {
@@ -69,7 +71,7 @@ pub(super) async fn prepare(reactor: &Reactor, open: &Open) -> Result<Admitted, 
         return Err(Resolved::why_undecided(id));
     }
     // An event may be read just after its link was cut, or before any link is back after a restart.
-    if request.options.queue.is_none() && ids.iter().any(|id| is_returning(reactor, id)) {
+    if !names_queue && ids.iter().any(|id| is_returning(reactor, id)) {
         request.options.queue = Some(REACTION_QUEUE);
         return Ok(reactor.operations.execute(&principal, request).await?);
     }

@@ -25,6 +25,7 @@ use pinch_proto::{AgentId, Epoch, Jid, Outcome, Payload};
 pub use self::effects::{Batch, Effect, Update};
 use self::job::{Alarm, Index, Presence};
 pub use self::job::{Job, Target};
+pub use self::on_master::cannot_pause;
 pub use self::spec::Spec;
 pub use self::steering::Recovered;
 use crate::limits::{OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS};

@@ -10,6 +10,10 @@ use pinch_proto::{AgentId, Ending, InstanceId, Jid, Outcome, Status};
 use super::Jobs;
 use crate::store::{Body, Change, Report, Sent, State};
 
+pub fn cannot_pause(jid: Jid) -> String {
+    format!("job {jid} is a runner's call, which can be cancelled but not paused")
+}
+
 impl Jobs {
     pub(super) fn begin_on_master(&mut self, jid: Jid) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };

@@ -68,9 +68,7 @@ impl Jobs {
     /// Pauses, resumes or cancels a job. Doing so twice is no error.
     pub fn steer(&mut self, jid: Jid, phase: Phase, now: Duration) -> Result<(), String> {
         if phase != Phase::Cancelled && self.jobs.get(&jid).is_some_and(|job| job.spec.on_master) {
-            return Err(format!(
-                "job {jid} is a runner's call, which can be cancelled but not paused"
-            ));
+            return Err(super::cannot_pause(jid));
         }
         match self.jobs.get(&jid).map(|job| job.phase) {
             None => return Err(format!("job {jid} is not running")),

@@ -7,6 +7,7 @@ use pinch_value::{Map, Value, map};
 use super::jobs::{EVER, describe, find, listing, newest, state_name, succeeded};
 use super::{Context, runners};
 use crate::jobs::News;
+use crate::jobs::machine::cannot_pause;
 use crate::limits::LISTED_JOBS;
 use crate::operations::{Answer, Operations, Tree};
 use crate::store::{JobRecord, Phase, State, TargetRecord};
@@ -48,8 +49,9 @@ async fn steer(cx: &Context, jid: &str, phase: Phase) -> Result<Map, String> {
         return Err(format!("job {jid} is {} until the master restarts: {trouble}", phase.name()));
     }
     // A job that has just finished needs no more pausing or cancelling.
-    steered.or_else(|reason| {
-        job.finished.filter(|_| phase != Phase::Running).map(drop).ok_or(reason)
+    steered.or_else(|reason| match phase {
+        Phase::Paused | Phase::Running if job.is_on_master() => Err(cannot_pause(parsed)),
+        _ => job.finished.filter(|_| phase != Phase::Running).map(drop).ok_or(reason),
     })?;
     Ok(counts(&job, &targets))
 }

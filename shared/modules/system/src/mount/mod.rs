@@ -14,10 +14,13 @@ use crate::tool::Tool;
 use crate::{check, links, machine};
 
 functions! {
-    /// Returns what is mounted, by place; with `extended`, each with its device's UUID and label.
+    /// Returns what is mounted, by place; with `extended`, each with its device's UUID, label and
+    /// numbers, and its own ids.
     Volatile "mount.active" fn active(cx, extended: bool = false) -> Map {
+        let details = if extended { table::details(cx)? } else { Map::new() };
         let describe = |it: Mount| {
             let mut about = map! { "device" => &it.device, "fstype" => it.kind, "opts" => it.options };
+            about.extend(details.get(&it.point).and_then(|it| it.as_map()).cloned().unwrap_or_default());
             for kind in ["uuid", "label"].into_iter().filter(|_| extended) {
                 about.insert(format!("device_{kind}"), table::tag_of(cx, &it.device, kind));
             }

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::{Cx, Result};
+use pinch_value::{Map, Value, map};
 
 use crate::machine;
 use crate::tool::Tool;
@@ -183,6 +184,24 @@ pub fn read(file: &Path) -> Result<Vec<Mount>> {
 
 pub fn active(cx: &Cx) -> Result<Vec<Mount>> {
     read(&machine::path(cx, "/proc/self/mounts"))
+}
+
+/// What `mountinfo` adds to [`active`], by place. See proc_pid_mountinfo(5).
+pub fn details(cx: &Cx) -> Result<Map> {
+    let entry = |line: &str| {
+        let fields: Vec<_> = line.split(' ').collect();
+        let [id, parent, numbers, root, point, .., of_device] = fields[..] else { return None };
+        let (major, minor) = numbers.split_once(':')?;
+        let about = map! {
+            "mountid" => id, "parentid" => parent, "major" => major, "minor" => minor,
+            "root" => unescape(root), "superopts" => of_device.split(',').collect::<Value>(),
+        };
+        Some((unescape(point), about))
+    };
+    Ok(machine::read(&machine::path(cx, "/proc/self/mountinfo"))?
+        .lines()
+        .filter_map(entry)
+        .collect())
 }
 
 /// What is mounted at a place; the top one, if there are several.
