@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pinch_client::request::{JobRequest, Target};
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_master::coordinator::{Coordinator, Surroundings};
 use pinch_master::events::Event;
 use pinch_master::fleet::Pillars;
@@ -68,8 +68,9 @@ impl Renderer for Templates {
 
 fn with_master(test: impl AsyncFnOnce(&Coordinator, &Guard)) {
     let (folder, executor) = (tempfile::tempdir().unwrap(), Rc::new(LocalExecutor::new()));
-    let (config, guard, (store, mut writer, reader)) =
+    let (mut config, guard, (store, mut writer, reader)) =
         (Config::default(), Guard::default(), Store::new(0));
+    config.set(key::cachedir, folder.path());
     let database = Database::in_memory(Epoch(1)).unwrap();
     for id in ["pi", "vault"] {
         let key = Write::PutKey {

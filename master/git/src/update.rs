@@ -61,9 +61,11 @@ impl Remote {
 }
 
 impl Remotes {
-    /// Removes the caches of remotes that are no longer configured.
+    /// Removes the caches of remotes that are no longer configured, and nothing else that is there.
     pub fn forget_others(&self) {
-        for folder in children(&self.cache).map(|entry| entry.path()) {
+        let is_cache = |name: &[u8]| name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit);
+        let caches = children(&self.cache).filter(|it| is_cache(it.file_name().as_encoded_bytes()));
+        for folder in caches.map(|entry| entry.path()) {
             if self.all.iter().all(|remote| remote.folder != folder)
                 && let Err(error) = remove_folder(&folder)
             {

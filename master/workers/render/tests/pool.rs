@@ -25,8 +25,10 @@ worker: {{ salt['cmd.shell']('echo $PPID') }}
 
 fn config(folder: &Path) -> Config {
     let roots = map! { "base" => vec![folder] };
-    map! { "pillar_roots" => roots, "cachedir" => folder, "pillar_safe_render_error" => true }
-        .into()
+    let mut config =
+        map! { "pillar_roots" => roots, "cachedir" => folder, "state_top" => "top.sls" };
+    config.insert("pillar_safe_render_error", true);
+    config.into()
 }
 
 fn pool(limits: Limits) -> (Pool, TempDir) {

@@ -37,6 +37,9 @@ static CONFIGS: LazyLock<[Config; 2]> = LazyLock::new(|| {
     [false, true].map(|accepts| {
         let mut config = Config::default();
         config.set(key::auto_accept, accepts);
+        config.set(key::gather_job_timeout, 10);
+        // Nothing is kept there, and nothing can be.
+        config.set(key::cachedir, "/dev/null");
         config
     })
 });
