@@ -22,7 +22,7 @@ settings:
     - name: @ROOT@/app.conf
     - source: salt://app.conf
     - template: jinja
-    - ignore_whitespace: true
+    - encoding_errors: replace
     - require: [test: from_objects]
 reload:
   cmd.wait: [name: echo ran >> @ROOT@/reloads, output_encoding: utf-8, watch: [settings]]
