@@ -20,7 +20,7 @@ fn add(fleet: &mut Fleet, id: &str, script: &str, timeout: f64) {
         "shutdown_command": ["sh", format!("@ROOT@/{id}/shutdown")],
         "boot_id_file": format!("@ROOT@/{id}/boot"),
         "pidfile": format!("@ROOT@/{id}/pid"),
-        "reboot_timeout": timeout,
+        "reboot_timeout": timeout, "state_outage_wait": timeout,
         "root_dir": "@ROOT@",
         "file_roots": {"base": ["@ROOT@/srv"]},
     });

@@ -20,6 +20,9 @@ const ALIASES: [(&str, &str); 4] = [
     ("cellular", "gsm"),
 ];
 
+/// Runs of the editor for one change of secrets, before the state fails.
+const EDITOR_TRIES: u32 = 5;
+
 states! {
     /// Keeps the connection `name`, of the `type` wifi, gsm, ethernet or any other of nmcli's.
     ///
@@ -248,26 +251,37 @@ impl Connection<'_> {
         if kind.is_some() || !plain.is_empty() {
             tool.strings(&plain).run()?;
         }
-        if !script.is_empty() {
-            // Only its editor takes a secret that `ps` does not show. It keeps a history of commands.
-            let history = Scratch::new()?;
-            let mut editor = nmcli(self.step);
-            editor.env("XDG_CACHE_HOME", &history.path().display().to_string());
-            editor.env("HOME", &history.path().display().to_string());
-            editor.stdin(
-                format!("nmcli save-confirmation no\n{script}save temporary\nquit\n").as_bytes(),
-            );
-            // What it prints holds the secrets.
-            editor.args(&["connection", "edit", "id", self.name]).output()?;
+        let mut tries = 0;
+        loop {
+            if !script.is_empty() {
+                self.edit(&script)?;
+            }
+            let now = self.read()?.unwrap_or_default();
+            let is_lost = |(key, value): &(&Value, &Value)| {
+                is_secret(&key.to_string()) && value.truthy() && now.get_key(key) != Some(value)
+            };
+            tries += 1;
+            match settings.iter().find(is_lost) {
+                None => return Ok(now),
+                // On a busy machine the editor now and then ends without its change having been made.
+                Some(_) if tries < EDITOR_TRIES => {}
+                Some((key, _)) => fail!("NetworkManager does not take the value of {key}"),
+            }
         }
-        let now = self.read()?.unwrap_or_default();
-        let is_lost = |(key, value): &(&Value, &Value)| {
-            is_secret(&key.to_string()) && value.truthy() && now.get_key(key) != Some(value)
-        };
-        match settings.iter().find(is_lost) {
-            Some((key, _)) => fail!("NetworkManager does not take the value of {key}"),
-            None => Ok(now),
-        }
+    }
+
+    /// Only nmcli's editor takes a secret that `ps` does not show.
+    fn edit(&self, script: &str) -> Result<()> {
+        // It keeps a history of commands.
+        let history = Scratch::new()?;
+        let mut editor = nmcli(self.step);
+        editor.env("XDG_CACHE_HOME", &history.path().display().to_string());
+        editor.env("HOME", &history.path().display().to_string());
+        editor.stdin(
+            format!("nmcli save-confirmation no\n{script}save temporary\nquit\n").as_bytes(),
+        );
+        // What it prints holds the secrets.
+        editor.args(&["connection", "edit", "id", self.name]).output().map(drop)
     }
 
     /// Writes what is in memory to disk.
