@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use pinch_config::parse_duration;
 use pinch_runtime::FromArg;
 use pinch_value::{Map, Value, did_you_mean, map};
 
@@ -105,11 +106,14 @@ fn take<T: Setting>(given: &mut Map, name: &str) -> Result<Option<T>, String> {
 }
 
 impl Setting for Duration {
-    const EXPECTED: &str = "from 0 seconds to a year";
+    const EXPECTED: &str = "from 0 seconds to a year, such as 90 or 7d";
 
     fn read(value: &Value) -> Option<Self> {
-        let seconds = value.as_float().or_else(|| f64::from_arg(value.clone()))?;
-        Self::try_from_secs_f64(seconds).ok().filter(|time| *time <= LONGEST_WAIT)
+        let time = match value.as_float().or_else(|| f64::from_arg(value.clone())) {
+            Some(seconds) => Self::try_from_secs_f64(seconds).ok(),
+            None => parse_duration(value.as_str()?).ok(),
+        };
+        time.filter(|time| *time <= LONGEST_WAIT)
     }
 
     fn write(&self) -> Value {
@@ -293,6 +297,21 @@ mod tests {
             }
         }
         assert!(accepted > 500, "{accepted}");
+    }
+
+    #[test]
+    fn times_have_the_units_of_the_command_line() {
+        let mut given = map! {
+            "queue" => "1d", "timeout" => "90", "deadline" => "1h30m",
+            "batch" => 1, "batch_wait" => "250ms",
+        };
+        let Options { queue, timeout, deadline, batch_wait, .. } =
+            Options::take(&mut given).unwrap();
+        let millis = [queue, timeout, deadline, batch_wait].map(|it| it.unwrap().as_millis());
+        assert_eq!(millis, [86_400_000, 90_000, 5_400_000, 250]);
+        for wrong in ["60w", "1 fortnight", "-1d"] {
+            assert!(Options::take(&mut map! { "queue" => wrong }).unwrap_err().contains(wrong));
+        }
     }
 
     #[test]

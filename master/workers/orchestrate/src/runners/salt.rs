@@ -22,7 +22,7 @@ functions! {
     /// Runs a function on agents, and returns what each gave. One that gave nothing is `False`.
     Durable "salt.execute" fn execute(
         cx, tgt: Value, fun: String, arg: OneOrMany<Value> = OneOrMany::default(),
-        timeout: Option<f64> = None, tgt_type: String = "glob".into(), kwarg: Map = Map::new(),
+        timeout: Value = Value::Null, tgt_type: String = "glob".into(), kwarg: Map = Map::new(),
     ) -> Map {
         let options = Options::take(&mut map! { "timeout" => timeout }).map_err(Error::invalid)?;
         let (args, mut returns) = (job::arguments(cx, &fun, arg.0, kwarg), Map::new());
