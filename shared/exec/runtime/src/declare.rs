@@ -54,7 +54,8 @@ pub(crate) fn python_default(rust: &str) -> &str {
         "true" => "True",
         "false" => "False",
         "String::new()" => "\"\"",
-        "Value::Null" => "None",
+        // Tokens that have passed through another macro are spaced.
+        "Value::Null" | "Value :: Null" => "None",
         _ if bare.ends_with("::default()") || bare.ends_with("::new()") => "None",
         _ => match bare.split_once('(') {
             Some((_, inner)) if !bare.starts_with('"') => {
