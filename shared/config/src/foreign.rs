@@ -225,7 +225,7 @@ const INERT: &str = "\
     master_stats_event_iter master_tops_first master_tries master_uri_format \
     master_use_pubkey_signature max_event_size max_open_files metadata_server_grains metrics \
     metaproxy min_extra_mods mine_return_job minimum_auth_version minion_blackout_whitelist \
-    minion_data_cache minion_data_cache_events minion_id_caching minion_jid_queue_hwm \
+    minion_data_cache minion_data_cache_events minion_jid_queue_hwm \
     minion_restart_command minion_sign_messages modules_max_memory multifunc_ordered \
     multiprocessing mworker_niceness mworker_queue_niceness netapi_allow_raw_shell no_proxy \
     nvme_grains on_demand_ext_pillar optimization_order output_diff outputter_dirs pass_dir \

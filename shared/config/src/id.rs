@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pinch_os::spare;
-use pinch_value::{Value, did_you_mean};
+use pinch_value::{Sort, Value, did_you_mean};
 
 use crate::{Config, Machine};
 
 const PLACEHOLDERS: [&str; 4] = ["serial", "mac", "hostname", "machine_id"];
 
-pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> String {
-    let mut name = machine.host_name.clone();
+pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> (String, Vec<Choice>) {
+    let mut choices = Vec::new();
+    let mut name = Choice::host_name(machine, config, &mut choices);
     if config.minion_id_lowercase() {
         name.make_ascii_lowercase();
     }
@@ -22,36 +23,62 @@ pub(crate) fn from_host_name(machine: &Machine, config: &Config) -> String {
         }
         _ => &name,
     };
-    short.to_owned()
+    (short.to_owned(), choices)
 }
 
-/// The address that `{mac}` has stood for. The first interface by name is another one when a modem
-/// is plugged in, so the daemon saves its choice.
+/// What a part of the id has stood for. The daemon saves it, since a master does not know a device
+/// whose id has changed. It holds on its own board, and not on another with a copy of the card.
 #[derive(Debug)]
-pub struct ChosenMac {
+pub struct Choice {
     path: PathBuf,
-    /// The address, a blank, and the board's serial number if it has one.
+    /// The value, a blank, and what tells the board.
     line: String,
 }
 
-impl ChosenMac {
-    /// The saved address if this is still its board, as against a copy of its card in another.
-    fn find(machine: &Machine, state_dir: &Path) -> Option<(String, Self)> {
-        let (path, present) = (state_dir.join("id-mac"), addresses(machine));
+impl Choice {
+    fn saved(path: &Path) -> Option<(String, String)> {
+        let saved = String::from_utf8(spare::peek(path).or_else(|| fs::read(path).ok())?).ok()?;
+        let (value, board) = saved.strip_suffix('\n')?.rsplit_once(' ')?;
+        Some((value.into(), board.into()))
+    }
+
+    /// The first interface by name is another one when a modem is plugged in.
+    fn mac(machine: &Machine, config: &Config, choices: &mut Vec<Self>) -> Option<String> {
+        let (path, present) = (config.state_dir().join("id-mac"), addresses(machine));
         let board = serial(machine).unwrap_or_default();
-        let saved = spare::peek(&path).or_else(|| fs::read(&path).ok()).unwrap_or_default();
-        let saved =
-            str::from_utf8(&saved).ok().and_then(|line| line.strip_suffix('\n')?.split_once(' '));
-        let is_ours = |(address, its_board): &(&str, &str)| {
+        let is_ours = |(address, its_board): &(String, String)| {
             let is_its_board = *its_board == board && (!board.is_empty() || present.is_empty());
             identifies(address) && (is_its_board || present.iter().any(|it| it.1 == *address))
         };
-        let address = match saved.filter(is_ours) {
-            Some((address, _)) => address.to_owned(),
+        let address = match Self::saved(&path).filter(is_ours) {
+            Some((address, _)) => address,
             None => present.into_iter().min()?.1,
         };
-        let line = format!("{address} {board}\n");
-        Some((address, Self { path, line }))
+        choices.push(Self { path, line: format!("{address} {board}\n") });
+        Some(address)
+    }
+
+    /// A command or a DHCP server may rename the host. Its board is told by an address, where it
+    /// has no serial number.
+    fn host_name(machine: &Machine, config: &Config, choices: &mut Vec<Self>) -> String {
+        if !config.minion_id_caching() {
+            return machine.host_name.clone();
+        }
+        let path = config.state_dir().join("id-hostname");
+        let mut marks = addresses(machine);
+        marks.order();
+        let marks: Vec<_> = match serial(machine) {
+            Some(serial) => vec![serial],
+            None => marks.into_iter().map(|(_, address)| address).collect(),
+        };
+        let is_ours = |(name, board): &(String, String)| {
+            !name.is_empty() && (marks.contains(board) || marks.is_empty() && board.is_empty())
+        };
+        let (name, board) = Self::saved(&path).filter(is_ours).unwrap_or_else(|| {
+            (machine.host_name.clone(), marks.first().cloned().unwrap_or_default())
+        });
+        choices.push(Self { path, line: format!("{name} {board}\n") });
+        name
     }
 
     pub fn save(&self) -> std::io::Result<()> {
@@ -67,21 +94,17 @@ impl ChosenMac {
 pub(crate) fn expand(
     pattern: &str,
     machine: &Machine,
-    state_dir: &Path,
-) -> Result<(String, Option<ChosenMac>), String> {
-    let mut chosen = None;
+    config: &Config,
+) -> Result<(String, Vec<Choice>), String> {
+    let mut choices = Vec::new();
     let mut parts = pattern.split('{');
     let mut id = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let (name, rest) = part.split_once('}').ok_or("has a { with no }")?;
         let value = match name {
             "serial" => serial(machine),
-            "mac" => {
-                let address;
-                (address, chosen) = ChosenMac::find(machine, state_dir).unzip();
-                address
-            }
-            "hostname" => Some(machine.host_name.clone()),
+            "mac" => Choice::mac(machine, config, &mut choices),
+            "hostname" => Some(Choice::host_name(machine, config, &mut choices)),
             "machine_id" => read(machine, "etc/machine-id").filter(|id| identifies(id)),
             _ => {
                 let (known, near) = (PLACEHOLDERS.join(", "), did_you_mean(name, PLACEHOLDERS));
@@ -91,7 +114,7 @@ pub(crate) fn expand(
         id += &value.ok_or_else(|| format!("needs {{{name}}}, which is unknown on this device"))?;
         id += rest;
     }
-    Ok((id, chosen))
+    Ok((id, choices))
 }
 
 fn read(machine: &Machine, path: &str) -> Option<String> {

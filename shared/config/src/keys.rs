@@ -129,6 +129,7 @@ keys! {
         master_shuffle: Flag, "The older name of `random_master`.";
         master_type: OneOf(&["str", "failover", "distributed", "disable"]) = "str", "`disable` means `file_client: local`; the others all fail over.";
         id: Text, "This device's name; see [The agent's id](#the-agents-id).";
+        minion_id_caching: Flag = "true", "Keep an id that is made from the host name when the host is renamed.";
         minion_id_lowercase: Flag = "false", "Lower the case of an id taken from the host name.";
         minion_id_remove_domain: Any = "false", "Take this domain, or with `true` any, off an id taken from the host name.";
         append_domain: Text, "Add this domain to the id.";

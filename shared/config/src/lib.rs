@@ -21,7 +21,7 @@ pub use config::Config;
 pub use declare::{Key, Name};
 pub use error::{Error, ErrorKind, Invalid};
 pub use files::{agent_files, read_text};
-pub use id::ChosenMac;
+pub use id::Choice;
 pub use keys::{HELP, KEYS, key};
 pub use kind::Kind;
 pub use load::Loaded;

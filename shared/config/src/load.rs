@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pinch_value::{Map, Value};
 
 use crate::files::{self, Reader};
-use crate::{ChosenMac, Config, Error, Invalid, KEYS, Kind, Machine, Name, Role, id, key};
+use crate::{Choice, Config, Error, Invalid, KEYS, Kind, Machine, Name, Role, id, key};
 
 const STATE_FOLDERS: [(Name, &str); 3] =
     [(key::pki_dir, "pki"), (key::cachedir, "cache"), (key::sock_dir, "run")];
@@ -17,8 +17,8 @@ pub struct Loaded {
     pub warnings: Vec<String>,
     /// The keys that the files set without fault, as checked; no defaults.
     pub valid: Map,
-    /// For the daemon to save, if the id is made from one.
-    pub mac: Option<ChosenMac>,
+    /// For the daemon to save, so that the id stays as it is.
+    pub choices: Vec<Choice>,
 }
 
 impl Config {
@@ -96,13 +96,13 @@ impl Config {
         config.set(key::__role, role.file_name());
         // Formulas tell by this whether they run on a device or through salt-ssh.
         config.set(key::__cli, format!("salt-{}", role.file_name()));
-        let mut mac = None;
+        let mut choices = Vec::new();
         if role == Role::Agent {
             let cached = reader.or_note(files::read_text(&conf_dir.join("minion_id")));
             match agent_id(&config, &cached, machine) {
                 Ok((id, chosen)) => {
                     config.set(key::id, id);
-                    mac = chosen;
+                    choices = chosen;
                 }
                 Err(problem) => faults.push((key::id, problem)),
             }
@@ -112,7 +112,7 @@ impl Config {
             config.set(key, Value::Null);
             reader.errors.push(reader.blame(key, &problem, &conf_file));
         }
-        let loaded = Loaded { config, warnings: reader.warnings, valid, mac };
+        let loaded = Loaded { config, warnings: reader.warnings, valid, choices };
         if reader.errors.is_empty() {
             return Ok(loaded);
         }
@@ -205,14 +205,14 @@ fn agent_id(
     config: &Config,
     cached: &str,
     machine: &Machine,
-) -> Result<(String, Option<ChosenMac>), String> {
+) -> Result<(String, Vec<Choice>), String> {
     let cached = cached.trim().lines().next().unwrap_or_default();
-    let (id, mac) = match (config.id(), cached.trim_end()) {
-        ("", "") => (id::from_host_name(machine, config), None),
+    let (id, choices) = match (config.id(), cached.trim_end()) {
+        ("", "") => id::from_host_name(machine, config),
         ("", pattern) | (pattern, _) => {
             // A system that is kept under `root_dir` may have an identity of its own there.
             let root = Some(config.root_dir()).filter(|root| root != Path::new("/"));
-            let expand = |machine: &Machine| id::expand(pattern, machine, &config.state_dir());
+            let expand = |machine: &Machine| id::expand(pattern, machine, config);
             let own = root.map(|root| expand(&Machine { root, ..machine.clone() }));
             own.and_then(Result::ok).map_or_else(|| expand(machine), Ok)?
         }
@@ -221,5 +221,5 @@ fn agent_id(
         return Err("must be set, since this device has no host name".into());
     }
     let suffix = format!(".{}", config.append_domain().trim_start_matches('.'));
-    Ok((if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix }, mac))
+    Ok((if suffix == "." || id.ends_with(&suffix) { id } else { id + &suffix }, choices))
 }

@@ -217,6 +217,33 @@ fn a_file_from_windows_reads_like_a_clean_one() {
 }
 
 #[test]
+fn an_id_keeps_the_host_name_on_its_own_board_and_not_on_another() {
+    for (text, mark) in [
+        ("", "sys/firmware/devicetree/base/serial-number"),
+        ("id: '{hostname}'", "sys/class/net/eth0/address"),
+    ] {
+        let mut board = Board::with(&[
+            ("etc/pinch/minion", &format!("{text}\nstate_dir: state")),
+            ("sys/class/net/eth0/device", ""),
+            (mark, "b827eb001122"),
+        ]);
+        board.write(
+            "etc/pinch/minion.d/root.conf",
+            format!("root_dir: {:?}", board.path("")).as_bytes(),
+        );
+        let started = Config::load_on(&board.machine, Role::Agent, None).unwrap();
+        started.choices.iter().for_each(|choice| choice.save().unwrap());
+        board.machine.host_name = "renamed".into();
+        assert_eq!(board.config(Role::Agent).id(), "Kiosk.example.org");
+        board.write("etc/pinch/minion.d/follow.conf", b"minion_id_caching: false");
+        assert_eq!(board.config(Role::Agent).id(), "renamed");
+        board.write("etc/pinch/minion.d/follow.conf", b"");
+        board.write(mark, b"b827eb009999");
+        assert_eq!(board.config(Role::Agent).id(), "renamed");
+    }
+}
+
+#[test]
 fn the_id_is_taken_as_written_or_filled_in_from_the_board() {
     for (text, wanted) in [
         ("id: 007", "007"),

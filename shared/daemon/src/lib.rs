@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use pinch_config::{Config, Role};
+use pinch_config::{Choice, Config, Role};
 use pinch_os::flags::Words;
 use pinch_os::{accounts, durable, logging, notice};
 
@@ -162,8 +162,8 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
         return Err(say(format_args!("{program}: the configuration is valid\n")));
     }
     let lock = take_over(&config).map_err(|reason| fail(program, reason))?;
-    if let Some(Err(error)) = loaded.mac.map(|mac| mac.save()) {
-        log::warn!("degraded: cannot save the address that the id is made from: {error}");
+    if let Err(error) = loaded.choices.iter().try_for_each(Choice::save) {
+        log::warn!("degraded: cannot save what the id is made from: {error}");
     }
     if !faults.is_empty() {
         let faults = faults.replace('\n', "; ");
