@@ -122,8 +122,31 @@ impl Place {
     }
 }
 
+/// Opens a path in one system call, if it has no link and Linux is 5.6 or newer.
+fn open_without_links(path: &Path, flags: OFlags) -> Option<(File, Metadata)> {
+    let flags = flags | OFlags::CLOEXEC;
+    let file = at::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+    let file = File::from(file);
+    file.metadata().ok().map(|metadata| (file, metadata))
+}
+
+/// Where a path leads and what is there, as [`Place::new`] finds them, but with no folder kept open.
+pub fn find(path: &Path, follow: Follow) -> io::Result<(PathBuf, Option<Metadata>)> {
+    match path.file_name().and_then(|_| open_without_links(path, OFlags::PATH)) {
+        Some((_, found)) if path.is_absolute() => Ok((path.into(), Some(found))),
+        _ => Place::new(path, follow).map(|place| (place.path, place.found)),
+    }
+}
+
 /// Opens a file to read. A device or a pipe, which might never end or answer, is refused.
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK;
+    if let Some((file, found)) = open_without_links(path, flags)
+        && found.is_file()
+        && found.nlink() == 1
+    {
+        return Ok(file);
+    }
     let file = Place::new(path, Follow::ToRead)?.open(OFlags::RDONLY, 0)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
 use pinch_os::accounts;
-use pinch_os::place::{Follow, Place};
+use pinch_os::place::{Follow, Place, find};
 use pinch_pattern::{glob, has_wildcards};
 use pinch_runtime::{Doing, Error, FromArg, Result};
 use pinch_value::{Sort, Value};
@@ -79,13 +79,12 @@ pub fn place(path: &Path, follow: Follow) -> Result<Place> {
 /// As [`lstat`], for a path that may be changed: a test run then meets the same refusals.
 #[cfg(feature = "states")]
 pub fn look(path: &Path) -> Result<Option<Metadata>> {
-    Ok(place(path, Follow::No)?.found)
+    Ok(find(path, Follow::No).doing("reach", path.display())?.1)
 }
 
 /// Where a chain of links ends, for a change, and what is there. The end need not exist.
 pub fn follow(path: &Path) -> Result<(PathBuf, Option<Metadata>)> {
-    let end = place(path, Follow::ToChange)?;
-    Ok((end.path, end.found))
+    find(path, Follow::ToChange).doing("reach", path.display())
 }
 
 pub fn parent(path: &Path) -> &Path {
