@@ -31,8 +31,12 @@ impl Record {
         names.extend(sources.iter().map(|source| source.url.as_bytes()));
         let key = Digest::of(&names.join(&0));
         let path = cx.config().cachedir().join("archives").join(key.to_string());
-        let state =
-            fs::read_to_string(&path).ok().and_then(|it| Some(it.strip_prefix(VERSION)?.into()));
+        let is_hash = |it: &&str| it.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // A damaged one may have said that the extraction was cut short.
+        let state = fs::read(&path).ok().map(|bytes| {
+            let state = str::from_utf8(&bytes).ok().and_then(|it| it.strip_prefix(VERSION));
+            state.filter(is_hash).unwrap_or(UNFINISHED).into()
+        });
         Self { path, state }
     }
 
@@ -55,13 +59,23 @@ impl Record {
     /// The listing that was kept for this edition of the archive.
     pub fn listing(&self, edition: Digest) -> Option<Vec<u8>> {
         let kept = fs::read(self.listing_path()).ok()?;
+        // The sum is in a file of its own, which older agents neither read nor write.
+        if fs::read(self.sum_path()).is_ok_and(|sum| sum != Digest::of(&kept).0) {
+            return None;
+        }
         Some(kept.strip_prefix(listing_header(edition).as_bytes())?.into())
     }
 
     pub fn keep_listing(&self, edition: Digest, listing: &[u8]) {
         if self.listing(edition).as_deref() != Some(listing) {
-            write(&self.listing_path(), &[listing_header(edition).as_bytes(), listing].concat());
+            let kept = [listing_header(edition).as_bytes(), listing].concat();
+            write(&self.sum_path(), &Digest::of(&kept).0);
+            write(&self.listing_path(), &kept);
         }
+    }
+
+    fn sum_path(&self) -> PathBuf {
+        self.path.with_extension("sum")
     }
 
     fn listing_path(&self) -> PathBuf {

@@ -6,7 +6,7 @@
 
 use std::path::PathBuf;
 
-use pinch_runtime::{Error, Result};
+use pinch_runtime::{Error, Result, fail};
 
 use super::section::Section;
 
@@ -320,13 +320,23 @@ impl Config {
     }
 
     /// Removes a key: every value of it, or those that are `value` or are about it.
-    pub fn remove(&mut self, section: &Section, key: &str, value: Option<&str>) -> bool {
+    pub fn remove(&mut self, section: &Section, key: &str, value: Option<&str>) -> Result<bool> {
         let is_named = |other: &str| {
             value.is_none_or(|value| {
                 items(key, value).any(|it| it == other || it == subject(key, other))
             })
         };
-        self.remove_where(section, key, &is_named, None)
+        for (at, line) in self.lines.iter().enumerate().filter(|(_, it)| it.section.is(section)) {
+            if !self.found(at, key, Owner::Either, &is_named).is_empty() {
+                fail!(
+                    "line {}, {}, may belong to the overlay above it, so it is not removed; use \
+                     file.line if it is the board's",
+                    at + 1,
+                    line.text
+                );
+            }
+        }
+        Ok(self.remove_where(section, key, &is_named, None))
     }
 
     fn remove_where(

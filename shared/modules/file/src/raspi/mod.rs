@@ -182,7 +182,7 @@ impl Request {
             (Goal::Present { .. }, None) => {
                 return Err(Error::invalid(format!("{key} needs a value")));
             }
-            (Goal::Absent, value) => config.remove(&section, key, value),
+            (Goal::Absent, value) => config.remove(&section, key, value)?,
         };
         if changed { file.save(&config.render(), &Save::unless(dry_run)) } else { Ok(None) }
     }

@@ -83,7 +83,7 @@ impl Patch<'_> {
         if self.step.test {
             return Ok(Report::pending("The patch would be applied", trial));
         }
-        match self.run(&["-N"])? {
+        match self.run(&["-N", "--no-backup-if-mismatch"])? {
             Ok(changes) => Ok(Report::changed("Patch successfully applied", changes)),
             Err(said) => fail!("Failed to apply patch: {said}"),
         }

@@ -44,12 +44,20 @@ fn check(
     let mut changed = 0;
     for seed in 0..ROUNDS {
         let (mut random, device) = (Rng::with_seed(seed), Device::new());
-        let (path, text) = (device.path("file"), text_of(&mut random, lines));
+        let is_alias = state.starts_with("alias.");
+        let name = if is_alias { "aliases" } else { "file" };
+        let (path, text) = (device.path(name), text_of(&mut random, lines));
         if random.u8(..12) > 0 {
-            device.write("file", &text);
+            device.write(name, &text);
         }
         let mut args = Args::named(arguments(&mut random));
-        args.named.insert(if state == "logrotate.set" { "conf_file" } else { "name" }, &*path);
+        if is_alias {
+            // The real one would build the machine's own table again.
+            fs::create_dir(device.path("bin")).unwrap();
+            std::os::unix::fs::symlink("/bin/true", device.path("bin/newaliases")).unwrap();
+        } else {
+            args.named.insert(if state == "logrotate.set" { "conf_file" } else { "name" }, &*path);
+        }
         let (read, case) =
             (|| fs::read_to_string(&path).ok(), format!("seed {seed}: {text:?} {args:?}"));
         let (before, names, meaning) =
@@ -246,6 +254,58 @@ fn logrotate() {
         vec![all, own].into()
     };
     check("logrotate.set", &lines, &arguments, &unnamed);
+}
+
+#[test]
+fn alias() {
+    let lines =
+        ["root: a", "Root:\tb,\n  c # note", "#root: d", "rooty: e,\n# f\n g", "\"a:b\": h", ""];
+    let unnamed = |_: &Args, _: &Path, device: &Device| {
+        let mut all = device.cx.call("aliases.list_aliases", args![]).unwrap().into_map().unwrap();
+        all.retain(|name, _| !name.to_string().eq_ignore_ascii_case("root"));
+        all.into()
+    };
+    let target = |it: &mut Rng| pick(it, &["a", "b, c", "\"|x # y\"", "a\nother: b", "a # b"]);
+    check(
+        "alias.present",
+        &lines,
+        &|it| map! { "name" => "root", "target" => target(it) },
+        &unnamed,
+    );
+    check("alias.absent", &lines, &|_| map! { "name" => "root" }, &unnamed);
+}
+
+/// The patch is made for one file, and applied to that or to one with a further line.
+#[test]
+fn patch() {
+    let device = Device::new();
+    if !device.has("diff patch") {
+        return;
+    }
+    let mut applied = 0;
+    for seed in 0..ROUNDS / 10 {
+        let mut random = Rng::with_seed(seed);
+        let mut lines: Vec<_> = (0..random.usize(1..12)).map(|n| format!("line {n}\n")).collect();
+        let (old, at) = (lines.concat(), random.usize(..lines.len()));
+        lines[at] = pick(&mut random, &["", "other\n", "two\nlines\n"]).into();
+        let (new, head) = (lines.concat(), pick(&mut random, &["", "", "zz\n"]));
+        device.write("old", &old);
+        device.write("new", &new);
+        let diff =
+            device.write(&format!("diff{seed}"), device.sh("diff -u old new || true") + "\n");
+        let args = args![&*device.write("work/file", [head, &old].concat()), &*diff];
+        let predicted = device.dry_run("file.patch", args.clone());
+        assert_eq!(device.text("work/file"), [head, &old].concat(), "seed {seed}");
+        if predicted.is_ok() {
+            device.converge("file.patch", args);
+            assert_eq!(device.text("work/file"), [head, &new].concat(), "seed {seed}");
+            applied += 1;
+        } else {
+            device.refuses("file.patch", args, "nothing was changed");
+        }
+        assert_eq!(device.names_in("work"), ["file"], "seed {seed}");
+    }
+    assert!(applied > ROUNDS / 20, "only {applied} patches applied");
 }
 
 /// Each entry is the text of one key, which must come out with the same spelling of its value.

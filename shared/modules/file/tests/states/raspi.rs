@@ -128,6 +128,15 @@ fn a_parameter_keeps_its_overlay() {
     }
 }
 
+#[test]
+fn a_parameter_of_an_unknown_owner_is_not_said_to_be_absent() {
+    let device = Device::new();
+    let path = &*device.write("config.txt", "dtoverlay=vc4\ndtparam=audio=on\n");
+    device.refuses("raspi.config_absent", args!["dtparam=audio"; path = path], "line 2");
+    device.write("overlays/vc4.dtbo", "__overrides__\0cma\0");
+    device.converge("raspi.config_absent", args!["dtparam=audio"; path = path]);
+}
+
 /// What the firmware of one model makes of a file. Only the overlay `a` has a parameter, `audio`.
 fn as_booted(text: &str, model: &str) -> BTreeMap<String, String> {
     let (mut settings, mut applies, mut overlay) = (BTreeMap::new(), true, "");
