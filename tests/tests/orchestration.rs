@@ -383,3 +383,30 @@ fn the_manuals_example_goes_from_a_beacon_to_a_batched_rollout() {
     expect_stage(&ran, "reload", json!(true), &["ran on kiosk-1, kiosk-2."]);
     assert!(fleet.lines("signage/reload").len() >= 2);
 }
+
+#[test]
+fn a_devices_text_adds_no_stage() {
+    let stage =
+        |value| format!("note:\n  file.append:\n    - name: @ROOT@/notes\n    - text: {value}\n");
+    let fleet = Fleet::plan()
+        .agents(&["pi"])
+        .master(json!({ "reactor": [{ "note": ["salt://react.sls"] }] }))
+        .file(
+            "srv/react.sls",
+            "o: {runner.state.orch: [mods: told, pillar: {text: {{ data.data.text | json }}}]}",
+        )
+        .file("srv/told.sls", &stage("{{ pillar.text }}"))
+        .file("srv/mined.sls", &stage("{{ salt.saltutil.runner('mine.get', ['pi', 'text']).pi }}"))
+        .start();
+    let added = format!("x\n{}:\n  file.touch: []", fleet.path("added").display());
+    for (text, code) in [(added.as_str(), 1), ("plain words", 0)] {
+        let text = format!("text={}", json!(text));
+        fleet.job(&["pi", "mine.send", "text", "mine_function=test.echo", &text]).expect(0, &[]);
+        fleet.run("pinch-run", &["state.orch", "mined"]).expect(code, &[]);
+        fleet.job(&["pi", "event.send", "note", &text.replace("plain", "other")]).expect(0, &[]);
+    }
+    fleet.wait_log("master", "state.orch ended with code 1");
+    wait_for("the second reaction", || (fleet.lines("notes").len() > 1).then_some(()));
+    assert_eq!(fleet.lines("notes"), ["plain words", "other words"]);
+    assert!(!fleet.path("added").exists());
+}

@@ -142,7 +142,8 @@ fn the_master_answers_for_agents_that_are_away() {
         .expect(0, &[]);
     assert_eq!(fleet.runner(&["salt.execute", "pi", "test.ping"]), json!({ "pi": true }));
     fleet.kill_agent("pi");
-    assert_eq!(fleet.runner(&["salt.execute", "pi", "test.ping"]), json!({ "pi": false }));
+    let offline = fleet.run("pinch-run", &["--out=json", "salt.execute", "pi", "test.ping"]);
+    assert_eq!(offline.expect(1, &[]).json(), json!({ "pi": false }));
     assert_eq!(fleet.runner(&["cache.grains", "site:north", "grain"])["pi"]["id"], "pi");
     assert_eq!(fleet.runner(&["cache.pillar", "*"]), json!({ "pi": { "where": "north" } }));
     assert_eq!(fleet.runner(&["pillar.show_pillar", "pi"]), json!({ "where": "north" }));

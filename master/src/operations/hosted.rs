@@ -54,9 +54,10 @@ impl Hosted {
         args: Args,
         credential: &Credential,
         job: Option<(Jid, u64)>,
+        is_reaction: bool,
     ) -> Result<Answer, String> {
         let (jid, events_after) = job.map(|(jid, position)| (jid.to_string(), position)).unzip();
-        let call = Call { credential: credential.secret().into(), jid, events_after };
+        let call = Call { credential: credential.secret().into(), jid, events_after, is_reaction };
         let answer = self.pool_for(name).run(name, call.into_task(args)).await?;
         let returned = pinch_orchestrate::read_answer(answer);
         let outputter = returned.value.get("outputter").and_then(Value::as_str).map(Into::into);

@@ -102,7 +102,11 @@ impl Call {
             Some(running) => running?.await,
             None => {
                 operations.fleet.pillars().sources().ready().await;
-                operations.hosted.run(function, args, &operations.credential(principal), job).await
+                let credential = operations.credential(principal);
+                operations
+                    .hosted
+                    .run(function, args, &credential, job, principal.cause.is_some())
+                    .await
             }
         }
     }

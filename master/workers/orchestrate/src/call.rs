@@ -23,6 +23,8 @@ pub struct Call {
     pub jid: Option<String>,
     /// Where the event log ended when it was made, if the master has noted that.
     pub events_after: Option<u64>,
+    /// An event has led to it, so its arguments may hold a device's text.
+    pub is_reaction: bool,
 }
 
 /// A worker has one call at a time. It is not kept in the context, since a pillar is compiled in others.
@@ -35,6 +37,7 @@ impl Call {
             "credential" => self.credential,
             "jid" => self.jid,
             "events_after" => self.events_after,
+            "is_reaction" => self.is_reaction,
             "arg" => args.into_list(),
         }
     }
@@ -44,6 +47,7 @@ impl Call {
             credential: task.str("credential").unwrap_or_default().into(),
             jid: task.str("jid").map(Into::into),
             events_after: task.get("events_after").and_then(Value::as_int).map(i64::unsigned_abs),
+            is_reaction: task.get("is_reaction").is_some_and(Value::truthy),
         };
         let args =
             if let Some(Value::List(items)) = task.remove("arg") { items } else { Vec::new() };

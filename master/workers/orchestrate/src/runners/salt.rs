@@ -1,6 +1,7 @@
 //! Runs a device's functions from a runner.
 
 use pinch_client::request::{Options, Target};
+use pinch_proto::Outcome;
 use pinch_runtime::{Args, Error, Extra, OneOrMany, Rest, functions};
 use pinch_value::{Map, Value, map};
 
@@ -19,19 +20,23 @@ functions! {
         cx.run(&fun, Args { positional: args.0, named: kwargs.0 }, out)
     }
 
-    /// Runs a function on agents, and returns what each gave. One that gave nothing is `False`.
+    /// Runs a function on agents, and returns what each gave. One that gave nothing is `False`. The
+    /// exit code is 1 unless it succeeded on every target.
     Durable "salt.execute" fn execute(
-        cx, tgt: Value, fun: String, arg: OneOrMany<Value> = OneOrMany::default(),
+        [cx, out], tgt: Value, fun: String, arg: OneOrMany<Value> = OneOrMany::default(),
         timeout: Value = Value::Null, tgt_type: String = "glob".into(), kwarg: Map = Map::new(),
-    ) -> Map {
+    ) {
         let options = Options::take(&mut map! { "timeout" => timeout }).map_err(Error::invalid)?;
         let (args, mut returns) = (job::arguments(cx, &fun, arg.0, kwarg), Map::new());
         let job = job::start(cx, Target::new(tgt, &tgt_type), &fun, args, options)?;
-        let Some(mut job) = job else { return Ok(returns) };
+        let Some(mut job) = job else { return Ok(out.value(returns.into())?) };
         while let Some(ended) = job.next_ended().map_err(Error::failed)? {
+            if ended.outcome != Outcome::Succeeded {
+                out.set_retcode(1);
+            }
             let value = ended.value.unwrap_or(Ok(false.into()));
             returns.insert(ended.agent.as_str(), value.unwrap_or_else(Value::from));
         }
-        Ok(returns)
+        Ok(out.value(returns.into())?)
     }
 }

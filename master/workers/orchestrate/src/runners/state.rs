@@ -2,6 +2,7 @@
 
 use pinch_config::key;
 use pinch_runtime::{Args, Cx, Extra, Output, Result, functions};
+use pinch_sls::render::Distrust;
 use pinch_value::{Map, Value, map};
 
 use crate::call::{self, Call};
@@ -70,6 +71,9 @@ fn run(
     }
     // Orchestrations do not wait for one another.
     named.insert("concurrent", true);
+    // What the mine and runners give is guarded too, wherever a file asks for it.
+    let from_event = named.get("pillar").and_then(Value::as_map).filter(|_| call.is_reaction);
+    let _distrust = Distrust::of(from_event.unwrap_or(&Map::new()));
     let cx = call.context(config, cx.grains());
     let returned = cx.call_with_code(function, Args { positional, named })?;
     let retcode = i32::from(returned.retcode != 0);
