@@ -224,6 +224,7 @@ impl Inlet {
             _ if !session.takes_jobs => {
                 return Err(Fault::Unexpected("a message that a visitor may not send"));
             }
+            ToMaster::Detach { .. } => {}
             ToMaster::Accepted { jid, journalled } => tell(FromAgent::Accepted { jid, journalled }),
             ToMaster::Answer { jid, retcode } => tell(FromAgent::Answered {
                 jid,

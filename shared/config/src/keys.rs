@@ -104,6 +104,10 @@ keys! {
         keep_jobs: Count, "The older form of `keep_jobs_seconds`, in hours.";
         job_cache_size: Size = "4GiB", "Room for finished jobs; the oldest go first.";
         max_minions: Count = "0", "The most agents connected at once; 0 sets no limit.";
+        shell_linger: Period = "15m", "How long a [shell session](shell.md) lasts without its client or its link.";
+        shell_record: Flag = "false", "Record what each terminal shows, in asciinema's format.";
+        shell_record_required: Flag = "false", "Record piped commands too, and refuse or end a shell that cannot be recorded.";
+        shell_record_size: Size = "1GiB", "Room for recordings; the oldest go first.";
         file_recv: Flag = "false", "Let agents send files with `cp.push`.";
         file_recv_max_size: Count = "100", "The largest file that an agent may send, in MB.";
         reactor: List, "Event tags, each with the SLS files that react to it.";
@@ -144,6 +148,8 @@ keys! {
         state_outage_wait: Time = "5m", "How long a state run waits for the master, for what it has not cached.";
         max_return_size: Size = "1536MiB", "The most that one job returns; past it, head and tail are kept.";
         process_count_max: Int(-1) = "16", "Jobs that run at once; -1 means the built-in ceiling.";
+        shell_enabled: Flag = "true", "With `false`, [`pinch-shell`](shell.md) gets no shell or command here, and `pinch-cp` pulls nothing.";
+        shell_forwards: Texts = "localhost:*", "The destinations that `pinch-shell` may forward to, each as `HOST:PORT`; `[]` allows none.";
         enrol_token: Text, "A token that has this device's key accepted without asking.";
         update_keys: Texts, "Public keys that may sign a new agent binary.";
         update_restart_wait: Time = "15", "After a failed update, how long the service manager has to start the old agent before the job does.";

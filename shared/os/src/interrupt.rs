@@ -25,6 +25,16 @@ pub fn catch_once() {
     }
 }
 
+/// Whether this process was started with SIGHUP ignored, as by `nohup`.
+pub fn ignores_hangup() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with a null action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 pub fn was_caught() -> bool {
     CAUGHT.load(Ordering::SeqCst)
 }

@@ -15,3 +15,4 @@ pub mod notice;
 pub mod place;
 pub mod session;
 pub mod spare;
+pub mod terminal;

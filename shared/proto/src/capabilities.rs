@@ -14,9 +14,15 @@ impl Capabilities {
     pub const NONE: Self = Self(0);
     /// An agent takes `StartQueued`.
     pub const QUEUED_START: Self = Self(1);
+    /// An agent holds shell sessions, and a master opens them: `Attach` and both `Detach`.
+    pub const SHELL: Self = Self(1 << 4);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
     /// Whether every bit of `needed` is in this set.

@@ -9,7 +9,7 @@ use crate::keys::Fingerprint;
 use crate::{AgentId, Body, Capabilities, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
 
 /// What this build declares.
-pub const CAPABILITIES: Capabilities = Capabilities::QUEUED_START;
+pub const CAPABILITIES: Capabilities = Capabilities::QUEUED_START.and(Capabilities::SHELL);
 
 /// The agent's first words, inside the handshake's last message. Frozen for ever.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,28 @@ pub struct Start {
     /// been run and settled since.
     pub recovered: bool,
     pub function: String,
+}
+
+/// Opens a stream that is joined to the process which holds a shell session. Each direction starts
+/// with [`ATTACHMENT_BYTES`](crate::limits::ATTACHMENT_BYTES) of credit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attach {
+    pub stream: StreamId,
+    pub session: u64,
+    pub kind: SessionKind,
+    /// Nothing has run in the session yet, so its process is started if there is none.
+    pub may_start: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SessionKind {
+    Terminal,
+    /// A program on pipes.
+    Command,
+    /// One TCP connection.
+    Forward,
+    /// Files on their way to `pinch-cp`.
+    Pull,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +130,11 @@ pub enum ToAgent {
     EventsStored,
     /// As `Start`, for a job that was sent with `--queue`: a state run waits for one that is going.
     StartQueued(Start),
+    Attach(Attach),
+    /// Ends an attachment, after the last of its data. The session goes on.
+    Detach {
+        stream: StreamId,
+    },
 }
 
 // Every kind is listed, so that a new one cannot be added without a thought for older agents.
@@ -120,6 +147,7 @@ impl Body for ToAgent {
             Resume { .. } | Credit { .. } | Ack { .. } | Stored { .. } => Capabilities::NONE,
             Reset { .. } | Reply { .. } => Capabilities::NONE,
             StartQueued(_) => Capabilities::QUEUED_START,
+            Attach(_) | Detach { .. } => Capabilities::SHELL,
         }
     }
 }
@@ -156,6 +184,8 @@ pub enum ToMaster {
     /// The payload is [`Sent`](crate::events::Sent) events from one run of the daemon, one after
     /// another. With none, it says that this run has started. The next waits for `EventsStored`.
     Events { run: u64 },
+    /// Ends an attachment, after the last of its data. With a `refusal`, the session cannot go on.
+    Detach { stream: StreamId, refusal: Option<String> },
 }
 
 impl Body for ToMaster {
@@ -165,6 +195,7 @@ impl Body for ToMaster {
             Grains | Accepted { .. } | Answer { .. } | Result { .. } => Capabilities::NONE,
             Offer { .. } | End { .. } | Request { .. } => Capabilities::NONE,
             Credit { .. } | Reset { .. } | Events { .. } => Capabilities::NONE,
+            Detach { .. } => Capabilities::SHELL,
         }
     }
 }

@@ -68,6 +68,16 @@ pub const PACE_FLOOR_BYTES: u64 = 12 * 1024;
 /// How long bulk data may keep a control message waiting on a full link.
 pub const PACE_QUEUE: Duration = Duration::from_millis(700);
 
+/// What `PACE_FLOOR_BYTES` and `PACE_QUEUE` are while somebody has a terminal open on the link.
+pub const TERMINAL_PACE_FLOOR_BYTES: u64 = 7 * 1024;
+pub const TERMINAL_PACE_QUEUE: Duration = Duration::from_millis(250);
+
+/// Shell sessions on one device, each forwarded connection among them. One more is refused.
+pub const DEVICE_SESSIONS: usize = 64;
+
+/// How far each direction of a shell session's stream may run ahead of its consumer.
+pub const ATTACHMENT_BYTES: u64 = 1024 * 1024;
+
 /// The longest heartbeat interval that an agent may announce.
 pub const LONGEST_HEARTBEAT: Duration = Duration::from_secs(3600);
 

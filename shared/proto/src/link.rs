@@ -108,6 +108,11 @@ pub enum Incoming<'a> {
 pub trait Bulk {
     /// Writes some stream's next bytes into `room`, and says whose and how many.
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)>;
+
+    /// Whether a person waits for each echo on this link, so that its queue must be kept short.
+    fn is_interactive(&self) -> bool {
+        false
+    }
 }
 
 pub struct NoBulk;
@@ -240,7 +245,8 @@ impl Link {
             self.sent(&message);
             return Some(message.len());
         }
-        let room = self.remote.as_mut().map_or(out.len(), |remote| remote.pacer.allowance(now));
+        let allowance = |remote: &mut Remote| remote.pacer.allowance(now, bulk.is_interactive());
+        let room = self.remote.as_mut().map_or(out.len(), allowance);
         let out = out.get_mut(..room.min(PLAIN_BYTES)).filter(|out| !out.is_empty())?;
         self.bulk_goes_first = !self.bulk_goes_first;
         let length = match self.bulk_goes_first {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pinch_proto::control::{self, Problem, ToCommand};
 use pinch_proto::events::Sent;
-use pinch_proto::fleet::{Hello, Setback, Start, ToAgent, ToMaster, Welcome};
+use pinch_proto::fleet::{Attach, Hello, SessionKind, Setback, Start, ToAgent, ToMaster, Welcome};
 use pinch_proto::handshake::Dialler;
 use pinch_proto::keys::{Fingerprint, SecretKey};
 use pinch_proto::limits::{FRAME_BYTES, TAG_BYTES};
@@ -88,6 +88,16 @@ fn messages_to_an_agent() {
         (ToAgent::Reply { stream: 3, error: Some("no".into()) }, "1c 03 01 026e6f"),
         (ToAgent::EventsStored, "1d"),
         (ToAgent::StartQueued(start), "1e ac02 05 01 03612e62"),
+        (
+            ToAgent::Attach(Attach {
+                stream: 1 << 31,
+                session: 9,
+                kind: SessionKind::Forward,
+                may_start: true,
+            }),
+            "1f 8080808008 09 02 01",
+        ),
+        (ToAgent::Detach { stream: 2 }, "20 02"),
     ]);
 }
 
@@ -114,12 +124,14 @@ fn messages_from_an_agent() {
         (ToMaster::Credit { stream: 3, offset: 9 }, "17 03 09"),
         (ToMaster::Reset { stream: 3 }, "18 03"),
         (ToMaster::Events { run: 300 }, "19 ac02"),
+        (ToMaster::Detach { stream: 2, refusal: Some("no".into()) }, "1a 02 01 026e6f"),
     ]);
 }
 
 #[test]
 fn the_bits_of_capabilities() {
     assert_eq!([Capabilities::NONE.0, Capabilities::QUEUED_START.0], [0, 1]);
+    assert_eq!(Capabilities::SHELL.0, 16);
 }
 
 #[test]
@@ -181,6 +193,7 @@ fn the_numbers_of_outcomes_endings_and_problems() {
     assert_eq!(names::<Outcome>(), outcomes);
     assert_eq!(names::<Ending>(), "Returned Stopped Interrupted Refused");
     assert_eq!(names::<Setback>(), "Later Damaged");
+    assert_eq!(names::<SessionKind>(), "Terminal Command Forward Pull");
     assert_eq!(names::<Problem>(), "Failed NoMatch Usage");
 }
 

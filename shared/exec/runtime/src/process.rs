@@ -18,7 +18,7 @@ use pinch_os::accounts;
 use pinch_os::child::{Identity, Placement, Setup};
 use rustix::process::{getegid, geteuid};
 
-pub use environment::{Environment, environment, set_variable, which};
+pub use environment::{Environment, environment, session_environment, set_variable, which};
 pub use running::{Exit, Running};
 pub use words::{interpreter, split_words};
 

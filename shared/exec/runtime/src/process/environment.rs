@@ -49,6 +49,14 @@ pub fn environment(cx: &Cx) -> Environment {
     variables
 }
 
+/// What a program in a shell session gets: a job's variables, or those of a fresh login by `user`.
+pub fn session_environment(user: Option<&User>) -> Environment {
+    let Some(user) = user else { return normalised(std::env::vars_os().collect()) };
+    let mut variables = standard();
+    log_in(&mut variables, user);
+    variables
+}
+
 /// Sets a variable, or removes it, for the rest of this job.
 pub fn set_variable(cx: &Cx, name: &str, value: Option<&str>) {
     cx.with(|overlay: &mut Overlay| overlay.0.insert(name.into(), value.map(Into::into)));
