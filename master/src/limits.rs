@@ -235,3 +235,7 @@ const _: () = assert!(pinch_render::limits::REACTIONS_PER_EVENT <= RULE_JOBS);
 /// The longest that a job may ask to be waited for while it reboots or replaces its agent. More
 /// counts as this much.
 pub const LONGEST_ABSENCE: Duration = Duration::from_secs(86_400);
+
+/// How long a device has, beyond a job's `auto_revert`, to undo the run and connect again. It is
+/// then lost, and its return is still stored when it comes.
+pub const UNDO_AND_RETURN: Duration = Duration::from_secs(180);

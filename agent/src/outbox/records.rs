@@ -1,38 +1,20 @@
-//! Checked records, so that a torn or corrupt one costs itself alone.
-//!
-//! A record is its body's length, the CRC-32 of those four bytes, the CRC-32 of the body, and the
-//! body in postcard; all numbers are little-endian. The first checksum lets a reader find the next
-//! record after damage in one pass.
+//! The outbox's [checked records](pinch_os::records), whose bodies are in postcard.
 
+use pinch_os::records::{HEADER_BYTES, seal, split};
 use pinch_value::pack::Append;
 use serde::{Deserialize, Serialize};
-
-const HEADER_BYTES: usize = 12;
 
 /// Adds one record to `out`.
 pub fn encode(body: &impl Serialize, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend([0; HEADER_BYTES]);
     postcard::serialize_with_flavor(body, Append(out)).expect("records serialise");
-    let (header, body) = out[start..].split_at_mut(HEADER_BYTES);
-    let length = (body.len() as u32).to_le_bytes();
-    header[..4].copy_from_slice(&length);
-    header[4..8].copy_from_slice(&crc32fast::hash(&length).to_le_bytes());
-    header[8..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+    seal(&mut out[start..]);
 }
 
 /// The record that `bytes` start with, if it is sound, and what follows it.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, &'a [u8])> {
-    let (length, rest) = bytes.split_first_chunk::<4>()?;
-    let (length_checksum, rest) = rest.split_first_chunk::<4>()?;
-    let (checksum, rest) = rest.split_first_chunk::<4>()?;
-    if crc32fast::hash(length).to_le_bytes() != *length_checksum {
-        return None;
-    }
-    let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length).try_into().ok()?)?;
-    if crc32fast::hash(body).to_le_bytes() != *checksum {
-        return None;
-    }
+    let (body, rest) = split(bytes)?;
     Some((postcard::from_bytes(body).ok()?, rest))
 }
 

@@ -227,6 +227,9 @@ pub(crate) struct RolloutFlags {
     /// A shell command that must succeed on each target after the job
     #[arg(long, value_name = "COMMAND")]
     health_check: Option<String>,
+    /// Undo a state run on each device where it fails, or that cannot connect afresh within TIME
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    auto_revert: Option<Duration>,
 }
 
 impl RolloutFlags {
@@ -238,6 +241,7 @@ impl RolloutFlags {
             "max_failures" => self.max_failures.clone(),
             "failhard" => self.failhard.then_some(true),
             "health_check" => self.health_check.as_ref(),
+            "auto_revert" => seconds(self.auto_revert),
         })
     }
 }

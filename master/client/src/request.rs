@@ -31,6 +31,8 @@ macro_rules! job_options {
                 max_failures: Count,
                 /// A shell command that must succeed on a target after the job.
                 health_check: String,
+                /// A state run is undone unless the device connects afresh within this time.
+                auto_revert: Duration,
                 /// The returners that get its returns, with commas between them.
                 ret: String,
             ]

@@ -1,5 +1,7 @@
 //! From a request for a job to the rules by which the machine runs it.
 
+use std::time::Duration;
+
 use pinch_client::request::{JobRequest, Options};
 use pinch_config::Config;
 use pinch_proto::limits::ARGUMENT_BYTES;
@@ -8,7 +10,7 @@ use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
 
 use super::machine::Spec;
-use crate::limits::FUNCTION_NAME_BYTES;
+use crate::limits::{FUNCTION_NAME_BYTES, UNDO_AND_RETURN};
 
 /// For a job that has this many targets.
 pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spec, String> {
@@ -24,6 +26,7 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
         canary,
         max_failures,
         health_check,
+        auto_revert,
         queue,
         failhard,
         subset: _,
@@ -34,6 +37,10 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
     task.extend((!args.is_empty()).then(|| ("arg", args.clone())));
     task.extend(follow.then_some(("follow", true)));
     task.extend(health_check.map(|command| ("health_check", command)));
+    if let Some(time) = *auto_revert {
+        pinch_undo::check(function, time)?;
+        task.insert("auto_revert", time.as_secs_f64());
+    }
     let payload = match task.is_empty() {
         true => Vec::new(),
         false => pack(&Value::from(task)).map_err(|error| error.to_string())?,
@@ -52,6 +59,7 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
         volatile: class != Class::Durable && health_check.is_none(),
         timeout,
         patience: timeout + config.gather_job_timeout(),
+        absence: auto_revert.map_or(Duration::ZERO, |time| time + UNDO_AND_RETURN),
         deadline: *deadline,
         queue: *queue,
         window: batch.map(|batch| batch.of(targets, f64::floor)),

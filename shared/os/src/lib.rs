@@ -1,6 +1,7 @@
 //! What pinch asks of Linux. This is the only crate with unsafe code.
 
 pub mod accounts;
+pub mod changes;
 pub mod child;
 pub mod clock;
 pub mod damage;
@@ -13,6 +14,7 @@ pub mod logging;
 pub mod memory;
 pub mod notice;
 pub mod place;
+pub mod records;
 pub mod session;
 pub mod spare;
 pub mod terminal;

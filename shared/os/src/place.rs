@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self as at, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use crate::changes::{Change, announce};
 use crate::limits::{LINK_HOPS, TEMPORARY_NAMES};
 
 /// What a link at the end of a path stands for.
@@ -72,6 +73,10 @@ impl Place {
 
     /// Opens what is there. `mode` is for a file that this creates.
     pub fn open(&self, flags: OFlags, mode: u32) -> io::Result<File> {
+        if flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
+            let is_added = flags.intersects(OFlags::APPEND | OFlags::EXCL);
+            announce(&self.path, if is_added { Change::Growth } else { Change::Contents })?;
+        }
         let own = if self.is_proc_link { OFlags::empty() } else { OFlags::NOFOLLOW };
         let flags = flags | own | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
         let file = File::from(at::openat(self.folder()?, self.name(), flags, Mode::from(mode))?);
@@ -98,11 +103,13 @@ impl Place {
 
     /// Replaces what is at `to`.
     pub fn rename(&self, to: &Self) -> io::Result<()> {
+        announce(&self.path, Change::Move(&to.path))?;
         Ok(at::renameat(self.folder()?, self.name(), to.folder()?, to.name())?)
     }
 
     /// Removes a file or a link.
     pub fn unlink(&self) -> io::Result<()> {
+        announce(&self.path, Change::Name)?;
         Ok(at::unlinkat(self.folder()?, self.name(), at::AtFlags::empty())?)
     }
 
@@ -163,6 +170,7 @@ pub fn create_folders(path: &Path, mode: u32) -> io::Result<()> {
         .filter(|it| *it != Path::new(""))
         .map_or(Ok(()), |it| create_folders(it, 0o777))?;
     let place = Place::new(path, Follow::No)?;
+    announce(&place.path, Change::Name)?;
     match at::mkdirat(place.folder()?, place.name(), Mode::from(mode)) {
         Err(_) if path.is_dir() => Ok(()),
         made => Ok(made?),

@@ -23,6 +23,7 @@
 //! | `batch`, `max_failures` | a number, or a string such as `"10%"` |
 //! | `batch_wait` | seconds before a freed place in the window is used again |
 //! | `failhard`, `canary`, `health_check` | a flag, a number and a shell command |
+//! | `auto_revert` | seconds in which a device must connect afresh after a state run, or undo it |
 //! | `follow` | send `Output` while returns are being written |
 //! | `async` | answer `Job` and `Done` once the job is stored, and do not watch |
 //! | `metadata` | a mapping of the caller's, for the job cache |

@@ -25,4 +25,4 @@ pub use fault::Fault;
 pub use ids::{AgentId, Epoch, InstanceId, Jid, StreamId, Ticket};
 pub use link::{Bulk, Frame, Incoming, Lane, Link, Message, NoBulk, Payload, decode};
 pub use liveness::{Beat, Liveness};
-pub use outcome::{Ending, Outcome, Status};
+pub use outcome::{Ending, Outcome, REVERTED, Status};

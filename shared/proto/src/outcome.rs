@@ -30,7 +30,15 @@ pub struct Status {
     pub note: String,
 }
 
+/// How the note of a state run that was undone begins. It is no [`Ending`] of its own, so that a
+/// master which knows nothing of undo takes it for a failure and shows the note.
+pub const REVERTED: &str = "reverted: ";
+
 impl Status {
+    pub fn is_reverted(&self) -> bool {
+        self.ending == Ending::Returned && self.retcode != 0 && self.note.starts_with(REVERTED)
+    }
+
     pub fn returned(retcode: i32) -> Self {
         Self { ending: Ending::Returned, retcode, outputter: String::new(), note: String::new() }
     }
@@ -70,11 +78,13 @@ pub enum Outcome {
     Expired,
     /// The rollout halted before its turn.
     Skipped,
+    /// Its state run was undone on the device.
+    Reverted,
 }
 
 impl Outcome {
     /// In the order of their numbers on the wire.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Succeeded,
         Self::Failed,
         Self::Unreachable,
@@ -84,6 +94,7 @@ impl Outcome {
         Self::Cancelled,
         Self::Expired,
         Self::Skipped,
+        Self::Reverted,
     ];
 
     pub fn name(self) -> &'static str {
@@ -97,6 +108,7 @@ impl Outcome {
             Self::Cancelled => "cancelled",
             Self::Expired => "expired",
             Self::Skipped => "skipped",
+            Self::Reverted => "reverted",
         }
     }
 
@@ -106,7 +118,10 @@ impl Outcome {
 
     /// Whether the job was sent and did not succeed: what a rollout's failure budget counts.
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::TimedOut | Self::Lost | Self::Interrupted)
+        matches!(
+            self,
+            Self::Failed | Self::TimedOut | Self::Lost | Self::Interrupted | Self::Reverted
+        )
     }
 }
 

@@ -36,7 +36,8 @@ fn a_thousand_storms_break_no_promise() {
         "stalls",
         "worker kills",
     ];
-    for event in events.into_iter().chain(Outcome::ALL.map(Outcome::name)) {
+    let outcomes = Outcome::ALL.into_iter().filter(|it| *it != Outcome::Reverted);
+    for event in events.into_iter().chain(outcomes.map(Outcome::name)) {
         assert!(tally.0.contains_key(event), "no seed had any of: {event}");
     }
 }

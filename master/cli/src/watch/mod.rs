@@ -195,7 +195,8 @@ impl Watch<'_> {
             }
         };
         match outcome {
-            Outcome::Succeeded | Outcome::Failed => {
+            // The note of a run that was undone says so itself.
+            Outcome::Succeeded | Outcome::Failed | Outcome::Reverted => {
                 if let Some(damage) = damage {
                     self.tally.note_damage(ended);
                     self.say(&format!("{agent}: its return is damaged: {damage}"));
@@ -244,6 +245,7 @@ impl Watch<'_> {
             Outcome::Interrupted => "Interrupted",
             Outcome::Cancelled => "Cancelled",
             Outcome::Expired => "Expired",
+            Outcome::Reverted => "Reverted",
             Outcome::Succeeded | Outcome::Failed => "No return",
         };
         let mut text = format!("Minion did not return. [{reason}]");

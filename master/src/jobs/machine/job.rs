@@ -109,7 +109,9 @@ impl Job {
 
     /// When to stop waiting for an agent that has been away or silent `since`.
     pub(super) fn gives_up_at(&self, state: State, since: Duration) -> Duration {
-        let patience = (since + self.spec.patience).max(self.recovered.unwrap_or_default());
+        let absence = if let State::Sent(_) = state { self.spec.absence } else { Duration::ZERO };
+        let patience =
+            (since + self.spec.patience + absence).max(self.recovered.unwrap_or_default());
         match (self.expires, state) {
             // A rollout has to know of a lost target while it can still act on that.
             (Some(expires), State::Sent(sent))

@@ -17,6 +17,8 @@ pub struct Spec {
     pub timeout: Duration,
     /// How long a target may be silent or away before it is lost.
     pub patience: Duration,
+    /// How much longer one that has the job may be away, since the job may cut its link.
+    pub absence: Duration,
     /// How long the job may run on one target.
     pub deadline: Option<Duration>,
     /// How long the job is held for targets that are away.

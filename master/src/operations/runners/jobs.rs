@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::civil::DateTime;
 use pinch_pattern::glob;
-use pinch_proto::{Ending, Jid, Outcome};
+use pinch_proto::{Ending, Jid, Outcome, REVERTED};
 use pinch_runtime::OneOrMany;
 use pinch_value::{Map, Value, map};
 
@@ -95,6 +95,7 @@ fn hidden_failures(targets: &[TargetRecord]) -> Option<String> {
         let is_plain = outcome == Outcome::Failed && status.note.is_empty();
         let note =
             if status.note.is_empty() { String::new() } else { format!(": {}", status.note) };
+        let note = note.replacen(REVERTED, "", usize::from(status.is_reverted()));
         (target.length > 0 && outcome != Outcome::Succeeded && !is_plain)
             .then(|| format!("Minion {} ended as {outcome}{note}", target.agent))
     };
@@ -294,7 +295,7 @@ runners! {
             };
             // Salt gives each running target's pid, which the master here does not know.
             let running = those(|state| matches!(state, State::Sent(_))).map(|id| map! { id => () });
-            let returned = those(|state| matches!(state, State::Ended(Outcome::Succeeded | Outcome::Failed)));
+            let returned = those(|state| matches!(state, State::Ended(Outcome::Succeeded | Outcome::Failed | Outcome::Reverted)));
             let waiting = those(|state| matches!(state, State::Ready | State::Parked));
             let mut described = describe(&record);
             described.insert("Running", running.collect::<Value>());

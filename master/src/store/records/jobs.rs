@@ -89,6 +89,7 @@ impl Report {
     /// The outcome of a job that nobody stopped.
     pub fn outcome(&self) -> Outcome {
         match self.status.ending {
+            _ if self.status.is_reverted() => Outcome::Reverted,
             Ending::Returned if self.status.retcode == 0 => Outcome::Succeeded,
             Ending::Returned | Ending::Refused | Ending::Stopped => Outcome::Failed,
             Ending::Interrupted => Outcome::Interrupted,

@@ -25,6 +25,15 @@ pub trait Host: Send + Sync {
     /// during one outage, they wait `limit` in all.
     fn wait_out_outages(&self, _limit: Duration) {}
 
+    /// For the rest of the job, no request waits once [`unanswered`](Self::unanswered) has reached
+    /// `limit`, even on a link that seems to be up.
+    fn limit_waits(&self, _limit: Duration) {}
+
+    /// How long requests have waited for the master since it last answered one.
+    fn unanswered(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Asks the master for bytes, from `offset` on, and returns its closing answer. After a cut it
     /// goes on where it was.
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value>;

@@ -257,6 +257,7 @@ fn quoted_error(ended: &Ended) -> Option<String> {
 /// Why a target did not succeed, where its return does not show that.
 fn explain(ended: &Ended, has_return: bool, quoted: Option<String>) -> String {
     let Ended { agent, outcome, note, .. } = ended;
+    let note = note.strip_prefix(pinch_proto::REVERTED).unwrap_or(note);
     let note = if note.is_empty() { String::new() } else { format!(": {note}") };
     match quoted {
         _ if !has_return => format!("Minion {agent} did not return ({outcome}{note})."),

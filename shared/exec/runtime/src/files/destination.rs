@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::place::{Follow, Place, Successor, create_folders};
 use pinch_roots::Digest;
 use rustix::fs::OFlags;
@@ -51,7 +52,8 @@ impl Destination {
     pub fn keep(&self, mode: Option<u32>) -> Result<()> {
         let old = self.0.found.as_ref().map(|metadata| metadata.mode() & 0o7777);
         let Some(mode) = mode.filter(|mode| Some(mode & 0o7777) != old) else { return Ok(()) };
-        let file = self.0.open(OFlags::RDONLY, 0);
+        let file =
+            announce(self.path(), Change::Access).and_then(|()| self.0.open(OFlags::RDONLY, 0));
         file.and_then(|file| file.set_permissions(Permissions::from_mode(mode)))
             .doing("change", self.path().display())
     }
