@@ -179,3 +179,13 @@ const _: () = assert!(pinch_modules::limits::GRAINS_BYTES <= pinch_proto::limits
 const _: () = assert!(EVENT_FILE_BYTES as usize / 16 <= pinch_proto::limits::BATCH_EVENTS);
 const _: () = assert!(DURABLE_WORKERS + VOLATILE_WORKERS + BACKLOG_STREAMS <= RETURN_STREAMS);
 const _: () = assert!(CLOSING_BYTES + 2 * PIECE_BYTES as u64 <= LEAST_SPOOL_BYTES);
+
+/// Between runs of a health check that is retried, and the least in a soak.
+pub const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The most between runs in a soak. Up to this, the interval is a 300th of the soak.
+pub const LONGEST_HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+
+/// One run of a health check in a soak, unless `--health-timeout` says otherwise. Then it is ended,
+/// and has failed.
+pub const HEALTH_CHECK_TIME: Duration = Duration::from_secs(60);

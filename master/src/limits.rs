@@ -239,3 +239,7 @@ pub const LONGEST_ABSENCE: Duration = Duration::from_secs(86_400);
 /// How long a device has, beyond a job's `auto_revert`, to undo the run and connect again. It is
 /// then lost, and its return is still stored when it comes.
 pub const UNDO_AND_RETURN: Duration = Duration::from_secs(180);
+
+/// How long after its start a job with `--window` still waits for a target's window to open. Then
+/// that target expires.
+pub const LONGEST_WINDOW_WAIT: Duration = Duration::from_secs(90 * 24 * 3600);

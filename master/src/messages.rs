@@ -78,6 +78,11 @@ pub enum FromAgent {
         jid: Jid,
         journalled: bool,
     },
+    /// The job has not been taken, since its window opens only after this long.
+    Later {
+        jid: Jid,
+        wait: Duration,
+    },
     /// The return of an instant function.
     Answered {
         jid: Jid,

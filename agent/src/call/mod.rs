@@ -94,7 +94,7 @@ fn run() -> Result<u8, Stop> {
 /// Reboots or powers off, if the function has asked for that, now that its return is printed.
 fn depart(cx: &Cx) -> Result<(), Error> {
     let Some(mut departure) = Departure::take(cx) else { return Ok(()) };
-    departure.prepare(cx, None)?;
+    departure.prepare(cx, Default::default())?;
     if departure.pauses() {
         let _ = writeln!(
             io::stderr(),

@@ -73,6 +73,12 @@ impl Traffic {
                 self.intake.start(&start, payload)?;
                 self.jobs.edit().mark_queued(start.jid);
             }
+            ToAgent::StartInWindow { start, queued, window } => {
+                if !self.intake.put_off(&start, window)? {
+                    let kind = if queued { ToAgent::StartQueued } else { ToAgent::Start };
+                    return self.receive(kind(start), payload);
+                }
+            }
             ToAgent::EventsStored => self.events.stored(),
             ToAgent::Resume { stream, .. }
             | ToAgent::Credit { stream, .. }

@@ -167,6 +167,15 @@ impl<D: Disk> JobTable<D> {
         Ok(())
     }
 
+    /// In place of [`start`](Self::start) while a job's window is closed. One that was taken while
+    /// it was open goes on.
+    pub fn put_off(&mut self, jid: Jid, seconds: u32) -> Result<(), Fault> {
+        if !self.answer_if_known(self.ticket(jid)?) {
+            self.send(ToMaster::Later { jid, seconds }, None);
+        }
+        Ok(())
+    }
+
     /// Says that a job which has just been [`start`](Self::start)ed was sent with `--queue`.
     pub fn mark_queued(&mut self, jid: Jid) {
         if let Some(at) = self.ticket(jid).ok().and_then(|ticket| self.find(ticket)) {

@@ -39,12 +39,22 @@ pub struct Channel {
     outage_wait: Option<Duration>,
     /// Since when they have.
     outage_began: Option<Duration>,
+    /// Whether requests for files and pillar say which job they are for.
+    names_job: bool,
 }
 
 impl Channel {
     pub fn new(client: Client, config: &Config, ticket: Option<Ticket>) -> Self {
         let (client, folder) = (Some(client), config.sock_dir());
-        Self { client, folder, ticket, lost_at: now(), outage_wait: None, outage_began: None }
+        Self {
+            client,
+            folder,
+            ticket,
+            lost_at: now(),
+            outage_wait: None,
+            outage_began: None,
+            names_job: false,
+        }
     }
 
     fn client(&mut self) -> io::Result<&mut Client> {
@@ -240,6 +250,21 @@ impl DaemonHost {
         self.channel.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Has the master serve this job's own tree, if it has one, and not the device's.
+    pub fn name_job(&self, names_job: bool) {
+        self.channel().names_job = names_job;
+    }
+
+    fn with_job(&self, name: &str, mut args: Map) -> Map {
+        let channel = self.channel();
+        if let (true, Some(Ticket::Issued(_, jid))) = (channel.names_job, channel.ticket)
+            && (name == "pillar" || name.starts_with("files."))
+        {
+            args.insert("job", jid.0);
+        }
+        args
+    }
+
     fn ask(
         &self,
         args: Map,
@@ -294,7 +319,7 @@ impl DaemonHost {
 
     fn ask_master(&self, name: &str, args: Map, transfer: Transfer<'_>) -> Result<Value> {
         let first = |offset| ToDaemon::Request { name: name.into(), offset };
-        self.ask(args, transfer, Patience::Outage, &first)
+        self.ask(self.with_job(name, args), transfer, Patience::Outage, &first)
     }
 }
 
@@ -308,7 +333,7 @@ impl Host for DaemonHost {
         let is_sent = matches!(self.channel().ticket, Some(Ticket::Issued(..)));
         let patience = Patience::Until(if is_sent { REQUEST_PATIENCE } else { CACHE_PATIENCE });
         let first = |offset| ToDaemon::Request { name: name.into(), offset };
-        self.ask(args, Transfer::None, patience, &first)
+        self.ask(self.with_job(name, args), Transfer::None, patience, &first)
     }
 
     fn wait_out_outages(&self, limit: Duration) {

@@ -6,10 +6,12 @@
 
 pub mod channel;
 pub mod durability;
+pub mod health;
 mod outlet;
 mod output;
 pub mod protocol;
 pub mod task;
+pub mod tree;
 
 use std::fs::File;
 use std::io;
@@ -24,14 +26,16 @@ use pinch_link::local::Client;
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_proto::{Ending, Fault, Status, Ticket};
 use pinch_runtime::Cx;
-use pinch_value::Sink;
 use pinch_value::pack::unpack;
+use pinch_value::{Map, Sink, Value};
 
 use self::channel::{Channel, DaemonHost};
+use self::health::Health;
 use self::outlet::Outlet;
 use self::output::JobOutput;
 use self::protocol::{Assignment, Keeping, ToDaemon, ToWorker};
 use self::task::Task;
+use self::tree::Tree;
 use crate::jobs::pause_name;
 use crate::limits::{PROCEED_WAIT, SYNC_DELAY};
 use crate::outbox::Folder;
@@ -81,7 +85,7 @@ pub fn main() -> io::Result<()> {
         if on_disk {
             reboot::keep_in(&cx, outbox.0.join(pause_name(ticket)));
         }
-        let departure = run(&cx, &function, task, &mut output);
+        let departure = run(&cx, &host, &function, task, &mut output);
         output.own_up();
         match departure {
             // The job has no result yet. The daemon finds its pause when this process has gone.
@@ -118,13 +122,23 @@ fn may_run(keeping: &Keeping, outbox: &Folder, channel: &mut Channel) -> bool {
 /// Gives the reboot that is due now, if the job has asked for one.
 fn run(
     cx: &Cx,
+    host: &DaemonHost,
     function: &str,
     task: pinch_runtime::Result<Task>,
     output: &mut JobOutput,
 ) -> Option<Departure> {
-    let mut health_check = None;
+    let (mut health, mut tree) = (None, None);
+    let is_resumed = function == reboot::RESUME;
     let ran = task.and_then(|task| {
-        health_check = task.health_check;
+        (health, tree) = (task.health, task.tree);
+        let is_state_run = function.starts_with("state.");
+        // The master drops the check for `test=True`, but cannot know of `test` in the config.
+        let is_test = cx.config().test() && task.args.named.get("test").is_none_or(Value::is_null);
+        health.take_if(|_| is_state_run && is_test);
+        host.name_job(tree.is_some() || is_resumed);
+        // Another state run would change what the check is to judge.
+        let is_judged = health.as_ref().is_some_and(Health::is_repeated);
+        keep_runs_off(cx, is_resumed || is_state_run && (is_judged || tree.is_some()));
         cx.run(function, task.args, output)
     });
     output.packer.writer().closing = true;
@@ -142,21 +156,39 @@ fn run(
         let why = format!("it ended with code {}, but its return was lost", output.status.retcode);
         output.status = Status::cut(Ending::Interrupted, &format!("{why}: {error}"));
     }
-    let health_check = health_check.or_else(|| reboot::saved_health_check(cx));
+    if is_resumed {
+        let mut saved = reboot::saved_options(cx);
+        (health, tree) = (Health::take(&mut saved), saved.str("tree").and_then(Tree::named));
+    }
     let mut departure = Departure::take(cx);
     if let Some(pausing) = departure.as_mut().filter(|it| it.pauses()) {
-        let Err(error) = pausing.prepare(cx, health_check) else { return departure };
+        let mut options = Map::new();
+        health.inspect(|health| health.add_to(&mut options));
+        options.extend(tree.map(|tree| ("tree", tree.name())));
+        let Err(error) = pausing.prepare(cx, options) else {
+            keep_runs_off(cx, false);
+            return departure;
+        };
         output.status.retcode = 1;
         output.status.add_note(&format!("the job ends here, with no reboot: {error}"));
-        return None;
-    }
-    if let Some(command) = health_check.filter(|_| output.status.retcode == 0)
-        && let Err(error) = task::check_health(cx, &command)
+        departure = None;
+    } else if let Some(health) = health.filter(|_| output.status.retcode == 0)
+        && let Err(error) = health.check(cx)
     {
         output.status.retcode = 1;
         output.status.add_note(&format!("the health check failed: {error}"));
     }
+    if tree.is_some_and(|tree| tree.is_given_back(output.status.retcode == 0)) {
+        host.name_job(false);
+        tree::give_back(cx);
+    }
+    keep_runs_off(cx, false);
     departure
+}
+
+fn keep_runs_off(_cx: &Cx, _is_wanted: bool) {
+    #[cfg(feature = "states")]
+    pinch_states::keep_lock(_cx, _is_wanted);
 }
 
 /// Gives the daemon the result, and sees to it that a durable one is on one disk or the other.

@@ -72,6 +72,9 @@ impl Agents {
             FromAgent::Accepted { jid, journalled } => {
                 jobs.change(|machine, _| machine.accepted(agent, jid, journalled));
             }
+            FromAgent::Later { jid, wait } => {
+                jobs.change(|machine, now| machine.put_off(agent, jid, wait, now));
+            }
             FromAgent::Answered { jid, report } => {
                 jobs.change(|machine, now| machine.answered(agent, jid, report, now));
             }

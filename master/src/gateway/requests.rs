@@ -114,8 +114,12 @@ async fn serve(
             let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
             let (asked, turn) = (Instant::now(), turns.acquire().await);
             let (name, args) = (name.to_owned(), args.clone());
-            let served =
-                runtime.unblock(move || from.files().serve_as_of(&name, &args, asked)).await?;
+            let served = runtime
+                .unblock(move || {
+                    let live = from.files();
+                    live.serve_from(&*live, &name, &args, asked)
+                })
+                .await?;
             drop(turn);
             match served {
                 Served::Value(value) => Ok(value),

@@ -226,6 +226,9 @@ impl Inlet {
             }
             ToMaster::Detach { .. } => {}
             ToMaster::Accepted { jid, journalled } => tell(FromAgent::Accepted { jid, journalled }),
+            ToMaster::Later { jid, seconds } => {
+                tell(FromAgent::Later { jid, wait: Duration::from_secs(seconds.into()) })
+            }
             ToMaster::Answer { jid, retcode } => tell(FromAgent::Answered {
                 jid,
                 report: whole(Status::returned(retcode), payload)?,

@@ -8,7 +8,7 @@ use pinch_link::Signal;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
 
-use super::machine::{Batch, Effect, Jobs};
+use super::machine::{Batch, Effect, Jobs, Spec};
 use super::recording::Unrecorded;
 use super::{Watch, Watchers};
 use crate::fleet::Fleet;
@@ -136,7 +136,7 @@ impl Dispatch {
         agent: &AgentId,
         instance: InstanceId,
         message: ToAgent,
-        payload: Option<Payload>,
+        mut payload: Option<Payload>,
     ) {
         let directory = self.fleet.directory();
         let connection = directory.agents.get(agent).and_then(|agent| agent.connection.as_ref());
@@ -148,11 +148,19 @@ impl Dispatch {
         let machine = self.machine();
         let spec = |jid| machine.job(jid).map(|job| &job.spec);
         let knows_queues = connection.caller.capabilities.has(Capabilities::QUEUED_START);
+        let knows_rollouts = connection.caller.capabilities.has(Capabilities::ROLLOUTS);
+        if let (ToAgent::Start(start), true) = (&message, knows_rollouts) {
+            payload = spec(start.jid).and_then(|spec| spec.newer_payload.clone()).or(payload);
+        }
         // A job's messages keep their order. Only a volatile job may overtake another.
         let (lane, message) = match message {
             ToAgent::Stored { .. } => (Lane::Urgent, message),
             ToAgent::Start(start) => match spec(start.jid) {
                 Some(spec) if !spec.is_durable() => (Lane::Urgent, ToAgent::Start(start)),
+                Some(&Spec { hours: Some(window), queue, .. }) if knows_rollouts => (
+                    Lane::Ordered,
+                    ToAgent::StartInWindow { start, queued: queue.is_some(), window },
+                ),
                 Some(spec) if spec.queue.is_some() && knows_queues => {
                     (Lane::Ordered, ToAgent::StartQueued(start))
                 }

@@ -66,5 +66,6 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
         batch_wait: batch_wait.unwrap_or_default(),
         canary: canary.map_or(0, |canary| canary.of(targets, f64::floor)),
         max_failures: if *failhard == Some(true) { Some(1) } else { budget },
+        ..Spec::default()
     })
 }

@@ -76,6 +76,7 @@ impl Watchers {
                 Update::Started(agent) => News::Started(agent),
                 Update::Finished => News::Finished,
                 Update::Stopping => News::Stopping,
+                Update::Notice(text) => News::Notice(text),
                 Update::Steered(phase) => {
                     return inbox
                         .notice

@@ -158,6 +158,11 @@ pub enum Change {
         agent: AgentId,
         instance: InstanceId,
     },
+    /// Its agent has not taken the job, and is to be sent it later.
+    Unsent {
+        jid: Jid,
+        agent: AgentId,
+    },
     Accepted {
         jid: Jid,
         agent: AgentId,
@@ -192,6 +197,7 @@ impl Change {
         match self {
             Self::Created { jid, .. }
             | Self::Sent { jid, .. }
+            | Self::Unsent { jid, .. }
             | Self::Accepted { jid, .. }
             | Self::Ended { jid, .. }
             | Self::Phase { jid, .. }

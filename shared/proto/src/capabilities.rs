@@ -16,6 +16,9 @@ impl Capabilities {
     pub const QUEUED_START: Self = Self(1);
     /// An agent holds shell sessions, and a master opens them: `Attach` and both `Detach`.
     pub const SHELL: Self = Self(1 << 4);
+    /// An agent takes `StartInWindow`, and names a job that has a tree of its own in that job's
+    /// requests. A master takes `Later`.
+    pub const ROLLOUTS: Self = Self(1 << 6);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)

@@ -6,10 +6,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Fingerprint;
-use crate::{AgentId, Body, Capabilities, Epoch, InstanceId, Jid, Status, StreamId, Ticket};
+use crate::{
+    AgentId, Body, Capabilities, Epoch, InstanceId, Jid, Status, StreamId, Ticket, Window,
+};
 
 /// What this build declares.
-pub const CAPABILITIES: Capabilities = Capabilities::QUEUED_START.and(Capabilities::SHELL);
+pub const CAPABILITIES: Capabilities =
+    Capabilities::QUEUED_START.and(Capabilities::SHELL).and(Capabilities::ROLLOUTS);
 
 /// The agent's first words, inside the handshake's last message. Frozen for ever.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -135,6 +138,13 @@ pub enum ToAgent {
     Detach {
         stream: StreamId,
     },
+    /// As `Start` or `StartQueued` while the device's time of day is in the window. Otherwise the
+    /// agent keeps nothing of it, and answers `Later`.
+    StartInWindow {
+        start: Start,
+        queued: bool,
+        window: Window,
+    },
 }
 
 // Every kind is listed, so that a new one cannot be added without a thought for older agents.
@@ -148,6 +158,7 @@ impl Body for ToAgent {
             Reset { .. } | Reply { .. } => Capabilities::NONE,
             StartQueued(_) => Capabilities::QUEUED_START,
             Attach(_) | Detach { .. } => Capabilities::SHELL,
+            StartInWindow { .. } => Capabilities::ROLLOUTS,
         }
     }
 }
@@ -186,6 +197,8 @@ pub enum ToMaster {
     Events { run: u64 },
     /// Ends an attachment, after the last of its data. With a `refusal`, the session cannot go on.
     Detach { stream: StreamId, refusal: Option<String> },
+    /// The job has not been taken, since its window opens only in this many seconds.
+    Later { jid: Jid, seconds: u32 },
 }
 
 impl Body for ToMaster {
@@ -196,6 +209,7 @@ impl Body for ToMaster {
             Offer { .. } | End { .. } | Request { .. } => Capabilities::NONE,
             Credit { .. } | Reset { .. } | Events { .. } => Capabilities::NONE,
             Detach { .. } => Capabilities::SHELL,
+            Later { .. } => Capabilities::ROLLOUTS,
         }
     }
 }

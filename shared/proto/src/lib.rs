@@ -19,6 +19,7 @@ mod liveness;
 mod outcome;
 mod pacer;
 pub mod streams;
+mod window;
 
 pub use capabilities::{Body, Capabilities};
 pub use fault::Fault;
@@ -26,3 +27,4 @@ pub use ids::{AgentId, Epoch, InstanceId, Jid, StreamId, Ticket};
 pub use link::{Bulk, Frame, Incoming, Lane, Link, Message, NoBulk, Payload, decode};
 pub use liveness::{Beat, Liveness};
 pub use outcome::{Ending, Outcome, REVERTED, Status};
+pub use window::Window;

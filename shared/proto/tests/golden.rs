@@ -87,7 +87,7 @@ fn messages_to_an_agent() {
         (ToAgent::Reset { stream: 2, why: Setback::Damaged }, "1b 02 01"),
         (ToAgent::Reply { stream: 3, error: Some("no".into()) }, "1c 03 01 026e6f"),
         (ToAgent::EventsStored, "1d"),
-        (ToAgent::StartQueued(start), "1e ac02 05 01 03612e62"),
+        (ToAgent::StartQueued(start.clone()), "1e ac02 05 01 03612e62"),
         (
             ToAgent::Attach(Attach {
                 stream: 1 << 31,
@@ -98,6 +98,14 @@ fn messages_to_an_agent() {
             "1f 8080808008 09 02 01",
         ),
         (ToAgent::Detach { stream: 2 }, "20 02"),
+        (
+            ToAgent::StartInWindow {
+                start,
+                queued: true,
+                window: pinch_proto::Window { from: 2, to: 300 },
+            },
+            "21 ac02 05 01 03612e62 01 02 ac02",
+        ),
     ]);
 }
 
@@ -125,6 +133,7 @@ fn messages_from_an_agent() {
         (ToMaster::Reset { stream: 3 }, "18 03"),
         (ToMaster::Events { run: 300 }, "19 ac02"),
         (ToMaster::Detach { stream: 2, refusal: Some("no".into()) }, "1a 02 01 026e6f"),
+        (ToMaster::Later { jid: JID, seconds: 9 }, "1b ac02 09"),
     ]);
 }
 
@@ -132,6 +141,7 @@ fn messages_from_an_agent() {
 fn the_bits_of_capabilities() {
     assert_eq!([Capabilities::NONE.0, Capabilities::QUEUED_START.0], [0, 1]);
     assert_eq!(Capabilities::SHELL.0, 16);
+    assert_eq!(Capabilities::ROLLOUTS.0, 64);
 }
 
 #[test]

@@ -10,10 +10,12 @@ pub mod limits;
 mod manifest;
 mod roots;
 mod serve;
+mod source;
 mod view;
 mod walk;
 
 pub use digest::{Digest, Hasher};
-pub use manifest::{Entry, Info, Listing, Manifest};
+pub use manifest::{Entries, Entry, Info, Listing, Manifest};
 pub use roots::{Roots, glob_paths, normal_path, sls_names};
 pub use serve::Served;
+pub use source::{Finder, Source};

@@ -19,7 +19,8 @@ use crate::{Digest, Hasher};
 
 const FORMAT: i64 = 1;
 
-pub(crate) type Entries = BTreeMap<String, Entry>;
+/// What an environment has, by path.
+pub type Entries = BTreeMap<String, Entry>;
 
 /// The path of the entry that marks an outline.
 pub(crate) const OUTLINE: &str = "";
@@ -44,7 +45,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn to_value(&self) -> Value {
+    pub fn to_value(&self) -> Value {
         let mut fields = vec![self.is_folder.into(), self.link.as_deref().into()];
         if let Some(Info { size, mode, sha256 }) = self.file {
             fields.extend([size.into(), mode.into(), Value::from(sha256)]);
@@ -52,7 +53,7 @@ impl Entry {
         Value::List(fields)
     }
 
-    fn from_value(value: &Value) -> Option<Self> {
+    pub fn from_value(value: &Value) -> Option<Self> {
         let [is_folder, link, rest @ ..] = value.as_list()? else { return None };
         let file = match rest {
             [] => None,

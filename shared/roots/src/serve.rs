@@ -13,8 +13,8 @@ use std::time::Instant;
 
 use pinch_value::{Map, Value, map};
 
-use crate::Roots;
 use crate::limits::{BUNDLE_BYTES, BUNDLE_FILES};
+use crate::{Roots, Source};
 
 #[derive(Debug)]
 pub enum Served {
@@ -29,43 +29,50 @@ pub enum Served {
 impl Roots {
     /// Answers a request whose name starts with `files.`. It blocks on the disk.
     pub fn serve(&self, name: &str, args: &Map) -> Result<Served, String> {
-        self.serve_as_of(name, args, Instant::now())
+        self.serve_from(self, name, args, Instant::now())
     }
 
-    /// For a request that has waited its turn: any walk that began after it was `asked` will do.
-    pub fn serve_as_of(&self, name: &str, args: &Map, asked: Instant) -> Result<Served, String> {
+    /// Answers from any tree, with these roots' settings and their memory of what agents have. The
+    /// request may have waited its turn: any walk that began after it was `asked` will do.
+    pub fn serve_from(
+        &self,
+        from: &dyn Source,
+        name: &str,
+        args: &Map,
+        asked: Instant,
+    ) -> Result<Served, String> {
         let text = |key| args.str(key).ok_or_else(|| format!("{name} needs '{key}'"));
         match name {
-            "files.manifest" => self.changes(args, asked).map(Served::Value),
+            "files.manifest" => self.changes(from, args, asked).map(Served::Value),
             "files.bundle" => match args.get("paths").and_then(Value::as_list) {
                 Some(paths) if paths.len() <= BUNDLE_FILES => {
-                    Ok(Served::Value(self.bundle(text("saltenv")?, paths)))
+                    Ok(Served::Value(bundle(from, text("saltenv")?, paths)))
                 }
                 _ => Err(format!("{name} needs a list of at most {BUNDLE_FILES} 'paths'")),
             },
-            "files.get" => self.open(text("saltenv")?, text("path")?),
+            "files.get" => open(from, text("saltenv")?, text("path")?),
             _ => Err(format!("this master does not know the request {name:?}; upgrade it")),
         }
     }
+}
 
-    fn bundle(&self, saltenv: &str, paths: &[Value]) -> Value {
-        let (folders, mut room) = (self.folders(saltenv), BUNDLE_BYTES);
-        let contents = paths.iter().map(|path| {
-            let bytes = read_within(&self.find_among(&folders, path.as_str()?)?, room)?;
-            room -= bytes.len() as u64;
-            Some(Value::Bytes(bytes))
-        });
-        contents.collect()
-    }
+fn bundle(from: &dyn Source, saltenv: &str, paths: &[Value]) -> Value {
+    let (find, mut room) = (from.finder(saltenv), BUNDLE_BYTES);
+    let contents = paths.iter().map(|path| {
+        let bytes = read_within(&find(path.as_str()?)?, room)?;
+        room -= bytes.len() as u64;
+        Some(Value::Bytes(bytes))
+    });
+    contents.collect()
+}
 
-    fn open(&self, saltenv: &str, path: &str) -> Result<Served, String> {
-        let missing = || format!("the master has no file {path:?} in saltenv {saltenv:?}");
-        let opened = File::open(self.find(saltenv, path).ok_or_else(missing)?);
-        let with_size = opened.and_then(|file| Ok((file.metadata()?.len(), file)));
-        let (size, file) =
-            with_size.map_err(|error| format!("the master cannot read {path:?}: {error}"))?;
-        Ok(Served::File { file, reply: map! { "size" => size }.into() })
-    }
+fn open(from: &dyn Source, saltenv: &str, path: &str) -> Result<Served, String> {
+    let missing = || format!("the master has no file {path:?} in saltenv {saltenv:?}");
+    let opened = File::open(from.finder(saltenv)(path).ok_or_else(missing)?);
+    let with_size = opened.and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (size, file) =
+        with_size.map_err(|error| format!("the master cannot read {path:?}: {error}"))?;
+    Ok(Served::File { file, reply: map! { "size" => size }.into() })
 }
 
 fn read_within(path: &Path, room: u64) -> Option<Vec<u8>> {

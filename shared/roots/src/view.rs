@@ -10,12 +10,17 @@ use pinch_value::{Map, Value};
 use crate::limits::{ENTRIES, UNLISTED_ENVIRONMENTS};
 use crate::manifest::{Entries, OUTLINE, UNLISTED};
 use crate::roots::ANY_ENVIRONMENT;
-use crate::{Entry, Roots};
+use crate::{Entry, Roots, Source};
 
 impl Roots {
     /// Answers `files.manifest`.
-    pub(crate) fn changes(&self, args: &Map, asked: Instant) -> Result<Value, String> {
-        let listed = self.environments();
+    pub(crate) fn changes(
+        &self,
+        from: &dyn Source,
+        args: &Map,
+        asked: Instant,
+    ) -> Result<Value, String> {
+        let listed = from.environments();
         let in_use = args.get("saltenvs").and_then(Value::as_list);
         // An agent that names none is too old to ask again, and gets all that fit.
         let needed = args.str("need").or(in_use.is_none().then_some("base"));
@@ -28,8 +33,7 @@ impl Roots {
 
         let (mut whole, mut left_out, mut room) = (BTreeMap::new(), Vec::new(), ENTRIES);
         for (name, key) in served(wanted, &listed, serves_any) {
-            let folders = self.folders(name);
-            match self.history.entries(&folders, asked, || self.walk(&folders, "", true)) {
+            match from.entries(name, asked) {
                 Ok(entries) if entries.len() <= room => {
                     room -= entries.len();
                     whole.insert(key, entries);
@@ -43,7 +47,7 @@ impl Roots {
         }
         let mut environments = Vec::new();
         for name in &listed {
-            let entries = whole.remove(name).unwrap_or_else(|| self.outline(name).into());
+            let entries = whole.remove(name).unwrap_or_else(|| self.outline(from, name).into());
             environments.push((name.clone(), entries));
         }
         environments.extend(whole);
@@ -61,12 +65,12 @@ impl Roots {
     }
 
     /// It has the top file, because a highstate reads that of every environment.
-    fn outline(&self, saltenv: &str) -> Entries {
+    fn outline(&self, from: &dyn Source, saltenv: &str) -> Entries {
         let mut entries = Entries::from([(OUTLINE.into(), Entry::default())]);
         let top = self.settings.str("state_top").unwrap_or("top.sls");
         let top = crate::normal_path(top.strip_prefix("salt://").unwrap_or(top));
         if let Some(top) = top.filter(|_| saltenv != ANY_ENVIRONMENT) {
-            let file = self.find(saltenv, &top).and_then(|file| self.info(&file).ok());
+            let file = from.describe(saltenv, &top);
             entries.insert(top, Entry { file, ..Entry::default() });
         }
         entries

@@ -6,7 +6,7 @@ use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Ending, InstanceId, Jid, Outcome, Ticket};
 
 use super::job::{Alarm, Index, Presence};
-use super::{Effect, Jobs};
+use super::{Effect, Jobs, Update};
 use crate::messages::JobResult;
 use crate::store::{Change, Report, State};
 
@@ -82,6 +82,7 @@ impl Jobs {
         let send =
             |message| Effect::Send { agent: agent.clone(), instance, message, payload: None };
         let job = self.jobs.get_mut(&jid);
+        let has_hours = job.as_ref().is_some_and(|job| job.spec.hours.is_some());
         let target =
             job.and_then(|job| job.index_of(agent).map(|at| &mut job.targets[at as usize]));
         match target.map(|target| &mut target.state) {
@@ -89,6 +90,9 @@ impl Jobs {
                 sent.accepted = true;
                 let proceeds = !journalled && sent.stop.is_none();
                 self.changes.push(Change::Accepted { jid, agent: agent.clone() });
+                if has_hours {
+                    self.emit(false, Effect::Tell(jid, Update::Started(agent.clone())));
+                }
                 // With no journal on the device, only this record stands in the way of a second run.
                 if proceeds {
                     self.emit(true, send(ToAgent::Proceed { jid }));

@@ -20,6 +20,8 @@ pub enum Update {
     Started(AgentId),
     /// An operator has paused, resumed or cancelled it.
     Steered(Phase),
+    /// Why it waits, or leaves targets out.
+    Notice(String),
     /// A job that runs on the master is to be stopped, and then reported with [`Jobs::ran`](super::Jobs::ran).
     Stopping,
     Ended {

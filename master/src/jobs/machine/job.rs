@@ -1,11 +1,12 @@
 //! One open job and its targets.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use pinch_proto::{AgentId, InstanceId, Jid, Outcome};
 
 use super::Spec;
+use super::sites::Standing;
 use crate::store::{Phase, State};
 
 /// A target's place in its job.
@@ -16,16 +17,23 @@ pub(super) enum Alarm {
     /// Stop waiting for the target's agent.
     GiveUp,
     Deadline,
+    /// The hours in which the target may start have come.
+    Opens,
     /// A place in the window has rested.
     Rested,
+    CanariesRested,
     PauseOver,
 }
 
 pub struct Target {
     pub agent: AgentId,
     pub state: State,
-    /// When its `GiveUp` and its `Deadline` are due.
-    pub(super) alarms: [Option<Duration>; 2],
+    /// When its `GiveUp`, `Deadline` and `Opens` are due.
+    pub(super) alarms: [Option<Duration>; 3],
+    /// Its place among the job's sites.
+    pub(super) site: Option<u32>,
+    /// It has ended, and its place in the window is not free yet.
+    pub(super) is_resting: bool,
     /// Its agent has said that it may be away until then, as for a reboot.
     pub(super) absent_until: Duration,
 }
@@ -42,6 +50,17 @@ pub struct Job {
     pub(super) succeeded: u32,
     pub(super) failures: u32,
     pub(super) open: usize,
+    /// Its canaries have not passed yet.
+    pub(super) is_proving: bool,
+    /// Those that may be canaries and have not ended.
+    pub(super) open_canaries: usize,
+    pub(super) has_failed_canary: bool,
+    /// Targets whose turn has come, and that may not be canaries.
+    pub(super) behind_canaries: BTreeSet<Index>,
+    /// Its canaries have passed, and the wait after them is not over.
+    pub(super) is_resting: bool,
+    pub(super) sites: Vec<Standing>,
+    pub(super) has_been_put_off: bool,
     pub(super) expires: Option<Duration>,
     pub(super) pause_ends: Option<Duration>,
     /// If it was read from the store: until when its agents may still be finding the master.
@@ -55,14 +74,31 @@ impl Job {
         let target = |agent| Target {
             agent,
             state: State::Ready,
-            alarms: [None; 2],
+            alarms: [None; 3],
+            site: None,
+            is_resting: false,
             absent_until: Duration::ZERO,
         };
+        let mut targets: Vec<_> = agents.into_iter().map(target).collect();
+        for (number, site) in (0..).zip(&spec.sites) {
+            site.members.iter().for_each(|index| targets[*index as usize].site = Some(number));
+        }
         Self {
-            spec,
             phase: Phase::Running,
-            open: agents.len(),
-            targets: agents.into_iter().map(target).collect(),
+            open: targets.len(),
+            is_proving: spec.canary > 0,
+            open_canaries: if spec.canaries.is_empty() {
+                targets.len()
+            } else {
+                spec.canaries.len()
+            },
+            has_failed_canary: false,
+            behind_canaries: BTreeSet::new(),
+            is_resting: false,
+            sites: spec.sites.iter().map(|_| Standing::default()).collect(),
+            has_been_put_off: false,
+            spec,
+            targets,
             ready: VecDeque::new(),
             occupied: 0,
             started: 0,
@@ -87,10 +123,15 @@ impl Job {
     pub(super) fn may_start_another(&self) -> bool {
         self.phase == Phase::Running
             && self.spec.window.is_none_or(|window| self.occupied < window)
-            && (self.started < self.spec.canary || self.succeeded >= self.spec.canary)
+            && (self.started < self.spec.canary || !self.is_proving)
+            && !self.is_resting
     }
 
-    pub(super) fn count(&mut self, outcome: Outcome) {
+    pub(super) fn count(&mut self, index: Index, outcome: Outcome) {
+        if self.may_be_canary(index) {
+            self.open_canaries -= 1;
+            self.has_failed_canary |= outcome.is_failure();
+        }
         self.open -= 1;
         self.succeeded += u32::from(outcome == Outcome::Succeeded);
         self.failures += u32::from(outcome.is_failure());
@@ -99,7 +140,7 @@ impl Job {
     pub(super) fn must_halt(&self) -> bool {
         matches!(self.phase, Phase::Running | Phase::Paused)
             && (self.spec.max_failures.is_some_and(|most| self.failures >= most)
-                || self.failures > 0 && self.succeeded < self.spec.canary)
+                || self.is_proving && self.canaries_have_failed())
     }
 
     /// Whether its time in the queue is over. A rollout gets to its targets when it does.

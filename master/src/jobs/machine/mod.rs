@@ -7,12 +7,15 @@
 //! - A durable job goes to an agent only once that is stored, and is only ever started on the instance id
 //!   that it first went to, whose journal refuses a second run.
 //! - An agent is told that a durable result is stored only once it is.
-//! - No more targets have a job at once than its window allows.
+//! - No more targets have a job at once than its window allows, nor more of a site than its limit.
 
 mod agents;
+mod canaries;
 mod effects;
+mod hours;
 mod job;
 mod on_master;
+mod sites;
 mod spec;
 mod steering;
 mod targets;
@@ -26,6 +29,7 @@ pub use self::effects::{Batch, Effect, Update};
 use self::job::{Alarm, Index, Presence};
 pub use self::job::{Job, Target};
 pub use self::on_master::cannot_pause;
+pub use self::sites::Site;
 pub use self::spec::Spec;
 pub use self::steering::Recovered;
 use crate::limits::{OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS};
@@ -106,7 +110,7 @@ impl Jobs {
     ) -> Result<Jid, String> {
         if self.jobs.len() >= OPEN_JOBS
             || self.open_targets + agents.len() > OPEN_TARGETS
-            || self.open_bytes + spec.payload.len() > OPEN_ARGUMENT_BYTES
+            || self.open_bytes + spec.weight() > OPEN_ARGUMENT_BYTES
         {
             return Err("too many jobs are open; cancel some, or wait for them to end".into());
         }
@@ -139,7 +143,7 @@ impl Jobs {
 
     fn insert(&mut self, jid: Jid, job: Job) {
         self.open_targets += job.targets.len();
-        self.open_bytes += job.spec.payload.len();
+        self.open_bytes += job.spec.weight();
         self.jobs.insert(jid, job);
     }
 
@@ -186,7 +190,13 @@ impl Jobs {
             self.alarms.pop_first();
             let Some(job) = self.jobs.get_mut(&jid) else { continue };
             match (alarm, job.targets.get(index as usize).map(|target| target.state)) {
-                (Alarm::Rested, _) => job.occupied -= 1,
+                (Alarm::Rested, _) => {
+                    (job.occupied, job.targets[index as usize].is_resting) =
+                        (job.occupied - 1, false);
+                    job.wake_site(index);
+                }
+                (Alarm::CanariesRested, _) => job.is_resting = false,
+                (Alarm::Opens, _) => job.ready.push_back(index),
                 (Alarm::PauseOver, _) => self.end_unsent(jid, Outcome::Expired, now),
                 (Alarm::Deadline, _) => self.stop(jid, index, Outcome::TimedOut, now),
                 (Alarm::GiveUp, Some(State::Sent(_))) => {

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use pinch_proto::Payload;
+use pinch_proto::{Payload, Window};
+
+use super::Site;
 
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
     pub function: String,
     /// What each agent is sent: arguments and options, packed.
     pub payload: Payload,
+    /// What is sent in its place to an agent that has `Capabilities::ROLLOUTS`.
+    pub newer_payload: Option<Payload>,
     /// It is a runner's call: its one target names the master, and nothing is sent to an agent.
     pub on_master: bool,
     /// Safe to send twice, so nothing about it waits for the store.
@@ -25,21 +29,40 @@ pub struct Spec {
     pub queue: Option<Duration>,
     /// How many targets may have it at once.
     pub window: Option<u32>,
-    /// How long a place in the window stays empty after a target has ended.
+    /// How long a place in the window stays empty after a target has ended, and how long all of
+    /// them do after the canaries.
     pub batch_wait: Duration,
     /// How many targets must succeed before any other starts.
     pub canary: u32,
+    /// The places among its targets of those that may be canaries, in order. With none, any may.
+    pub canaries: Vec<u32>,
+    /// Fewer than `canary` will do, if the others never ran the job and one has succeeded.
+    pub spares_absent_canaries: bool,
+    /// It pauses when its canaries have passed.
+    pub canary_pause: bool,
+    /// When in a device's day it may start there.
+    pub hours: Option<Window>,
+    pub sites: Vec<Site>,
     /// How many failures halt it.
     pub max_failures: Option<u32>,
 }
 
 impl Spec {
     pub fn is_rollout(&self) -> bool {
-        self.window.is_some() || self.canary > 0 || self.max_failures.is_some()
+        self.window.is_some()
+            || self.canary > 0
+            || self.max_failures.is_some()
+            || self.hours.is_some()
+            || !self.sites.is_empty()
+    }
+
+    /// The bytes of its arguments.
+    pub fn weight(&self) -> usize {
+        self.payload.len() + self.newer_payload.as_ref().map_or(0, |it| it.len())
     }
 
     /// Whether each step waits until it is on disk.
     pub fn is_durable(&self) -> bool {
-        !self.volatile || self.queue.is_some()
+        !self.volatile || self.queue.is_some() || self.hours.is_some()
     }
 }

@@ -38,7 +38,7 @@ impl Jobs {
             job.targets[at].state = *state;
             match *state {
                 State::Ended(outcome) => {
-                    job.count(outcome);
+                    job.count(at as Index, outcome);
                     job.started += u32::from(outcome == Outcome::Succeeded || outcome.is_failure());
                 }
                 State::Sent(_) => {
@@ -51,7 +51,13 @@ impl Jobs {
                 State::Ready | State::Parked => {}
             }
         }
+        job.is_proving &= !job.canaries_have_passed();
+        // How much of the wait after the canaries had gone by is not stored, so it counts afresh.
+        let was_resting = !job.is_proving && (1..=job.spec.canary).contains(&job.started);
         self.insert(jid, job);
+        if was_resting {
+            self.rest_after_canaries(jid, now);
+        }
         for (index, (_, state)) in (0..).zip(targets) {
             match state {
                 State::Sent(_) => {
@@ -88,7 +94,7 @@ impl Jobs {
         Ok(())
     }
 
-    fn enter(&mut self, jid: Jid, phase: Phase, now: Duration) {
+    pub(super) fn set_phase(&mut self, jid: Jid, phase: Phase, now: Duration) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };
         job.phase = phase;
         let pause_ends = (phase == Phase::Paused).then_some(now + LONGEST_PAUSE);
@@ -96,11 +102,15 @@ impl Jobs {
             self.alarms.remove(&(due, jid, 0, Alarm::PauseOver));
         }
         self.alarms.extend(pause_ends.map(|due| (due, jid, 0, Alarm::PauseOver)));
+    }
+
+    fn enter(&mut self, jid: Jid, phase: Phase, now: Duration) {
+        self.set_phase(jid, phase, now);
         match phase {
             Phase::Running | Phase::Paused => {}
             Phase::Halted => self.end_unsent(jid, Outcome::Skipped, now),
             Phase::Cancelled => {
-                let count = job.targets.len() as Index;
+                let count = self.jobs.get(&jid).map_or(0, |job| job.targets.len() as Index);
                 self.end_unsent(jid, Outcome::Cancelled, now);
                 (0..count).for_each(|index| self.stop(jid, index, Outcome::Cancelled, now));
             }

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use pinch_proto::fleet::{Start, ToAgent};
-use pinch_proto::{AgentId, Jid, Outcome};
+use pinch_proto::{AgentId, InstanceId, Jid, Outcome};
 
 use super::job::{Alarm, Index};
 use super::{Effect, Held, Jobs, Update};
@@ -21,7 +21,7 @@ impl Jobs {
         due: Option<Duration>,
     ) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };
-        let slot = &mut job.targets[index as usize].alarms[usize::from(alarm == Alarm::Deadline)];
+        let slot = &mut job.targets[index as usize].alarms[alarm as usize];
         if let Some(before) = std::mem::replace(slot, due) {
             self.alarms.remove(&(before, jid, index, alarm));
         }
@@ -53,7 +53,7 @@ impl Jobs {
         job.ready.push_back(index);
     }
 
-    fn park(&mut self, jid: Jid, index: Index, now: Duration) {
+    pub(super) fn park(&mut self, jid: Jid, index: Index, now: Duration) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };
         let target = &mut job.targets[index as usize];
         target.state = State::Parked;
@@ -87,6 +87,7 @@ impl Jobs {
                 return;
             }
             job.targets[index as usize].state = State::Ready;
+            job.wake_site(index);
             job.ready.push_front(index);
             self.set_alarm(jid, index, Alarm::GiveUp, None);
             self.fill(jid, now);
@@ -98,8 +99,11 @@ impl Jobs {
         while let Some(job) = self.jobs.get_mut(&jid).filter(|job| job.may_start_another())
             && let Some(index) = job.ready.pop_front()
         {
-            let target = &mut job.targets[index as usize];
+            let target = &job.targets[index as usize];
             if target.state != State::Ready {
+                continue;
+            } else if job.is_proving && !job.may_be_canary(index) {
+                job.behind_canaries.insert(index);
                 continue;
             }
             let agent = target.agent.clone();
@@ -112,16 +116,24 @@ impl Jobs {
                 self.park(jid, index, now);
                 continue;
             };
-            target.state = State::Sent(Sent { instance, left: false, accepted: false, stop: None });
-            presence.sent.insert(jid, index);
-            job.occupied += 1;
-            job.started += 1;
-            if job.spec.is_durable() {
-                self.changes.push(Change::Sent { jid, agent, instance });
-                self.held.push_back((self.mark, Held::Start(jid, index)));
-            } else {
-                self.let_go(jid, index, now);
+            if self.site_admits(jid, index, now) {
+                self.start(jid, index, instance, now);
             }
+        }
+    }
+
+    fn start(&mut self, jid: Jid, index: Index, instance: InstanceId, now: Duration) {
+        let Some(job) = self.jobs.get_mut(&jid) else { return };
+        let target = &mut job.targets[index as usize];
+        target.state = State::Sent(Sent { instance, left: false, accepted: false, stop: None });
+        self.agents.get_mut(&target.agent).map(|presence| presence.sent.insert(jid, index));
+        job.occupied += 1;
+        job.started += 1;
+        if job.spec.is_durable() {
+            self.changes.push(Change::Sent { jid, agent: target.agent.clone(), instance });
+            self.held.push_back((self.mark, Held::Start(jid, index)));
+        } else {
+            self.let_go(jid, index, now);
         }
     }
 
@@ -132,7 +144,8 @@ impl Jobs {
         let State::Sent(sent) = &mut target.state else { return };
         sent.left = true;
         let (agent, deadline) = (target.agent.clone(), job.spec.deadline);
-        if job.spec.is_rollout() {
+        // One that may yet be put off has started when it is accepted.
+        if job.spec.is_rollout() && job.spec.hours.is_none() {
             self.effects.push_back(Effect::Tell(jid, Update::Started(agent.clone())));
         }
         self.busy.entry(agent).or_insert(now);
@@ -202,8 +215,9 @@ impl Jobs {
         report: Option<Report>,
         now: Duration,
     ) {
-        self.set_alarm(jid, index, Alarm::GiveUp, None);
-        self.set_alarm(jid, index, Alarm::Deadline, None);
+        for alarm in [Alarm::GiveUp, Alarm::Deadline, Alarm::Opens] {
+            self.set_alarm(jid, index, alarm, None);
+        }
         let Some(job) = self.jobs.get_mut(&jid) else { return };
         let target = &mut job.targets[index as usize];
         let agent = target.agent.clone();
@@ -211,12 +225,14 @@ impl Jobs {
             State::Ended(_) => return,
             State::Sent(_) if job.spec.batch_wait.is_zero() => job.occupied -= 1,
             State::Sent(_) => {
+                target.is_resting = true;
                 self.alarms.extend([(now + job.spec.batch_wait, jid, index, Alarm::Rested)])
             }
             State::Ready | State::Parked => {}
         }
         target.state = State::Ended(outcome);
-        job.count(outcome);
+        job.count(index, outcome);
+        job.wake_site(index);
         let durable = job.spec.is_durable();
         // Before anything else can start: this outcome may be the one that halts the job.
         let halts = job.must_halt();
@@ -245,6 +261,8 @@ impl Jobs {
             self.changes.push(Change::Phase { jid, phase: Phase::Halted });
             self.end_unsent(jid, Outcome::Skipped, now);
         }
+        self.pass_canaries(jid, now);
+        self.close_site(jid, index, now);
         self.unpark(&agent, now);
     }
 
@@ -263,7 +281,7 @@ impl Jobs {
             && let Some(job) = self.jobs.remove(&jid)
         {
             self.open_targets -= job.targets.len();
-            self.open_bytes -= job.spec.payload.len();
+            self.open_bytes -= job.spec.weight();
             if let Some(due) = job.pause_ends {
                 self.alarms.remove(&(due, jid, 0, Alarm::PauseOver));
             }

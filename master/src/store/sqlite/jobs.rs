@@ -59,6 +59,10 @@ impl Database {
                 let sql = "UPDATE targets SET seat = ? WHERE jid = ? AND agent = ?";
                 self.run(sql, params![instance.0 as i64, jid.0 as i64, agent.as_str()]).map(drop)
             }
+            Change::Unsent { jid, agent } => {
+                let sql = "UPDATE targets SET seat = NULL WHERE jid = ? AND agent = ?";
+                self.run(sql, params![jid.0 as i64, agent.as_str()]).map(drop)
+            }
             Change::Accepted { jid, agent } => {
                 let sql = "UPDATE targets SET accepted = 1 WHERE jid = ? AND agent = ?";
                 self.run(sql, params![jid.0 as i64, agent.as_str()]).map(drop)

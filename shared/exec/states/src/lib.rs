@@ -8,6 +8,7 @@ pub mod pillar;
 pub mod render;
 mod run;
 
+pub use functions::keep_lock;
 use pinch_runtime::Module;
 pub use run::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 

@@ -8,4 +8,5 @@ pub mod show;
 mod tree;
 
 pub(crate) use options::Options;
+pub use session::keep_lock;
 pub(crate) use session::{Session, opts};

@@ -61,6 +61,19 @@ struct Open {
     is_locked: bool,
 }
 
+/// The lock of a run that has ended, while its job is not done with the device.
+#[derive(Default)]
+struct Kept {
+    is_wanted: bool,
+    lock: Option<Lock>,
+}
+
+/// With `true`, this job's state run keeps others off the device even after its end, until this is
+/// called with `false`. The job can make no second run meanwhile.
+pub fn keep_lock(cx: &Cx, is_wanted: bool) {
+    cx.with(|kept: &mut Kept| *kept = Kept { is_wanted, lock: None });
+}
+
 /// The configuration as templates see it, which in a state run shows that run's options.
 pub(crate) fn opts(cx: &Cx) -> Config {
     cx.with(|open: &mut Open| open.opts.clone()).unwrap_or_else(|| cx.config().clone())
@@ -74,12 +87,15 @@ pub(crate) struct Session<'a> {
     outer: Open,
     /// To go back to afterwards, if this session has one of its own.
     outer_pillar: Option<Arc<Map>>,
-    _lock: Option<Lock>,
+    lock: Option<Lock>,
 }
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.cx.with(|open: &mut Open| *open = std::mem::take(&mut self.outer));
+        if let Some(lock) = self.lock.take() {
+            self.cx.with(|kept: &mut Kept| kept.lock = kept.is_wanted.then_some(lock));
+        }
         if let Some(pillar) = self.outer_pillar.take() {
             self.cx.set_pillar(Arc::unwrap_or_clone(pillar));
         }
@@ -116,7 +132,7 @@ impl<'a> Session<'a> {
             let is_locked = open.is_locked || lock.is_some();
             std::mem::replace(open, Open { opts: Some(options.as_opts(cx)), is_locked })
         });
-        let mut session = Self { cx, options, outer, outer_pillar: None, _lock: lock };
+        let mut session = Self { cx, options, outer, outer_pillar: None, lock };
         if !is_outermost {
             if options.pillar.is_none() && options.pillarenv.is_none() {
                 return Ok(session);

@@ -26,7 +26,7 @@ struct Arrangements {
     /// Where this job may be saved; nowhere on a disk that does not keep it.
     pause_file: Option<PathBuf>,
     departure: Option<Departure>,
-    health_check: Option<String>,
+    options: Map,
 }
 
 /// Lets the job in `cx` pause into this file, and go on from it.
@@ -34,9 +34,9 @@ pub fn keep_in(cx: &Cx, pause_file: PathBuf) {
     cx.with(|it: &mut Arrangements| it.pause_file = Some(pause_file));
 }
 
-/// The health check that a job was given before it paused.
-pub fn saved_health_check(cx: &Cx) -> Option<String> {
-    cx.with(|it: &mut Arrangements| it.health_check.take())
+/// The options that a job had before it paused, such as its health check.
+pub fn saved_options(cx: &Cx) -> Map {
+    cx.with(|it: &mut Arrangements| std::mem::take(&mut it.options))
 }
 
 fn pause_file(cx: &Cx) -> Result<PathBuf> {
@@ -78,12 +78,12 @@ impl Departure {
     }
 
     /// Saves a job that is to go on, and tells the master to wait for it. After an error, do not go.
-    pub fn prepare(&mut self, cx: &Cx, health_check: Option<String>) -> Result<()> {
+    pub fn prepare(&mut self, cx: &Cx, options: Map) -> Result<()> {
         let patience = self.patience(cx);
         let Some(sequel) = &mut self.sequel else { return Ok(()) };
         // A master that cannot be told may call the job lost, and still stores its result.
         let _ = announce_absence(cx, patience);
-        sequel.insert("health_check", health_check);
+        sequel.extend(options);
         let pause = Pause { boot: boot_id(cx.config())?, due: pinch_link::now() + patience };
         pause.save(&pause_file(cx)?, sequel)
     }
@@ -144,7 +144,7 @@ impl Departure {
 
 fn go_on(cx: &Cx, out: &mut dyn Output) -> Result<()> {
     let path = pause_file(cx)?;
-    let (pause, sequel) = Pause::load(&path)?;
+    let (pause, mut sequel) = Pause::load(&path)?;
     let boot = boot_id(cx.config())?;
     let rebooted = match sequel.str("failure") {
         _ if boot != pause.boot => Ok(map! { "boot_id" => boot, "old_boot_id" => &pause.boot }),
@@ -152,7 +152,7 @@ fn go_on(cx: &Cx, out: &mut dyn Output) -> Result<()> {
         None if pinch_link::now() < pause.due => fail!("the device has not rebooted yet"),
         None => Err("the device has not rebooted within reboot_timeout".into()),
     };
-    let run = sequel.get("run");
+    let run = sequel.remove("run");
     if run.is_some() {
         // A state run needs files and pillar, and the network may be slower to start than the agent.
         let patience = cx.config().reboot_timeout();
@@ -160,11 +160,11 @@ fn go_on(cx: &Cx, out: &mut dyn Output) -> Result<()> {
     }
     // From here on a power cut interrupts the job, so that no step is run twice.
     Pause::remove(&path)?;
-    cx.with(|it: &mut Arrangements| it.health_check = sequel.str("health_check").map(Into::into));
+    cx.with(|it: &mut Arrangements| it.options = sequel);
     match run {
         None => Ok(out.value(Value::Map(rebooted.map_err(Error::failed)?))?),
         #[cfg(feature = "states")]
-        Some(run) => state::resume(cx, run.clone(), rebooted, out),
+        Some(run) => state::resume(cx, run, rebooted, out),
         #[cfg(not(feature = "states"))]
         Some(_) => fail!("this agent is built without states, so the state run cannot go on"),
     }

@@ -1,0 +1,45 @@
+//! Jobs for which the master has fixed the tree of files and pillar.
+//!
+//! Such a job names itself in its requests, so that others on the device keep to the device's own
+//! tree. If the job's tree is another, what it has cached and synced must not stay in use.
+
+use pinch_runtime::{Args, Cx};
+
+/// Whose tree a job has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tree {
+    /// The device's own, as it was when the job began.
+    Own,
+    /// A release that the device is on once this job has succeeded.
+    Trial,
+    /// A release that is for this job alone.
+    Loan,
+}
+
+impl Tree {
+    pub fn name(self) -> &'static str {
+        ["own", "trial", "loan"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Own, Self::Trial, Self::Loan].into_iter().find(|tree| tree.name() == name)
+    }
+
+    pub fn is_given_back(self, has_succeeded: bool) -> bool {
+        self == Self::Loan || self == Self::Trial && !has_succeeded
+    }
+}
+
+/// Fetches the device's own modules, list of files and pillar again. Requests must no longer name the job.
+pub fn give_back(cx: &Cx) {
+    let own = Cx::new(cx.config().clone(), cx.grains(), cx.registry(), cx.host().clone(), None);
+    for function in ["saltutil.sync_all", "saltutil.refresh_pillar"] {
+        if own.registry().function(function).is_some()
+            && let Err(error) = own.call(function, Args::default())
+        {
+            pinch_os::notice::raise(format!(
+                "{function} failed for the device's own tree: {error}"
+            ));
+        }
+    }
+}
