@@ -243,3 +243,7 @@ pub const UNDO_AND_RETURN: Duration = Duration::from_secs(180);
 /// How long after its start a job with `--window` still waits for a target's window to open. Then
 /// that target expires.
 pub const LONGEST_WINDOW_WAIT: Duration = Duration::from_secs(90 * 24 * 3600);
+
+/// A device's or a token's labels, and the bytes of a label's name or value. More is refused.
+pub const LABELS: usize = 64;
+pub const LABEL_BYTES: usize = 128;

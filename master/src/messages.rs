@@ -16,7 +16,7 @@ use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload, Ticket}
 use pinch_roots::Digest;
 use pinch_value::{Map, Value};
 
-use crate::store::{EventRow, Report};
+use crate::store::{EventRow, Labels, Report};
 
 /// One connection of an agent. It is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,10 +113,18 @@ pub enum FromAgent {
 pub enum Question {
     /// Whether to take a large return.
     Offer(Ticket),
-    /// The grains that the agent's pillar is rendered from.
-    Grains,
+    /// What the agent's pillar is rendered from.
+    Facts,
     /// An agent's request that needs the coordinator's state.
     Request { name: String, args: Map },
+}
+
+/// What the coordinator knows of an agent, as far as its pillar depends on it.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    /// Packed.
+    pub grains: Payload,
+    pub labels: Labels,
 }
 
 #[derive(Debug)]
@@ -126,7 +134,7 @@ pub enum Answer {
         is_watched: bool,
     },
     AlreadyStored,
-    Grains(Payload),
+    Facts(Facts),
     Value(Value),
     Failed(String),
 }

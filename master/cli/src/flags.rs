@@ -168,6 +168,9 @@ struct TargetKind {
     /// A group from the master's nodegroups
     #[arg(short = 'N', long)]
     nodegroup: bool,
+    /// A glob on a label that the master has set: site:lobby
+    #[arg(long)]
+    label: bool,
 }
 
 #[derive(Args)]
@@ -195,6 +198,7 @@ impl TargetFlags {
             (self.kind.pillar_pcre, "pillar_pcre"),
             (self.kind.ipcidr, "ipcidr"),
             (self.kind.nodegroup, "nodegroup"),
+            (self.kind.label, "label"),
         ];
         let kind = kinds.into_iter().find(|(given, _)| *given).map_or("glob", |(_, kind)| kind);
         given(map! {

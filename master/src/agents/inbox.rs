@@ -127,11 +127,7 @@ impl Agents {
     async fn answer(&self, agent: &AgentId, question: Question) -> Result<Answer, String> {
         match question {
             Question::Offer(ticket) => self.weigh_offer(agent, ticket).await,
-            Question::Grains => {
-                let grains =
-                    self.fleet.directory().agents.get(agent).map(|it| it.record.grains.clone());
-                Ok(Answer::Grains(grains.unwrap_or_default()))
-            }
+            Question::Facts => Ok(Answer::Facts(self.fleet.facts(agent.as_str()))),
             Question::Request { name, args } => {
                 self.serve(agent, &name, args).await.map(Answer::Value)
             }

@@ -16,21 +16,28 @@ impl Agents {
         if self.redeeming.borrow().contains(id) {
             return Err("another connection with this id is being looked at; try again".into());
         }
-        let is_open = match self.fleet.directory().agents.get(id) {
-            Some(agent) => agent.record.state == KeyState::Pending,
-            None => !self.config.auto_accept(),
-        };
+        let state = self.fleet.directory().agents.get(id).map(|agent| agent.record.state);
+        let is_open = state.is_none_or(|state| state == KeyState::Pending);
         let Some(hash) = token.filter(|_| is_open && !key.is_weak()) else { return Ok(None) };
         self.store.check()?;
         self.redeeming.borrow_mut().insert(id.clone());
-        let now = self.runtime.unix_seconds();
-        let write = Write::RedeemToken { hash, id: id.clone(), key: *key, now };
-        let redeemed = self.store.try_write([write]).await;
+        let redeemed = async {
+            let labels = self.store.token(hash).await?.map(|it| it.labels).unwrap_or_default();
+            // A device that is let in anyway spends its token only for the labels.
+            if state.is_none() && self.config.auto_accept() && labels.is_empty() {
+                return Ok(None);
+            }
+            let now = self.runtime.unix_seconds();
+            let write = Write::RedeemToken { hash, id: id.clone(), key: *key, now };
+            Ok((self.store.try_write([write]).await?.count > 0).then_some(labels))
+        };
+        let redeemed = redeemed.await;
         self.redeeming.borrow_mut().remove(id);
         match redeemed {
-            Ok(applied) if applied.count > 0 => {
+            Ok(Some(labels)) => {
                 log::info!("the key of {id} is accepted by the token {}", Token::name(hash));
                 let ousted = self.fleet.directory_mut().put_key(id, KeyState::Accepted, *key);
+                self.fleet.directory_mut().label(id, &labels, &[]);
                 if let Some(ousted) = ousted {
                     self.expel(
                         id,
@@ -41,8 +48,8 @@ impl Agents {
                 }
                 Ok(None)
             }
-            // An operator has decided meanwhile.
-            Ok(_) => Ok(None),
+            // It is not needed, or an operator has decided meanwhile.
+            Ok(None) => Ok(None),
             Err(Error::Refused(Refused::Token(unfit))) => Ok(Some(unfit)),
             Err(error) => Err(error.into()),
         }

@@ -10,9 +10,9 @@ use pinch_proto::AgentId;
 use pinch_proto::keys::PublicKey;
 
 use crate::limits::RESTART_GRACE;
-use crate::messages::{Caller, ConnectionId};
+use crate::messages::{Caller, ConnectionId, Facts};
 use crate::runtime::Runtime;
-use crate::store::{self, AgentRecord, KeyState, Reads};
+use crate::store::{self, AgentRecord, KeyState, Labels, Reads};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -84,6 +84,10 @@ impl Agent {
 
     pub fn connections(&self) -> Vec<Rc<Connection>> {
         self.connection.iter().chain(&self.visitors).cloned().collect()
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts { grains: self.record.grains.clone(), labels: self.record.labels.clone() }
     }
 
     /// In seconds since 1970.
@@ -164,6 +168,12 @@ impl Directory {
         self.pending += usize::from(state == KeyState::Pending);
         self.agents.insert(id.clone(), agent);
         before
+    }
+
+    pub fn label(&mut self, id: &AgentId, set: &Labels, remove: &[String]) {
+        if let Some(agent) = self.agents.get_mut(id) {
+            agent.record.labels = agent.record.labels.edited(set, remove);
+        }
     }
 
     pub fn remove(&mut self, id: &AgentId) -> Option<Agent> {

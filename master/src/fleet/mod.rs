@@ -4,6 +4,7 @@
 
 mod directory;
 pub mod keyring;
+mod labels;
 mod mine;
 mod pillar;
 mod selection;
@@ -17,6 +18,7 @@ use pinch_value::Map;
 pub use self::directory::{Agent, Connection, Directory, Stage};
 pub use self::pillar::Pillars;
 pub use self::selection::{Resolved, Selection};
+use crate::messages::Facts;
 use crate::runtime::Runtime;
 use crate::store::{self, Reads, Store};
 
@@ -54,9 +56,13 @@ impl Fleet {
         &self.pillars
     }
 
+    /// An id that has no key has none.
+    pub fn facts(&self, id: &str) -> Facts {
+        self.directory().agents.get(id).map(Agent::facts).unwrap_or_default()
+    }
+
     /// Renders the pillar of an id, from the grains that it last sent.
     pub async fn pillar_of(&self, id: &str, pillarenv: Option<&str>) -> Result<Map, String> {
-        let grains = self.directory().agents.get(id).map(|agent| agent.record.grains.clone());
-        self.pillars.render(id, &grains.unwrap_or_default(), pillarenv).await
+        self.pillars.render(id, &self.facts(id), pillarenv).await
     }
 }

@@ -12,6 +12,7 @@ use pinch_value::{Map, Value, map};
 use smol::lock::Semaphore;
 
 use crate::limits::PILLARS;
+use crate::messages::Facts;
 
 /// Gives a secret by which templates may call runners, for as long as it is held.
 pub type Credentials = Box<dyn Fn() -> Option<Box<dyn AsRef<str>>>>;
@@ -47,35 +48,32 @@ impl Pillars {
     pub async fn render(
         &self,
         id: &str,
-        packed_grains: &[u8],
+        facts: &Facts,
         pillarenv: Option<&str>,
     ) -> Result<Map, String> {
-        self.compile(map! { "id" => id, "pillarenv" => pillarenv }, packed_grains).await
+        self.compile(map! { "id" => id, "pillarenv" => pillarenv }, facts).await
     }
 
     /// For an operator: its `_errors` give their reasons, which may quote secrets.
     pub async fn explain(
         &self,
         id: &str,
-        packed_grains: &[u8],
+        facts: &Facts,
         pillarenv: Option<&str>,
     ) -> Result<Map, String> {
-        self.compile(
-            map! { "id" => id, "pillarenv" => pillarenv, "explain" => true },
-            packed_grains,
-        )
-        .await
+        self.compile(map! { "id" => id, "pillarenv" => pillarenv, "explain" => true }, facts).await
     }
 
-    async fn compile(&self, mut args: Map, packed_grains: &[u8]) -> Result<Map, String> {
+    async fn compile(&self, mut args: Map, facts: &Facts) -> Result<Map, String> {
         if !pinch_render::has_pillar(&self.config) {
-            return Ok(Map::new());
+            return Ok(pinch_render::labels_pillar(facts.labels.map()));
         }
         self.sources.ready().await;
         let _turn = self.turns.acquire().await;
-        let grains = unpack(packed_grains, WHOLE_BYTES).ok().and_then(Value::into_map);
+        let grains = unpack(&facts.grains, WHOLE_BYTES).ok().and_then(Value::into_map);
         let credential = self.credentials.get().and_then(|issue| issue());
         args.insert("grains", grains.unwrap_or_default());
+        args.insert("labels", facts.labels.map().clone());
         args.insert("credential", credential.as_deref().map(AsRef::as_ref));
         Ok(self.workers.run("pillar", args).await?.into_map().unwrap_or_default())
     }

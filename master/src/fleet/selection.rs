@@ -3,12 +3,13 @@
 use std::cell::Cell;
 
 use pinch_client::request::Target as Expression;
-use pinch_proto::{AgentId, Payload};
+use pinch_proto::AgentId;
 use pinch_target::{Subject, Target};
 use pinch_value::Map;
 
 use super::sieve::unpack_entries;
 use super::{Agent, Fleet};
+use crate::messages::Facts;
 use crate::store::KeyState;
 
 /// Up to this many ids are matched on the master's own thread.
@@ -45,6 +46,7 @@ impl Resolved {
 struct Candidate<'a> {
     id: &'a AgentId,
     grains: Map,
+    labels: &'a Map,
     pillar: &'a Map,
     read_pillar: Cell<bool>,
 }
@@ -62,31 +64,40 @@ impl Subject for Candidate<'_> {
         self.read_pillar.set(true);
         self.pillar
     }
+
+    fn labels(&self) -> Option<&Map> {
+        Some(self.labels)
+    }
 }
 
-/// Agents with their packed grains.
-type Candidates = Vec<(AgentId, Payload)>;
+type Candidates = Vec<(AgentId, Facts)>;
 
 impl Selection {
     pub fn needs_pillar(&self) -> bool {
         self.0.needs_pillar()
     }
 
+    /// Whether ids and labels alone decide it, so that no device can talk its way in.
+    pub fn is_masters_word(&self) -> bool {
+        !self.0.needs_pillar() && !self.0.needs_grains()
+    }
+
     /// Whether the agent matches, and whether its pillar was read to tell.
-    fn test(&self, id: &AgentId, grains: &[u8], pillar: &Map) -> Result<(bool, bool), String> {
+    fn test(&self, id: &AgentId, facts: &Facts, pillar: &Map) -> Result<(bool, bool), String> {
         let is_read = |key: &[u8]| str::from_utf8(key).is_ok_and(|key| self.0.reads_grain(key));
-        let grains = self.0.needs_grains().then(|| unpack_entries(grains, &is_read));
+        let grains = self.0.needs_grains().then(|| unpack_entries(&facts.grains, &is_read));
         let grains = grains.flatten().unwrap_or_default();
-        let candidate = Candidate { id, grains, pillar, read_pillar: false.into() };
+        let candidate =
+            Candidate { id, grains, labels: facts.labels.map(), pillar, read_pillar: false.into() };
         Ok((self.0.matches(&candidate)?, candidate.read_pillar.get()))
     }
 
     /// Those that match whatever their pillar is, and those whose pillar is needed.
     fn sort(&self, candidates: Candidates) -> Result<(Vec<AgentId>, Candidates), String> {
         let (mut matched, mut open, no_pillar) = (Vec::new(), Vec::new(), Map::new());
-        for (id, grains) in candidates {
-            match self.test(&id, &grains, &no_pillar)? {
-                (_, true) => open.push((id, grains)),
+        for (id, facts) in candidates {
+            match self.test(&id, &facts, &no_pillar)? {
+                (_, true) => open.push((id, facts)),
                 (matches, false) => matched.extend(matches.then_some(id)),
             }
         }
@@ -100,6 +111,14 @@ impl Fleet {
         Target::parse(expression, kind, self.config.nodegroups(), delimiter).map(Selection)
     }
 
+    /// Tests one agent, whatever the state of its key. It fails where only pillar could decide.
+    pub fn matches(&self, selection: &Selection, id: &str) -> Result<bool, String> {
+        match selection.test(&id.parse()?, &self.facts(id), &Map::new())? {
+            (_, true) => Err("a target by pillar cannot be used here".into()),
+            (matches, false) => Ok(matches),
+        }
+    }
+
     /// Offline agents match by the grains they last sent.
     pub async fn resolve(&self, selection: &Selection) -> Result<Resolved, String> {
         let (candidates, unknown) = self.candidates(selection);
@@ -111,10 +130,10 @@ impl Fleet {
             self.runtime.unblock(move || selection.sort(candidates)).await?
         };
         let mut undecided = Vec::new();
-        for (id, grains) in open {
-            match self.pillars.render(id.as_str(), &grains, None).await {
+        for (id, facts) in open {
+            match self.pillars.render(id.as_str(), &facts, None).await {
                 Ok(pillar) if !pillar.contains("_errors") => {
-                    ids.extend(selection.test(&id, &grains, &pillar)?.0.then_some(id));
+                    ids.extend(selection.test(&id, &facts, &pillar)?.0.then_some(id));
                 }
                 _ => undecided.push(id),
             }
@@ -127,7 +146,7 @@ impl Fleet {
         let directory = self.directory();
         let candidate = |(id, agent): (&AgentId, &Agent)| {
             let is_accepted = agent.record.state == KeyState::Accepted;
-            is_accepted.then(|| (id.clone(), agent.record.grains.clone()))
+            is_accepted.then(|| (id.clone(), agent.facts()))
         };
         let Some(named) = selection.0.exact_ids() else {
             return (directory.agents.iter().filter_map(candidate).collect(), Vec::new());

@@ -91,11 +91,10 @@ async fn serve(
     };
     match name {
         "pillar" => {
-            let Answer::Grains(grains) = gateway.ask(session, Question::Grains).await else {
+            let Answer::Facts(facts) = gateway.ask(session, Question::Facts).await else {
                 return Err("its connection has ended".into());
             };
-            let pillar =
-                sources.pillars.render(session.id.as_str(), &grains, args.str("pillarenv"));
+            let pillar = sources.pillars.render(session.id.as_str(), &facts, args.str("pillarenv"));
             let (pillar, have) = (pillar.await?, args.get("have").cloned());
             Ok(runtime.unblock(move || pinch_runtime::pillar_answer(pillar, have.as_ref())).await)
         }

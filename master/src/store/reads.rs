@@ -7,6 +7,7 @@ use std::sync::mpsc;
 
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
+use pinch_roots::Digest;
 
 use super::{
     AgentRecord, Body, JobRecord, ReactionRow, Result, ReturnerRow, RuleCounts, RuleKey, Store,
@@ -40,6 +41,7 @@ reads! {
     fn denied_keys() -> Vec<(AgentId, PublicKey)>;
     /// The first to expire comes first.
     fn tokens() -> Vec<Token>;
+    fn token(hash: Digest) -> Option<Token>;
     /// The packed values that these agents have for a function; `None` if they pass `limit` bytes.
     fn mine(agents: Vec<AgentId>, function: String, limit: usize) -> Option<Vec<(AgentId, Vec<u8>)>>;
 

@@ -10,7 +10,8 @@ use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Payload, Ticket};
 use pinch_roots::Digest;
 
 use super::{
-    AgentRecord, Body, EventRow, KeyState, Phase, ReactionRow, Report, ReturnerRow, RuleKey, Token,
+    AgentRecord, Body, EventRow, KeyState, Labels, Phase, ReactionRow, Report, ReturnerRow,
+    RuleKey, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -40,10 +41,16 @@ pub enum Write {
         id: AgentId,
         state: KeyState,
     },
-    /// Saves all of a record but its key and state, if the id still has that key.
+    /// Saves all of a record but its key, state and labels, if the id still has that key.
     Sighting {
         id: AgentId,
         record: AgentRecord,
+    },
+    /// Edits the labels of those of these ids that have a key.
+    Label {
+        ids: Vec<AgentId>,
+        set: Labels,
+        remove: Vec<String>,
     },
     /// Expired tokens go when they are old at `now`, or when their room is needed.
     PutToken {
@@ -54,8 +61,8 @@ pub enum Write {
     DeleteToken {
         name: String,
     },
-    /// Accepts a key, in the place of any that is pending for its id, and spends one use. It counts
-    /// 1 if the token has let the key in, and 0 if the id has a key that an operator has decided on.
+    /// Accepts a key, in the place of any that is pending for its id, gives it the token's labels
+    /// and spends one use. It counts 1 if the token has let the key in, and 0 if the id has a key that an operator has decided on.
     RedeemToken {
         hash: Digest,
         id: AgentId,

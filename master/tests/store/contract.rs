@@ -18,7 +18,13 @@ pub fn put_key(name: &str, state: KeyState, key: u8) -> Write {
 }
 
 pub fn token(secret: &str, expires: i64, uses_left: u32) -> Token {
-    Token { hash: Token::hash(secret), expires, uses_left, ids: "pi*".into() }
+    Token {
+        hash: Token::hash(secret),
+        expires,
+        uses_left,
+        ids: "pi*".into(),
+        labels: Default::default(),
+    }
 }
 
 pub fn redeem(secret: &str, name: &str, key: u8, now: i64) -> Write {

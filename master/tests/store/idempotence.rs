@@ -55,6 +55,7 @@ fn any_write(random: &mut Rng, step: u64) -> Write {
         },
         8 => put_key(&format!("pi{earlier}"), Pending, 1),
         9 => Write::PutToken { token: token(&step.to_string(), 999, 1), now: 0 },
+        10 => crate::fleet::label("pi", pinch_value::map! { earlier.to_string() => step }, &["3"]),
         _ => Write::RemoveReaction(Jid(earlier)),
     }
 }

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod contract;
+mod fleet;
 mod idempotence;
 mod job_cache;
 mod recovery;
@@ -40,6 +41,11 @@ macro_rules! backend {
             use super::*;
 
             $(#[test] fn $test() { contract::$test(&$open) })*
+
+            #[test]
+            fn labels_come_from_edits_and_tokens_and_go_with_the_key() {
+                fleet::labels_come_from_edits_and_tokens_and_go_with_the_key(&$open);
+            }
 
             #[test]
             fn a_commit_that_is_repeated_changes_nothing() {

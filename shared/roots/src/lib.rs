@@ -6,6 +6,7 @@
 mod digest;
 mod hashes;
 mod history;
+mod label_groups;
 pub mod limits;
 mod manifest;
 mod roots;

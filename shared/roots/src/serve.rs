@@ -75,7 +75,7 @@ fn open(from: &dyn Source, saltenv: &str, path: &str) -> Result<Served, String> 
     Ok(Served::File { file, reply: map! { "size" => size }.into() })
 }
 
-fn read_within(path: &Path, room: u64) -> Option<Vec<u8>> {
+pub(crate) fn read_within(path: &Path, room: u64) -> Option<Vec<u8>> {
     let file = File::open(path).ok()?;
     let size = file.metadata().ok().map(|it| it.len()).filter(|size| *size <= room)?;
     let mut bytes = Vec::with_capacity(size as usize);

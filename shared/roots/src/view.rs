@@ -52,7 +52,9 @@ impl Roots {
         }
         environments.extend(whole);
 
-        let (newest, is_new) = self.history.record(environments, &self.settings);
+        let for_old_agent = in_use.is_none().then(|| self.settings_with_label_groups(from));
+        let settings = for_old_agent.as_ref().unwrap_or(&self.settings);
+        let (newest, is_new) = self.history.record(environments, settings);
         for (name, reason) in left_out.iter().filter(|_| is_new) {
             log::warn!("saltenv '{name}' is left out of an agent's list of files: {reason}");
         }
@@ -64,12 +66,15 @@ impl Roots {
         Ok(vec![from_theirs, newest.changes_since(&theirs.unwrap_or_default())].into())
     }
 
+    pub(crate) fn top_path(&self) -> Option<String> {
+        let top = self.settings.str("state_top").unwrap_or("top.sls");
+        crate::normal_path(top.strip_prefix("salt://").unwrap_or(top))
+    }
+
     /// It has the top file, because a highstate reads that of every environment.
     fn outline(&self, from: &dyn Source, saltenv: &str) -> Entries {
         let mut entries = Entries::from([(OUTLINE.into(), Entry::default())]);
-        let top = self.settings.str("state_top").unwrap_or("top.sls");
-        let top = crate::normal_path(top.strip_prefix("salt://").unwrap_or(top));
-        if let Some(top) = top.filter(|_| saltenv != ANY_ENVIRONMENT) {
+        if let Some(top) = self.top_path().filter(|_| saltenv != ANY_ENVIRONMENT) {
             let file = from.describe(saltenv, &top);
             entries.insert(top, Entry { file, ..Entry::default() });
         }

@@ -284,7 +284,8 @@ impl Selection<'_> {
         let kind = option(items, "match").map_or("compound".into(), Value::to_string);
         let (none, nodegroups) = (Map::new(), key::nodegroups.in_opts(self.host.opts()));
         let target = Target::parse(target, &kind, nodegroups.as_map().unwrap_or(&none), ":")?;
-        let pillar = if target.needs_pillar() { self.host.pillar()? } else { Arc::default() };
+        let reads_pillar = target.needs_pillar() || target.needs_labels();
+        let pillar = if reads_pillar { self.host.pillar()? } else { Arc::default() };
         target.matches(&Known { id: self.id, grains: &self.host.grains(), pillar: &pillar })
     }
 

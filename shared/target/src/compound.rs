@@ -1,4 +1,6 @@
 //! Compound targets, such as `G@os:Debian and not ( web* or N@canary )`, and nodegroups.
+//!
+//! Each label is a nodegroup too: `N@site:lobby`.
 
 use std::iter::Peekable;
 
@@ -66,6 +68,11 @@ impl<'a> Parser<'a> {
 
     pub(crate) fn nodegroup(&mut self, name: &str) -> Parsed {
         let Some(definition) = self.nodegroups.get(name) else {
+            // Labels have no letter of their own, since an older agent would take that for a glob
+            // and quietly match nothing.
+            if name.contains(':') {
+                return Node::simple("label", name, "");
+            }
             let hint = did_you_mean(name, self.nodegroups.keys().filter_map(Value::as_str));
             return Err(format!("there is no nodegroup {name:?}{hint}"));
         };

@@ -17,7 +17,7 @@ use network::Network;
 pub use subnet::{PRIVATE_NETWORKS, Subnet, is_in_networks};
 
 /// Every kind of target, as `tgt_type` and a top file's `match` name them.
-pub const KINDS: [&str; 10] = [
+pub const KINDS: [&str; 11] = [
     "glob",
     "list",
     "pcre",
@@ -28,13 +28,21 @@ pub const KINDS: [&str; 10] = [
     "ipcidr",
     "compound",
     "nodegroup",
+    "label",
 ];
+
+/// The key of the pillar under which the master gives a device its labels.
+pub const LABELS_KEY: &str = "_labels";
 
 /// An agent to be tested. Its grains and pillar are asked for only where the target needs them.
 pub trait Subject {
     fn id(&self) -> &str;
     fn grains(&self) -> &Map;
     fn pillar(&self) -> &Map;
+
+    fn labels(&self) -> Option<&Map> {
+        self.pillar().get(LABELS_KEY)?.as_map()
+    }
 }
 
 /// A subject whose data is at hand.
@@ -69,6 +77,8 @@ enum Node {
     Regex(Regex),
     Grain(DataTest),
     Pillar(DataTest),
+    /// A label's name, and a glob in lower case for its value.
+    Label(String, String),
     Network(Network),
     Not(Box<Node>),
     All(Vec<Node>),
@@ -124,6 +134,10 @@ impl Target {
         self.0.has(&|node| matches!(node, Node::Pillar(_)))
     }
 
+    pub fn needs_labels(&self) -> bool {
+        self.0.has(&|node| matches!(node, Node::Label(..)))
+    }
+
     /// The ids, in order, of a target that does nothing but name them.
     pub fn exact_ids(&self) -> Option<Vec<&str>> {
         let Node::Ids(ids) = &self.0 else { return None };
@@ -147,6 +161,10 @@ impl Node {
             "pcre" => Self::Regex(Regex::new(text)?),
             "grain" | "grain_pcre" => Self::Grain(data()?),
             "pillar" | "pillar_pcre" => Self::Pillar(data()?),
+            "label" => match text.split_once(':') {
+                Some((name, value)) => Self::Label(name.into(), value.to_lowercase()),
+                None => return Err(format!("the label {text:?} needs a value, as in site:lobby")),
+            },
             "ipcidr" => Self::Network(Network::parse(text)?),
             _ => {
                 return Err(format!(
@@ -168,6 +186,8 @@ impl Node {
             Self::Regex(regex) => regex.match_start(subject.id())?.is_some(),
             Self::Grain(test) => test.holds(subject.grains())?,
             Self::Pillar(test) => test.holds(subject.pillar())?,
+            Self::Label(name, pattern) => (subject.labels().and_then(|labels| labels.get(name)))
+                .is_some_and(|value| glob(pattern, &value.to_string().to_lowercase())),
             Self::Network(network) => network.has_address_in(subject.grains()),
             Self::Not(node) => !node.matches(subject)?,
             Self::All(nodes) => !any_is(nodes, false)?,

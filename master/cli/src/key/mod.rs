@@ -146,7 +146,7 @@ pub fn main() -> ExitCode {
 
 fn run(flags: Flags) -> Result<u8> {
     if flags.token.are_given() && !flags.action.create_token {
-        return Err(Stop::usage("--expires, --uses and --ids go with --create-token"));
+        return Err(Stop::usage("--expires, --uses, --ids and --label go with --create-token"));
     }
     if !flags.action.sign_update.is_empty() {
         return flags.signing.sign(&flags.action.sign_update).map(|()| 0);

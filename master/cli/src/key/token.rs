@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use pinch_client::Result;
 use pinch_config::{Config, Machine, parse_duration};
-use pinch_value::{Value, map};
+use pinch_value::{Map, Value, map};
 
 use super::Keys;
 use crate::flags::Call;
@@ -24,11 +24,22 @@ pub(super) struct Terms {
     /// The ids that it lets in; any by default
     #[arg(long, value_name = "GLOB")]
     ids: Option<String>,
+    /// A label for each device that it lets in; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it must be such as site=lobby")?;
+    Ok((name.into(), value.into()))
 }
 
 impl Terms {
     pub fn are_given(&self) -> bool {
-        self.expires.is_some() || self.uses.is_some() || self.ids.is_some()
+        self.expires.is_some()
+            || self.uses.is_some()
+            || self.ids.is_some()
+            || !self.label.is_empty()
     }
 }
 
@@ -44,11 +55,13 @@ fn address(config: &Config) -> String {
 
 impl Keys<'_> {
     pub(super) fn create_token(&mut self, config: &Config) -> Result<()> {
-        let Terms { expires, uses, ids } = &self.flags.token;
+        let Terms { expires, uses, ids, label } = &self.flags.token;
         let expires = expires.map(|time| time.as_secs_f64());
         let mut call = Call::new("token.create", Vec::new());
         call.named = map! { "expires" => expires, "uses" => *uses, "ids" => ids.as_deref() };
         call.named.retain(|_, value| !value.is_null());
+        let labels: Map = label.iter().cloned().collect();
+        call.named.extend((!labels.is_empty()).then_some(("labels", labels)));
         let mut made = self.master.ask("run", call.request())?.into_map().unwrap_or_default();
         let master = address(config);
         let [token, name, finger, expires, uses, ids] =

@@ -81,8 +81,7 @@ runners! {
         pillarenv: Option<String> = None,
     ) -> Map {
         cx.principal.may_render_pillar()?;
-        let grains = cx.fleet.directory().agents.get(&*minion).map(|agent| agent.record.grains.clone());
-        cx.fleet.pillars().explain(&minion, &grains.unwrap_or_default(), pillarenv.as_deref()).await
+        cx.fleet.pillars().explain(&minion, &cx.fleet.facts(&minion), pillarenv.as_deref()).await
     }
 
     /// Returns what the matching agents have put in the mine for a function.

@@ -7,6 +7,7 @@ mod cache;
 mod events;
 mod jobs;
 mod keys;
+mod labels;
 mod manage;
 mod master;
 mod returners;
@@ -27,6 +28,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     events::RUNNERS,
     jobs::RUNNERS,
     keys::RUNNERS,
+    labels::RUNNERS,
     manage::RUNNERS,
     master::RUNNERS,
     returners::RUNNERS,

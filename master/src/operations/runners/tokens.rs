@@ -8,30 +8,34 @@ use pinch_value::{Map, map};
 use super::runners;
 use crate::limits::{TOKEN_GLOB_BYTES, TOKEN_LIFE};
 use crate::operations::Operations;
-use crate::store::{Token, Write};
+use crate::store::{Labels, Token, Write};
 
 /// Lets a scanner for leaked secrets know one, and versions the format.
 const PREFIX: &str = "pinch1-";
 
 fn terms(token: &Token, now: i64) -> Map {
-    map! {
+    let mut terms = map! {
         "expires" => Timestamp::from_second(token.expires).ok().map(|time| time.to_string()),
         "expired" => token.expires <= now,
         "uses" => token.uses_left,
         "ids" => &token.ids,
-    }
+    };
+    terms.extend((!token.labels.is_empty()).then(|| ("labels", token.labels.map().clone())));
+    terms
 }
 
 runners! {
     on Operations;
 
     /// Makes a token that has the keys of `uses` devices accepted, if their ids match the glob
-    /// `ids`, until `expires` has passed. The token is given this once; the master keeps its hash.
+    /// `ids`, until `expires` has passed. Each gets `labels`. The token is given this once; the
+    /// master keeps its hash.
     "token.create" fn create(
         cx,
         expires: String = "1d".into(),
         uses: u32 = 1,
         ids: String = "*".into(),
+        labels: Map = Map::new(),
     ) -> Map {
         let life = parse_duration(&expires).map_err(|problem| format!("expires: {problem}"))?;
         if life.as_secs() == 0 || life > TOKEN_LIFE {
@@ -43,7 +47,7 @@ runners! {
         }
         let (secret, now) = (format!("{PREFIX}{:.32}", Digest(pinch_link::random()).to_string()), cx.runtime.unix_seconds());
         let expires = now + life.as_secs() as i64;
-        let token = Token { hash: Token::hash(&secret), expires, uses_left: uses, ids };
+        let token = Token { hash: Token::hash(&secret), expires, uses_left: uses, ids, labels: Labels::new(&labels)? };
         let finger = cx.agents.keyring().fingerprints().last().map(ToString::to_string);
         let mut made = map! { "name" => Token::name(token.hash), "token" => secret, "master_finger" => finger };
         made.extend(terms(&token, now));

@@ -4,6 +4,8 @@ use pinch_proto::Payload;
 use pinch_proto::keys::PublicKey;
 use pinch_roots::Digest;
 
+use super::Labels;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyState {
     Accepted,
@@ -43,12 +45,13 @@ pub struct AgentRecord {
     pub last_seen: Option<i64>,
     /// Seconds by which its clock was ahead of the master's.
     pub clock_skew: Option<i64>,
+    pub labels: Labels,
 }
 
 impl AgentRecord {
     pub fn new(state: KeyState, key: PublicKey) -> Self {
-        let (grains, version) = Default::default();
-        Self { state, key, grains, version, last_seen: None, clock_skew: None }
+        let (grains, version, labels) = Default::default();
+        Self { state, key, grains, version, last_seen: None, clock_skew: None, labels }
     }
 }
 
@@ -61,6 +64,8 @@ pub struct Token {
     pub uses_left: u32,
     /// A glob.
     pub ids: String,
+    /// What it gives each device that it lets in.
+    pub labels: Labels,
 }
 
 impl Token {

@@ -3,9 +3,11 @@
 mod agents;
 mod events;
 mod jobs;
+mod labels;
 mod reactions;
 
 pub use agents::{AgentRecord, KeyState, Token};
 pub use events::{EventRow, Kind, ReturnerRow, StoredEvent, StoredPage, Tags};
 pub use jobs::{Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
+pub use labels::Labels;
 pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};

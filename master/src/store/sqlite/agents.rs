@@ -5,7 +5,7 @@ use pinch_proto::keys::PublicKey;
 use rusqlite::{Row, params};
 
 use super::{Database, bytes, checksum, is_sound, parsed};
-use crate::store::{AgentRecord, KeyState, Result};
+use crate::store::{AgentRecord, KeyState, Labels, Result};
 
 fn agent_record(row: &Row<'_>) -> rusqlite::Result<(AgentId, AgentRecord)> {
     let id: AgentId = parsed(row, 0, |id| id.parse().ok())?;
@@ -25,8 +25,19 @@ fn agent_record(row: &Row<'_>) -> rusqlite::Result<(AgentId, AgentRecord)> {
         version: row.get(4)?,
         last_seen: row.get(5)?,
         clock_skew: row.get(6)?,
+        labels: labels(row, 9, &id)?,
     };
     Ok((id, record))
+}
+
+/// From this column and the checksum that follows it.
+fn labels(row: &Row<'_>, column: usize, id: &AgentId) -> rusqlite::Result<Labels> {
+    let packed = bytes(row, column)?;
+    if !is_sound(row, column + 1, &[packed])? {
+        log::error!("the stored labels of {id} are damaged, so it has none; set them again");
+        return Ok(Labels::default());
+    }
+    Ok(Labels::unpack(packed))
 }
 
 impl Database {
@@ -36,7 +47,7 @@ impl Database {
 
     pub(super) fn read_agents(&self) -> Result<Vec<(AgentId, AgentRecord)>> {
         let sql = "SELECT id, state, key, grains, version, last_seen, clock_skew, checksum,
-                       grains_checksum FROM agents";
+                       grains_checksum, labels, labels_checksum FROM agents";
         self.rows(sql, [], agent_record)
     }
 
@@ -65,6 +76,14 @@ impl Database {
             _ => "DELETE FROM agents WHERE id = ?",
         };
         self.run(sql, [id.as_str()]).map(drop)
+    }
+
+    pub(super) fn label(&self, id: &AgentId, set: &Labels, remove: &[String]) -> Result<()> {
+        let sql = "SELECT labels, labels_checksum FROM agents WHERE id = ?";
+        let before = self.rows(sql, [id.as_str()], |row| labels(row, 0, id))?.pop();
+        let packed = before.unwrap_or_default().edited(set, remove).pack();
+        let sql = "UPDATE agents SET labels = ?, labels_checksum = ? WHERE id = ?";
+        self.run(sql, params![packed, checksum(&[&packed]), id.as_str()]).map(drop)
     }
 
     pub(super) fn put_sighting(&self, id: &AgentId, record: &AgentRecord) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
+use pinch_roots::Digest;
 
 use super::Database;
 use crate::store::{
@@ -37,6 +38,9 @@ impl Database {
             Write::PutKey { id, state, key } => self.put_key(id, *state, *key)?,
             Write::DeleteKey { id, state } => self.delete_key(id, *state)?,
             Write::Sighting { id, record } => self.put_sighting(id, record)?,
+            Write::Label { ids, set, remove } => {
+                ids.iter().try_for_each(|id| self.label(id, set, remove))?
+            }
             Write::PutToken { token, now } => self.put_token(token, *now)?,
             Write::DeleteToken { name } => return self.delete_token(name),
             Write::RedeemToken { hash, id, key, now } => {
@@ -86,6 +90,10 @@ impl Reads for Database {
 
     fn tokens(&self) -> Result<Vec<Token>> {
         self.read_tokens()
+    }
+
+    fn token(&self, hash: Digest) -> Result<Option<Token>> {
+        self.read_token(hash)
     }
 
     fn mine(

@@ -26,6 +26,7 @@ const MIGRATIONS: &[&str] = &[
         include_str!("schema/1-events.sql")
     ),
     include_str!("schema/2.sql"),
+    include_str!("schema/labels.sql"),
 ];
 
 const WAY_OUT: &str = "it is left as it is. Restore a backup, or move it away to start with no \

@@ -6,13 +6,13 @@ use pinch_proto::keys::PublicKey;
 use pinch_roots::Digest;
 use rusqlite::{Row, params};
 
-use super::{Database, parsed};
+use super::{Database, bytes, parsed};
 use crate::limits::{EXPIRED_TOKEN_AGE, TOKENS};
-use crate::store::{Error, KeyState, Refused, Result, Token, Unfit};
+use crate::store::{Error, KeyState, Labels, Refused, Result, Token, Unfit};
 
 fn token(row: &Row<'_>) -> rusqlite::Result<Token> {
-    let hash = Digest(row.get(0)?);
-    Ok(Token { hash, expires: row.get(1)?, uses_left: row.get(2)?, ids: row.get(3)? })
+    let (hash, labels) = (Digest(row.get(0)?), Labels::unpack(bytes(row, 4)?));
+    Ok(Token { hash, expires: row.get(1)?, uses_left: row.get(2)?, ids: row.get(3)?, labels })
 }
 
 impl Database {
@@ -20,12 +20,12 @@ impl Database {
         self.rows("SELECT * FROM tokens ORDER BY expires", [], token)
     }
 
-    fn read_token(&self, hash: Digest) -> Result<Option<Token>> {
+    pub(super) fn read_token(&self, hash: Digest) -> Result<Option<Token>> {
         Ok(self.rows("SELECT * FROM tokens WHERE hash = ?", [hash.0], token)?.pop())
     }
 
     pub(super) fn put_token(&self, token: &Token, now: i64) -> Result<()> {
-        let Token { hash, expires, uses_left, ids } = token;
+        let Token { hash, expires, uses_left, ids, labels } = token;
         if self.read_token(*hash)?.is_some() {
             return Ok(());
         }
@@ -35,8 +35,8 @@ impl Database {
         if count - removed as u64 >= TOKENS.into() {
             return Err(Error::Refused(Refused::TooManyTokens));
         }
-        let sql = "INSERT INTO tokens VALUES (?, ?, ?, ?)";
-        self.run(sql, params![hash.0, expires, uses_left, ids]).map(drop)
+        let sql = "INSERT INTO tokens VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, params![hash.0, expires, uses_left, ids, labels.pack()]).map(drop)
     }
 
     pub(super) fn delete_token(&self, name: &str) -> Result<usize> {
@@ -60,7 +60,8 @@ impl Database {
         if let Some(&known) = known.first().filter(|(state, _)| *state != KeyState::Pending) {
             return Ok(is_repeat && known == (KeyState::Accepted, key));
         }
-        let unfit = match self.read_token(hash)? {
+        let token = self.read_token(hash)?;
+        let unfit = match &token {
             None => Some(Unfit::Unknown),
             Some(token) if token.expires <= now => Some(Unfit::Expired),
             Some(_) if is_repeat => Some(Unfit::UsedHere),
@@ -72,6 +73,7 @@ impl Database {
             return Err(Error::Refused(Refused::Token(unfit)));
         }
         self.put_key(id, KeyState::Accepted, key)?;
+        self.label(id, &token.map(|token| token.labels).unwrap_or_default(), &[])?;
         self.run("UPDATE tokens SET uses_left = uses_left - 1 WHERE hash = ?", [hash.0])?;
         self.run("INSERT INTO token_uses VALUES (?, ?, ?)", params![hash.0, key.0, id.as_str()])?;
         Ok(true)

@@ -24,7 +24,7 @@ mod worker;
 
 use pinch_runtime::{Module, Registry};
 
-pub use pillar::has_pillar;
+pub use pillar::{has_pillar, labels_pillar};
 pub use pool::Pool;
 pub use sdb::with_sdb_values;
 pub use sources::Sources;

@@ -20,10 +20,11 @@ pub(crate) fn run(config: &Config, task: &str, args: Map) -> Result<Value, Strin
     }
 }
 
-/// Takes `id`, `grains`, `pillarenv`, `explain`, and the `credential` by which it may call runners.
+/// Takes `id`, `grains`, `labels`, `pillarenv`, `explain`, and the `credential` by which it may call runners.
 fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     runners::act_by(args.str("credential").unwrap_or_default());
     let mut grains = args.remove("grains").and_then(Value::into_map).unwrap_or_default();
+    let labels = args.remove("labels").and_then(Value::into_map).unwrap_or_default();
     let id = args.str("id").ok_or("the pillar task needs an id")?;
     // A device writes its own grains, and trees pick secrets by `grains.id`.
     grains.insert("id", id);
@@ -34,7 +35,7 @@ fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     if args.get("explain").is_some_and(Value::truthy) {
         config.set(key::pillar_safe_render_error, false);
     }
-    Ok(pillar::compile(&context(config, grains), pillarenv).into())
+    Ok(pillar::compile(&context(config, grains), pillarenv, &labels).into())
 }
 
 /// Each task has a context of its own, so nothing of one device is left for the next.

@@ -42,6 +42,11 @@ functions! {
         is_selected(cx, &tgt, "pillar_pcre", &delimiter, None)
     }
 
+    /// Whether one of this device's labels matches a glob, as in `site:lobby`.
+    Volatile "match.label" fn label(cx, tgt: Value) -> bool {
+        is_selected(cx, &tgt, "label", ":", None)
+    }
+
     /// Whether this device has an address, or one in a subnet.
     Instant "match.ipcidr" fn ipcidr(cx, tgt: Value) -> bool {
         is_selected(cx, &tgt, "ipcidr", ":", None)
@@ -125,7 +130,8 @@ pub(crate) fn is_selected(
 ) -> Result<bool> {
     let nodegroups = cx.config().nodegroups();
     let target = Target::parse(target, kind, nodegroups, delimiter).map_err(Error::invalid)?;
-    let pillar = if target.needs_pillar() { cx.pillar()? } else { Arc::default() };
+    let reads_pillar = target.needs_pillar() || target.needs_labels();
+    let pillar = if reads_pillar { cx.pillar()? } else { Arc::default() };
     let device = Known { id: id.unwrap_or(cx.id()), grains: &cx.grains(), pillar: &pillar };
     target.matches(&device).map_err(Error::failed)
 }

@@ -155,11 +155,13 @@ fn pick(pillar: &Map, keys: Rest, default: &Value, delimiter: &str) -> Map {
 /// A job's return is stored and shown, so secrets stay out of it unless they are asked for.
 fn shown(cx: &Cx, mut value: Value, unmask: Option<bool>) -> Value {
     if !unmask.unwrap_or(cx.is_nested()) {
-        // What went wrong is no secret, and the operator needs it.
-        let errors = value.get("_errors").cloned();
+        // What went wrong and the labels are no secrets, and the operator needs them.
+        let plain = ["_errors", pinch_target::LABELS_KEY].map(|key| (key, value.get(key).cloned()));
         replace_scalars(&mut value, |scalar| scalar.truthy().then(|| MASK.into()));
-        if let Some((pillar, errors)) = value.as_map_mut().zip(errors) {
-            pillar.insert("_errors", errors);
+        for (key, kept) in plain {
+            if let Some((pillar, kept)) = value.as_map_mut().zip(kept) {
+                pillar.insert(key, kept);
+            }
         }
     }
     value

@@ -61,8 +61,13 @@ pub struct Master {
 impl Master {
     pub fn new(scene: &mut Scene) -> Verdict<Self> {
         let (accepts, has_token) = (scene.rng.bool(), scene.rng.bool());
-        let token =
-            Token { hash: Token::hash(TOKEN), expires: i64::MAX, uses_left: 2, ids: "*".into() };
+        let token = Token {
+            hash: Token::hash(TOKEN),
+            expires: i64::MAX,
+            uses_left: 2,
+            ids: "*".into(),
+            labels: Default::default(),
+        };
         let disk = Disk::new(&[vec![Write::PutToken { token, now: 0 }]], Files::default())?;
         disk.withheld.replace((scene.options.sabotage == Some(Sabotage::Commit)).then(Vec::new));
         let config = &CONFIGS[usize::from(accepts)];

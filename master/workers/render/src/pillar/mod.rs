@@ -12,12 +12,13 @@ use pinch_roots::Roots;
 use pinch_runtime::{Args, Cx, Error, functions};
 use pinch_sls::pillar::{failure, merge_source, place_of};
 use pinch_states::pillar::{PillarHost, context_for, gpg};
+use pinch_target::LABELS_KEY;
 use pinch_value::{Map, Value, traverse};
 
 functions! {
     /// Compiles the pillar of this id from all of the master's sources, and returns it unmasked.
     Volatile "pillar.compile" fn compile_for(cx, pillarenv: Option<String> = None) -> Map {
-        Ok(compile(cx, pillarenv.as_deref()))
+        Ok(compile(cx, pillarenv.as_deref(), &Map::new()))
     }
 
     /// What the files of a `stack` know as `__stack__['traverse']`.
@@ -71,12 +72,24 @@ pub(crate) fn check(config: &Config) -> Result<(), String> {
     }
 }
 
-pub(crate) fn compile(cx: &Cx, pillarenv: Option<&str>) -> Map {
+/// The part of a pillar that has a device's labels.
+pub fn labels_pillar(labels: &Map) -> Map {
+    (!labels.is_empty()).then(|| (LABELS_KEY, labels.clone())).into_iter().collect()
+}
+
+/// Every source sees the labels, and none can change them.
+pub(crate) fn compile(cx: &Cx, pillarenv: Option<&str>, labels: &Map) -> Map {
+    let with_labels = |mut pillar: Map| {
+        pillar.remove(LABELS_KEY);
+        pillar.extend(labels_pillar(labels));
+        pillar
+    };
     let mut config = cx.config().clone();
     config.set(key::pillarenv, pillarenv);
-    let cx = &context_for(cx, config.clone(), Map::new());
+    let cx = &context_for(cx, config.clone(), labels_pillar(labels));
     let from_roots = |seen| PillarHost::new(cx, config.clone(), seen).compile(pillarenv);
-    let mut pillar = if config.ext_pillar_first() { Map::new() } else { from_roots(Map::new()) };
+    let first = (!config.ext_pillar_first()).then(|| from_roots(labels_pillar(labels)));
+    let mut pillar = with_labels(first.unwrap_or_default());
     for (name, settings) in config.ext_pillar().iter().filter_map(Value::as_map).flatten() {
         let name = name.to_string();
         match outside(cx, &name, settings, &pillar) {
@@ -89,13 +102,14 @@ pub(crate) fn compile(cx: &Cx, pillarenv: Option<&str>) -> Map {
                 );
             }
         }
+        pillar = with_labels(pillar);
     }
     if config.ext_pillar_first() {
         let data = from_roots(pillar.clone());
         add(&config, &mut pillar, data);
     }
     gpg::decrypt_configured(cx, &mut pillar);
-    pillar
+    with_labels(pillar)
 }
 
 /// Merges a source's data. Its errors join the others, whatever is done with lists.

@@ -16,8 +16,9 @@ pub(super) fn list(cx: &Cx, args: Args) -> Result<Map, Failure> {
     Ok(map! { settings.str("pillar_name").unwrap_or("nodegroups") => names })
 }
 
-/// A group that asks about the pillar sees an empty one, as in the pillar's top file.
+/// A group that asks about the pillar sees only the labels, as in the pillar's top file.
 pub(super) fn is_member(cx: &Cx, group: &Value) -> Result<bool, String> {
     let target = Target::parse(group, "nodegroup", cx.config().nodegroups(), ":")?;
-    target.matches(&Known { id: cx.id(), grains: &cx.grains(), pillar: &Map::new() })
+    let pillar = cx.pillar().map_err(|error| error.message)?;
+    target.matches(&Known { id: cx.id(), grains: &cx.grains(), pillar: &pillar })
 }
