@@ -6,14 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use pinch_config::Config;
-use pinch_os::durable;
+use pinch_os::{durable, spare};
 use pinch_runtime::files::Digest;
-use pinch_runtime::{Doing, Result};
+use pinch_runtime::{Cx, Doing, Result};
 use pinch_value::{Map, Value, json, map};
 
 use crate::kind::Kind;
@@ -44,7 +44,8 @@ fn home(config: &Config) -> PathBuf {
 }
 
 impl Generation {
-    /// The newest generation. A damaged one counts as none, and the next sync replaces it.
+    /// The newest generation. One whose index and spare are both damaged counts as none, and the
+    /// next sync replaces it.
     pub fn current(config: &Config) -> Option<Self> {
         let home = home(config);
         for _ in 0..HOLD_ATTEMPTS {
@@ -53,19 +54,43 @@ impl Generation {
                 return Some(generation);
             }
         }
-        log::warn!("{} is damaged; run saltutil.sync_all", home.display());
-        None
+        // No sync keeps moving the link so long: the index itself has gone.
+        let folder = home.join(fs::read_link(home.join(CURRENT)).ok()?);
+        let index = folder.join(INDEX);
+        let mended = spare::peek(&index).and_then(|it| durable::write(&index, &it, 0o600).ok());
+        mended.and_then(|()| Self::hold(folder)).or_else(|| {
+            log::warn!("{} is damaged; run saltutil.sync_all", home.display());
+            None
+        })
     }
 
     fn hold(folder: PathBuf) -> Option<Self> {
-        let mut file = File::open(folder.join(INDEX)).ok()?;
+        let file = File::open(folder.join(INDEX)).ok()?;
         file.lock_shared().ok()?;
-        if file.metadata().ok()?.nlink() == 0 {
+        let is_there = || file.metadata().is_ok_and(|it| it.nlink() > 0);
+        if !is_there() {
             return None;
         }
-        let mut text = String::new();
-        file.read_to_string(&mut text).ok()?;
-        Some(Self { folder, index: parse_index(&text)?, _hold: file })
+        // An index is never rewritten, so it must equal its spare. Mending it makes a new file.
+        let text =
+            spare::read(&folder.join(INDEX), |text, spare| spare.is_none_or(|it| it == text));
+        let text = text.ok()?.filter(|_| is_there())?;
+        Some(Self { folder, index: parse_index(str::from_utf8(&text).ok()?)?, _hold: file })
+    }
+
+    /// Fetches a damaged file again, if the master still has that very file.
+    pub fn mend(&self, cx: &Cx, path: &str) -> Option<()> {
+        let (wanted, url) = (self.index.get(path)?.sha256, format!("salt://{path}"));
+        let has_it = |saltenv: &String| {
+            cx.files().info(&url, saltenv).is_ok_and(|it| it.is_some_and(|it| it.sha256 == wanted))
+        };
+        let saltenv = cx.files().environments().ok()?.iter().find(|it| has_it(it))?.clone();
+        let contents = cx.files().read(&url, &saltenv).ok()?;
+        durable::write(&self.folder.join(path), &contents, 0o700).ok()?;
+        pinch_os::notice::raise(format!(
+            "the synced copy of {path} was damaged, and is fetched again"
+        ));
+        self.sound_hash(path).map(drop)
     }
 
     /// A file's hash, if what is on the disk still has it.
@@ -159,7 +184,7 @@ impl Draft {
     /// Makes this the current generation.
     pub fn publish(&self) -> Result<()> {
         let publish = || {
-            durable::write(&self.folder.join(INDEX), write_index(&self.index).as_bytes(), 0o600)?;
+            spare::write(&self.folder.join(INDEX), write_index(&self.index).as_bytes())?;
             let link = self.folder.join(CURRENT);
             symlink(self.folder.file_name().unwrap_or_default(), &link)?;
             fs::rename(link, self.home.join(CURRENT))?;

@@ -73,13 +73,13 @@ impl Session {
         cx.with(|job: &mut Job| (job.outdated, job.sessions) = (paths, Vec::new()));
     }
 
-    /// Refuses a module if it, or a helper that it may import, is outdated or damaged.
+    /// Refuses a module if it, or a helper that it may import, is outdated, or damaged for good.
     fn check(&self, cx: &Cx, path: &str) -> Result<()> {
         let Some(generation) = &self.generation else { return Ok(()) };
         for file in generation.modules(Kind::Utils, None).chain([path]) {
             if cx.with(|job: &mut Job| job.outdated.iter().any(|it| it == file)) {
                 fail!("{file} has changed on the master, and could not be synced");
-            } else if generation.sound_hash(file).is_none() {
+            } else if generation.sound_hash(file).is_none() && generation.mend(cx, file).is_none() {
                 fail!("the synced copy of {file} is damaged; run saltutil.sync_all");
             }
         }

@@ -87,7 +87,9 @@ fn calls_never_fail_while_syncs_run() {
 #[test]
 fn a_damaged_generation_is_replaced_by_the_next_sync() {
     let device = Device::with(&[("_modules/v", &returning(1))]);
-    fs::write(device.root.path().join("cache/custom/current/index.json"), "{").unwrap();
+    for name in ["index.json", "index.json.spare"] {
+        fs::write(device.root.path().join("cache/custom/current").join(name), "{").unwrap();
+    }
     assert!(device.call("v.run", args![]).is_err());
     assert_eq!(device.call("saltutil.sync_modules", args![]), Ok(vec!["modules.v"].into()));
     assert_eq!(device.call("v.run", args![]), Ok(1.into()));
