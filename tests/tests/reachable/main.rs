@@ -1,5 +1,8 @@
 //! A device stays reachable: whatever happens to its files, its settings or its master's name.
 
+mod damage;
+mod limits;
+
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -50,180 +53,9 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Damage {
-    Truncate,
-    Flip,
-    Empty,
-    Delete,
-}
-
-impl Damage {
-    fn apply(self, path: &Path, random: &mut fastrand::Rng) {
-        let mut bytes = fs::read(path).unwrap();
-        let at = random.usize(..bytes.len().max(1));
-        match self {
-            Self::Delete => return fs::remove_file(path).unwrap(),
-            Self::Empty => bytes.clear(),
-            Self::Truncate => bytes.truncate(at),
-            // One low bit, which most often leaves a digit a digit.
-            Self::Flip => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1),
-        }
-        fs::write(path, bytes).unwrap();
-    }
-}
-
 fn add_interface(fleet: &Fleet, name: &str, address: &str) {
     fleet.write(&format!("board/sys/class/net/{name}/device/uevent"), "");
     fleet.write(&format!("board/sys/class/net/{name}/address"), address);
-}
-
-/// An agent that has stored one of everything.
-fn furnished() -> Fleet {
-    let pillar = "word: right\nschedule: {nightly: {function: test.ping, cron: '0 3 * * *'}}\n";
-    let fleet = Fleet::plan()
-        .agent("pi", json!({"minion_pillar_cache": true}))
-        .file("pillar/top.sls", "base: {'*': [p]}")
-        .file("pillar/p.sls", pillar)
-        .file("srv/motd", "right")
-        .start();
-    value(&fleet, &["schedule.add", "own", "function=test.ping", "hours=1"]);
-    value(&fleet, &["beacons.add", "status", "[{interval: 3600}]"]);
-    value(&fleet, &["beacons.save"]);
-    value(&fleet, &["saltutil.refresh_pillar"]);
-    value(&fleet, &["cp.get_file_str", "salt://motd"]);
-    wait_until("the schedule's times", || fleet.path("pi/state/schedule-times").exists());
-    fleet
-}
-
-fn every_stored_file_survives(damage: Damage) {
-    let (mut fleet, mut random) = (furnished(), fastrand::Rng::with_seed(damage as u64));
-    let state = fleet.path("pi/state");
-    let settings = |fleet: &Fleet| {
-        ["schedule.list", "beacons.list"].map(|list| value(fleet, &[list, "return_yaml=False"]))
-    };
-    let before = settings(&fleet);
-    let files = files_under(&state);
-    for name in ["pki/agent.key", "pki/master_keys", "edits/schedule", "pillar-duties"] {
-        assert!(files.contains(&state.join(name)), "{name} is not among {files:?}");
-    }
-    for file in files {
-        let name = file.strip_prefix(&state).unwrap().to_str().unwrap();
-        // To remove one of these asks for a fresh one; that has a test of its own.
-        let is_a_request = ["pki/agent.key", "edits/schedule", "edits/beacons"].contains(&name);
-        if !file.exists() || damage == Damage::Delete && is_a_request {
-            continue;
-        }
-        println!("{damage:?} {name}");
-        restart_after(&mut fleet, |_| {
-            if file.exists() {
-                damage.apply(&file, &mut random);
-            }
-        });
-        assert_eq!(value(&fleet, &["pillar.get", "word", "unmask=True"]), "right");
-        assert_eq!(value(&fleet, &["cp.get_file_str", "salt://motd"]), "right");
-        wait_until("the same schedule and beacons", || settings(&fleet) == before);
-        if damage == Damage::Empty && (is_a_request || name == "schedule-times") {
-            wait_notice(&fleet, name);
-            assert!(file.with_added_extension("damaged").exists());
-        }
-    }
-}
-
-#[test]
-fn any_stored_file_may_be_cut_short() {
-    every_stored_file_survives(Damage::Truncate);
-}
-
-#[test]
-fn any_stored_file_may_have_a_bit_flipped() {
-    every_stored_file_survives(Damage::Flip);
-}
-
-#[test]
-fn any_stored_file_may_be_emptied() {
-    every_stored_file_survives(Damage::Empty);
-}
-
-#[test]
-fn any_stored_file_may_be_deleted() {
-    every_stored_file_survives(Damage::Delete);
-}
-
-#[test]
-fn a_changed_digit_in_a_key_is_mended_from_its_spare() {
-    let mut fleet = Fleet::of(&["pi"]);
-    for name in ["agent.key", "master_keys"] {
-        restart_after(&mut fleet, |fleet| {
-            let path = fleet.path("pi/state/pki").join(name);
-            let mut bytes = fs::read(&path).unwrap();
-            let at = bytes.len() - 5;
-            bytes[at] = if bytes[at] == b'0' { b'1' } else { b'0' };
-            fs::write(path, bytes).unwrap();
-        });
-        wait_notice(&fleet, &format!("{name} was damaged"));
-    }
-}
-
-#[test]
-fn what_is_lost_for_good_is_reported_and_kept() {
-    let mut fleet = furnished();
-    restart_after(&mut fleet, |fleet| {
-        fs::remove_file(fleet.path("pi/state/edits/beacons")).unwrap();
-        fs::remove_file(fleet.path("pi/state/edits/schedule.spare")).unwrap();
-        fleet.write("pi/state/edits/schedule", "rot");
-    });
-    wait_notice(&fleet, "edits/beacons.former");
-    wait_notice(&fleet, "edits/schedule.damaged");
-    value(&fleet, &["schedule.add", "new", "function=test.ping", "hours=1"]);
-    assert_eq!(fleet.lines("pi/state/edits/schedule.damaged"), ["rot"]);
-
-    restart_after(&mut fleet, |fleet| {
-        fs::remove_dir_all(fleet.path("pi/state/pki")).unwrap();
-        fleet.run("pinch-key", &["-y", "-d", "pi"]).expect(0, &[]);
-    });
-    wait_notice(&fleet, "agent.key was missing");
-}
-
-#[test]
-fn a_job_cannot_pass_a_limit_and_strand_its_device() {
-    let mut fleet = Fleet::of(&["pi"]);
-    let set_grain = |fleet: &Fleet, sls: &str| {
-        fleet.write("srv/g.sls", &format!("large:\n  grains.present:\n    - value: {sls}\n"));
-        fleet.job(&["pi", "state.apply", "g"])
-    };
-    value(&fleet, &["grains.setval", "a", &noise(110_000, 1)]);
-    value(&fleet, &["grains.setval", "b", &noise(110_000, 2)]);
-    fleet.job(&["pi", "grains.setval", "c", &noise(120_000, 3)]).expect(1, &["no room"]);
-    // Small on the wire, but more than the master will unpack.
-    set_grain(&fleet, "{{ [0] * 140000 }}").expect(1, &["no room"]);
-    let long = format!("{{A: {}}}", noise(70_000, 4));
-    fleet.job(&["pi", "environ.setenv", &long, "update_minion=True"]).expect(1, &["must fit"]);
-    let jobs: String =
-        (0..1100).map(|n| format!("  j{n}: {{function: test.ping, days: 9}}\n")).collect();
-    fleet.write("pillar/top.sls", "base: {'*': [p]}");
-    fleet.write("pillar/p.sls", &format!("schedule:\n{jobs}"));
-    value(&fleet, &["saltutil.refresh_pillar"]);
-    fleet.wait_log("pi", "a schedule holds at most");
-
-    restart_after(&mut fleet, |_| {});
-    assert_eq!(value(&fleet, &["grains.get", "b"]), noise(110_000, 2));
-    assert_eq!(value(&fleet, &["grains.get", "c"]), "");
-}
-
-#[test]
-fn grains_that_are_too_large_at_the_start_are_left_out_until_they_are_removed() {
-    let mut fleet = Fleet::of(&["pi"]);
-    for large in [noise(400_000, 1), format!("[{}]", "0,".repeat(140_000))] {
-        restart_after(&mut fleet, |fleet| {
-            fleet.write("pi/conf/grains", &format!("role: kiosk\nlarge: {large}\n"));
-        });
-        wait_notice(&fleet, "1 of them: large");
-        value(&fleet, &["grains.setval", "site", "north"]);
-        fleet.job(&["-C", "G@role:kiosk and G@site:north", "test.ping"]).expect(0, &["pi"]);
-        value(&fleet, &["grains.delkey", "large", "force=True"]);
-        assert_eq!(fleet.lines("pi/conf/grains"), ["role: kiosk", "site: north"]);
-    }
 }
 
 #[test]
