@@ -84,7 +84,7 @@ pub const SETTLING: Duration = Duration::from_secs(2);
 /// Between looks at a worker that an earlier daemon started.
 pub const ORPHAN_POLL: Duration = Duration::from_millis(250);
 
-/// For the name lookup, and again for the handshake with each address. Then the next is tried.
+/// For the name lookup, and again for all the handshakes at each address. Then the next is tried.
 pub const DIAL_DEADLINE: Duration = Duration::from_secs(45);
 
 /// For the connection to one of a name's addresses. Then that address has failed.
@@ -95,6 +95,12 @@ pub const ADDRESS_HEAD_START: Duration = Duration::from_secs(2);
 
 /// A shorter `heartbeat_interval` counts as this, or no answer could ever come in time.
 pub const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Two silences that differ by no more than this before a tunnel closes are a proxy's idle timeout.
+pub const SAME_SILENCE: Duration = Duration::from_secs(1);
+
+/// Heartbeats at half of such a timeout. Then the configured interval is tried again.
+pub const QUICKENED_HEARTBEATS: u32 = 1000;
 
 /// An enrolment token. A longer one is not sent, since the handshake has no room for it.
 pub const TOKEN_BYTES: usize = 512;

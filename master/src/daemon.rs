@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use pinch_config::{Config, Role};
 use pinch_proto::Epoch;
+use pinch_tunnel::TrustedProxies;
 use smol::LocalExecutor;
 
 use crate::control::{self, Control};
 use crate::coordinator::{Coordinator, Surroundings};
 use crate::fleet::Pillars;
 use crate::fleet::keyring::Keyring;
-use crate::gateway::{self, Gateway};
+use crate::gateway::{self, Entrance, Gateway};
 use crate::limits::FILE_THREADS;
 use crate::operations::Owners;
 use crate::reactor::{self, Workers};
@@ -32,6 +33,7 @@ const STOP_WAIT: Duration = Duration::from_secs(3);
 pub fn main() -> ExitCode {
     let check = |config: &Config| {
         gateway::address(config)
+            .and(TrustedProxies::new(config.trusted_proxies()))
             .and(reactor::configured(config))
             .and(pinch_render::check(config))
             .map(drop)
@@ -59,6 +61,7 @@ fn run(config: Config) -> Result<(), String> {
         Gateway::new(&runtime, &config, blobs.clone(), pillars, Rc::new(move |it| to.receive(it)));
     let to = gateway.clone();
     gateway.start(agents.add_gateway(Rc::new(move |message| to.receive(message))));
+    let entrance = Entrance::new(gateway, fleet.directory().accepted().count())?;
     // The port opens last: whoever finds it open may take the master to be ready.
     let commands = control::bind(&config)?;
     let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;
@@ -66,7 +69,7 @@ fn run(config: Config) -> Result<(), String> {
     let control =
         Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
     runtime.spawn(control::listen(control.into(), commands));
-    runtime.spawn(gateway::listen(gateway, port, fleet.directory().accepted().count()));
+    runtime.spawn(entrance.listen(port));
     smol::block_on(executor.run(async {
         stop.await;
         log::info!("stopping");

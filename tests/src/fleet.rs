@@ -86,7 +86,7 @@ impl Plan {
 
 /// A port that stays this fleet's while its master is down. It is below the range that the kernel
 /// hands out, and other fleets pass it over because the port after it is held.
-fn reserve_port() -> (u16, TcpListener) {
+pub fn reserve_port() -> (u16, TcpListener) {
     let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     wait_for("a free port", || {
         let port = 2 * fastrand::u16(5_000..16_000);

@@ -13,7 +13,7 @@ mod work;
 use std::time::{Duration, Instant};
 
 pub use binaries::binary;
-pub use fleet::{Fleet, Plan};
+pub use fleet::{Fleet, Plan, reserve_port};
 pub use process::{Process, Ran, has_ended, kill_children_on_panic};
 pub use relay::Relay;
 pub use serde_json::{Value as Json, json};

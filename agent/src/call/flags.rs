@@ -14,6 +14,7 @@ pub(super) enum Action {
     Call,
     Grains,
     Doc,
+    Diagnose,
     Help,
     Version,
 }
@@ -33,7 +34,7 @@ pub(super) struct Flags {
     pub metadata: bool,
     pub out_file: Option<PathBuf>,
     pub append: bool,
-    format: Option<Format>,
+    pub format: Option<Format>,
     indent: Option<i64>,
     state_output: Option<String>,
     state_verbose: Option<bool>,
@@ -52,6 +53,7 @@ impl Flags {
         match (flags.action, flags.words.len()) {
             (Action::Call, 0) => Err("name a function to run, such as test.ping".into()),
             (Action::Grains, 1..) => Err("--grains takes no function".into()),
+            (Action::Diagnose, 1..) => Err("--diagnose takes no function".into()),
             _ => Ok(flags),
         }
     }
@@ -63,6 +65,7 @@ impl Flags {
             "-V" | "--version" | "--versions-report" => self.action = Action::Version,
             "-g" | "--grains" => self.action = Action::Grains,
             "-d" | "--doc" | "--documentation" => self.action = Action::Doc,
+            "--diagnose" => self.action = Action::Diagnose,
             "-c" | "--config-dir" => self.config_dir = Some(value()?.into()),
             "--local" => self.local = true,
             "--file-root" => self.file_roots.push(value()?.into()),

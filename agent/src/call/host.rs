@@ -23,6 +23,12 @@ pub(crate) fn host(config: &Config) -> Result<Arc<dyn Host>> {
     }))
 }
 
+/// `None` if no daemon runs.
+pub(super) fn ask_daemon(config: &Config, name: &str) -> Option<Result<Value>> {
+    let client = Client::connect(&config.sock_dir(), SOCKET_NAME).ok()?;
+    Some(DaemonHost::new(Channel::new(client, config, None), config).daemon(name, Map::new()))
+}
+
 /// Connects when it is first needed: through the daemon if one runs, else straight to the master.
 struct CallHost {
     config: Config,

@@ -1,5 +1,6 @@
 //! `pinch-call`: runs one function on this device and prints its return.
 
+mod diagnose;
 mod flags;
 pub(crate) mod host;
 mod screen;
@@ -14,7 +15,7 @@ use pinch_config::{Config, Role, key};
 use pinch_lifecycle::reboot::{self, Departure};
 use pinch_os::flags::Words;
 use pinch_output::{Destination, Options, Printer, harmless};
-use pinch_runtime::{Args, Cx, Error, ErrorKind};
+use pinch_runtime::{Args, Cx, Error, ErrorKind, Output};
 use pinch_value::{Map, Value, map};
 
 use self::flags::{Action, Flags, HELP};
@@ -58,6 +59,7 @@ fn run() -> Result<u8, Stop> {
         (Action::Version, _) => {
             return say(concat!("pinch-call ", env!("CARGO_PKG_VERSION"), "\n"));
         }
+        (Action::Diagnose, _) => return diagnose(&flags),
         (Action::Call, [function, words @ ..]) => (function.as_str(), words),
         (Action::Doc, words) => ("sys.doc", words),
         (Action::Grains | Action::Call, words) => ("grains.items", words),
@@ -89,6 +91,24 @@ fn run() -> Result<u8, Stop> {
         code if flags.retcode_passthrough => (code as u8).max(FAILED),
         _ => FAILED,
     })
+}
+
+/// Prints sentences, or data if a flag asks for an output. It succeeds if the daemon is connected.
+fn diagnose(flags: &Flags) -> Result<u8, Stop> {
+    let config = configure(flags)?;
+    let report = diagnose::Report::make(&config).map_err(Stop::failed)?;
+    let code = if report.is_connected { 0 } else { FAILED };
+    if flags.format.is_none() && flags.out_file.is_none() {
+        report
+            .text()
+            .lines()
+            .try_for_each(|line| say(&format!("{}\n", harmless(line))).map(drop))?;
+    } else {
+        let mut screen = open_screen(flags, &config, &Map::new(), None)?;
+        let printed = screen.value(report.value().into()).and_then(|()| screen.finish(true));
+        printed.map_err(Stop::failed)?;
+    }
+    Ok(code)
 }
 
 /// Reboots or powers off, if the function has asked for that, now that its return is printed.

@@ -52,24 +52,27 @@ impl Connector {
     pub async fn keep(self: Rc<Self>, instance: InstanceId) {
         let config = &self.config;
         let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(pinch_link::random()));
-        let mut masters: Vec<&str> = config.master().collect();
-        if config.random_master() {
-            random.shuffle(&mut masters);
+        let routes = &self.sessions.dialler.routes;
+        for route in routes.in_order() {
+            if let Err(reason) = &route.way {
+                log::warn!("master: {route} cannot be used: {reason}");
+            }
         }
         let longest = Duration::from_millis(config.recon_max());
         let first = Duration::from_millis(config.recon_default()).min(longest);
         let mut backoff = Backoff { first, longest, ceiling: first };
-        // A fault that stays the same is logged once, so that a long outage does not fill the disk.
-        let mut logged = vec![String::new(); masters.len()];
         loop {
             let mut at_least = Duration::ZERO;
-            for (master, logged) in masters.iter().zip(&mut logged) {
+            for route in routes.in_order() {
                 let began = now();
-                let ended = self.sessions.attend(master, Role::Agent(instance)).await;
-                let fault = format!("no link to {master}: {ended}");
-                let is_news = *logged != fault || matches!(ended, Ended::Lost(_));
+                let ended = self.sessions.attend(route, Role::Agent(instance)).await;
+                let fault = format!("no link to {route}: {ended}");
+                // A fault that stays the same is logged once, so a long outage does not fill the disk.
+                let checksum = crc32fast::hash(fault.as_bytes());
+                let is_news =
+                    route.logged.replace(checksum) != checksum || matches!(ended, Ended::Lost(_));
                 log::log!(if is_news { log::Level::Warn } else { log::Level::Debug }, "{fault}");
-                *logged = fault;
+                self.sessions.uplink.note(fault);
                 match ended {
                     // A link that breaks at once, again and again, is backed off from like any other.
                     Ended::Lost(_) if now() - began > backoff.first => {
@@ -93,12 +96,12 @@ impl Connector {
     pub async fn visit(&self, report: &dyn Fn(Visit)) -> Result<(), String> {
         let (mut fault, mut may_pass) = (String::new(), false);
         loop {
-            for master in self.config.master() {
+            for route in self.sessions.dialler.routes.in_order() {
                 let ended =
-                    self.sessions.attend(master, Role::Visitor(&|| report(Visit::Linked))).await;
-                fault = format!("no link to {master}: {ended}");
+                    self.sessions.attend(route, Role::Visitor(&|| report(Visit::Linked))).await;
+                fault = format!("no link to {route}: {ended}");
                 may_pass |=
-                    matches!(ended, Ended::Lost(_) | Ended::NotDialled(DialError::Unreachable(_)));
+                    matches!(ended, Ended::Lost(_) | Ended::NotDialled(DialError::Unreachable(..)));
             }
             if !may_pass {
                 return Err(fault);

@@ -73,6 +73,7 @@ impl Device {
             environment: environment.clone(),
             jobs: jobs.clone(),
             events: events.clone(),
+            uplink: uplink.clone(),
             automation: automation.clone(),
         };
         let local = Rc::new(Local::new(&tasks, jobs.clone(), relay.clone(), services));
@@ -90,6 +91,7 @@ impl Device {
         let sessions = Sessions {
             dialler: Dialler::new(config, identity, trust, grains.clone()),
             grains,
+            uplink: uplink.clone(),
             traffic: traffic.clone(),
             automation: automation.clone(),
             has_worked: has_worked.clone(),

@@ -8,6 +8,7 @@
 mod automation;
 mod connector;
 mod device;
+mod diagnosis;
 mod dial;
 mod environment;
 mod events;
@@ -22,9 +23,11 @@ mod launcher;
 #[cfg(test)]
 mod layers;
 mod local;
+mod probe;
 mod program;
 mod pump;
 mod relay;
+mod route;
 mod services;
 mod session;
 mod tasks;
@@ -41,8 +44,10 @@ use pinch_value::pack::{pack, unpack};
 
 pub use self::connector::Visit;
 use self::device::Device;
+pub use self::diagnosis::{Finding, Obstacle};
 pub use self::jobs::outbox_folder;
 use self::tasks::Tasks;
+pub use self::uplink::LINK_STATE;
 
 fn check(config: &Config) -> Result<(), String> {
     let lacks_proxies = config.is_proxied() && !cfg!(feature = "states");
@@ -51,11 +56,7 @@ fn check(config: &Config) -> Result<(), String> {
         trust::configured(config).err(),
         lacks_proxies
             .then(|| "--proxyid needs an agent that is built with the states feature".into()),
-        config
-            .master()
-            .next()
-            .is_none()
-            .then(|| "master is empty: name the master to connect to".into()),
+        route::check(config, trust::may_know_master(config)).err(),
         (!reaches_workers(config))
             .then(|| "the settings are too large, or nested too deep, to be given to a job".into()),
     ];
@@ -86,6 +87,11 @@ fn run(config: Config) -> Result<(), String> {
     tasks.run_until(stop);
     log::info!("stopping; jobs that are running go on, and report at the next start");
     Ok(())
+}
+
+/// For `pinch-call --diagnose`. It fails for what would keep the daemon from starting.
+pub fn diagnose(config: &Config) -> Result<Vec<Finding>, String> {
+    check(config).and_then(|()| diagnosis::examine(config))
 }
 
 /// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of

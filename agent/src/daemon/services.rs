@@ -16,6 +16,7 @@ use super::events::Events;
 use super::grains::Grains;
 use super::handover;
 use super::jobs::Jobs;
+use super::uplink::{LINK_STATE, Uplink};
 use crate::jobs::Job;
 
 /// Hands each request to the part that it concerns.
@@ -25,6 +26,7 @@ pub struct Services {
     pub environment: Rc<Environment>,
     pub jobs: Rc<Jobs>,
     pub events: Rc<Events>,
+    pub uplink: Rc<Uplink>,
     pub automation: Rc<Automation>,
 }
 
@@ -47,6 +49,7 @@ impl Services {
                     .collect())
             }
             "event.send" => self.events.serve(caller, &args).await,
+            LINK_STATE => Ok(self.uplink.state().into()),
             update::STATUS => Ok(update::status().into()),
             update::EXEC => handover::exec(&self.jobs, caller, &args),
             "jobs.signal" => signal(&self.jobs, &args),

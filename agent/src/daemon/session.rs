@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use std::io;
 use std::rc::Rc;
 
-use pinch_link::{Connection, Peer, Signal};
+use pinch_link::{Connection, Peer, Signal, now};
 use pinch_proto::fleet::{ToAgent, Welcome};
 use pinch_proto::keys::Fingerprint;
 use pinch_proto::{Bulk, Fault, Incoming, InstanceId, StreamId, decode};
@@ -14,7 +14,9 @@ use smol::future;
 use super::automation::Automation;
 use super::dial::{DialError, Dialled, Dialler};
 use super::grains::Grains;
+use super::route::Route;
 use super::traffic::Traffic;
+use super::uplink::Uplink;
 use crate::limits::{BUSY_HEARTBEAT, HEARTBEAT_PATIENCE};
 
 /// Why there is no link any more.
@@ -50,15 +52,16 @@ pub enum Role<'a> {
 pub struct Sessions {
     pub dialler: Dialler,
     pub grains: Rc<Grains>,
+    pub uplink: Rc<Uplink>,
     pub traffic: Rc<Traffic>,
     pub automation: Rc<Automation>,
     pub has_worked: Rc<Signal>,
 }
 
 impl Sessions {
-    pub async fn attend(&self, master: &str, role: Role<'_>) -> Ended {
+    pub async fn attend(&self, route: &Route, role: Role<'_>) -> Ended {
         let instance = if let Role::Agent(instance) = role { Some(instance) } else { None };
-        let Dialled { socket, mut link, key } = match self.dialler.dial(master, instance).await {
+        let Dialled { socket, mut link, key } = match self.dialler.dial(route, instance).await {
             Ok(dialled) => dialled,
             Err(error) => return Ended::NotDialled(error),
         };
@@ -66,7 +69,7 @@ impl Sessions {
         let mut session = Session {
             parts: self,
             connection: &connection,
-            master,
+            route,
             key,
             role,
             stage: &stage,
@@ -76,13 +79,23 @@ impl Sessions {
         let heartbeat = async {
             loop {
                 let hurried = self.traffic.is_expecting() || stage.get() == Stage::Greeted;
-                let quiet = if hurried { interval.min(BUSY_HEARTBEAT) } else { interval };
+                let idle = route.pace.quiet(now());
+                let quiet = if hurried { idle.min(BUSY_HEARTBEAT) } else { idle };
                 let next = connection.check_liveness(quiet, interval.min(HEARTBEAT_PATIENCE));
                 self.traffic.until_expecting(next).await;
             }
         };
-        let error = future::or(connection.drive(&socket, &mut link, &mut session), heartbeat).await;
+        let error =
+            future::or(connection.drive(&*socket, &mut link, &mut session), heartbeat).await;
         self.traffic.link_down();
+        let silence = now().saturating_sub(connection.last_heard());
+        if !connection.went_silent() && route.pace.closed(silence, now()) {
+            log::warn!(
+                "{route} drops a link that is idle for {} s, so heartbeats now come sooner; set \
+                 tunnel_heartbeat_interval below that",
+                silence.as_secs()
+            );
+        }
         match (session.refusal, stage.get()) {
             (Some(reason), _) => Ended::Refused(reason),
             (None, Stage::Welcomed) => Ended::Lost(error),
@@ -102,7 +115,7 @@ enum Stage {
 struct Session<'a> {
     parts: &'a Sessions,
     connection: &'a Rc<Connection>,
-    master: &'a str,
+    route: &'a Route,
     key: Fingerprint,
     role: Role<'a>,
     stage: &'a Cell<Stage>,
@@ -117,14 +130,19 @@ impl Session<'_> {
         if self.stage.replace(Stage::Welcomed) == Stage::Welcomed {
             return;
         }
-        log::info!("connected to {} as {}", self.master, dialler.identity.id);
+        let news = format!("connected to {} as {}", self.route, dialler.identity.id);
+        log::info!("{news}");
+        self.parts.uplink.note(news);
         traffic.link_up(self.connection.clone(), welcome);
         if welcome.wants_grains {
             grains.send();
         }
         automation.welcomed(welcome);
         match self.role {
-            Role::Agent(_) => dialler.trust.borrow_mut().has_enrolled(),
+            Role::Agent(_) => {
+                dialler.trust.borrow_mut().has_enrolled();
+                dialler.routes.has_worked(self.route);
+            }
             Role::Visitor(welcomed) => welcomed(),
         }
     }
@@ -132,7 +150,10 @@ impl Session<'_> {
     fn wait(&self) {
         let identity = &self.parts.dialler.identity;
         let (id, key) = (&identity.id, identity.key.public().fingerprint());
-        log::warn!("waiting for `pinch-key -a {id}` on the master; this device's key is {key}");
+        let news =
+            format!("waiting for `pinch-key -a {id}` on the master; this device's key is {key}");
+        log::warn!("{news}");
+        self.parts.uplink.note(news);
         self.stage.set(Stage::Waiting);
         if let Role::Visitor(_) = self.role {
             self.connection.close("this device's key is not accepted yet");

@@ -24,6 +24,12 @@ pub fn configured(config: &Config) -> Result<Vec<Fingerprint>, String> {
     keys.collect::<Result<_, _>>().map_err(|reason| format!("master_finger: {reason}"))
 }
 
+/// False only if no key is configured, and none has been learnt.
+pub fn may_know_master(config: &Config) -> bool {
+    let learnt = config.pki_dir().join(FILE_NAME).try_exists();
+    config.master_finger().any(|text| !text.is_empty()) || !matches!(learnt, Ok(false))
+}
+
 fn checksum(lines: &str) -> String {
     format!("{:08x}", crc32fast::hash(lines.as_bytes()))
 }

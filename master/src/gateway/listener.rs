@@ -1,15 +1,18 @@
-//! Accepts TCP connections, and bounds them and their handshakes.
+//! Takes agents' connections, plain or in a WebSocket, and bounds them and their handshakes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use pinch_config::Config;
-use pinch_link::tcp::{self, Socket};
-use pinch_link::{Connection, Signal, now, within};
+use pinch_link::tcp::Socket;
+use pinch_link::{Connection, Signal, Transport, noise, now, within};
 use pinch_proto::Link;
+use pinch_tunnel::{TrustedProxies, websocket};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smol::{Async, Timer, future};
 
@@ -59,79 +62,127 @@ fn warn_of_limit(limit: usize) {
     );
 }
 
-/// Handshakes under way, oldest first, each with when it began and the way to end it.
-type Handshakes = Rc<RefCell<BTreeMap<u64, (Duration, Rc<Signal>)>>>;
+/// The one way in for agents, whichever port they have come to.
+pub struct Entrance {
+    gateway: Rc<Gateway>,
+    proxies: TrustedProxies,
+    limit: usize,
+    connections: Cell<usize>,
+    has_warned: Cell<bool>,
+    /// Handshakes under way, oldest first, each with when it began and the way to end it.
+    handshakes: RefCell<BTreeMap<u64, (Duration, Rc<Signal>)>>,
+}
 
-/// It warns at once if it could not take the `expected` number of agents.
-pub async fn listen(gateway: Rc<Gateway>, listener: Async<TcpListener>, expected: usize) {
-    let limit = connection_limit(expected);
-    // Each connection holds a clone, so its count is theirs.
-    let (connections, handshakes, mut warned) = (Rc::new(()), Handshakes::default(), false);
-    for number in 0_u64.. {
-        while Rc::strong_count(&connections) > limit || !make_room(&handshakes) {
-            if Rc::strong_count(&connections) > limit && !std::mem::replace(&mut warned, true) {
-                warn_of_limit(limit);
-            }
-            Timer::after(PAUSE).await;
-        }
-        let (socket, address) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                log::debug!("cannot accept a connection: {error}");
+/// A connection that is ready for Noise, and the device's address.
+pub type Opened = (Box<dyn Transport>, IpAddr);
+type Opening = Pin<Box<dyn Future<Output = io::Result<Opened>>>>;
+
+impl Entrance {
+    /// It warns at once if it could not take the `expected` number of agents.
+    pub fn new(gateway: Rc<Gateway>, expected: usize) -> Result<Rc<Self>, String> {
+        Ok(Rc::new(Self {
+            proxies: TrustedProxies::new(gateway.config.trusted_proxies())?,
+            gateway,
+            limit: connection_limit(expected),
+            connections: Cell::new(0),
+            has_warned: Cell::new(false),
+            handshakes: RefCell::default(),
+        }))
+    }
+
+    /// Serves `ret_port`.
+    pub async fn listen(self: Rc<Self>, listener: Async<TcpListener>) {
+        loop {
+            while !self.make_room() {
                 Timer::after(PAUSE).await;
-                continue;
             }
-        };
-        let evicted = Rc::new(Signal::default());
-        handshakes.borrow_mut().insert(number, (now(), evicted.clone()));
-        let (owner, handshakes, counted) =
-            (gateway.clone(), handshakes.clone(), connections.clone());
-        gateway.runtime.spawn(async move {
+            match listener.accept().await {
+                Ok((socket, peer)) => self.admit(peer, Box::pin(self.clone().open(socket, peer))),
+                Err(error) => {
+                    log::debug!("cannot accept a connection: {error}");
+                    Timer::after(PAUSE).await;
+                }
+            }
+            future::yield_now().await;
+        }
+    }
+
+    /// An HTTP request begins with a capital, which the link's preamble does not.
+    async fn open(self: Rc<Self>, socket: Socket, peer: SocketAddr) -> io::Result<Opened> {
+        socket.get_ref().set_nodelay(true)?;
+        let mut first = [0];
+        socket.peek(&mut first).await?;
+        if !first[0].is_ascii_uppercase() {
+            return Ok((Box::new(socket), peer.ip()));
+        }
+        let (socket, device) =
+            websocket::accept(Box::new(socket), peer.ip(), &self.proxies).await?;
+        Ok((Box::new(socket), device))
+    }
+
+    /// Returns whether one more connection can be admitted.
+    pub fn make_room(&self) -> bool {
+        if self.connections.get() >= self.limit {
+            if !self.has_warned.replace(true) {
+                warn_of_limit(self.limit);
+            }
+            return false;
+        }
+        let mut handshakes = self.handshakes.borrow_mut();
+        if handshakes.len() >= HANDSHAKES
+            && let Some(oldest) = handshakes.first_entry()
+            && now() >= oldest.get().0 + HANDSHAKE_GRACE
+        {
+            oldest.remove().1.raise();
+        }
+        handshakes.len() < HANDSHAKES
+    }
+
+    /// Gives a connection from `peer` its task. `opening` counts as a part of its handshake.
+    pub fn admit(self: &Rc<Self>, peer: SocketAddr, opening: Opening) {
+        let (number, evicted) = (self.gateway.next_serial(), Rc::new(Signal::default()));
+        self.handshakes.borrow_mut().insert(number, (now(), evicted.clone()));
+        self.connections.update(|count| count + 1);
+        let entrance = self.clone();
+        self.gateway.runtime.spawn(async move {
             // Boxed, so that an idle connection's task does not keep a handshake's room.
-            let greeted = Box::pin(greet(&owner, &socket, address, &evicted)).await;
-            handshakes.borrow_mut().remove(&number);
-            if let Some((mut link, connection, mut inlet)) = greeted {
-                let reason = connection.drive(&socket, &mut link, &mut inlet).await;
+            let greeted = Box::pin(entrance.greet(peer, opening, evicted)).await;
+            entrance.handshakes.borrow_mut().remove(&number);
+            if let Some((socket, mut link, connection, mut inlet)) = greeted {
+                let reason = connection.drive(&*socket, &mut link, &mut inlet).await;
                 inlet.end(&reason);
             }
-            drop(counted);
+            entrance.connections.update(|count| count - 1);
         });
-        future::yield_now().await;
     }
-}
 
-fn make_room(handshakes: &Handshakes) -> bool {
-    let mut handshakes = handshakes.borrow_mut();
-    if handshakes.len() >= HANDSHAKES
-        && let Some(oldest) = handshakes.first_entry()
-        && now() >= oldest.get().0 + HANDSHAKE_GRACE
-    {
-        oldest.remove().1.raise();
-    }
-    handshakes.len() < HANDSHAKES
-}
-
-async fn greet(
-    gateway: &Rc<Gateway>,
-    socket: &Socket,
-    address: SocketAddr,
-    evicted: &Signal,
-) -> Option<(Box<Link>, Rc<Connection>, Inlet)> {
-    let keys = gateway.keys.borrow().clone();
-    let answered = future::or(within(HANDSHAKE_DEADLINE, tcp::answer(socket, &keys)), async {
-        evicted.wait().await;
-        None
-    });
-    match answered.await.unwrap_or(Err(std::io::ErrorKind::TimedOut.into())) {
-        Ok((link, key, hello)) => {
-            let connection = Rc::new(Connection::default());
-            connection.set_peer_capabilities(hello.capabilities);
-            let inlet = gateway.connect(connection.clone(), hello, key, address.ip());
-            Some((Box::new(link), connection, inlet))
-        }
-        Err(error) => {
-            log::debug!("no handshake with {address}: {error}");
+    async fn greet(
+        &self,
+        peer: SocketAddr,
+        opening: Opening,
+        evicted: Rc<Signal>,
+    ) -> Option<(Box<dyn Transport>, Box<Link>, Rc<Connection>, Inlet)> {
+        let keys = self.gateway.keys.borrow().clone();
+        let handshake = async {
+            let (socket, address) = opening.await?;
+            let answered = noise::answer(&*socket, &keys).await?;
+            io::Result::Ok((socket, address, answered))
+        };
+        let answered = future::or(within(HANDSHAKE_DEADLINE, handshake), async {
+            evicted.wait().await;
             None
+        });
+        match answered.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
+            Ok((socket, address, (link, key, hello))) => {
+                let connection = Rc::new(Connection::default());
+                connection.set_peer_capabilities(hello.capabilities);
+                let inlet = self.gateway.connect(connection.clone(), hello, key, address);
+                Some((socket, Box::new(link), connection, inlet))
+            }
+            Err(error) => {
+                log::debug!("no handshake with {peer}: {error}");
+                None
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ use pinch_proto::fleet::Hello;
 use pinch_proto::keys::{PublicKey, SecretKey};
 
 use self::answers::Answers;
-pub use self::listener::{address, bind, listen};
+pub use self::listener::{Entrance, address, bind};
 use self::requests::Sources;
 pub use self::session::Inlet;
 use self::session::Session;

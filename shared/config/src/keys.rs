@@ -97,6 +97,7 @@ keys! {
         interface: Text = "0.0.0.0", "The address to listen on.";
         ipv6: Flag = "false", "Listen on IPv6 too.";
         ret_port: Port = "4506", "The one port that agents connect to.";
+        trusted_proxies: Texts, "Addresses and subnets of reverse proxies whose `X-Forwarded-For` is believed.";
         auto_accept: Flag = "false", "Accept the key of every new id without asking.";
         timeout: Time = "5", "How long a command waits for an agent to answer.";
         gather_job_timeout: Time = "10", "How long to wait for an agent that falls silent during a job.";
@@ -126,8 +127,10 @@ keys! {
 
     Agent {
         hosts_file as "hosts.file": Text = "/etc/hosts", "The file that the `host` states edit.";
-        master: Texts = "salt", "The master's name or address, or several to try in turn.";
+        master: Texts = "salt", "The master's name, address or `wss://` URL, or several to try in turn; see [Networks](networks.md).";
         master_port: Port = "4506", "The master's `ret_port`.";
+        master_proxy: Text, "A web proxy to dial through, as `http://user:password@host:port`.";
+        master_command: Texts, "A shell line, or a program and its arguments, whose stdin and stdout carry the link.";
         master_finger: Texts, "Fingerprints of the master keys to trust. Unset, the first key seen is trusted.";
         random_master: Flag = "false", "Try the masters in a random order.";
         master_shuffle: Flag, "The older name of `random_master`.";
@@ -143,6 +146,7 @@ keys! {
         recon_max: Count(1) = "60000", "The longest wait before connecting again, in milliseconds.";
         acceptance_wait_time: Period = "10", "The wait before asking again while the key is not accepted.";
         heartbeat_interval: Period = "60", "How often an idle link is checked.";
+        tunnel_heartbeat_interval: Period = "25", "The most that `heartbeat_interval` is through a proxy, a WebSocket or a command.";
         outbox_size: Size = "256MiB", "Room for results and events that the master does not have yet.";
         outbox_grace: Time = "60", "How long a job with a full outbox waits for a link that is down.";
         state_outage_wait: Time = "5m", "How long a state run waits for the master, for what it has not cached.";

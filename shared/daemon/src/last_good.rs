@@ -102,7 +102,8 @@ pub(crate) fn recall(present: &Config, valid: &Map, check: Check) -> Option<Conf
         .is_some_and(|it| it.truthy() && it != config.get(key::master_finger))
     {
         let mut moved = config.clone();
-        for key in [key::master_finger, key::master, key::master_port] {
+        let ways = [key::master_port, key::master_proxy, key::master_command];
+        for key in [key::master_finger, key::master].into_iter().chain(ways) {
             moved.set(key, set_to(key).unwrap_or(config.get(key)));
         }
         if check(&moved).is_ok() {

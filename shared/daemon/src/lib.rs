@@ -38,7 +38,7 @@ Options:
 
 const JOIN_HELP: &str = "
 Joining a fleet:
-      --join MASTER       Save the settings for this master, as HOST or HOST:PORT, and exit
+      --join MASTER       Save the settings for this master, as HOST[:PORT] or a wss:// URL, and exit
       --finger KEY        The master's fingerprint, which --join needs
       --token TOKEN       A token from pinch-key --create-token
       --id ID             This device's id, which may hold {serial}, {mac} or {hostname}

@@ -9,7 +9,7 @@ pub mod local;
 pub mod noise;
 mod signal;
 pub mod tcp;
-mod transport;
+pub mod transport;
 
 use std::time::Duration;
 

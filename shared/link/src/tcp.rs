@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use pinch_proto::Link;
 use pinch_proto::fleet::Hello;
-use pinch_proto::keys::{Fingerprint, PublicKey, SecretKey};
+use pinch_proto::keys::{Fingerprint, SecretKey};
 use smol::Async;
 
 use crate::noise;
@@ -20,9 +20,4 @@ pub async fn dial(
 ) -> io::Result<(Link, Fingerprint)> {
     socket.get_ref().set_nodelay(true)?;
     noise::dial(socket, key, trusted, hello).await
-}
-
-pub async fn answer(socket: &Socket, keys: &[SecretKey]) -> io::Result<(Link, PublicKey, Hello)> {
-    socket.get_ref().set_nodelay(true)?;
-    noise::answer(socket, keys).await
 }

@@ -53,33 +53,40 @@ impl<S: AsFd> Transport for Async<S> {
 }
 
 /// `None` in place of `WouldBlock`.
-pub(crate) fn unless_blocked(tried: io::Result<usize>) -> io::Result<Option<usize>> {
+pub fn unless_blocked(tried: io::Result<usize>) -> io::Result<Option<usize>> {
     match tried {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         tried => tried.map(Some),
     }
 }
 
-pub(crate) fn closed() -> io::Error {
+pub fn closed() -> io::Error {
     io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it")
 }
 
-pub(crate) async fn read_exact(transport: &dyn Transport, into: &mut [u8]) -> io::Result<()> {
-    let mut filled = 0;
+/// Waits for at least one byte. The end of the stream is an error.
+pub async fn read_some(transport: &dyn Transport, into: &mut [u8]) -> io::Result<usize> {
     poll_fn(|context| {
-        while filled < into.len() {
-            match unless_blocked(transport.read(&mut into[filled..]))? {
+        loop {
+            match unless_blocked(transport.read(into))? {
                 Some(0) => return Poll::Ready(Err(closed())),
-                Some(length) => filled += length,
+                Some(length) => return Poll::Ready(Ok(length)),
                 None => ready!(transport.poll_readable(context))?,
             }
         }
-        Poll::Ready(Ok(()))
     })
     .await
 }
 
-pub(crate) async fn write_all(transport: &dyn Transport, mut bytes: &[u8]) -> io::Result<()> {
+pub(crate) async fn read_exact(transport: &dyn Transport, into: &mut [u8]) -> io::Result<()> {
+    let mut filled = 0;
+    while filled < into.len() {
+        filled += read_some(transport, &mut into[filled..]).await?;
+    }
+    Ok(())
+}
+
+pub async fn write_all(transport: &dyn Transport, mut bytes: &[u8]) -> io::Result<()> {
     poll_fn(|context| {
         while !bytes.is_empty() {
             match unless_blocked(transport.write(bytes))? {
