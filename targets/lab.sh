@@ -59,12 +59,12 @@ operator() {
     "$programs/$1" -c "$lab/master" "${@:2}"
 }
 
-# enrol ID PROGRAM FOLDER: has PROGRAM save this master and a new token in the config FOLDER.
+# enrol ID PROGRAM FOLDER [ADDRESS]: has PROGRAM save this master and a new token in the config FOLDER.
 enrol() {
     local made
     made=$(operator pinch-key --create-token --ids "$1" --out=json)
     mkdir -p "$3"
-    "$2" -c "$3" --join "127.0.0.1:$port" --id "$1" >/dev/null \
+    "$2" -c "$3" --join "${4:-127.0.0.1:$port}" --id "$1" >/dev/null \
         --finger "$(json_field master_finger <<<"$made")" --token "$(json_field token <<<"$made")"
 }
 

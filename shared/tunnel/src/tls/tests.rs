@@ -37,6 +37,7 @@ impl Server {
             [b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20", &[7; 32][..]];
         let key = ring::sign::any_eddsa_type(&PrivatePkcs8KeyDer::from(key.concat())).unwrap();
         let certified = SingleCertAndKey::from(CertifiedKey::new(vec![vec![1; 9].into()], key));
+        #[allow(deprecated, reason = "the client has no post-quantum group either")]
         let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut config = builder.with_cert_resolver(Arc::new(certified));
