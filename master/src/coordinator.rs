@@ -68,8 +68,14 @@ impl Coordinator {
         };
         let agents = Rc::new(Agents::new(parts.clone(), given.keyring));
         let returners = Returners::start(&runtime, &config, &store, &events, saved)?;
-        let operations =
-            Operations::new(parts.clone(), blobs.clone(), agents.clone(), returners, given.policy);
+        let operations = Operations::new(
+            parts.clone(),
+            blobs.clone(),
+            agents.clone(),
+            returners,
+            given.policy,
+            saved,
+        )?;
         let rules = reactor::load(saved, given.rules, given.progress_folder.as_deref())?;
         let reactor = Reactor::start(parts, &operations, given.renderer, rules);
         runtime.spawn(crate::schedule::run(runtime.clone(), config.clone(), operations.clone()));

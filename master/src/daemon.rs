@@ -18,7 +18,7 @@ use crate::fleet::Pillars;
 use crate::fleet::keyring::Keyring;
 use crate::gateway::{self, Entrance, Gateway};
 use crate::limits::FILE_THREADS;
-use crate::operations::Owners;
+use crate::operations::Granted;
 use crate::reactor::{self, Workers};
 use crate::runtime::{Machine, Runtime};
 use crate::store::blobs::Folders;
@@ -35,6 +35,7 @@ pub fn main() -> ExitCode {
         gateway::address(config)
             .and(TrustedProxies::new(config.trusted_proxies()))
             .and(reactor::configured(config))
+            .and(crate::access::Rules::read(config).map(drop))
             .and(pinch_render::check(config))
             .map(drop)
     };
@@ -68,7 +69,7 @@ fn run(config: Config) -> Result<(), String> {
     let (operations, jobs) = (operations.clone(), jobs.clone());
     let control =
         Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
-    runtime.spawn(control::listen(control.into(), commands));
+    runtime.spawn(control::listen(control.into(), commands, config.clone()));
     runtime.spawn(entrance.listen(port));
     smol::block_on(executor.run(async {
         stop.await;
@@ -111,7 +112,7 @@ fn open(
         blobs: blobs.clone(),
         keyring,
         pillars: pillars.clone(),
-        policy: Box::new(Owners),
+        policy: Box::new(Granted),
         rules: reactor::configured(config)?,
         renderer: Box::new(Workers::new(config)),
         progress_folder: Some(config.state_dir().join("reactor")),

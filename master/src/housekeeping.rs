@@ -109,7 +109,17 @@ impl Housekeeping {
                 }
             }
         };
-        jobs.await.and(self.prune_events(event_bytes).await)
+        jobs.await.and(self.prune_events(event_bytes).await).and(self.prune_audit().await)
+    }
+
+    async fn prune_audit(&self) -> Result<()> {
+        let cutoff = match self.config.keep_audit_seconds().as_micros() as i64 {
+            0 => 0,
+            keep => self.runtime.unix_micros().saturating_sub(keep),
+        };
+        let most_bytes = self.config.audit_log_size();
+        while self.store.try_write([Write::PruneAudit { cutoff, most_bytes }]).await?.count > 0 {}
+        Ok(())
     }
 
     async fn prune_events(&self, most_bytes: u64) -> Result<()> {

@@ -18,6 +18,7 @@ pub mod gateway;
 pub mod events;
 pub mod jobs;
 
+pub mod access;
 pub mod agents;
 pub mod returners;
 

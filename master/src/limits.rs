@@ -232,6 +232,82 @@ pub const RULE_WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 const _: () = assert!(pinch_render::limits::REACTIONS_PER_EVENT <= RULE_JOBS);
 
+/// Sessions in all, and of one user. The least recently used is then ended.
+pub const SESSIONS: usize = 32_768;
+pub const SESSIONS_OF_ONE: usize = 1024;
+
+/// The longest session. A longer `token_expire` counts as this much.
+pub const LONGEST_SESSION: Duration = Duration::from_secs(3650 * 86_400);
+
+/// Between looks for sessions whose time is up, or whose line in the password file has changed.
+pub const SESSION_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// API tokens. A further one is refused.
+pub const API_TOKENS: usize = 10_000;
+
+/// An API token's name.
+pub const API_TOKEN_NAME_BYTES: usize = 64;
+
+/// A login's name, and its password. A longer one is wrong.
+pub const LOGIN_TEXT_BYTES: usize = 4096;
+
+/// Logins that are checked at once, and of those, the ones that hash a password. Others wait.
+pub const LOGIN_CHECKS: usize = 8;
+pub const PASSWORD_HASHES: usize = 2;
+
+/// The memory that one argon2 hash in the password file may ask for. With more it lets nobody in.
+pub const PASSWORD_HASH_BYTES: u64 = 256 * 1024 * 1024;
+
+/// The password file. With a larger one nobody can log in.
+pub const PASSWORD_FILE_BYTES: u64 = 16 * 1024 * 1024;
+
+/// How long a login waits for its turn, and then for its backend. After either it is refused.
+pub const LOGIN_WAIT: Duration = Duration::from_secs(15);
+pub const LOGIN_CHECK_TIME: Duration = Duration::from_secs(30);
+
+/// Failed logins of one name, or from one address, before further attempts are spaced out.
+pub const FREE_LOGIN_FAILURES: u32 = 5;
+
+/// The space between those attempts, which doubles with each failure up to the longest.
+pub const FIRST_LOGIN_PAUSE: Duration = Duration::from_millis(250);
+pub const LONGEST_LOGIN_PAUSE: Duration = Duration::from_secs(5);
+
+/// How long failed logins count.
+pub const LOGIN_FAILURE_AGE: Duration = Duration::from_secs(900);
+
+/// Names and addresses whose failed logins are remembered. The older half is then forgotten.
+pub const THROTTLED_KEYS: usize = 16_384;
+
+/// How long the devices of a grant's scope by pillar are taken to stay the same.
+pub const PILLAR_SCOPE_AGE: Duration = Duration::from_secs(30);
+
+/// Functions within functions, as in `schedule.add`, that grants are checked for. More are refused.
+pub const INDIRECT_CALLS: usize = 8;
+
+/// Between checks that an open shell or forward is still allowed.
+pub const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Commands that one user of `publisher_acl`, and all of them together, have connected. Further ones are refused.
+pub const COMMANDS_OF_ONE: usize = 32;
+pub const COMMANDS_OF_OTHERS: usize = 256;
+
+/// An action's arguments in the audit log. One that does not fit is replaced by its size.
+pub const AUDIT_ARGUMENT_BYTES: usize = 16 * 1024;
+
+/// Any other text of a row in the audit log. A longer one is cut.
+pub const AUDIT_TEXT_BYTES: usize = 512;
+
+/// Rows in a minute for requests with no valid token. Further ones are counted in the next row.
+pub const ANONYMOUS_AUDIT_ROWS: u32 = 120;
+
+/// One read of the audit log.
+pub const AUDIT_PAGE_ROWS: i64 = 1000;
+pub const AUDIT_PAGE_BYTES: usize = 256 * 1024;
+
+/// One answer of `audit.search`. It then says where to go on.
+pub const LISTED_AUDIT_ROWS: usize = 10_000;
+pub const LISTED_AUDIT_BYTES: usize = 32 * 1024 * 1024;
+
 /// The longest that a job may ask to be waited for while it reboots or replaces its agent. More
 /// counts as this much.
 pub const LONGEST_ABSENCE: Duration = Duration::from_secs(86_400);

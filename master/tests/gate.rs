@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use pinch_client::request::{JobRequest, Target};
 use pinch_config::{Config, key};
+use pinch_master::access::Rules;
 use pinch_master::coordinator::{Coordinator, Surroundings};
 use pinch_master::events::Event;
 use pinch_master::fleet::Pillars;
@@ -25,19 +26,26 @@ use pinch_runtime::{Args, args};
 use pinch_value::{Value, map};
 use smol::{LocalExecutor, future};
 
+const REFUSED: &str = "Authorization error occurred: not for you";
+
 /// Lets `root` do anything and others all but touch `vault`, and notes what it is asked.
 #[derive(Clone, Default)]
 struct Guard(Rc<RefCell<Vec<String>>>);
 
 impl Policy for Guard {
-    fn authorise(&self, principal: &Principal, action: &Action<'_>) -> Result<(), String> {
+    fn authorise(
+        &self,
+        _: &Rules,
+        principal: &Principal,
+        action: &Action<'_>,
+    ) -> Result<(), String> {
         self.0.borrow_mut().push(format!("{} {action}", principal.user));
         let is_guarded = match action {
             Action::Job { targets, .. } | Action::Match { targets } => {
                 targets.iter().any(|id| id.as_str() == "vault")
             }
             Action::Run { function, .. } => function.starts_with("key.") || *function == "salt.cmd",
-            Action::Stage => true,
+            _ => true,
         };
         if is_guarded && &*principal.user != "root" { Err("not for you".into()) } else { Ok(()) }
     }
@@ -129,7 +137,7 @@ fn a_request_is_judged_by_the_agents_that_its_target_comes_to() {
     with_master(async |master, guard| {
         let (gate, ann) = (&master.operations, Principal::console("ann"));
         assert!(gate.execute(&ann, job("p*")).await.is_ok());
-        assert_eq!(gate.execute(&ann, job("*")).await.err().unwrap().message, "not for you");
+        assert_eq!(gate.execute(&ann, job("*")).await.err().unwrap().message, REFUSED);
         assert_eq!(
             *guard.0.borrow(),
             ["ann runs cmd.run on 1 targets", "ann runs cmd.run on 2 targets"]
@@ -189,7 +197,7 @@ fn reactions_are_refused_like_anything_else_and_listed() {
         let failures = value(master, "reactor.failures", args![]).await.into_map().unwrap();
         let reasons: Vec<_> =
             failures.values().map(|it| it.get("reason").unwrap().to_string()).collect();
-        assert_eq!(reasons, ["not for you", "not for you"]);
+        assert_eq!(reasons, [REFUSED, REFUSED]);
         assert_eq!(master.fleet.directory().accepted().count(), 2);
     });
 }

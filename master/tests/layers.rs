@@ -11,7 +11,7 @@ const COORDINATOR: &[&[&str]] = &[
     &["messages"],
     &["fleet"],
     &["jobs", "events"],
-    &["agents", "returners"],
+    &["access", "agents", "returners"],
     &["operations"],
     &["control", "reactor", "schedule", "housekeeping"],
     &["coordinator"],

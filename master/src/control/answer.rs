@@ -138,7 +138,7 @@ impl<'a> Reply<'a> {
         match tree {
             Tree::Value(value) => self.value(value).await,
             Tree::Job(jid) => self.value(jid.to_string().into()).await,
-            Tree::Events(_) => self.value(Value::Null).await,
+            Tree::Events(_) | Tree::Lines(_) => self.value(Value::Null).await,
             Tree::Return(jid, agent) => {
                 self.body(&self.stored_body(jid, &agent).await?, 0, Age::Stored).await
             }

@@ -11,7 +11,7 @@ use super::Control;
 use super::answer::{Age, Reply};
 use crate::fleet::Resolved;
 use crate::jobs::{News, Watch};
-use crate::operations::{Principal, Refusal};
+use crate::operations::{Principal, Refusal, Sight};
 use crate::store::{Body, Phase, State};
 
 pub(super) async fn start(
@@ -58,17 +58,21 @@ pub(super) async fn start(
             .send(&ToCommand::Ended { agent, outcome, retcode, outputter, note, has_return })
             .await;
     }
-    Viewer::new(jid).follow(reply, &watch).await
+    Viewer::new(jid, Sight::All).follow(reply, &watch).await
 }
 
 /// Shows a job from its start.
-pub(super) async fn attach(reply: &mut Reply<'_>, jid: Jid) -> Result<(), Refusal> {
-    let Control { jobs, store, .. } = reply.control;
+pub(super) async fn attach(
+    reply: &mut Reply<'_>,
+    principal: &Principal,
+    jid: Jid,
+) -> Result<(), Refusal> {
+    let Control { jobs, store, operations, .. } = reply.control;
     // What happens from now on is heard, and what has happened is read. The two may overlap.
     let watch = jobs.watch(jid, false);
     jobs.store_changes(None);
     let flushed = store.flush().await;
-    let found = store.job_with_targets(jid).await?;
+    let found = operations.job_for(principal, jid).await?;
     let (job, targets) = found.ok_or(format!("job {jid} is not in the job cache"))?;
     // What has happened and is not stored would be neither read nor heard.
     if let (Err(trouble), None) = (flushed, job.finished) {
@@ -81,7 +85,7 @@ pub(super) async fn attach(reply: &mut Reply<'_>, jid: Jid) -> Result<(), Refusa
             .notice(format!("Job {jid} is paused; `pinch-run rollout.resume {jid}` goes on"))
             .await;
     }
-    let mut viewer = Viewer::new(jid);
+    let mut viewer = Viewer::new(jid, principal.sight(&job.request()));
     for target in targets {
         match target.state {
             State::Ended(outcome) => {
@@ -116,6 +120,7 @@ async fn announce(
 /// What a command has been shown of a job.
 struct Viewer {
     jid: Jid,
+    sight: Sight,
     started: HashSet<AgentId>,
     ended: HashSet<AgentId>,
     /// For each return being followed: its blob, and how much of that has been sent.
@@ -123,14 +128,18 @@ struct Viewer {
 }
 
 impl Viewer {
-    fn new(jid: Jid) -> Self {
-        Self { jid, started: HashSet::new(), ended: HashSet::new(), shown: HashMap::new() }
+    fn new(jid: Jid, sight: Sight) -> Self {
+        Self { jid, sight, started: HashSet::new(), ended: HashSet::new(), shown: HashMap::new() }
     }
 
     async fn follow(mut self, reply: &mut Reply<'_>, watch: &Watch) -> Result<(), Refusal> {
         loop {
             match watch.next().await {
                 News::Recorded | News::Stopping => {}
+                // A notice may name any target.
+                News::Notice(_) if !matches!(self.sight, Sight::All) => {}
+                News::Started(agent) | News::Output { agent, .. } | News::Ended { agent, .. }
+                    if !self.sight.shows(agent.as_str()) => {}
                 News::Notice(text) => reply.notice(text).await,
                 News::Trouble(text) => reply.notice(format!("{text}; the job waits for it")).await,
                 News::Started(agent) => self.started(reply, agent).await,

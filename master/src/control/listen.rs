@@ -1,10 +1,11 @@
-//! Streams events to `pinch-run state.event`, no faster than it reads them.
+//! Streams the lines of `state.event` and `audit.export`, no faster than the command reads them.
 
 use pinch_proto::control::ToCommand;
 use pinch_proto::limits::FRAME_BYTES;
 use pinch_value::json::{self, Style};
 
 use super::answer::Reply;
+use crate::operations::runners::AuditRows;
 use crate::operations::{Listening, Refusal};
 
 pub(super) async fn stream(reply: &mut Reply<'_>, listening: Listening) -> Result<(), Refusal> {
@@ -25,11 +26,26 @@ pub(super) async fn stream(reply: &mut Reply<'_>, listening: Listening) -> Resul
             }
             event.data.extend(positions.then_some(("_position", event.position)));
             let line = format!("{}\t{}\n", event.tag, json::to_string(&event.data.into(), &style));
-            for piece in line.as_bytes().chunks(FRAME_BYTES / 2) {
-                reply.send_with(&ToCommand::Text, piece.into()).await;
-            }
+            send_text(reply, &line).await;
         }
     }
     reply.send(&ToCommand::Done { retcode: 0 }).await;
     Ok(())
+}
+
+pub(super) async fn lines(reply: &mut Reply<'_>, mut rows: AuditRows) -> Result<(), Refusal> {
+    let style = Style { ensure_ascii: true, ..Style::default() };
+    while let Some(page) = rows.next().await? {
+        for row in page {
+            send_text(reply, &(json::to_string(&row.into(), &style) + "\n")).await;
+        }
+    }
+    reply.send(&ToCommand::Done { retcode: 0 }).await;
+    Ok(())
+}
+
+async fn send_text(reply: &mut Reply<'_>, text: &str) {
+    for piece in text.as_bytes().chunks(FRAME_BYTES / 2) {
+        reply.send_with(&ToCommand::Text, piece.into()).await;
+    }
 }

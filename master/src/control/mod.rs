@@ -8,6 +8,7 @@ mod job;
 mod listen;
 mod requests;
 mod stage;
+mod users;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -28,7 +29,7 @@ use smol::{Async, future};
 use self::answer::Reply;
 use crate::jobs::Dispatch;
 use crate::limits::COMMANDS;
-use crate::operations::{Operations, Principal, Refusal};
+use crate::operations::{Denial, Operations, Principal, Refusal};
 use crate::runtime::Runtime;
 use crate::store::{Blobs, Store};
 
@@ -52,25 +53,33 @@ pub fn unbind(config: &Config) {
     let _ = std::fs::remove_file(config.sock_dir().join(SOCKET_NAME));
 }
 
-pub async fn listen(control: Rc<Control>, listener: Async<UnixListener>) {
-    let places = Arc::new(Semaphore::new(COMMANDS));
+pub async fn listen(control: Rc<Control>, listener: Async<UnixListener>, config: Config) {
+    let (places, others) = (Arc::new(Semaphore::new(COMMANDS)), Rc::<users::Connected>::default());
+    control.runtime.spawn(users::keep_socket_open(control.clone(), config));
     loop {
         let place = places.acquire_arc().await;
         match listener.accept().await {
-            Ok((socket, _)) if local::is_owner(socket.get_ref()) => {
-                let served = serve(control.clone(), socket);
+            Ok((socket, _)) => {
+                let (held, others) = (control.clone(), others.clone());
                 control.runtime.spawn(async move {
-                    served.await;
+                    match local::is_owner(socket.get_ref()) {
+                        true => serve(held, socket, None).await,
+                        false => users::serve_other(held, socket, &others).await,
+                    }
                     drop(place);
                 });
             }
-            Ok(_) => log::warn!("refused a command from another user"),
             Err(error) => {
                 log::warn!("cannot accept a command: {error}");
                 smol::Timer::after(std::time::Duration::from_millis(100)).await;
             }
         }
     }
+}
+
+/// Serves the commands of someone who is not the owner, whatever their requests say of who asks.
+pub async fn serve_as(control: Rc<Control>, socket: Async<UnixStream>, principal: Principal) {
+    serve(control, socket, Some(principal)).await;
 }
 
 /// What a command has sent and its task has not taken yet.
@@ -112,7 +121,8 @@ impl Peer for &Inbox {
     }
 }
 
-async fn serve(control: Rc<Control>, socket: Async<UnixStream>) {
+/// `caller` is `None` for the owner.
+async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<Principal>) {
     let (connection, inbox) = (Connection::default(), Inbox::default());
     // A request may hold the arguments before they are compressed as the agents get them.
     let mut link = Link::local(2 * ARGUMENT_BYTES);
@@ -122,20 +132,33 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>) {
             let (ToMaster::Request { name }, payload) = inbox.next(&connection).await else {
                 return Fault::Unexpected("no request").into();
             };
-            let answered = match (name.as_str(), read(&control, &payload)) {
-                (_, Err(refusal)) => Err(refusal),
-                ("job", Ok((who, request))) => requests::job(&mut reply, &who, request).await,
-                ("targets", Ok((who, request))) => {
-                    requests::targets(&mut reply, &who, request).await
+            let (who, request) = match read(&control, &payload, caller.as_ref()) {
+                Ok(read) => read,
+                Err(Refusal { problem, message }) => {
+                    reply.send(&ToCommand::Error { problem, message }).await;
+                    continue;
                 }
-                ("run", Ok((who, request))) => requests::run(&mut reply, &who, request).await,
-                ("nested", Ok((who, request))) => requests::nested(&mut reply, &who, request).await,
-                ("stage", Ok((who, _))) => {
-                    stage::receive(&mut reply, &who, &inbox).await.map(|file| staged.push(file))
-                }
-                _ => Err(format!("this master does not know the request {name}").into()),
             };
-            if let Err(Refusal { problem, message }) = answered {
+            let answering = async {
+                match name.as_str() {
+                    "job" => requests::job(&mut reply, &who, request).await,
+                    "targets" => requests::targets(&mut reply, &who, request).await,
+                    "run" => requests::run(&mut reply, &who, request).await,
+                    "nested" => requests::nested(&mut reply, &who, request).await,
+                    "stage" => {
+                        stage::receive(&mut reply, &who, &inbox).await.map(|file| staged.push(file))
+                    }
+                    _ => Err(format!("this master does not know the request {name}").into()),
+                }
+            };
+            let revoked = async {
+                who.revoked().await;
+                Err(Refusal::denied(
+                    Denial::Unauthenticated,
+                    "the session has ended, or has lost a grant",
+                ))
+            };
+            if let Err(Refusal { problem, message }) = future::or(answering, revoked).await {
                 reply.send(&ToCommand::Error { problem, message }).await;
             }
         }
@@ -144,10 +167,14 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>) {
     log::trace!("a command has gone: {reason}");
 }
 
-fn read(control: &Control, payload: &[u8]) -> Result<(Principal, Map), Refusal> {
+fn read(
+    control: &Control,
+    payload: &[u8],
+    caller: Option<&Principal>,
+) -> Result<(Principal, Map), Refusal> {
     let request = unpack(payload, UNPACKED_ARGUMENT_BYTES);
     let request =
         request.map_err(|error| Refusal::usage(format!("cannot read the request: {error}")))?;
     let mut request = request.into_map().unwrap_or_default();
-    Ok((requests::principal(control, &mut request)?, request))
+    Ok((requests::principal(control, &mut request, caller)?, request))
 }

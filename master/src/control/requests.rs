@@ -13,15 +13,20 @@ use crate::operations::{
 };
 
 /// Takes out of a request the keys that say who is asking.
-pub(super) fn principal(control: &Control, request: &mut Map) -> Result<Principal, Refusal> {
+pub(super) fn principal(
+    control: &Control,
+    request: &mut Map,
+    caller: Option<&Principal>,
+) -> Result<Principal, Refusal> {
     let [credential, user, is_nested, cause] = ["credential", "user", "nested", "cause"]
         .map(|key| request.remove(key).unwrap_or_default());
-    if let Some(secret) = credential.as_str() {
+    if let Some(caller) = caller {
+        return Ok(caller.clone());
+    } else if let Some(secret) = credential.as_str() {
         return Ok(control.operations.holder_of(secret)?);
     }
     let console = Principal::console(user.as_str().unwrap_or("unknown"));
-    let cause = Cause::from_value(&cause).map(Into::into);
-    Ok(Principal { is_nested: is_nested.truthy(), cause, ..console })
+    Ok(console.caused_by(Cause::from_value(&cause), is_nested.truthy()))
 }
 
 fn refuse_the_rest(request: &Map) -> Result<(), Refusal> {
@@ -100,8 +105,9 @@ pub(super) async fn run(
     }
     let answer = called.answer().await?;
     match answer.tree {
-        Tree::Job(jid) => job::attach(reply, jid).await,
+        Tree::Job(jid) => job::attach(reply, principal, jid).await,
         Tree::Events(listening) => listen::stream(reply, listening).await,
+        Tree::Lines(rows) => listen::lines(reply, *rows).await,
         _ => reply.answer(answer).await,
     }
 }

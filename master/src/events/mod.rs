@@ -18,9 +18,9 @@ use pinch_value::Map;
 use pinch_value::pack::{pack, unpack};
 
 pub use self::cause::Cause;
-pub use self::reader::{Page, Reader};
-pub use self::secrets::hide_pillar;
-pub use self::shape::{Event, weight};
+pub use self::reader::{Page, Reader, Screen};
+pub use self::secrets::{hide_pillar, hide_secrets};
+pub use self::shape::{Event, Source, weight};
 use crate::runtime::Runtime;
 use crate::store::{Blobs, EventRow, Receipt, Store, Write};
 

@@ -11,6 +11,7 @@ use pinch_value::Map;
 use super::shape::{self, Event};
 use super::{Events, weight};
 use crate::limits::{PAGE_BYTES, PAGE_EVENTS, READER_JOB_BYTES};
+use crate::runtime::Task;
 use crate::store::{self, StoredEvent, Tags};
 
 const QUIET: Duration = Duration::from_secs(10);
@@ -21,7 +22,15 @@ pub struct Page {
     pub events: Vec<Event>,
 }
 
+/// Decides which events a reader is given.
+pub trait Screen {
+    /// Awaited before each page.
+    fn prepare(&self) -> Task;
+    fn sift(&self, event: Event) -> Option<Event>;
+}
+
 pub struct Reader {
+    screen: Option<Rc<dyn Screen>>,
     events: Rc<Events>,
     tags: Tags,
     /// The last position that has been read.
@@ -35,7 +44,14 @@ pub struct Reader {
 impl Events {
     /// Reads the events that follow a position.
     pub fn after(self: &Rc<Self>, position: u64, tags: Tags) -> Reader {
-        Reader { events: self.clone(), tags, position, requests: BTreeMap::new(), request_bytes: 0 }
+        Reader {
+            screen: None,
+            events: self.clone(),
+            tags,
+            position,
+            requests: BTreeMap::new(),
+            request_bytes: 0,
+        }
     }
 
     /// The position of the newest event, those that have only just been fired included.
@@ -51,6 +67,10 @@ impl Events {
 }
 
 impl Reader {
+    pub fn through(self, screen: Rc<dyn Screen>) -> Self {
+        Self { screen: Some(screen), ..self }
+    }
+
     /// Waits until the log has grown, and gives the next page, which may have no wanted event.
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> store::Result<Page> {
@@ -64,7 +84,10 @@ impl Reader {
             self.forget_requests();
         }
         events.store.event_after(self.position).await;
-        self.read(PAGE_EVENTS).await
+        let Some(screen) = self.screen.clone() else { return self.read(PAGE_EVENTS).await };
+        screen.prepare().await;
+        let Page { missed, events } = self.read(PAGE_EVENTS).await?;
+        Ok(Page { missed, events: events.into_iter().filter_map(|it| screen.sift(it)).collect() })
     }
 
     fn forget_requests(&mut self) {

@@ -1,10 +1,18 @@
-//! Keeps pillar out of the events of jobs and runners, which reactors and returners pass on.
+//! Keeps pillar, passwords and tokens out of the events of jobs and runners, which reactors and returners pass on.
 
 use pinch_render::masks::{MASK, hide_plaintexts};
+use pinch_runtime::ParamKind;
 use pinch_value::{Map, Value};
 
-/// Functions and runners whose returns are pillar, or are made of it or of other returns.
-const REVEALING: [&str; 14] = [
+/// Functions and runners whose returns are pillar, or are made of it or of other jobs.
+const REVEALING: &[&str] = &[
+    "audit.",
+    "jobs.active",
+    "jobs.last_run",
+    "jobs.list_jobs",
+    "jobs.list_jobs_filter",
+    "rollout.list",
+    "rollout.show",
     "pillar.",
     "cache.pillar",
     "config.get",
@@ -24,6 +32,22 @@ const REVEALING: [&str; 14] = [
 /// Those that return what the function named among their arguments does.
 const CALLING: [&str; 4] = ["salt.cmd", "salt.execute", "saltutil.runner", "saltutil.cmd"];
 
+/// How the names of arguments and settings end that hold a secret.
+const SECRET_NAMES: [&str; 9] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "api_key",
+    "secret_key",
+    "authorization",
+];
+
+/// How enrolment tokens and API tokens begin.
+const TOKEN_PREFIXES: [&str; 2] = ["pinch1-", "pinchapi1-"];
+
 /// Masks the data of an event that has `fun`, and perhaps arguments and a return.
 pub fn hide_pillar(data: &mut Map) {
     let function = data.str("fun").unwrap_or_default();
@@ -32,15 +56,14 @@ pub fn hide_pillar(data: &mut Map) {
     for (key, args) in data.iter_mut() {
         let (Some("arg" | "fun_args"), Value::List(args)) = (key.as_str(), args) else { continue };
         reveals |= CALLING.contains(&&*function) && args.iter().any(names_revealing);
-        let by_position = position_of_pillar(&function).and_then(|at| args.get_mut(at));
-        by_position.filter(|it| it.get("__kwarg__").is_none()).map(mask);
+        mask_by_position(&function, args);
         for (index, arg) in args.iter_mut().enumerate() {
             // After its key, `pillar.get` takes a default, which stands in for a value.
             if function.starts_with("pillar.") && (index > 0 || arg.as_str().is_none()) {
                 mask_default(arg);
             }
             mask_named(arg);
-            hide_plaintexts(arg);
+            hide_secrets(arg);
         }
     }
     if let Some(returned) = data.get_mut("return") {
@@ -62,10 +85,58 @@ fn names_revealing(arg: &Value) -> bool {
     named.any(|it| it.as_str().is_some_and(is_revealing))
 }
 
-fn position_of_pillar(function: &str) -> Option<usize> {
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_NAMES.iter().any(|ending| name.ends_with(ending))
+}
+
+fn mask_by_position(function: &str, args: &mut [Value]) {
+    if let ("salt.cmd", [Value::Str(inner), rest @ ..]) = (function, &mut *args) {
+        return mask_by_position(inner, rest);
+    }
     let registries = [pinch_catalog::REGISTRY, pinch_orchestrate::RUNNERS];
-    let declared = registries.into_iter().find_map(|registry| registry.function(function))?;
-    declared.declaration.params.iter().position(|param| param.name == "pillar")
+    let declared = registries.into_iter().find_map(|registry| registry.function(function));
+    let params = declared.map_or(&[][..], |it| it.declaration.params);
+    let positional = args.iter_mut().filter(|arg| arg.get("__kwarg__").is_none());
+    for (param, arg) in params.iter().take_while(|it| it.kind == ParamKind::One).zip(positional) {
+        if param.name == "pillar" || is_secret_name(param.name) {
+            mask(arg);
+        }
+    }
+}
+
+/// Masks what is named as a password or a token however deep, pinch's own tokens, and the lines of
+/// decrypted secrets.
+pub fn hide_secrets(value: &mut Value) {
+    mask_secret_names(value);
+    hide_plaintexts(value);
+}
+
+fn mask_secret_names(value: &mut Value) {
+    match value {
+        Value::List(items) => items.iter_mut().for_each(mask_secret_names),
+        Value::Map(map) => {
+            for (key, item) in map.iter_mut() {
+                if key.as_str().is_some_and(is_secret_name) {
+                    mask(item)
+                } else {
+                    mask_secret_names(item)
+                }
+            }
+        }
+        Value::Str(word) if TOKEN_PREFIXES.iter().any(|it| word.starts_with(it)) => {
+            *word = MASK.into()
+        }
+        Value::Str(word) => {
+            let name = word.split_once('=').map(|(name, _)| name);
+            if let Some(name) =
+                name.filter(|it| it.len() <= 64 && !it.contains(' ') && is_secret_name(it))
+            {
+                *word = format!("{name}={MASK}");
+            }
+        }
+        _ => {}
+    }
 }
 
 fn mask_default(arg: &mut Value) {

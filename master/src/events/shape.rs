@@ -1,6 +1,7 @@
 //! From a stored event to the data that Salt gives for its tag.
 
 use std::io;
+use std::sync::Arc;
 
 use pinch_proto::events::is_beacon_of;
 use pinch_proto::limits::EVENT_BYTES;
@@ -20,6 +21,20 @@ pub struct Event {
     /// With `_stamp`. In an event from an agent, `id` is always that agent's.
     pub data: Map,
     pub cause: Option<Cause>,
+    pub source: Source,
+}
+
+/// Where an event is from, by the master's own record and whatever its tag and data say.
+#[derive(Clone, Debug, Default)]
+pub enum Source {
+    #[default]
+    Master,
+    Agent(String),
+    /// It is about a job, or the job has sent it. The request is empty if the job has left the cache.
+    Job {
+        request: Arc<Map>,
+        agent: Option<String>,
+    },
 }
 
 impl Event {
@@ -45,7 +60,7 @@ pub(super) fn enveloped(agent: &str, tag: &str, data: Value) -> Map {
 }
 
 /// `request` is that of the job which the event is about or came from, or else empty. It may block.
-pub(super) fn fill(stored: StoredEvent, request: &Map, blobs: &dyn Blobs) -> Event {
+pub(super) fn fill(stored: StoredEvent, request: &Arc<Map>, blobs: &dyn Blobs) -> Event {
     let StoredEvent { position, row, targets, report } = stored;
     let cause = row.cause.as_deref().and_then(Cause::unpack);
     let cause = cause.or_else(|| Cause::from_value(request.get("cause")?));
@@ -71,7 +86,12 @@ pub(super) fn fill(stored: StoredEvent, request: &Map, blobs: &dyn Blobs) -> Eve
     }
     let time = jiff::Timestamp::from_microsecond(row.stamp).unwrap_or_default();
     data.insert("_stamp", time.strftime("%Y-%m-%dT%H:%M:%S.%6f").to_string());
-    Event { position, tag: row.tag, data, cause }
+    let source = match (row.jid, row.agent) {
+        (Some(_), agent) => Source::Job { request: request.clone(), agent },
+        (None, Some(agent)) => Source::Agent(agent),
+        (None, None) => Source::Master,
+    };
+    Event { position, tag: row.tag, data, cause, source }
 }
 
 fn given(request: &Map, key: &str, default: impl Into<Value>) -> Value {

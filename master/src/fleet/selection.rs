@@ -73,6 +73,11 @@ impl Subject for Candidate<'_> {
 type Candidates = Vec<(AgentId, Facts)>;
 
 impl Selection {
+    /// With nodegroups other than the fleet's, such as those of a config that is being checked.
+    pub fn compound(expression: &str, nodegroups: &Map) -> Result<Self, String> {
+        Target::parse(&expression.into(), "compound", nodegroups, ":").map(Self)
+    }
+
     pub fn needs_pillar(&self) -> bool {
         self.0.needs_pillar()
     }

@@ -27,6 +27,8 @@ pub struct Dispatch {
     machine: RefCell<Jobs>,
     changed: Signal,
     unrecorded: RefCell<Unrecorded>,
+    /// Writes that go in the transaction of the machine's next changes, ahead of those.
+    riders: RefCell<Vec<Write>>,
     pub watchers: Rc<Watchers>,
 }
 
@@ -46,6 +48,7 @@ impl Dispatch {
             machine: machine.into(),
             changed: Signal::default(),
             unrecorded: RefCell::default(),
+            riders: RefCell::default(),
             watchers: Rc::default(),
         });
         // What recovery has decided is stored before anything that could ask for it.
@@ -77,6 +80,12 @@ impl Dispatch {
         Watch::new(&self.watchers, jid, follows)
     }
 
+    /// Has a write stored with the job that has just been submitted. It is dropped with a job that
+    /// is left out of the store.
+    pub fn store_with_job(&self, write: Write) {
+        self.riders.borrow_mut().push(write);
+    }
+
     /// Hands the store the job machine's changes so far, and `also` in the same transaction.
     pub fn store_changes(self: &Rc<Self>, also: Option<Write>) {
         let batch = self.machine.borrow_mut().take_batch();
@@ -86,11 +95,14 @@ impl Dispatch {
         self.unrecorded.borrow_mut().sift(&mut changes, must_last, &self.store);
         let stamp = self.runtime.unix_micros();
         let jobs = (!changes.is_empty()).then_some(Write::Jobs { changes, stamp });
+        let mut writes = self.riders.take();
+        writes.retain(|_| must_last || self.store.check().is_ok());
+        writes.extend(jobs.into_iter().chain(also));
         if must_last {
-            let receipt = self.store.write(Vec::from_iter(jobs.into_iter().chain(also)));
+            let receipt = self.store.write(writes);
             self.runtime.spawn(self.clone().await_commit(receipt, mark));
-        } else if let Some(jobs) = jobs {
-            self.store.write_later(jobs);
+        } else if !writes.is_empty() {
+            self.store.write_all_later(writes);
         }
     }
 

@@ -4,6 +4,7 @@ use pinch_proto::{AgentId, Jid};
 use pinch_value::{Map, Value};
 
 use super::Operations;
+use super::runners::AuditRows;
 use crate::events::{Reader, weight};
 use crate::limits::RUNNER_RETURN_BYTES;
 use crate::store::blobs::read_value;
@@ -17,6 +18,8 @@ pub enum Tree {
     Job(Jid),
     /// Events for the caller to print as they come; as a value, null.
     Events(Listening),
+    /// Rows for the caller to print as JSON lines; as a value, a list of them.
+    Lines(Box<AuditRows>),
 }
 
 /// Events for the caller to read as they come.
@@ -58,7 +61,7 @@ impl From<Map> for Answer {
 
 impl Operations {
     /// Reads the stored returns that a tree refers to.
-    pub(super) async fn value_of(&self, tree: Tree) -> Result<Value, String> {
+    pub async fn value_of(&self, tree: Tree) -> Result<Value, String> {
         self.read_tree(tree, &mut { RUNNER_RETURN_BYTES }).await
     }
 
@@ -68,6 +71,19 @@ impl Operations {
             Tree::Value(value) => Ok(value),
             Tree::Job(jid) => Ok(jid.to_string().into()),
             Tree::Events(_) => Err("state.event prints events, and has no value".into()),
+            Tree::Lines(mut rows) => {
+                let mut all = Vec::new();
+                while let Some(page) = rows.next().await? {
+                    let page = page.into_iter().map(Value::from);
+                    all.extend(page.inspect(|row| *room = room.saturating_sub(weight(row))));
+                    if *room == 0 {
+                        return Err(format!(
+                            "the rows are over {RUNNER_RETURN_BYTES} bytes; ask for fewer"
+                        ));
+                    }
+                }
+                Ok(all.into())
+            }
             Tree::Return(jid, agent) => {
                 let Some(body) = self.store.body(jid, agent).await? else { return Ok(Value::Null) };
                 if body.length() > *room as u64 {

@@ -7,11 +7,11 @@ use pinch_proto::control::Problem;
 use pinch_proto::{AgentId, Jid, Payload};
 use pinch_value::pack::pack;
 
-use super::{Action, Operations, Principal, Refusal, Request};
+use super::{Action, Denial, Operations, Principal, Refusal, Request};
 use crate::fleet::{Resolved, Selection};
 use crate::jobs::machine::Spec;
 use crate::jobs::{self, Dispatch};
-use crate::store::Store;
+use crate::store::{AuditRow, Store, Write};
 
 /// A job that has passed the gate. It can be started on exactly these targets.
 pub struct Admitted {
@@ -20,6 +20,8 @@ pub struct Admitted {
     request: Payload,
     store: Store,
     jobs: Rc<Dispatch>,
+    /// It is stored with the job, so one that is never started has none.
+    audit_row: Option<AuditRow>,
 }
 
 impl Request for JobRequest {
@@ -33,6 +35,12 @@ impl Request for JobRequest {
         let Operations { runtime, config, store, fleet, jobs, .. } = &**operations;
         let mut resolved = fleet.resolve(&operations.select(principal, &self.target)?).await?;
         let targets = &mut resolved.ids;
+        // All that the target matches must be allowed, or a subset would be refused by chance.
+        let mut request = self.clone().into_map();
+        let (function, args) = (&self.function, &self.args);
+        let action = Action::Job { function, args, targets, request: &request };
+        operations.check(principal, action)?;
+        operations.check_question(principal, action).await?;
         if let Some(subset) = self.options.subset {
             let (count, machine) = (subset.of(targets.len(), f64::floor), jobs.machine());
             runtime.random().shuffle(targets);
@@ -47,24 +55,57 @@ impl Request for JobRequest {
                 "No minions matched the target. No command was sent, no jid was assigned.";
             return Err(Refusal { problem: Problem::NoMatch, message: message.into() });
         }
-        operations
-            .pass(principal, Action::Job { function: &self.function, args: &self.args, targets })?;
+        let action = Action::Job { function, args, targets, request: &request };
+        let audit_row = operations.admit(principal, action)?.into_row();
         if let Some(names) = &self.options.ret {
             operations.returners.expect(names).await.map_err(Refusal::usage)?;
         }
-        let mut request = self.into_map();
         principal.sign(&mut request);
         let request =
             pack(&request.into()).map_err(|error| Refusal::usage(error.to_string()))?.into();
-        Ok(Admitted { spec, resolved, request, store: store.clone(), jobs: jobs.clone() })
+        Ok(Admitted {
+            spec,
+            resolved,
+            request,
+            store: store.clone(),
+            jobs: jobs.clone(),
+            audit_row,
+        })
     }
 }
 
 impl Operations {
+    /// Anyone may ask agents after a job, but their answer has its arguments.
+    async fn check_question(
+        &self,
+        principal: &Principal,
+        action: Action<'_>,
+    ) -> Result<(), Refusal> {
+        let Action::Job { function: "saltutil.find_job", args, targets, .. } = action else {
+            return Ok(());
+        };
+        let args = pinch_runtime::Args::from_list(args.into());
+        let asked =
+            args.named.get("jid").or(args.positional.first()).filter(|_| !principal.is_owner());
+        let Some(jid) = asked.and_then(|jid| jid.to_string().parse().ok()) else { return Ok(()) };
+        self.jobs.store_changes(None);
+        let Some(job) = self.store.current().await.job(jid).await? else { return Ok(()) };
+        let sight = principal.sight(&job.request());
+        if targets.iter().all(|id| sight.shows(id.as_str())) {
+            return Ok(());
+        }
+        let why =
+            format!("{} may not read job {jid} on every device of this target", principal.user);
+        Err(self.refuse(principal, action, Refusal::denied(Denial::Forbidden, &why)))
+    }
+
     fn select(&self, principal: &Principal, target: &Target) -> Result<Selection, Refusal> {
         let selection = self.fleet.select(target).map_err(Refusal::usage)?;
         if selection.needs_pillar() {
             principal.may_render_pillar()?;
+            if principal.origin == super::Origin::Peer {
+                return Err(Refusal::denied(Denial::Forbidden, "an agent cannot target by pillar"));
+            }
         }
         Ok(selection)
     }
@@ -87,8 +128,16 @@ impl Admitted {
             self.store.check().map_err(|trouble| format!("the job is not started: {trouble}"))?;
         }
         let (spec, request) = (self.spec.clone(), self.request.clone());
-        self.jobs
-            .change(|machine, now| machine.submit(spec, request, self.resolved.ids.clone(), now))
+        let jid = self
+            .jobs
+            .change(|machine, now| machine.submit(spec, request, self.resolved.ids.clone(), now));
+        if let Some(row) = self.audit_row.clone() {
+            self.jobs.store_with_job(match &jid {
+                Ok(jid) => Write::Audit(AuditRow { jid: Some(*jid), ..row }.into()),
+                Err(reason) => super::audit::ended(row, "failed", reason),
+            });
+        }
+        jid
     }
 }
 
@@ -101,8 +150,13 @@ impl Request for Target {
         principal: &Principal,
     ) -> Result<Vec<AgentId>, Refusal> {
         let selection = operations.select(principal, &self)?;
-        let targets = operations.fleet.resolve(&selection).await?.decided()?;
+        let mut resolved = operations.fleet.resolve(&selection).await?;
+        for ids in [&mut resolved.ids, &mut resolved.undecided] {
+            ids.retain(|id| principal.sees(id));
+        }
+        let targets = resolved.decided()?;
         operations.pass(principal, Action::Match { targets: &targets })?;
+        principal.acts_on(&targets);
         Ok(targets)
     }
 }

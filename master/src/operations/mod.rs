@@ -5,13 +5,20 @@
 //! do, has exactly that authorised and audited, and then does it.
 
 mod answer;
+mod audit;
 mod backup;
 mod calls;
 mod gate;
 mod hosted;
+mod indirect;
 mod job;
+mod listen;
+mod login;
+pub mod permissions;
+mod policy;
 mod principal;
 pub mod runners;
+mod sight;
 mod staging;
 
 use std::rc::Rc;
@@ -20,22 +27,30 @@ use std::sync::Arc;
 use pinch_config::Config;
 
 pub use self::answer::{Answer, Listening, Tree};
+use self::audit::Audit;
+pub use self::audit::Entry;
 pub use self::calls::{Called, Nested, RunRequest, Trace};
-pub use self::gate::{Action, Owners, Policy, Refusal, Request};
+pub use self::gate::{Action, Denial, Policy, Refusal, Request};
 use self::hosted::Hosted;
 pub use self::job::Admitted;
+pub use self::listen::{Hook, Listen, Use};
+pub use self::login::Session;
+pub use self::policy::Granted;
 use self::principal::Credentials;
 pub use self::principal::{Credential, Origin, Principal};
 use self::runners::Runners;
+pub use self::sight::Sight;
 use self::staging::Staging;
 pub use self::staging::{Lease, Stage, Upload};
+use crate::access::Access;
+pub use crate::access::Login;
 use crate::agents::{Agents, Parts};
 use crate::events::Events;
 use crate::fleet::Fleet;
 use crate::jobs::Dispatch;
 use crate::returners::Returners;
 use crate::runtime::Runtime;
-use crate::store::{Blobs, Store};
+use crate::store::{self, Blobs, Reads, Store};
 
 /// Its parts are for the requests and runners in this folder alone.
 pub struct Operations {
@@ -49,6 +64,8 @@ pub struct Operations {
     agents: Rc<Agents>,
     returners: Rc<Returners>,
     policy: Box<dyn Policy>,
+    access: Rc<Access>,
+    audit: Rc<Audit>,
     credentials: Rc<Credentials>,
     runners: Runners,
     hosted: Hosted,
@@ -62,10 +79,13 @@ impl Operations {
         agents: Rc<Agents>,
         returners: Rc<Returners>,
         policy: Box<dyn Policy>,
-    ) -> Rc<Self> {
+        saved: &dyn Reads,
+    ) -> store::Result<Rc<Self>> {
         let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
         let operations = Rc::new(Self {
             hosted: Hosted::new(&config),
+            access: Access::start(&runtime, &config, &store, &fleet, saved)?,
+            audit: Audit::new(&runtime, &store, saved.last_audit_stamp()?),
             runtime,
             config,
             store,
@@ -85,6 +105,6 @@ impl Operations {
         operations.fleet.pillars().let_call_runners(Box::new(move || {
             Some(Box::new(gate.upgrade()?.credential(&Principal::pillar())))
         }));
-        operations
+        Ok(operations)
     }
 }

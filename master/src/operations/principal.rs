@@ -3,23 +3,37 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::net::IpAddr;
 use std::rc::Rc;
 
+use pinch_proto::AgentId;
 use pinch_roots::Digest;
 use pinch_value::Map;
 
 use super::Operations;
+use super::audit::Touched;
+use crate::access::Account;
 use crate::events::Cause;
+
+/// In a stored request, and in a runner's events: the account that made it, if no owner did.
+pub(super) const ACCOUNT: &str = "account";
 
 /// The way by which a principal has come to the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The control socket, which only the master's own user and root can open.
+    /// The control socket.
     Console,
     Reactor,
     Schedule,
     /// A template of some device's pillar.
     Pillar,
+    /// The HTTP API, with a password or a token.
+    Api,
+    /// An agent, under `peer` or `peer_run`.
+    Peer,
+    /// A webhook that needs no login.
+    Webhook,
+    Nobody,
 }
 
 #[derive(Clone, Debug)]
@@ -31,11 +45,88 @@ pub struct Principal {
     pub cause: Option<Rc<Cause>>,
     /// A worker is asking on its behalf, in the course of a call that it made.
     pub is_nested: bool,
+    /// Whose grants it has. The master's owner has no account, nor has what runs from its files.
+    pub account: Option<Rc<Account>>,
+    pub from: Option<IpAddr>,
+    /// Set within a runner's call, for its row in the audit log.
+    pub(super) touched: Option<Touched>,
 }
 
 impl Principal {
     fn new(user: &str, origin: Origin, cause: Option<Cause>) -> Self {
-        Self { user: user.into(), origin, cause: cause.map(Rc::new), is_nested: false }
+        Self {
+            user: user.into(),
+            origin,
+            cause: cause.map(Rc::new),
+            is_nested: false,
+            account: None,
+            from: None,
+            touched: None,
+        }
+    }
+
+    pub(super) fn of(account: Account, origin: Origin, from: Option<IpAddr>) -> Self {
+        let bare = Self::new(&account.name, origin, None);
+        Self { account: Some(account.into()), from, ..bare }
+    }
+
+    /// It may do nothing.
+    pub fn nobody(from: Option<IpAddr>) -> Self {
+        Self { from, ..Self::new("nobody", Origin::Nobody, None) }
+    }
+
+    /// It may only send a webhook.
+    pub fn webhook(from: Option<IpAddr>) -> Self {
+        Self { from, ..Self::new("Webhook", Origin::Webhook, None) }
+    }
+
+    /// The same principal, acting in a chain of reactions.
+    pub fn caused_by(&self, cause: Option<Cause>, is_nested: bool) -> Self {
+        Self { cause: cause.map(Rc::new), is_nested, touched: None, ..self.clone() }
+    }
+
+    /// Whether it is the master's own user or root, or comes from files that only they can write.
+    pub fn is_owner(&self) -> bool {
+        use Origin::{Console, Pillar, Reactor, Schedule};
+        self.account.is_none() && matches!(self.origin, Console | Reactor | Schedule | Pillar)
+    }
+
+    /// The backend of its account, or else the way by which it has come.
+    pub fn via(&self) -> &str {
+        match (&self.account, self.origin) {
+            (Some(account), _) => &account.backend,
+            (None, Origin::Console) => "owner",
+            (None, Origin::Reactor) => "reactor",
+            (None, Origin::Schedule) => "schedule",
+            (None, Origin::Pillar) => "pillar",
+            (None, _) => "none",
+        }
+    }
+
+    /// Such as `file:ann`.
+    pub fn account_name(&self) -> String {
+        format!("{}:{}", self.via(), self.user)
+    }
+
+    /// Waits until its session ends or it loses a grant. For an owner that is never.
+    pub async fn revoked(&self) {
+        match &self.account {
+            Some(account) => account.revoked(self.is_nested).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub async fn refresh_scopes(&self) {
+        if let Some(account) = &self.account {
+            account.refresh_scopes().await;
+        }
+    }
+
+    /// Has the audit log say that its runner has acted on these devices.
+    pub fn acts_on<'a>(&self, ids: impl IntoIterator<Item = &'a AgentId>) {
+        if let Some(touched) = &self.touched {
+            touched.borrow_mut().extend(ids.into_iter().cloned());
+        }
     }
 
     /// `user` is the name that the command gives, such as that of who ran `sudo`.
@@ -70,13 +161,15 @@ impl Principal {
     /// Adds to a request what the job cache keeps of who made it.
     pub(super) fn sign(&self, request: &mut Map) {
         request.insert("user", &*self.user);
+        request.extend(self.account.as_ref().map(|account| (ACCOUNT, account.full_name())));
         request.extend(self.cause().map(|cause| ("cause", cause.to_value())));
     }
 }
 
 impl Display for Principal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}{}", self.user, if self.is_nested { ", from a worker," } else { "" })
+        write!(out, "{}{}", self.user, if self.is_nested { ", from a worker," } else { "" })?;
+        self.from.map_or(Ok(()), |address| write!(out, " at {}", address.to_canonical()))
     }
 }
 
@@ -112,7 +205,7 @@ impl Operations {
     /// For one task of a worker, which then names no user of its own.
     pub fn credential(&self, principal: &Principal) -> Credential {
         let secret = Digest(pinch_link::random()).to_string();
-        let principal = Principal { is_nested: true, ..principal.clone() };
+        let principal = Principal { is_nested: true, touched: None, ..principal.clone() };
         self.credentials.0.borrow_mut().insert(secret.clone(), principal);
         Credential { all: self.credentials.clone(), secret }
     }

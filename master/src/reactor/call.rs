@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use pinch_render::reactor::{Action, Client};
+use pinch_runtime::Args;
 use pinch_value::{Map, Value};
 
 use super::open::Open;
@@ -61,11 +62,17 @@ async fn run(reactor: &Reactor, rule: &Rule, mut open: Open, ending: async_chann
     open.succeed(reactor);
 }
 
-async fn attempt(reactor: &Reactor, open: &Open) -> Result<(), Failed> {
-    let Action { client, mut function, mut args, .. } = open.action();
+/// The runner's call that a reaction comes to.
+pub(super) fn runner_of(Action { client, mut function, mut args, .. }: Action) -> (String, Args) {
     if client == Client::Caller {
         args.positional.insert(0, std::mem::replace(&mut function, "salt.cmd".into()).into());
     }
+    (function, args)
+}
+
+async fn attempt(reactor: &Reactor, open: &Open) -> Result<(), Failed> {
+    let action = open.action();
+    let (client, (function, args)) = (action.client, runner_of(action));
     let trace = match client {
         _ if pinch_orchestrate::is_orchestration(&function) => Trace::Job(Map::new()),
         Client::Wheel => Trace::Events("wheel"),

@@ -1,5 +1,7 @@
 //! A reaction that is recorded and has not ended, and the ways in which it ends.
 
+use std::rc::Rc;
+
 use pinch_render::reactor::Action;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
@@ -13,6 +15,8 @@ use crate::store::{Failure, ReactionRow, Write};
 
 pub(super) struct Open {
     pub row: ReactionRow,
+    /// Set if it is a replay, which acts as whoever asked for it.
+    pub caller: Option<Rc<Principal>>,
 }
 
 fn unpack_map(packed: &[u8]) -> Option<Map> {
@@ -26,7 +30,13 @@ pub(super) fn pack_event(event: &Event) -> Option<Vec<u8>> {
 /// The event of a failed reaction. It has no cause, so a replay begins a chain of its own.
 pub(super) fn unpack_event(row: &ReactionRow) -> Option<Event> {
     let data = unpack_map(row.event.as_ref()?)?;
-    Some(Event { position: row.position, tag: row.event_tag.clone(), data, cause: None })
+    Some(Event {
+        position: row.position,
+        tag: row.event_tag.clone(),
+        data,
+        cause: None,
+        source: Default::default(),
+    })
 }
 
 pub(super) fn failure(state: &str, mut reason: String) -> Failure {
@@ -41,7 +51,11 @@ impl Open {
     }
 
     pub fn principal(&self) -> Principal {
-        Principal::reactor(Some(Cause::unpack(&self.row.cause).unwrap_or_default()))
+        let cause = Some(Cause::unpack(&self.row.cause).unwrap_or_default());
+        match &self.caller {
+            Some(caller) => caller.caused_by(cause, true),
+            None => Principal::reactor(cause),
+        }
     }
 
     /// After a failed attempt: waits until the next is due, or says that there is none.

@@ -15,6 +15,7 @@ use smol::lock::Semaphore;
 use super::loops::Loops;
 use super::open::{Open, failure, pack_event, unpack_event};
 use super::progress::{Fate, Marks, Progress};
+use super::runners::authorise;
 use super::{Reactor, call, job};
 use crate::events::{Cause, Event};
 use crate::limits::{COMMIT_AGAIN, RULE_JOBS, RULE_RUNNERS, RULE_WARNING_INTERVAL};
@@ -110,7 +111,7 @@ impl Rule {
         let rows = reactor.store.open_reactions(key).await?;
         let (marks, mut runners) = (self.progress.borrow().left(), Vec::new());
         for row in rows {
-            let (open, id) = (Open { row }, |open: &Open| open.row.id);
+            let (open, id) = (Open { row, caller: None }, |open: &Open| open.row.id);
             if open.row.action.is_empty() {
                 open.fail(reactor, "interrupted", "it is damaged in the store".into()).await;
                 continue;
@@ -180,13 +181,13 @@ impl Rule {
         self: &Rc<Self>,
         reactor: &Rc<Reactor>,
         id: Jid,
+        caller: &Principal,
     ) -> Result<(), String> {
         let _turn = self.turn.acquire().await;
         let failed = reactor.store.current().await.failed_reaction(id).await?;
         let failed = failed.ok_or("it has been replayed already")?;
         let event = unpack_event(&failed).ok_or("its event had left the log when it failed")?;
-        let (events, principal) = (std::slice::from_ref(&event), Principal::reactor(None));
-        let rendered = reactor.render(&self.key.file, events, &principal).await?;
+        let rendered = reactor.render(&self.key.file, std::slice::from_ref(&event), caller).await?;
         let is_within = |part: &str, whole: &str| whole.is_empty() || part == whole;
         let mut reactions: Vec<_> = rendered.into_iter().flatten().collect();
         let overlaps = |one: &str, other: &str| is_within(one, other) || is_within(other, one);
@@ -201,7 +202,11 @@ impl Rule {
                 failed.name
             ));
         }
-        let runners = self.record(reactor, &event, reactions, Some(&failed)).await;
+        // After a restart its further attempts are the reactor's own, so it is refused whole, now.
+        for action in reactions.iter().filter_map(|reaction| reaction.action.as_ref().ok()) {
+            authorise(reactor, caller, action.clone()).await?;
+        }
+        let runners = self.record(reactor, &event, reactions, Some((&failed, caller))).await;
         reactor.settled().await;
         self.start_runners(reactor, runners).await;
         Ok(())
@@ -214,12 +219,15 @@ impl Rule {
         reactor: &Rc<Reactor>,
         event: &Event,
         reactions: Vec<Reaction>,
-        replayed: Option<&ReactionRow>,
+        replayed: Option<(&ReactionRow, &Principal)>,
     ) -> Vec<Open> {
+        let (replayed, caller) =
+            replayed.map(|(row, caller)| (row, Rc::new(caller.clone()))).unzip();
         let (mut rows, mut runners, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
         for reaction in reactions {
             let client = reaction.action.as_ref().map(|action| action.client).ok();
-            let open = Open { row: self.row(reactor, event, reaction, replayed) };
+            let open =
+                Open { row: self.row(reactor, event, reaction, replayed), caller: caller.clone() };
             if let Some(failure) = &open.row.failure {
                 self.warn(reactor, &open.row, &failure.reason);
                 rows.push(open.row);

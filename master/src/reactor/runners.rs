@@ -1,7 +1,5 @@
 //! What the reactor has done and failed to do, and trying its rules.
 
-use std::rc::Rc;
-
 use pinch_config::key;
 use pinch_pattern::glob;
 use pinch_proto::Jid;
@@ -11,11 +9,11 @@ use pinch_runtime::OneOrMany;
 use pinch_value::{Map, Value, map};
 
 use super::open::unpack_event;
-use super::{Reactor, job};
+use super::{Reactor, call, job};
 use crate::events::{Event, weight};
 use crate::limits::LISTED_FAILURE_BYTES;
-use crate::operations::Answer;
 use crate::operations::runners::{Context, runners};
+use crate::operations::{Answer, Principal};
 use crate::store::{ReactionRow, Write};
 
 async fn failed(reactor: &Reactor, id: Jid) -> Result<ReactionRow, String> {
@@ -31,9 +29,11 @@ async fn named(reactor: &Reactor, ids: OneOrMany<String>) -> Result<Vec<Jid>, St
     }
 }
 
-fn describe(row: ReactionRow) -> Map {
-    let data = unpack_event(&row).map(|event| event.data);
+/// The event and the reason may hold any job's return.
+fn describe(row: ReactionRow, reads_all_jobs: bool) -> Map {
+    let data = unpack_event(&row).map(|event| event.data).filter(|_| reads_all_jobs);
     let (state, reason) = row.failure.map(|it| (it.state, it.reason)).unzip();
+    let reason = reason.filter(|_| reads_all_jobs);
     map! {
         "rule" => format!("{} -> {}", row.rule.tag, row.rule.file),
         "reaction" => Some(row.name).filter(|name| !name.is_empty()),
@@ -45,10 +45,30 @@ fn describe(row: ReactionRow) -> Map {
     }
 }
 
-async fn replay_one(reactor: &Rc<Reactor>, id: Jid) -> Result<(), String> {
+/// Refuses a reaction that its caller could not have asked for by itself.
+pub(super) async fn authorise(
+    reactor: &Reactor,
+    caller: &Principal,
+    action: Action,
+) -> Result<(), String> {
+    let operations = &reactor.operations;
+    if action.client != Client::Local {
+        let (function, args) = call::runner_of(action);
+        return Ok(operations.check(caller, operations.call_of(&function, &args))?);
+    }
+    let Ok(request) = job::request(action) else { return Ok(()) };
+    match operations.execute(caller, request).await {
+        Err(refusal) if refusal.denial().is_some() => Err(refusal.message),
+        _ => Ok(()),
+    }
+}
+
+async fn replay_one(reactor: &Context<Reactor>, id: Jid) -> Result<(), String> {
     let key = failed(reactor, id).await?.rule;
     let rule = reactor.rules.iter().find(|rule| rule.key == key);
-    rule.ok_or("its rule is no longer in the master's config")?.replay(reactor, id).await
+    rule.ok_or("its rule is no longer in the master's config")?
+        .replay(reactor, id, &reactor.principal)
+        .await
 }
 
 /// Refuses what would fail for any event: a bad option of a job, or a wrong call of a runner.
@@ -99,7 +119,7 @@ runners! {
         let (mut listed, mut bytes) = (Vec::new(), 0);
         for &id in ids.iter().rev().take(limit as usize) {
             let Ok(row) = failed(reactor, id).await else { continue };
-            let entry = Value::from(describe(row));
+            let entry = Value::from(describe(row, reactor.principal.reads_all_jobs()));
             bytes += weight(&entry);
             listed.push((id.to_string(), entry));
             if bytes > LISTED_FAILURE_BYTES {
@@ -141,7 +161,7 @@ runners! {
         file: Option<String> = None,
     ) -> Answer {
         let event = match (tag, position) {
-            (Some(tag), None) => Event { position: 0, tag, data, cause: None },
+            (Some(tag), None) => Event { position: 0, tag, data, cause: None, source: Default::default() },
             (None, Some(position)) => {
                 reactor.events.at(position).await?.ok_or(format!("the log has no event at {position}"))?
             }

@@ -123,6 +123,11 @@ impl Store {
         self.submit(vec![write], Urgency::Lazy);
     }
 
+    /// As [`Self::write_later`], for writes that belong together.
+    pub fn write_all_later(&self, writes: Vec<Write>) {
+        self.submit(writes, Urgency::Lazy);
+    }
+
     /// As [`Self::write_later`], for what may be lost: it is dropped while the store is in trouble.
     pub fn write_if_sound(&self, write: Write) {
         if self.check().is_ok() {

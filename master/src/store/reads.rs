@@ -10,8 +10,8 @@ use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 use pinch_roots::Digest;
 
 use super::{
-    AgentRecord, Body, JobRecord, ReactionRow, Result, ReturnerRow, RuleCounts, RuleKey, Store,
-    StoredPage, Tags, TargetRecord, Token,
+    AgentRecord, AuditPage, AuditQuery, Body, JobRecord, LoginRow, ReactionRow, Result,
+    ReturnerRow, RuleCounts, RuleKey, Store, StoredPage, Tags, TargetRecord, Token,
 };
 
 /// Declares each read once: as a method that a backend has, and as one that asks for it.
@@ -64,6 +64,13 @@ reads! {
     fn newest_event() -> u64;
     /// Up to `most` of the events that follow `after` and have these tags.
     fn events_after(after: u64, most: usize, tags: Tags) -> StoredPage;
+
+    /// Oldest first. One that is damaged is left out.
+    fn logins() -> Vec<LoginRow>;
+    /// The highest stamp in the audit log, or 0.
+    fn last_audit_stamp() -> i64;
+    /// Looks at the next rows of the audit log, a bounded number.
+    fn audit(query: AuditQuery) -> AuditPage;
 
     fn returners() -> Vec<ReturnerRow>;
 

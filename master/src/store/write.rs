@@ -10,8 +10,8 @@ use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Payload, Ticket};
 use pinch_roots::Digest;
 
 use super::{
-    AgentRecord, Body, EventRow, KeyState, Labels, Phase, ReactionRow, Report, ReturnerRow,
-    RuleKey, Token,
+    AgentRecord, AuditRow, Body, EventRow, KeyState, Labels, LoginRow, Phase, ReactionRow, Report,
+    ReturnerRow, RuleKey, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -122,6 +122,20 @@ pub enum Write {
     },
     /// Forgets the oldest failed reactions past their limits, and counts them.
     PruneReactions,
+    PutLogin(LoginRow),
+    DeleteLogin(Digest),
+    /// Adds a row, or gives the one with its stamp an outcome, if that has only started. A row that
+    /// has started a job gets its outcome when the job finishes.
+    Audit(Box<AuditRow>),
+    /// Removes some of the audit rows from before `cutoff` or the oldest past `most_bytes`. It
+    /// counts 0 once there are no more.
+    PruneAudit {
+        cutoff: i64,
+        most_bytes: u64,
+    },
+    /// Erases a job that is not open, with the data of its events and its arguments in the audit
+    /// log. It counts 0 if there was nothing, and gives the returns' blobs.
+    PurgeJob(Jid),
 }
 
 /// What writes did, where their documentation says that they count or give something.
@@ -143,6 +157,7 @@ impl Write {
                 Self::AdvanceRule { reactions, .. } | Self::Replay { reactions, .. } => {
                     reactions.iter().map(ReactionRow::weight).sum()
                 }
+                Self::Audit(row) => row.weight(),
                 Self::PutReaction(reaction) => reaction.weight(),
                 _ => 0,
             }

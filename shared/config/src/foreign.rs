@@ -27,9 +27,8 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: true,
         roles: Master,
-        names: "publisher_acl publisher_acl_blacklist client_acl client_acl_blacklist \
-                external_auth eauth_acl_module sudo_acl",
-        reason: "pinch has no access lists: whoever can open the master's socket may run anything",
+        names: "client_acl client_acl_blacklist eauth_acl_module sudo_acl",
+        reason: "grants come from `external_auth` and `publisher_acl`, and root may run anything",
     },
     Missing {
         stops: true,
@@ -130,12 +129,6 @@ static MISSING: &[Missing] = &[
     },
     Missing {
         stops: false,
-        roles: Master,
-        names: "peer peer_run",
-        reason: "agents cannot publish commands",
-    },
-    Missing {
-        stops: false,
         roles: Both,
         names: "return ext_job_cache master_job_cache=local_cache",
         reason: "results go to the master's own store, and from there by `event_return` or `--return`",
@@ -230,7 +223,7 @@ const INERT: &str = "\
     multiprocessing mworker_niceness mworker_queue_niceness netapi_allow_raw_shell no_proxy \
     nvme_grains on_demand_ext_pillar optimization_order output_diff outputter_dirs pass_dir \
     pass_gnupghome pass_strict_fetch pass_to_ext_pillars pass_variable_prefix password \
-    permissive_acl permissive_pki_access pillar_cache pillar_cache_backend pillar_cache_ttl \
+    permissive_pki_access pillar_cache pillar_cache_backend pillar_cache_ttl \
     pillar_gitfs_ssl_verify pillar_mask_output pillar_raise_on_missing \
     pillar_roots_override_ext_pillar pillar_version ping_interval ping_on_rotate presence_events \
     preserve_minion_cache proxy_always_alive proxy_deep_merge_pillar_in_opts proxy_keep_alive \
@@ -250,7 +243,7 @@ const INERT: &str = "\
     signing_algorithm signing_key_pass snapper_states_config sock_pool_size source_publish_port \
     source_ret_port sqlite_queue_dir start_event_grains state_aggregate state_compress_ids \
     state_events state_max_parallel state_output_pct state_queue state_tabular strip_colors \
-    token_dir token_expire token_expire_user_override tracing transport unique_jid \
+    token_dir tracing transport unique_jid \
     update_restart_services update_url use_master_when_local use_os_truststore use_superseded \
     username verify_env win_gitrepos win_repo win_repo_mastercachefile worker_pools \
     worker_pools_enabled worker_threads yaml_utf8";

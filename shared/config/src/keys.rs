@@ -122,6 +122,19 @@ keys! {
         git_pillar_includes: Flag = "true", "A pillar repository may use the files of the others in its environment.";
         ext_pillar: List, "Other sources of pillar; see [Outside pillar](outside-pillar.md).";
         ext_pillar_first: Flag = "false", "Ask them before `pillar_roots`, whose templates then see their data.";
+        external_auth: Mapping, "Who may log in, by backend, and their grants; see [Access](access.md).";
+        sharedsecret: Text, "The password of the backend `sharedsecret`.";
+        pam_service as "auth.pam.service": Text = "login", "The PAM service that checks logins.";
+        pam_python as "auth.pam.python": Text = "python3", "The Python that runs the helper which asks PAM.";
+        permissive_acl: Flag = "false", "The grants of `*` also serve names that have their own.";
+        token_expire: Period = "43200", "How long a login lasts.";
+        token_expire_user_override: Any = "false", "Who may ask for another time: `true` for all, or lists of names by backend.";
+        publisher_acl: Mapping, "The grants of this machine's other users, for the commands.";
+        publisher_acl_blacklist: Mapping, "The `users` and `modules` that no grant allows.";
+        peer: Mapping, "The jobs that agents may start, by patterns of their ids.";
+        peer_run: Mapping, "The runners that agents may call, by patterns of their ids.";
+        keep_audit_seconds: Time = "400d", "How long the audit log's rows are kept; 0 for no limit.";
+        audit_log_size: Size = "1GiB", "Room for the audit log; the oldest rows go first.";
         pillar_safe_render_error: Flag = "true", "Keep the detail of pillar errors from agents, since it may hold secrets.";
     }
 

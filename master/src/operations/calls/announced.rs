@@ -1,18 +1,25 @@
 //! Calls that are not in the job cache, and have only their events.
 
+use pinch_proto::Jid;
 use pinch_proto::limits::EVENT_BYTES;
 use pinch_runtime::Args;
 use pinch_value::{Map, Value, map};
 
 use super::{Call, is_secret};
 use crate::events::{hide_pillar, weight};
+use crate::operations::principal::ACCOUNT;
 use crate::operations::{Answer, Tree};
 
 const TRIMMED: &str = "VALUE_TRIMMED";
 
 impl Call {
-    pub(super) async fn run_announced(&self, args: Args, family: &str) -> Result<Answer, String> {
-        let (jid, is_secret) = (self.operations.jobs.next_jid(), is_secret(&self.function));
+    pub(super) async fn run_announced(
+        &self,
+        jid: Jid,
+        args: Args,
+        family: &str,
+    ) -> Result<Answer, String> {
+        let is_secret = is_secret(&self.function);
         let client = if family == "run" { "runner" } else { family };
         let mut data = map! {
             "fun" => format!("{client}.{}", self.function),
@@ -20,6 +27,7 @@ impl Call {
             "user" => &*self.principal.user,
             "fun_args" => if is_secret { Vec::new() } else { args.clone().into_list() },
         };
+        data.extend(self.principal.account.as_ref().map(|account| (ACCOUNT, account.full_name())));
         self.fire(&format!("salt/{family}/{jid}/new"), data.clone());
         let answer = self.run(args, None).await;
         let value = match &answer {

@@ -9,7 +9,8 @@ use pinch_proto::Jid;
 use pinch_runtime::Args;
 use pinch_value::{Map, map};
 
-use super::{Action, Answer, Operations, Principal, Refusal, Request};
+use super::permissions::{self, Need, SECRET};
+use super::{Action, Answer, Entry, Operations, Principal, Refusal, Request};
 
 pub struct RunRequest {
     pub function: String,
@@ -53,20 +54,47 @@ impl Request for RunRequest {
         principal: &Principal,
     ) -> Result<Called, Refusal> {
         let Self { function, args, trace } = self;
-        operations.pass(principal, Action::Run { function: &function, args: &args })?;
-        let call = Call { operations: operations.clone(), principal: principal.clone(), function };
+        let mut entry = operations.pass(principal, operations.call_of(&function, &args))?;
+        let mut principal = principal.clone();
+        if permissions::need_of(&function, false) != Need::View {
+            principal.touched = Some(entry.touched.clone());
+            match trace {
+                Trace::Job(_) => {}
+                _ if principal.is_owner() => entry.begin_later(),
+                _ => entry.begin().await?,
+            }
+        }
+        let call = Call { operations: operations.clone(), principal, function };
         let (runtime, (sender, answer)) = (&operations.runtime, async_channel::bounded(1));
         let tell = move |answer| drop(sender.try_send(answer));
         let mut jid = None;
         match trace {
-            Trace::Nothing => runtime.spawn(async move { tell(call.run(args, None).await) }),
-            Trace::Events(family) => {
-                runtime.spawn(async move { tell(call.run_announced(args, family).await) });
+            Trace::Nothing => {
+                runtime.spawn(async move { tell(audited(entry, call.run(args, None).await)) })
             }
-            Trace::Job(about) => jid = Some(call.start_recorded(args, about, tell).await?),
+            Trace::Events(family) => {
+                let own = operations.jobs.next_jid();
+                entry.set_jid(own);
+                runtime.spawn(async move {
+                    tell(audited(entry, call.run_announced(own, args, family).await))
+                });
+            }
+            Trace::Job(about) => jid = Some(call.start_recorded(args, about, entry, tell).await?),
         }
         Ok(Called { jid, answer })
     }
+}
+
+/// An error may repeat an argument, so of those only a denial's words are kept.
+fn audited(entry: Entry, answer: Result<Answer, String>) -> Result<Answer, String> {
+    match &answer {
+        Ok(Answer { retcode: 0, .. }) => entry.end(Ok("")),
+        Ok(Answer { retcode, .. }) => entry.end(Err(&format!("code {retcode}"))),
+        Err(reason) => {
+            entry.end(Err(Refusal::from(reason.clone()).denial().map_or("", |_| reason)))
+        }
+    }
+    answer
 }
 
 /// A worker's leave to call a runner that it runs itself, such as `salt.cmd` or a user's own.
@@ -83,7 +111,11 @@ impl Request for Nested {
         operations: &Rc<Operations>,
         principal: &Principal,
     ) -> Result<(), Refusal> {
-        operations.pass(principal, Action::Run { function: &self.function, args: &self.args })
+        let entry = operations.pass(principal, operations.call_of(&self.function, &self.args))?;
+        if !principal.is_owner() {
+            entry.begin().await?;
+        }
+        Ok(())
     }
 }
 
@@ -113,6 +145,13 @@ impl Call {
 }
 
 impl Operations {
+    /// The action of calling a runner.
+    pub fn call_of<'a>(&self, function: &'a str, args: &'a Args) -> Action<'a> {
+        let is_built_in =
+            !self.is_hosted(function) || pinch_orchestrate::RUNNERS.function(function).is_some();
+        Action::Run { function, args, is_built_in }
+    }
+
     /// Whether a runner runs in a worker process, if there is such a runner.
     pub fn is_hosted(&self, function: &str) -> bool {
         !self.runners.declarations().iter().any(|runner| runner.name == function)
@@ -138,7 +177,6 @@ impl Operations {
     }
 }
 
-/// Whether a runner's arguments or return may be an enrolment token, which must not be stored.
 fn is_secret(function: &str) -> bool {
-    matches!(function, "token.create" | "token.delete")
+    SECRET.contains(&function)
 }

@@ -14,9 +14,9 @@ use super::{Call, is_secret};
 use crate::jobs::machine::Spec;
 use crate::jobs::{News, Watch};
 use crate::limits::{FUNCTION_NAME_BYTES, INLINE_RUNNER_RETURN_BYTES};
-use crate::operations::{Answer, Tree};
+use crate::operations::{Answer, Entry, Tree};
 use crate::store::blobs::{Area, return_name};
-use crate::store::{Body, ON_MASTER, Phase, Report};
+use crate::store::{Body, ON_MASTER, Phase, Report, Write};
 
 impl Call {
     /// Returns once the job is stored. `tell` gets the answer once that is stored too.
@@ -24,22 +24,38 @@ impl Call {
         self,
         args: Args,
         about: Map,
+        mut entry: Entry,
         tell: impl FnOnce(Result<Answer, String>) + 'static,
     ) -> Result<Jid, String> {
         let (operations, name) = (self.operations.clone(), self.function.clone());
-        if name.len() > FUNCTION_NAME_BYTES {
-            return Err(format!("a runner's name has at most {FUNCTION_NAME_BYTES} bytes"));
-        } else if is_secret(&name) {
-            return Err(format!(
-                "{name} cannot be a job, since the job cache would keep the token"
-            ));
-        }
-        operations.check_call(&self.principal, &name, args.clone()).await?;
-        let events_before = operations.events.newest().await;
         let not_started = |trouble: String| format!("{name} is not started: {trouble}");
-        operations.store.check().map_err(|trouble| not_started(trouble.into()))?;
-        let watch = operations.jobs.watch(self.submit(args.clone(), about)?, false);
-        let (jid, (tell_stored, stored)) = (watch.jid, async_channel::bounded(1));
+        let submitted = async {
+            if name.len() > FUNCTION_NAME_BYTES {
+                return Err(format!("a runner's name has at most {FUNCTION_NAME_BYTES} bytes"));
+            } else if is_secret(&name) {
+                return Err(format!(
+                    "{name} cannot be a job, since the job cache would keep the token"
+                ));
+            }
+            operations.check_call(&self.principal, &name, args.clone()).await?;
+            let events_before = operations.events.newest().await;
+            operations.store.check().map_err(|trouble| not_started(trouble.into()))?;
+            Ok((self.submit(args.clone(), about)?, events_before))
+        };
+        let (jid, events_before) = match submitted.await {
+            Ok(submitted) => submitted,
+            Err(reason) => {
+                entry.end(Err("it was not started"));
+                return Err(reason);
+            }
+        };
+        entry.set_jid(jid);
+        entry
+            .into_row()
+            .into_iter()
+            .for_each(|row| operations.jobs.store_with_job(Write::Audit(row.into())));
+        let watch = operations.jobs.watch(jid, false);
+        let (tell_stored, stored) = async_channel::bounded(1);
         operations.runtime.spawn(async move {
             let is_stored = match watch.next().await {
                 News::Trouble(trouble) => Err(trouble),

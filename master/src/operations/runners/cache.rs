@@ -9,7 +9,7 @@ use pinch_value::{Map, Value};
 use super::{Context, runners};
 use crate::events::weight;
 use crate::limits::RUNNER_RETURN_BYTES;
-use crate::operations::Operations;
+use crate::operations::{Denial, Operations, Refusal};
 
 pub(super) async fn matching(
     cx: &Context,
@@ -68,7 +68,9 @@ runners! {
         cx.principal.may_render_pillar()?;
         let mut all = ByAgent::default();
         for id in matching(cx, tgt, &tgt_type).await? {
-            all.add(&id, cx.fleet.pillar_of(id.as_str(), None).await?.into())?;
+            if cx.principal.could_call("pillar.items", id.as_str()) {
+                all.add(&id, cx.fleet.pillar_of(id.as_str(), None).await?.into())?;
+            }
         }
         Ok(all.values)
     }
@@ -81,6 +83,10 @@ runners! {
         pillarenv: Option<String> = None,
     ) -> Map {
         cx.principal.may_render_pillar()?;
+        if !cx.principal.could_call("pillar.items", &minion) {
+            let why = format!("{} could not call pillar.items there", cx.principal.user);
+            return Err(Refusal::denied(Denial::Forbidden, &why).into());
+        }
         cx.fleet.pillars().explain(&minion, &cx.fleet.facts(&minion), pillarenv.as_deref()).await
     }
 

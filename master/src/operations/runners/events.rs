@@ -29,7 +29,7 @@ runners! {
     ) -> Map {
         let now = || cx.runtime.now();
         let (deadline, newest) = (now().saturating_add(timeout), cx.events.newest().await);
-        let mut reader = cx.events.after(since.unwrap_or(newest).min(newest), Tags::glob(&tagmatch));
+        let mut reader = cx.reader(&cx.principal, since.unwrap_or(newest).min(newest), Tags::glob(&tagmatch));
         let (mut missed, mut events) = (0, Vec::new());
         while events.is_empty() && (reader.position < newest || now() < deadline) {
             let page = if reader.position < newest {
@@ -56,7 +56,7 @@ runners! {
         pretty: bool = false,
         since: Option<String> = None,
     ) -> Answer {
-        let mut reader = cx.events.after(cx.events.newest().await, Tags::glob_or_regex(&tagmatch));
+        let mut reader = cx.reader(&cx.principal, cx.events.newest().await, Tags::glob_or_regex(&tagmatch));
         if let Some(since) = since.as_deref().filter(|since| *since != "now") {
             let newest = reader.position;
             reader.position = since.parse().ok().filter(|since| *since <= newest).ok_or_else(|| {

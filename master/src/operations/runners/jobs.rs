@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use jiff::civil::DateTime;
+use pinch_client::request::JobRequest;
 use pinch_pattern::glob;
 use pinch_proto::{Ending, Jid, Outcome, REVERTED};
-use pinch_runtime::OneOrMany;
+use pinch_runtime::{Args, OneOrMany};
 use pinch_value::{Map, Value, map};
 
 use super::{Context, runners};
 use crate::events::weight;
 use crate::limits::{LISTED_JOB_BYTES, LISTED_JOBS};
-use crate::operations::{Answer, Operations, Tree};
+use crate::operations::{Action, Answer, Operations, Tree};
 use crate::store::{JobRecord, State, TargetRecord};
 
 /// Targets whose notes a lookup shows.
@@ -24,8 +25,36 @@ pub(super) async fn find(
     jid: &str,
 ) -> Result<(JobRecord, Vec<TargetRecord>), String> {
     let jid: Jid = jid.parse()?;
-    let found = cx.store.current().await.job_with_targets(jid).await?;
-    found.ok_or(format!("job {jid} is not in the job cache"))
+    cx.store.current().await;
+    cx.job_for(&cx.principal, jid).await?.ok_or(format!("job {jid} is not in the job cache"))
+}
+
+/// Refuses a caller who could not have started the whole of a job. One's own can always be stopped.
+pub(super) async fn may_steer(cx: &Context, jid: &str, is_stopping: bool) -> Result<(), String> {
+    if cx.principal.is_owner() {
+        return Ok(());
+    }
+    cx.jobs.store_changes(None);
+    let (seen, _) = find(cx, jid).await?;
+    let (job, targets) =
+        cx.store.job_with_targets(seen.jid).await?.ok_or("it has left the job cache")?;
+    let (stored, targets) = (job.request(), Vec::from_iter(targets.into_iter().map(|it| it.agent)));
+    cx.principal.acts_on(&targets);
+    if is_stopping && cx.principal.has_started(&stored) {
+        return Ok(());
+    }
+    let asked = JobRequest::from_stored(stored)?;
+    let (request, args) = (asked.clone().into_map(), Args::from_list(asked.args.clone()));
+    let action = match asked.function.strip_prefix("runner.").filter(|_| job.is_on_master()) {
+        Some(runner) => cx.call_of(runner, &args),
+        None => Action::Job {
+            function: &asked.function,
+            args: &asked.args,
+            targets: &targets,
+            request: &request,
+        },
+    };
+    Ok(cx.allows(&cx.principal, action)?)
 }
 
 /// When a job began, on the scale of jids. One that an agent began gets its jid only when its
@@ -144,8 +173,11 @@ pub(super) async fn newest(
     while !is_cut && before > span.start {
         let page = store.jobs_before(before, only_rollouts).await?;
         before = page.last().map_or(span.start, |job| job.jid);
-        let page = page.iter().filter(|job| span.contains(&job.jid));
-        for (jid, job) in page.filter_map(|job| Some((job.jid, wanted(job)?))) {
+        for job in page.into_iter().filter(|job| span.contains(&job.jid)) {
+            let job = cx.listed_for(&cx.principal, job).await?;
+            let Some((jid, job)) = job.and_then(|job| Some((job.jid, wanted(&job)?))) else {
+                continue;
+            };
             bytes += job.values().map(weight).sum::<usize>();
             is_cut = found.len() == most || bytes > LISTED_JOB_BYTES;
             if is_cut {
@@ -169,7 +201,7 @@ pub(super) fn listing((jobs, is_cut): (Vec<(Jid, Map)>, bool)) -> Answer {
 }
 
 /// A time in UTC, as `2026-12-25 13:00` or as a job's `StartTime`.
-fn jid_at(text: &str) -> Result<Jid, String> {
+pub(super) fn jid_at(text: &str) -> Result<Jid, String> {
     let read = |format| DateTime::strptime(format, text);
     let civil = text.parse::<DateTime>().or_else(|_| read("%Y, %b %d %H:%M:%S%.f"));
     let civil = civil.or_else(|_| read("%Y, %b %d %H:%M"));
@@ -288,10 +320,12 @@ runners! {
     "jobs.active" fn active(cx) -> Tree {
         let mut entries = Vec::new();
         for record in cx.store.current().await.open_jobs().await? {
-            let jobs = cx.jobs.machine();
+            let sight = cx.principal.sight(&record.request());
+            let Some(record) = cx.listed_for(&cx.principal, record).await? else { continue };
+            let (jobs, sight) = (cx.jobs.machine(), &sight);
             let Some(job) = jobs.job(record.jid) else { continue };
             let those = |wanted: fn(State) -> bool| {
-                job.targets.iter().filter(move |it| wanted(it.state)).map(|it| it.agent.as_str())
+                job.targets.iter().filter(move |it| wanted(it.state) && sight.shows(it.agent.as_str())).map(|it| it.agent.as_str())
             };
             // Salt gives each running target's pid, which the master here does not know.
             let running = those(|state| matches!(state, State::Sent(_))).map(|id| map! { id => () });

@@ -19,7 +19,7 @@ fn matching(cx: &Context, patterns: &OneOrMany<String>, states: &[KeyState]) -> 
     let fleet = cx.fleet.directory();
     let keys =
         states.iter().flat_map(|&state| fleet.keys(state).map(move |(id, key)| (id, state, key)));
-    let keys = keys.filter(|(id, ..)| is_match(patterns, id.as_str()));
+    let keys = keys.filter(|(id, ..)| is_match(patterns, id.as_str()) && cx.principal.sees(id));
     keys.map(|(id, state, key)| Key { id: id.clone(), state, key }).collect()
 }
 
@@ -33,7 +33,13 @@ fn named(cx: &Context, groups: &Map) -> Result<Vec<Key>, String> {
             .ok_or(format!("'{name}' is not a state of keys"))?;
         for id in ids.as_list().ok_or(format!("'{name}' must be a list of ids"))? {
             let id: AgentId = id.to_string().parse()?;
-            keys.extend(fleet.key(id.as_str(), state).map(|key| Key { id, state, key }));
+            keys.extend(
+                fleet.key(id.as_str(), state).filter(|_| cx.principal.sees(&id)).map(|key| Key {
+                    id,
+                    state,
+                    key,
+                }),
+            );
         }
     }
     Ok(keys)
@@ -69,17 +75,30 @@ fn shown(cx: &Context, patterns: &OneOrMany<String>, text: fn(PublicKey) -> Stri
 /// Moves keys to a state, or with `None` deletes them.
 async fn change(cx: &Context, keys: Vec<Key>, to: Option<KeyState>) -> Result<Map, String> {
     let changed = cx.agents.change_keys(keys, to, &cx.principal.user, cx.principal.cause()).await?;
+    cx.principal.acts_on(changed.iter().map(|key| &key.id));
     Ok(grouped(&changed, None))
 }
 
-/// Deletes the accepted keys of these ids.
+/// Deletes the accepted keys of these ids, if the caller could have called `key.delete`.
 pub(super) async fn delete_accepted(cx: &Context, ids: &Value) -> Result<Map, String> {
-    change(cx, named(cx, &map! { Accepted.name() => ids })?, None).await
+    let entry = cx.pass(&cx.principal, cx.call_of("key.delete", &pinch_runtime::args![ids]))?;
+    entry.begin_later();
+    let keys = named(cx, &map! { Accepted.name() => ids })?;
+    entry.touched.borrow_mut().extend(keys.iter().map(|key| key.id.clone()));
+    let deleted = change(cx, keys, None).await;
+    entry.end(deleted.as_ref().map(|_| "").map_err(String::as_str));
+    deleted
 }
 
 fn ids_in(cx: &Context, states: &[KeyState]) -> Map {
     let fleet = cx.fleet.directory();
-    let ids = |state| fleet.keys(state).map(|(id, _)| id.as_str()).collect::<Value>();
+    let ids = |state| {
+        fleet
+            .keys(state)
+            .map(|(id, _)| id.as_str())
+            .filter(|id| cx.principal.sees_id(id))
+            .collect::<Value>()
+    };
     states.iter().map(|&state| (state.name(), ids(state))).collect()
 }
 

@@ -123,7 +123,7 @@ runners! {
                 ids.iter().filter_map(each).collect::<Map>().into()
             }
         };
-        let cloned = fleet.accepted().filter(|(_, agent)| agent.clone_seen.is_some());
+        let cloned = fleet.accepted().filter(|(_, agent)| agent.clone_seen.is_some()).filter(|(id, _)| cx.principal.sees(id));
         let cloned: Vec<_> = cloned.map(|(id, _)| id.as_str()).take(20).collect();
         let notice = (!cloned.is_empty()).then(|| format!("Clone conflict: a second device has the key of {}", cloned.join(", ")));
         Ok(Answer { notice, ..map! { "up" => describe(&up), "down" => describe(&down) }.into() })
@@ -132,7 +132,7 @@ runners! {
     /// Sorts the agents by how their version stands to the master's.
     "manage.versions" fn versions(cx) -> Map {
         let mut groups = Map::new();
-        for (id, agent) in cx.fleet.directory().accepted() {
+        for (id, agent) in cx.fleet.directory().accepted().filter(|(id, _)| cx.principal.sees(id)) {
             let version = &agent.record.version;
             let (group, value): (_, Value) = match numbers(version).cmp(&numbers(VERSION)) {
                 _ if !cx.jobs.machine().is_online(id) => ("Minion offline", false.into()),

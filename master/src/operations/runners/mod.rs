@@ -3,6 +3,8 @@
 //! A runner is one declaration in [`runners!`]. It runs on the master's own thread, so it awaits
 //! and never blocks. What must block is [hosted](super::hosted) by a worker process.
 
+mod audit;
+mod auth;
 mod cache;
 mod events;
 mod jobs;
@@ -20,10 +22,13 @@ use std::rc::Rc;
 
 use pinch_runtime::{Args, Bound, Declaration, Error};
 
+pub use self::audit::AuditRows;
 use super::{Answer, Operations, Principal};
 use crate::runtime::Task;
 
 pub const TABLES: &[&[Runner<Operations>]] = &[
+    audit::RUNNERS,
+    auth::RUNNERS,
     cache::RUNNERS,
     events::RUNNERS,
     jobs::RUNNERS,

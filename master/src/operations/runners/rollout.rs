@@ -4,7 +4,7 @@ use pinch_client::request::{JobRequest, Target};
 use pinch_proto::{Jid, Outcome};
 use pinch_value::{Map, Value, map};
 
-use super::jobs::{EVER, describe, find, listing, newest, state_name, succeeded};
+use super::jobs::{EVER, describe, find, listing, may_steer, newest, state_name, succeeded};
 use super::{Context, runners};
 use crate::jobs::News;
 use crate::jobs::machine::cannot_pause;
@@ -37,6 +37,7 @@ fn counts(job: &JobRecord, targets: &[TargetRecord]) -> Map {
 /// Answers once the change is stored.
 async fn steer(cx: &Context, jid: &str, phase: Phase) -> Result<Map, String> {
     let parsed: Jid = jid.parse()?;
+    may_steer(cx, jid, phase != Phase::Running).await?;
     let watch = cx.jobs.watch(parsed, false);
     let steered = cx.jobs.change(|machine, now| machine.steer(parsed, phase, now));
     // A runner's call stops at once, so its end is worth the wait.
@@ -86,7 +87,11 @@ runners! {
     }
 
     /// Watches a job from its start, as the command that started it did.
-    "rollout.attach" fn attach(_cx, jid: String) -> Tree {
+    "rollout.attach" fn attach(cx, jid: String) -> Tree {
+        if !cx.principal.is_owner() {
+            cx.jobs.store_changes(None);
+            find(cx, &jid).await?;
+        }
         jid.parse().map(Tree::Job)
     }
 

@@ -6,8 +6,8 @@ use pinch_roots::Digest;
 
 use super::Database;
 use crate::store::{
-    AgentRecord, Applied, Backend, Body, JobRecord, ReactionRow, Reads, Result, ReturnerRow,
-    RuleCounts, RuleKey, StoredPage, Tags, TargetRecord, Token, Write,
+    AgentRecord, Applied, AuditPage, AuditQuery, Backend, Body, JobRecord, LoginRow, ReactionRow,
+    Reads, Result, ReturnerRow, RuleCounts, RuleKey, StoredPage, Tags, TargetRecord, Token, Write,
 };
 
 impl Backend for Database {
@@ -16,13 +16,17 @@ impl Backend for Database {
     }
 
     fn commit(&self, writes: &[&Write]) -> Result<Applied> {
-        self.transaction(|| {
+        let outcome = self.transaction(|| {
             let mut applied = Applied::default();
             for write in writes {
                 applied.count += self.apply(write, &mut applied.blobs)?;
             }
             Ok(applied)
-        })
+        });
+        if writes.iter().any(|write| matches!(write, Write::PurgeJob(_))) {
+            self.forget_old_pages();
+        }
+        outcome
     }
 }
 
@@ -65,6 +69,13 @@ impl Database {
                 return self.prune_jobs(*cutoff, *most_bytes, in_use, blobs);
             }
             Write::PruneEvents { most_bytes } => return self.prune_events(*most_bytes),
+            Write::PutLogin(row) => self.put_login(row)?,
+            Write::DeleteLogin(hash) => self.delete_login(*hash)?,
+            Write::Audit(row) => self.put_audit(row)?,
+            Write::PruneAudit { cutoff, most_bytes } => {
+                return self.prune_audit(*cutoff, *most_bytes);
+            }
+            Write::PurgeJob(jid) => return self.purge_job(*jid, blobs),
             Write::PruneReactions => return self.prune_reactions(),
         }
         Ok(0)
@@ -144,6 +155,18 @@ impl Reads for Database {
 
     fn events_after(&self, after: u64, most: usize, tags: Tags) -> Result<StoredPage> {
         self.transaction(|| self.read_events(after, most, &tags))
+    }
+
+    fn logins(&self) -> Result<Vec<LoginRow>> {
+        self.read_logins()
+    }
+
+    fn last_audit_stamp(&self) -> Result<i64> {
+        self.number("SELECT coalesce(max(stamp), 0) FROM audit").map(|stamp| stamp as i64)
+    }
+
+    fn audit(&self, query: AuditQuery) -> Result<AuditPage> {
+        self.read_audit(&query)
     }
 
     fn returners(&self) -> Result<Vec<ReturnerRow>> {

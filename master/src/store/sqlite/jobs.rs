@@ -81,7 +81,9 @@ impl Database {
                 let sql = "UPDATE jobs SET phase = ? WHERE jid = ?";
                 self.run(sql, params![phase.name(), jid.0 as i64]).map(drop)
             }
-            Change::Finished { jid } => self.finish(*jid, stamp),
+            Change::Finished { jid } => {
+                self.finish(*jid, stamp).and_then(|()| self.settle_audit(*jid))
+            }
         }
     }
 

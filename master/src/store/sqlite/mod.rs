@@ -1,10 +1,12 @@
 //! The store in one SQLite file.
 
 mod agents;
+mod audit;
 mod backend;
 mod events;
 mod jobs;
 mod listing;
+mod logins;
 mod mine;
 mod open;
 mod prune;

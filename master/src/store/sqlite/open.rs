@@ -27,6 +27,7 @@ const MIGRATIONS: &[&str] = &[
     ),
     include_str!("schema/2.sql"),
     include_str!("schema/labels.sql"),
+    include_str!("schema/access.sql"),
 ];
 
 const WAY_OUT: &str = "it is left as it is. Restore a backup, or move it away to start with no \
@@ -102,7 +103,10 @@ impl Database {
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
         let sql = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        sql.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")?;
+        // Room that a row leaves is wiped where that costs no write, so a purge finds no stale copy.
+        sql.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;",
+        )?;
         sql.set_prepared_statement_cache_capacity(64);
         Ok(Self { sql })
     }

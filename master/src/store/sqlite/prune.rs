@@ -92,7 +92,7 @@ impl Database {
     }
 
     /// Returns the pages of rows that have been `removed` to the file system.
-    fn give_back(&self, removed: usize) -> Result<usize> {
+    pub(super) fn give_back(&self, removed: usize) -> Result<usize> {
         if removed > 0 {
             self.rows("PRAGMA incremental_vacuum", [], |_| Ok(()))?;
         }

@@ -12,7 +12,7 @@ use pinch_master::fleet::Pillars;
 use pinch_master::fleet::keyring::Keyring;
 use pinch_master::gateway::Gateway;
 use pinch_master::messages::{FromAgent, ToConnection, ToCoordinator, ToGateway};
-use pinch_master::operations::Owners;
+use pinch_master::operations::Granted;
 use pinch_master::runtime::Runtime;
 use pinch_master::store::{Blobs, Reader, Reads, Store, Writer};
 use pinch_proto::AgentId;
@@ -66,7 +66,7 @@ impl Process {
             blobs: blobs.clone(),
             keyring: Keyring::of(KEYS[1].0.clone()),
             pillars: pillars.clone(),
-            policy: Box::new(Owners),
+            policy: Box::new(Granted),
             rules: rules::keys(),
             renderer: Box::new(rules::Templates(runtime.clone())),
             progress_folder: None,

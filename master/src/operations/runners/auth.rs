@@ -1,0 +1,111 @@
+//! API tokens, sessions, and reading the grants again.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use pinch_config::{Config, Role, parse_duration};
+use pinch_value::{Map, Value, map};
+
+use super::{Context, runners};
+use crate::access::{API_TOKEN, Session};
+use crate::limits::{API_TOKEN_NAME_BYTES, TOKEN_LIFE};
+use crate::operations::{Answer, Operations};
+
+fn describe(session: &Session) -> Map {
+    let time = |seconds: i64| Timestamp::from_second(seconds).ok().map(|time| time.to_string());
+    map! {
+        "created" => time(session.row.start / 1_000_000),
+        "expires" => time(session.row.expires / 1_000_000),
+        "last_used" => session.last_used.get().and_then(time),
+    }
+}
+
+async fn revoke(cx: &Context, sessions: Vec<Rc<Session>>) -> Result<usize, String> {
+    let writes: Vec<_> = sessions.iter().map(|session| cx.access.revoke(session)).collect();
+    let stored = cx.store.write(writes).next().await;
+    stored.map_err(|trouble| format!("it is revoked, but a restart would undo that: {trouble}"))?;
+    Ok(sessions.len())
+}
+
+runners! {
+    on Operations;
+
+    /// Makes an API token, which has the grants of `name` under `external_auth: token`. The token
+    /// is given this once; the master keeps its hash.
+    "auth.create_token" fn create_token(cx, name: String, expires: String = "90d".into()) -> Answer {
+        let life = parse_duration(&expires).map_err(|problem| format!("expires: {problem}"))?;
+        let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.@".contains(&it));
+        if life.as_secs() == 0 || life > TOKEN_LIFE {
+            return Err(format!("expires must be from 1s to {}d", TOKEN_LIFE.as_secs() / 86_400));
+        } else if !is_plain || !(1..=API_TOKEN_NAME_BYTES).contains(&name.len()) {
+            return Err(format!("a token's name is 1 to {API_TOKEN_NAME_BYTES} letters, digits and -_.@"));
+        }
+        cx.store.check()?;
+        let (token, account) = cx.access.open_api_token(&name, life)?;
+        if let Err(trouble) = cx.store.write(Vec::from_iter(account.stored())).next().await {
+            account.log_out().into_iter().for_each(|write| cx.store.write_later(write));
+            return Err(trouble.into());
+        }
+        let mut made = map! { "name" => &name, "token" => token, "grants" => account.listed_grants() };
+        made.extend(account.session.iter().flat_map(|it| describe(it).remove("expires")).map(|it| ("expires", it)));
+        let notice = account.grants().is_empty().then(|| {
+            format!("The token allows nothing yet: list grants for {name} under `external_auth: token`, and run auth.reload")
+        });
+        Ok(Answer { notice, ..made.into() })
+    }
+
+    /// Lists the API tokens by name. `last_used` counts from the master's start.
+    "auth.list_tokens" fn list_tokens(cx) -> Map {
+        Ok(cx.access.api_tokens().iter().map(|it| (it.row.name.clone(), describe(it))).collect())
+    }
+
+    /// Revokes an API token. Its streams end, and its orchestrations can start nothing more.
+    "auth.revoke_token" fn revoke_token(cx, name: String) -> Map {
+        let tokens = cx.access.sessions_where(|it| it.row.backend == API_TOKEN && it.row.name == name);
+        match revoke(cx, tokens).await? {
+            0 => Err("there is no token of that name; see auth.list_tokens".into()),
+            _ => Ok(map! { "revoked" => name }),
+        }
+    }
+
+    /// Lists the logins that have not ended, oldest first.
+    "auth.list_sessions" fn list_sessions(cx) -> Value {
+        let mut sessions = cx.access.sessions_where(|it| it.row.backend != API_TOKEN);
+        sessions.sort_by_key(|it| it.row.start);
+        let each = |it: &Rc<Session>| {
+            let mut described = map! { "user" => &it.row.name, "eauth" => &it.row.backend };
+            described.extend(describe(it));
+            described
+        };
+        Ok(sessions.iter().map(each).collect())
+    }
+
+    /// Revokes every login of a user, or with `eauth` those by one backend, and gives how many.
+    "auth.revoke_sessions" fn revoke_sessions(cx, user: String, eauth: Option<String> = None) -> Value {
+        let is_meant = |backend: &str| backend != API_TOKEN && eauth.as_ref().is_none_or(|it| it == backend);
+        let sessions = cx.access.sessions_where(|it| it.row.name == user && is_meant(&it.row.backend));
+        revoke(cx, sessions).await.map(Value::from)
+    }
+
+    /// Reads the grants, the blacklist and the backends from the config again. If it has an error,
+    /// nothing changes. A stream ends if its user has lost a grant.
+    "auth.reload" fn reload(cx) -> Answer {
+        let folder = cx.config.conf_dir();
+        let load = move || {
+            let loaded = Config::load(Role::Master, Some(&folder)).map_err(|invalid| invalid.to_string())?;
+            pinch_render::with_sdb_values(&loaded.config)
+        };
+        let warnings = cx.access.reload(&cx.runtime.unblock(load).await?).await?;
+        let notice = (!warnings.is_empty()).then(|| warnings.join("\n"));
+        Ok(Answer { notice, ..Value::from(true).into() })
+    }
+
+    /// Says who the caller is, and what they are granted.
+    "auth.whoami" fn whoami(cx) -> Map {
+        let mut said = map! { "user" => &*cx.principal.user, "eauth" => cx.principal.via(), "owner" => cx.principal.is_owner() };
+        if let Some(account) = &cx.principal.account {
+            said.extend(map! { "groups" => account.groups.clone(), "grants" => account.listed_grants() });
+        }
+        Ok(said)
+    }
+}
