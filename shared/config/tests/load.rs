@@ -181,7 +181,7 @@ fn an_error_names_file_line_and_key() {
         ("a: 1\na: 2", "master:2: found conflicting ID 'a'"),
         ("a:\n\tb: 1", "master:2: found character that cannot start any token (indent with"),
         ("interface:0.0.0.0", "master:1: expected lines of `key: value`"),
-        ("#\npublisher_acl: {bob: [.*]}", "master:2: publisher_acl is not supported"),
+        ("#\nclient_acl: {bob: [.*]}", "master:2: client_acl is not supported"),
         ("svnfs_remotes: [x]", "master:1: svnfs_remotes is not supported"),
     ] {
         let message = master(text).load(Role::Master).err().unwrap();
@@ -194,10 +194,10 @@ fn salts_keys_pass_and_unknown_ones_warn_but_stay() {
     let quiet = "worker_threads: 9\nzmq_filtering: true\nmaster: x\nexternal_auth: {}\n\
                  fileserver_backend: [roots]\nmysql.host: db\ndisable_modules: [cmd]";
     assert_eq!(master(quiet).warnings(Role::Master), [""; 0]);
-    let board = master("auto_acept: true\npeer: {.*: [test.ping]}");
+    let board = master("auto_acept: true\nopen_mode: true");
     let wanted = [
         "master:1: auto_acept is not a known key (did you mean \"auto_accept\"?)",
-        "master:2: peer has no effect: agents cannot publish commands",
+        "master:2: open_mode has no effect: agents' keys wait for pinch-key",
     ];
     assert_eq!(board.warnings(Role::Master), wanted);
     assert!(board.config(Role::Master).map().contains("auto_acept"));
