@@ -30,6 +30,9 @@ const PROGRAM: &str = "pinch-master";
 /// How long stopping waits for the store's last writes. Nothing that was promised depends on them.
 const STOP_WAIT: Duration = Duration::from_secs(3);
 
+/// After this, the master lets go of the memory that starting up took.
+const STARTING: Duration = Duration::from_secs(2);
+
 pub fn main() -> ExitCode {
     let check = |config: &Config| {
         gateway::address(config)
@@ -71,6 +74,10 @@ fn run(config: Config) -> Result<(), String> {
         Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
     runtime.spawn(control::listen(control.into(), commands, config.clone()));
     runtime.spawn(entrance.listen(port));
+    runtime.spawn(async {
+        smol::Timer::after(STARTING).await;
+        pinch_os::memory::shed();
+    });
     smol::block_on(executor.run(async {
         stop.await;
         log::info!("stopping");

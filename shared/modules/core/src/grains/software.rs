@@ -8,6 +8,7 @@ use pinch_config::Config;
 use pinch_runtime::process::Command;
 use pinch_runtime::{Cx, Detached, Registry, saved};
 use pinch_value::{Map, Value, map};
+use rustix::process::geteuid;
 
 use super::machine::Machine;
 use crate::limits::SYSTEMCTL_TIME;
@@ -47,8 +48,10 @@ fn systemd(systemctl: &Path, config: &Config) -> Map {
     let text = kept.unwrap_or_else(|| {
         let cx = Cx::new(config.clone(), Arc::default(), Registry(&[]), Arc::new(Detached), None);
         let said = Command::new(&cx, systemctl).arg("--version").timeout(SYSTEMCTL_TIME).checked();
-        // A user who may not write there only has to ask again.
-        if let (Ok(text), true) = (&said, config.cachedir().is_dir()) {
+        // Anyone else only asks again, and so leaves no file that the daemon cannot replace.
+        let is_ours =
+            |folder: &Path| folder.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw());
+        if let (Ok(text), true) = (&said, path.ancestors().skip(1).take(2).any(is_ours)) {
             let _ = saved::save(&path, &map! { &build => text }.into());
         }
         said.unwrap_or_default()
@@ -73,7 +76,8 @@ mod tests {
         let script =
             |version| format!("#!/bin/sh\necho >>$0.calls\necho 'systemd {version} (x)\n+PAM'");
         let root = picture(&[("bin/systemctl", script("252").as_bytes()), ("bin/localectl", b"")]);
-        let (machine, config) = (Machine(root.path()), map! { "cachedir" => root.path() }.into());
+        let cache = root.path().join("not yet made");
+        let (machine, config) = (Machine(root.path()), map! { "cachedir" => &*cache }.into());
         let program = machine.path("bin/systemctl");
         fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
         let systemd = || grains(&machine, &config).remove("systemd").unwrap().to_string();
