@@ -7,6 +7,8 @@ pub mod call;
 pub mod daemon;
 #[cfg(feature = "states")]
 pub mod helpers;
+#[cfg(feature = "shell")]
+pub mod holder;
 pub mod jobs;
 pub mod limits;
 pub mod outbox;

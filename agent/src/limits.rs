@@ -169,6 +169,12 @@ pub const LONGEST_RESTART: Duration = Duration::from_secs(300);
 pub const DRIVER_CALL: Duration = Duration::from_secs(60);
 pub const LONGEST_DRIVER_CALL: Duration = Duration::from_secs(290);
 
+/// How long the process for a shell session waits to be told what it is for. Then it ends.
+pub const UNOPENED_SESSION: Duration = Duration::from_secs(60);
+
+/// How long a forward waits for one address of its destination to answer.
+pub const FORWARD_DEADLINE: Duration = Duration::from_secs(20);
+
 /// Devices that one agent fronts. Further ids are left out.
 pub const PROXIED_DEVICES: usize = 2048;
 

@@ -22,6 +22,11 @@ fn main() -> ExitCode {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => pinch_daemon::fail("pinch-agent", error),
         },
+        #[cfg(feature = "shell")]
+        _ if flag == pinch_agent::holder::FLAG => match pinch_agent::holder::main() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => pinch_daemon::fail("pinch-agent: a shell session failed", error),
+        },
         _ => daemon::main(),
     }
 }

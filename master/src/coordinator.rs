@@ -76,6 +76,7 @@ impl Coordinator {
             given.policy,
             saved,
         )?;
+        operations.keep_shells(saved.shells(false)?);
         let rules = reactor::load(saved, given.rules, given.progress_folder.as_deref())?;
         let reactor = Reactor::start(parts, &operations, given.renderer, rules);
         runtime.spawn(crate::schedule::run(runtime.clone(), config.clone(), operations.clone()));

@@ -131,6 +131,27 @@ pub const COMMIT_AGAIN: Duration = Duration::from_secs(1);
 /// Between checks of the job cache's age and size.
 pub const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Shell sessions that are open at once, each forwarded connection among them. One more is refused.
+pub const SHELL_SESSIONS: usize = 1024;
+
+/// A session's bytes that wait for its device's link. At this many its client is slowed.
+pub const UNSENT_SESSION_BYTES: usize = 256 * 1024;
+
+/// While a link carries a session, it is probed after this much silence, and dropped after
+/// `SHELL_PATIENCE` more.
+pub const SHELL_QUIET: Duration = Duration::from_secs(20);
+pub const SHELL_PATIENCE: Duration = Duration::from_secs(30);
+
+/// How often a session that waits for its device looks for it.
+pub const SHELL_PRESENCE_POLL: Duration = Duration::from_millis(100);
+
+/// Ended sessions of which a client that comes back is still told why they ended.
+pub const ENDED_SHELLS: usize = 256;
+
+/// Recordings of ended sessions. Past it, or past `shell_record_size`, the oldest go. One recording
+/// stops at a quarter of that size.
+pub const RECORDINGS: usize = 10_000;
+
 /// Commands connected at once. Further ones wait to be accepted.
 pub const COMMANDS: usize = 512;
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinch_proto::fleet::{ToAgent, Welcome};
+use pinch_proto::fleet::{SessionKind, ToAgent, Welcome};
 use pinch_proto::keys::{PublicKey, SecretKey};
 use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload, Ticket};
 use pinch_roots::Digest;
@@ -107,6 +107,32 @@ pub enum FromAgent {
     },
     /// Answered with [`ToGateway::Answer`] under the same number, whatever becomes of the connection.
     Ask(u64, Question),
+    /// Of the shell session's stream that the coordinator has opened under this number.
+    Attachment(u64, FromAttachment),
+}
+
+#[derive(Debug)]
+pub enum FromAttachment {
+    Bytes(Vec<u8>),
+    /// This many more of the coordinator's bytes have gone.
+    Sent(usize),
+    Closed {
+        refusal: Option<String>,
+    },
+}
+
+#[derive(Debug)]
+pub enum ToAttachment {
+    Open {
+        session: u64,
+        kind: SessionKind,
+        may_start: bool,
+    },
+    Bytes(Vec<u8>),
+    /// The device's bytes have been dealt with up to this offset.
+    Taken(u64),
+    /// Ends it after its last byte.
+    Close,
 }
 
 #[derive(Debug)]
@@ -162,6 +188,7 @@ pub enum ToConnection {
     /// Tells the agent why, and closes.
     Refuse(String),
     Close(&'static str),
+    Attachment(u64, ToAttachment),
 }
 
 /// The way to the other side.

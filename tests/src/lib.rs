@@ -7,7 +7,9 @@ mod binaries;
 mod fleet;
 mod process;
 mod relay;
+mod sshd;
 pub mod swarm;
+mod terminal;
 mod work;
 
 use std::time::{Duration, Instant};
@@ -17,6 +19,8 @@ pub use fleet::{Fleet, Plan, reserve_port};
 pub use process::{Process, Ran, has_ended, kill_children_on_panic};
 pub use relay::Relay;
 pub use serde_json::{Value as Json, json};
+pub use sshd::Sshd;
+pub use terminal::Terminal;
 pub use work::Work;
 
 /// The longest that a test waits for anything. It is only ever reached by a test that fails.

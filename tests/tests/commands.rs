@@ -146,7 +146,7 @@ fn the_everyday_runners_find_jobs_and_agents() {
 
 #[test]
 fn each_command_gives_its_version_and_completions_with_no_master() {
-    for program in ["pinch", "pinch-key", "pinch-run", "pinch-cp"] {
+    for program in ["pinch", "pinch-key", "pinch-run", "pinch-cp", "pinch-shell"] {
         let printed = |words: &[&str]| {
             let ran = std::process::Command::new(binary(program)).args(words).output().unwrap();
             assert!(ran.status.success(), "{program} {words:?}");

@@ -23,6 +23,7 @@ use super::pump::Pump;
 use super::relay::Relay;
 use super::services::Services;
 use super::session::Sessions;
+use super::shells::Shells;
 use super::tasks::Tasks;
 use super::traffic::Traffic;
 use super::trust::Trust;
@@ -77,6 +78,7 @@ impl Device {
             automation: automation.clone(),
         };
         let local = Rc::new(Local::new(&tasks, jobs.clone(), relay.clone(), services));
+        let shells = Shells::new(config, &tasks, &uplink, &environment);
         let launcher =
             Launcher::new(config, &tasks, &grains, environment, &jobs, &automation, &local)?;
         let intake = Intake::new(config, grains.clone(), jobs.clone(), uplink.clone());
@@ -85,6 +87,7 @@ impl Device {
             intake,
             jobs.clone(),
             relay,
+            shells,
             events.clone(),
             changed.clone(),
         ));

@@ -23,6 +23,7 @@ use smol::Async;
 use super::grains::Grains;
 use super::identity::Identity;
 use super::route::{Route, Routes, UNPINNED, Via};
+use super::shells;
 use super::trust::Trust;
 use crate::limits::{ADDRESS_DEADLINE, ADDRESS_HEAD_START, DIAL_DEADLINE, SHORTEST_HEARTBEAT};
 
@@ -150,7 +151,7 @@ impl Dialler {
         let hello = Hello {
             id: self.identity.id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            capabilities: CAPABILITIES,
+            capabilities: CAPABILITIES.without(shells::LACKING),
             instance,
             heartbeat_seconds: self.heartbeat.as_secs_f32().ceil() as u32,
             clock_seconds: unix_time().as_secs() as i64,

@@ -30,6 +30,8 @@ mod relay;
 mod route;
 mod services;
 mod session;
+#[cfg_attr(not(feature = "shell"), path = "shells/absent.rs")]
+mod shells;
 mod tasks;
 mod traffic;
 mod trust;
@@ -54,6 +56,7 @@ fn check(config: &Config) -> Result<(), String> {
     let problems = [
         identity::id(config).err(),
         trust::configured(config).err(),
+        shells::check(config).err(),
         lacks_proxies
             .then(|| "--proxyid needs an agent that is built with the states feature".into()),
         route::check(config, trust::may_know_master(config)).err(),

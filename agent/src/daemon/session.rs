@@ -186,4 +186,8 @@ impl Bulk for Session<'_> {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
         self.parts.traffic.fill(room)
     }
+
+    fn is_interactive(&self) -> bool {
+        self.parts.traffic.has_terminal()
+    }
 }

@@ -1,4 +1,4 @@
-//! What a working link carries: jobs and their returns, workers' requests, and events.
+//! What a working link carries: jobs and their returns, workers' requests, shell sessions and events.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -12,6 +12,7 @@ use super::events::Events;
 use super::intake::Intake;
 use super::jobs::Jobs;
 use super::relay::{Relay, is_request};
+use super::shells::Shells;
 use super::uplink::Uplink;
 
 pub struct Traffic {
@@ -19,6 +20,7 @@ pub struct Traffic {
     intake: Intake,
     jobs: Rc<Jobs>,
     relay: Rc<RefCell<Relay>>,
+    shells: Shells,
     events: Rc<Events>,
     /// Wakes the pump, which calls [`flush`](Self::flush).
     changed: Rc<Signal>,
@@ -34,6 +36,7 @@ impl Traffic {
         intake: Intake,
         jobs: Rc<Jobs>,
         relay: Rc<RefCell<Relay>>,
+        shells: Shells,
         events: Rc<Events>,
         changed: Rc<Signal>,
     ) -> Self {
@@ -43,6 +46,7 @@ impl Traffic {
             intake,
             jobs,
             relay,
+            shells,
             events,
             changed,
             expecting,
@@ -61,6 +65,7 @@ impl Traffic {
         if self.uplink.replace(None).is_some() {
             self.jobs.edit().link_down(now());
             self.relay.borrow_mut().link_down();
+            self.shells.link_down();
             self.events.link_down();
         }
     }
@@ -68,6 +73,7 @@ impl Traffic {
     /// Takes a message that follows the welcome.
     pub fn receive(&self, message: ToAgent, payload: &[u8]) -> Result<(), Fault> {
         match message {
+            _ if self.shells.take(&message)? => {}
             ToAgent::Start(start) => return self.intake.start(&start, payload),
             ToAgent::StartQueued(start) => {
                 self.intake.start(&start, payload)?;
@@ -94,11 +100,22 @@ impl Traffic {
     }
 
     pub fn data(&self, stream: StreamId, bytes: &[u8]) -> Result<(), Fault> {
+        if self.shells.data(stream, bytes)? {
+            return Ok(());
+        }
         self.relay.borrow_mut().data(stream, bytes)
     }
 
-    /// Returns and uploads take turns.
+    pub fn has_terminal(&self) -> bool {
+        self.shells.has_terminal()
+    }
+
     pub fn fill(&self, room: &mut [u8]) -> Option<(StreamId, usize)> {
+        self.shells.fill(room, &mut |room| self.fill_for_jobs(room))
+    }
+
+    /// Returns and uploads take turns.
+    fn fill_for_jobs(&self, room: &mut [u8]) -> Option<(StreamId, usize)> {
         let (mut jobs, mut relay) = (self.jobs.edit_quietly(), self.relay.borrow_mut());
         self.returns_go_first.set(!self.returns_go_first.get());
         let filled = match self.returns_go_first.get() {
@@ -124,9 +141,10 @@ impl Traffic {
         }
     }
 
-    /// Whether the master owes this device an answer.
+    /// Whether the master owes this device an answer, or somebody waits on a shell session.
     pub fn is_expecting(&self) -> bool {
         self.relay.borrow().is_busy()
+            || self.shells.is_busy()
             || self.events.awaits_master()
             || self.jobs.read().iter().any(|job| job.awaits_master())
     }

@@ -14,7 +14,7 @@ use pinch_value::{Map, Value, map};
 
 use crate::watch::View;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct General {
     /// The folder that holds the master file
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -46,7 +46,7 @@ pub(crate) struct Logged {
     #[arg(short, long, value_name = "LEVEL")]
     log_level: Option<String>,
     #[command(flatten)]
-    general: General,
+    pub general: General,
 }
 
 impl Logged {
@@ -300,7 +300,7 @@ impl Call {
 }
 
 /// Who is asking, as Salt's job cache spells it.
-fn user() -> Option<String> {
+pub(crate) fn user() -> Option<String> {
     let through_sudo = std::env::var("SUDO_USER").ok().map(|name| format!("sudo_{name}"));
     through_sudo.or_else(|| Some(pinch_os::accounts::current_user().ok()??.name))
 }

@@ -9,7 +9,7 @@ use clap_complete::Shell;
 use pinch_client::{Result, Stop};
 use pinch_config::Role;
 
-use crate::{copy, job, key, runner};
+use crate::{copy, job, key, runner, shell};
 
 /// The programs that read their flags by hand, to stay small, and the help of each.
 fn without_clap() -> [(&'static str, String); 3] {
@@ -21,8 +21,13 @@ fn without_clap() -> [(&'static str, String); 3] {
 }
 
 fn commands() -> impl Iterator<Item = Command> {
-    let own =
-        [job::Flags::command, key::Flags::command, runner::Flags::command, copy::Flags::command];
+    let own = [
+        job::Flags::command,
+        key::Flags::command,
+        runner::Flags::command,
+        copy::Flags::command,
+        shell::Flags::command,
+    ];
     let others = without_clap().map(|(name, help)| from_help(name, &help));
     own.into_iter().map(|command| command()).chain(others)
 }

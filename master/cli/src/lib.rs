@@ -1,4 +1,4 @@
-//! The operator's commands: `pinch`, `pinch-key`, `pinch-run` and `pinch-cp`.
+//! The operator's commands: `pinch`, `pinch-key`, `pinch-run`, `pinch-cp` and `pinch-shell`.
 //!
 //! They only ask and watch. Targeting, rollouts, keys and runners all run in the master, so ending
 //! a command never harms a job. Returns go to stdout and everything else to stderr.
@@ -11,4 +11,5 @@ pub mod job;
 pub mod key;
 pub mod limits;
 pub mod runner;
+pub mod shell;
 mod watch;

@@ -1,5 +1,7 @@
 //! Bounds on what the commands hold.
 
+use std::time::Duration;
+
 /// Ids that one line of a summary names. The rest are counted.
 pub const SUMMARY_IDS: usize = 20;
 
@@ -8,3 +10,19 @@ pub const COPIED_ENTRIES: usize = 10_000;
 
 /// One message of a file that is being staged.
 pub const STAGED_PART_BYTES: usize = 60 * 1024;
+
+/// Before a shell session that has lost the master tries again. It doubles each time, up to
+/// `LONGEST_REATTACH`.
+pub const FIRST_REATTACH: Duration = Duration::from_millis(50);
+pub const LONGEST_REATTACH: Duration = Duration::from_secs(1);
+
+/// How long a device may leave a keystroke or a new session unanswered, before `pinch-shell` says
+/// that the link is away.
+pub const SILENT_LINK: Duration = Duration::from_secs(5);
+
+/// How long a session without a terminal may be cut off before `pinch-shell` mentions it.
+pub const UNMENTIONED_ABSENCE: Duration = Duration::from_secs(2);
+
+/// How long a command that is told to leave tries to end its sessions. Then it leaves them to be
+/// ended as abandoned.
+pub const HANG_UP_WAIT: Duration = Duration::from_secs(5);

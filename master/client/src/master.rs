@@ -76,6 +76,11 @@ impl Master {
         })
     }
 
+    /// For a request after whose answer the connection carries plain bytes.
+    pub fn into_socket(self) -> io::Result<std::os::unix::net::UnixStream> {
+        self.client.socket().try_clone()
+    }
+
     /// The payload of the last message.
     pub fn payload(&self) -> &[u8] {
         &self.payload

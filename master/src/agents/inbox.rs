@@ -88,6 +88,9 @@ impl Agents {
                     jobs.watchers.output(jid, agent, &blob, length);
                 }
             }
+            FromAgent::Attachment(number, news) => {
+                self.attachments.take(connection.id, number, news)
+            }
             FromAgent::Notice { ticket, text } => jobs.watchers.notice(ticket, text),
             FromAgent::Events { run, events } => self.runtime.spawn(async move {
                 let (agent, is_waiting) = (&connection.caller.id, || connection.is_welcomed());

@@ -4,6 +4,7 @@
 //! machine and the event log in step with them.
 
 mod admission;
+mod attachments;
 mod inbox;
 mod keys;
 mod presence;
@@ -16,6 +17,8 @@ use std::rc::Rc;
 use pinch_config::Config;
 use pinch_proto::AgentId;
 
+use self::attachments::Attachments;
+pub use self::attachments::{Attachment, Detached};
 pub use self::keys::Key;
 use crate::events::Events;
 use crate::fleet::keyring::Keyring;
@@ -50,6 +53,7 @@ pub struct Agents {
     connections: RefCell<BTreeMap<ConnectionId, Rc<Connection>>>,
     /// Ids for which a token is being looked at.
     redeeming: RefCell<BTreeSet<AgentId>>,
+    attachments: Attachments,
 }
 
 impl Agents {
@@ -68,6 +72,7 @@ impl Agents {
             keyring,
             connections,
             redeeming,
+            attachments: Attachments::default(),
         }
     }
 

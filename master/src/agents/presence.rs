@@ -43,6 +43,7 @@ impl Agents {
             self.save_sighting(id);
         }
         connection.probes.take();
+        self.attachments.cut(connection.id);
         let mut directory = self.fleet.directory_mut();
         directory.set_stage(connection, Stage::Gone);
         if let Some(agent) = directory.agents.get_mut(id) {

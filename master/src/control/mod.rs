@@ -7,6 +7,7 @@ mod answer;
 mod job;
 mod listen;
 mod requests;
+mod shell;
 mod stage;
 mod users;
 
@@ -130,8 +131,9 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<P
         let (mut reply, mut staged) = (Reply::new(&control, &connection), Vec::new());
         loop {
             let (ToMaster::Request { name }, payload) = inbox.next(&connection).await else {
-                return Fault::Unexpected("no request").into();
+                return Err(Fault::Unexpected("no request").into());
             };
+            let mut attached = None;
             let (who, request) = match read(&control, &payload, caller.as_ref()) {
                 Ok(read) => read,
                 Err(Refusal { problem, message }) => {
@@ -148,6 +150,9 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<P
                     "stage" => {
                         stage::receive(&mut reply, &who, &inbox).await.map(|file| staged.push(file))
                     }
+                    name if name.starts_with("shell.") => {
+                        shell::answer(&mut reply, &who, name, request).await.map(|it| attached = it)
+                    }
                     _ => Err(format!("this master does not know the request {name}").into()),
                 }
             };
@@ -160,11 +165,18 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<P
             };
             if let Err(Refusal { problem, message }) = future::or(answering, revoked).await {
                 reply.send(&ToCommand::Error { problem, message }).await;
+            } else if let Some(attached) = attached {
+                return Ok(attached);
             }
         }
     };
-    let reason = future::or(answering, connection.drive(&socket, &mut link, &mut &inbox)).await;
-    log::trace!("a command has gone: {reason}");
+    // `answering` is polled first, so no frame is read once an attachment's answer has gone.
+    let driving = async { Err(connection.drive(&socket, &mut link, &mut &inbox).await) };
+    match future::or(answering, driving).await {
+        // Sessions have a bound of their own, and do not keep commands from connecting.
+        Ok(attached) => control.runtime.spawn(async move { attached.join(&socket, &socket).await }),
+        Err(reason) => log::trace!("a command has gone: {reason}"),
+    }
 }
 
 fn read(

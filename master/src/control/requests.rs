@@ -29,12 +29,12 @@ pub(super) fn principal(
     Ok(console.caused_by(Cause::from_value(&cause), is_nested.truthy()))
 }
 
-fn refuse_the_rest(request: &Map) -> Result<(), Refusal> {
+pub(super) fn refuse_the_rest(request: &Map) -> Result<(), Refusal> {
     let unknown = request.keys().next();
     unknown.map_or(Ok(()), |key| Err(Refusal::usage(format!("this request has no option '{key}'"))))
 }
 
-fn take_flag(request: &mut Map, key: &str) -> bool {
+pub(super) fn take_flag(request: &mut Map, key: &str) -> bool {
     request.remove(key).is_some_and(|flag| flag.truthy())
 }
 

@@ -4,6 +4,7 @@
 //! passes that to the coordinator as [messages](crate::messages), and does as it is told.
 
 mod answers;
+mod attachments;
 mod events;
 mod intake;
 mod listener;
@@ -32,6 +33,7 @@ use self::session::Session;
 use self::streams::Traffic;
 pub use self::wire::Wire;
 use crate::fleet::Pillars;
+use crate::limits::{SHELL_PATIENCE, SHELL_QUIET};
 use crate::messages::{Answer, ConnectionId, FromAgent, Post, Question, ToCoordinator, ToGateway};
 use crate::runtime::Runtime;
 use crate::store::Blobs;
@@ -149,6 +151,9 @@ impl Gateway {
             for session in self.sessions.borrow().values() {
                 // The agent's own heartbeat comes first, so a healthy link is never probed.
                 session.wire.check(session.heartbeat * 3 / 2, session.heartbeat);
+                if !session.attachments.borrow().is_empty() {
+                    session.wire.check(SHELL_QUIET, SHELL_PATIENCE);
+                }
                 let last = session.wire.last_heard();
                 heard.extend(
                     (last >= since).then(|| (session.connection, now.saturating_sub(last))),

@@ -21,6 +21,7 @@ use pinch_proto::{
 use pinch_value::Value;
 use pinch_value::pack::unpack;
 
+use super::attachments::Attachments;
 use super::intake::{self, Offer};
 use super::streams::{End, Streams};
 use super::{Gateway, Wire, events, requests};
@@ -39,6 +40,7 @@ pub(super) struct Session {
     pub wire: Rc<dyn Wire>,
     pub heartbeat: Duration,
     pub streams: RefCell<Streams>,
+    pub attachments: RefCell<Attachments>,
     takes_jobs: bool,
     is_welcomed: Cell<bool>,
     /// Results that have come and not been answered with `Stored`.
@@ -64,6 +66,7 @@ impl Session {
             wire,
             heartbeat: heartbeat.min(LONGEST_HEARTBEAT),
             streams: RefCell::default(),
+            attachments: RefCell::default(),
             takes_jobs: hello.instance.is_some(),
             is_welcomed: Cell::new(false),
             unstored: Cell::new(0),
@@ -110,6 +113,9 @@ impl Session {
                 self.wire.close("it is refused");
             }
             ToConnection::Close(reason) => self.wire.close(reason),
+            ToConnection::Attachment(number, order) => {
+                self.obey_for_attachment(gateway, number, order)
+            }
         }
     }
 
@@ -207,7 +213,8 @@ impl Inlet {
                 ));
             }
             ToMaster::Credit { stream, offset } => {
-                session.streams.borrow_mut().credit(stream, offset)
+                session.streams.borrow_mut().credit(stream, offset);
+                session.attachments.borrow_mut().credit(stream, offset);
             }
             ToMaster::Reset { stream } => session.streams.borrow_mut().close(stream),
             ToMaster::End { stream, length, checksum, status } => {
@@ -224,7 +231,7 @@ impl Inlet {
             _ if !session.takes_jobs => {
                 return Err(Fault::Unexpected("a message that a visitor may not send"));
             }
-            ToMaster::Detach { .. } => {}
+            ToMaster::Detach { stream, refusal } => session.detached(gateway, stream, refusal),
             ToMaster::Accepted { jid, journalled } => tell(FromAgent::Accepted { jid, journalled }),
             ToMaster::Later { jid, seconds } => {
                 tell(FromAgent::Later { jid, wait: Duration::from_secs(seconds.into()) })
@@ -255,6 +262,11 @@ impl Peer for Inlet {
             _ if !self.session.is_welcomed.get() => {
                 Err(Fault::Unexpected("a message before its welcome"))
             }
+            Incoming::Data(stream, bytes)
+                if self.session.attachment_data(&self.gateway, stream, bytes)? =>
+            {
+                Ok(())
+            }
             Incoming::Data(stream, bytes) => self.session.streams.borrow_mut().data(stream, bytes),
             Incoming::Message(bytes) => {
                 decode(bytes).and_then(|(body, payload)| self.take(body, payload))
@@ -265,6 +277,10 @@ impl Peer for Inlet {
 
 impl Bulk for Inlet {
     fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        self.session.streams.borrow_mut().fill(room)
+        self.session.fill(&self.gateway, room)
+    }
+
+    fn is_interactive(&self) -> bool {
+        self.session.attachments.borrow().has_terminal()
     }
 }

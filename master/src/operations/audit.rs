@@ -65,7 +65,7 @@ fn abridged(value: &Value, room: &mut usize) -> Value {
     }
 }
 
-fn arguments(function: &str, args: &[Value], options: Map) -> String {
+pub(super) fn arguments(function: &str, args: &[Value], options: Map) -> String {
     let mut room = AUDIT_ARGUMENT_BYTES;
     let most = args.iter().take(AUDIT_ARGUMENT_BYTES / size_of::<Value>());
     let args: Vec<_> = most.map(|arg| abridged(arg, &mut room)).collect();

@@ -18,6 +18,7 @@ pub mod permissions;
 mod policy;
 mod principal;
 pub mod runners;
+mod shell;
 mod sight;
 mod staging;
 
@@ -39,6 +40,8 @@ pub use self::policy::Granted;
 use self::principal::Credentials;
 pub use self::principal::{Credential, Origin, Principal};
 use self::runners::Runners;
+use self::shell::Shells;
+pub use self::shell::{Attached, CheckShell, EndShell, OpenShell, ReplayShell, ResumeShell};
 pub use self::sight::Sight;
 use self::staging::Staging;
 pub use self::staging::{Lease, Stage, Upload};
@@ -70,6 +73,7 @@ pub struct Operations {
     runners: Runners,
     hosted: Hosted,
     staging: Staging,
+    shells: Shells,
 }
 
 impl Operations {
@@ -99,6 +103,7 @@ impl Operations {
             credentials: Rc::default(),
             runners: Runners::default(),
             staging: Staging::default(),
+            shells: Shells::default(),
         });
         runners::TABLES.iter().for_each(|table| operations.offer(&operations, table));
         let gate = Rc::downgrade(&operations);

@@ -74,6 +74,9 @@ reads! {
 
     fn returners() -> Vec<ReturnerRow>;
 
+    /// The shell sessions that are open, or else those that have `ended`. Oldest first.
+    fn shells(ended: bool) -> Vec<super::ShellRow>;
+
     fn rule_counts(rule: RuleKey) -> RuleCounts;
     /// Oldest first.
     fn open_reactions(rule: RuleKey) -> Vec<ReactionRow>;

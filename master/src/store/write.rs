@@ -109,6 +109,8 @@ pub enum Write {
     /// Neither of its numbers ever goes down.
     PutReturner(ReturnerRow),
     ForgetReturner(String),
+    PutShell(Box<super::ShellRow>),
+    DeleteShell(super::ShellId),
     /// Removes some of the jobs that finished before `cutoff` or are the oldest past `most_bytes`,
     /// but none of `in_use`. It counts 0 once there are no more, and gives their returns' blobs.
     PruneJobs {

@@ -9,6 +9,7 @@ mod fleet;
 mod idempotence;
 mod job_cache;
 mod recovery;
+mod sessions;
 mod sqlite;
 mod writer;
 
@@ -45,6 +46,11 @@ macro_rules! backend {
             #[test]
             fn labels_come_from_edits_and_tokens_and_go_with_the_key() {
                 fleet::labels_come_from_edits_and_tokens_and_go_with_the_key(&$open);
+            }
+
+            #[test]
+            fn sessions_are_kept_whole() {
+                sessions::sessions_are_kept_whole(&$open);
             }
 
             #[test]

@@ -73,7 +73,7 @@ pub const TERMINAL_PACE_FLOOR_BYTES: u64 = 7 * 1024;
 pub const TERMINAL_PACE_QUEUE: Duration = Duration::from_millis(250);
 
 /// Shell sessions on one device, each forwarded connection among them. One more is refused.
-pub const DEVICE_SESSIONS: usize = 64;
+pub const DEVICE_SESSIONS: usize = 128;
 
 /// How far each direction of a shell session's stream may run ahead of its consumer.
 pub const ATTACHMENT_BYTES: u64 = 1024 * 1024;

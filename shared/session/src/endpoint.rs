@@ -127,6 +127,11 @@ impl Endpoint {
         length
     }
 
+    /// How many bytes have been written in all.
+    pub fn written(&self, channel: Channel) -> u64 {
+        self.outgoing[channel as usize].written()
+    }
+
     /// Nothing more will be written.
     pub fn close(&mut self, channel: Channel) {
         self.outgoing[channel as usize].is_closed = true;
@@ -159,6 +164,11 @@ impl Endpoint {
     pub fn finish(&mut self, exit: Exit) {
         self.outgoing.iter_mut().for_each(|outgoing| outgoing.is_closed = true);
         self.exit.get_or_insert(exit);
+    }
+
+    /// For the client: whether all that the holder will ever say has come.
+    pub fn has_exited(&self) -> bool {
+        self.exit.is_some()
     }
 
     /// For the client: how the work has ended, once all of its output is taken.

@@ -12,7 +12,7 @@ use pinch_tests::{Fleet, Plan, json};
 use crate::report::{Goal, heading, row, timed, while_probing, write_noise};
 use crate::states;
 
-const ROUND_TRIP: Duration = Duration::from_millis(600);
+pub const ROUND_TRIP: Duration = Duration::from_millis(600);
 const PACKET_BYTES: usize = 1400;
 
 /// One direction of a link. It takes in all that it is given, as a modem with a deep buffer does,
@@ -37,7 +37,7 @@ fn carry(mut from: TcpStream, mut to: TcpStream, bytes_a_second: f64, count: Arc
 }
 
 /// A fleet whose one agent is behind such a link, and the bytes that have gone over it.
-fn behind_link(plan: Plan, bits_a_second: f64) -> (Fleet, Arc<AtomicU64>) {
+pub fn behind_link(plan: Plan, bits_a_second: f64) -> (Fleet, Arc<AtomicU64>) {
     let (mut fleet, listener) = (plan.start(), TcpListener::bind("127.0.0.1:0").unwrap());
     fleet.add_agent("pi", json!({"master_port": listener.local_addr().unwrap().port()}));
     let (agent, master) =

@@ -10,13 +10,19 @@ mod links;
 mod report;
 mod salt;
 mod scale;
+mod shell;
 mod states;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 4] =
-    [("floor", floor::run), ("states", states::run), ("swarm", scale::run), ("links", links::run)];
+const PARTS: [(&str, fn()); 5] = [
+    ("floor", floor::run),
+    ("states", states::run),
+    ("swarm", scale::run),
+    ("links", links::run),
+    ("shell", shell::run),
+];
 
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).collect();
@@ -35,7 +41,7 @@ fn main() -> ExitCode {
             }
             _ => {
                 eprintln!(
-                    "usage: bench [--salt DIR] [--chart FILE] [salt|floor|states|swarm|links]..."
+                    "usage: bench [--salt DIR] [--chart FILE] [salt|floor|states|swarm|links|shell]..."
                 );
                 return ExitCode::from(64);
             }

@@ -14,6 +14,7 @@ mod manage;
 mod master;
 mod returners;
 mod rollout;
+mod shell;
 mod tokens;
 
 use std::cell::RefCell;
@@ -38,6 +39,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     master::RUNNERS,
     returners::RUNNERS,
     rollout::RUNNERS,
+    shell::RUNNERS,
     tokens::RUNNERS,
 ];
 

@@ -65,6 +65,8 @@ impl Database {
             Write::ForgetFailures(ids) => return self.forget_failures(ids),
             Write::PutReturner(row) => self.put_returner(row)?,
             Write::ForgetReturner(feed) => self.forget_returner(feed)?,
+            Write::PutShell(row) => self.put_shell(row)?,
+            Write::DeleteShell(id) => self.delete_shell(*id)?,
             Write::PruneJobs { cutoff, most_bytes, in_use } => {
                 return self.prune_jobs(*cutoff, *most_bytes, in_use, blobs);
             }
@@ -171,6 +173,10 @@ impl Reads for Database {
 
     fn returners(&self) -> Result<Vec<ReturnerRow>> {
         self.read_returners()
+    }
+
+    fn shells(&self, ended: bool) -> Result<Vec<crate::store::ShellRow>> {
+        self.read_shells(ended)
     }
 
     fn rule_counts(&self, rule: RuleKey) -> Result<RuleCounts> {

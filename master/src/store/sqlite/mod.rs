@@ -12,6 +12,7 @@ mod open;
 mod prune;
 mod reactions;
 mod returners;
+mod sessions;
 mod tokens;
 
 use rusqlite::types::{FromSql, Type};

@@ -28,6 +28,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("schema/2.sql"),
     include_str!("schema/labels.sql"),
     include_str!("schema/access.sql"),
+    include_str!("schema/sessions.sql"),
 ];
 
 const WAY_OUT: &str = "it is left as it is. Restore a backup, or move it away to start with no \

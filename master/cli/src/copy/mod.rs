@@ -1,7 +1,10 @@
-//! `pinch-cp`: sends files of any size to agents.
+//! `pinch-cp`: sends files of any size to agents, or [`pull`]s them.
 //!
-//! The files are staged on the master for as long as this command runs, and one job has each agent
-//! fetch them.
+//! Files to send are staged on the master for as long as this command runs, and one job has each
+//! agent fetch them.
+
+mod pull;
+mod unpack;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -20,17 +23,20 @@ use pinch_value::{Map, Value, map};
 use crate::exit;
 use crate::flags::{Call, Logged, OutputFlags, RolloutFlags, TargetFlags, given, seconds};
 use crate::limits::{COPIED_ENTRIES, STAGED_PART_BYTES};
+use crate::shell::Process;
 use crate::watch;
 
 const EXAMPLES: &str = "\
 Examples:
   pinch-cp '*' motd /etc/motd
   pinch-cp -G role:kiosk firmware.img assets /var/lib/kiosk/ -b 10
+  pinch-cp --pull kiosk-7 /var/log/syslog /etc/kiosk .
 
 With several sources, a folder among them, or a DEST that is a folder or ends in a slash, the
-sources go into DEST. Folders are copied with all that they hold.";
+sources go into DEST. Folders are copied with all that they hold. A pull whose TARGET is more than
+a plain id puts each device's files into DEST/ID/.";
 
-/// Sends files of any size to agents
+/// Sends files of any size to agents, or pulls files from them
 #[derive(Parser)]
 #[command(name = "pinch-cp", version, after_help = EXAMPLES, args_override_self = true)]
 #[command(override_usage = "pinch-cp [OPTIONS] TARGET SOURCE... DEST")]
@@ -41,6 +47,9 @@ pub(crate) struct Flags {
     /// Files and folders here, then an absolute path on the agents
     #[arg(value_name = "SOURCE... DEST", value_hint = ValueHint::AnyPath)]
     paths: Vec<PathBuf>,
+    /// Copy the other way: the sources are absolute paths on the agents, and DEST is here
+    #[arg(long, conflicts_with_all = ["timeout", "chunked", "subset", "RolloutFlags", "OutputFlags"])]
+    pull: bool,
     /// Check on a target that has been silent this long
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -70,7 +79,9 @@ fn run(flags: Flags) -> Result<u8> {
     else {
         return Err(Stop::usage("name a target, at least one source and a destination"));
     };
-    if !dest.is_absolute() {
+    if flags.pull {
+        return fetch(&flags, target, sources, dest);
+    } else if !dest.is_absolute() {
         return Err(Stop::Usage(format!("{} is not an absolute path", dest.display())));
     }
     let entries = gather(sources)?;
@@ -91,6 +102,26 @@ fn run(flags: Flags) -> Result<u8> {
     request.extend(flags.rollout.request());
     request.extend(given(map! { "timeout" => seconds(flags.timeout) }));
     watch::run(&mut master, request, printer, flags.output.view())
+}
+
+fn fetch(flags: &Flags, target: &str, sources: &[PathBuf], dest: &Path) -> Result<u8> {
+    pull::check(sources)?;
+    let request = flags.targets.request(target, flags.compound);
+    let only = target.parse().ok().filter(|_| request.str("tgt_type") == Some("glob"));
+    let by_id = only.is_none();
+    let ids = match only {
+        Some(id) => vec![id],
+        None => {
+            let ids = flags.general.connect()?.1.targets(request)?;
+            let ids = ids.as_list().unwrap_or_default().iter();
+            ids.filter_map(|id| id.as_str()?.parse().ok()).collect()
+        }
+    };
+    if ids.is_empty() {
+        return Err(Stop::no_match());
+    }
+    let process = Process::start("pinch-cp", flags.general.general.clone(), false)?;
+    process.finish(Ok(pull::run(&process, &ids, by_id, sources, dest)))
 }
 
 /// A file or a folder to send.
