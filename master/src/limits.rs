@@ -305,6 +305,12 @@ pub const PILLAR_SCOPE_AGE: Duration = Duration::from_secs(30);
 /// Functions within functions, as in `schedule.add`, that grants are checked for. More are refused.
 pub const INDIRECT_CALLS: usize = 8;
 
+/// The latest `publish.*` calls of one agent that are remembered, so that none is started twice.
+pub const PEER_CALLS: usize = 128;
+
+/// How long one request waits for such a call. The agent then asks again.
+pub const PEER_WAIT: Duration = Duration::from_secs(60);
+
 /// Between checks that an open shell or forward is still allowed.
 pub const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -318,7 +324,7 @@ pub const AUDIT_ARGUMENT_BYTES: usize = 16 * 1024;
 /// Any other text of a row in the audit log. A longer one is cut.
 pub const AUDIT_TEXT_BYTES: usize = 512;
 
-/// Rows in a minute for requests with no valid token. Further ones are counted in the next row.
+/// Rows in a minute for requests with no valid token, and for agents' refused calls. Further ones are counted in the next row.
 pub const ANONYMOUS_AUDIT_ROWS: u32 = 120;
 
 /// One read of the audit log.

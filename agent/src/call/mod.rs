@@ -76,7 +76,9 @@ fn run() -> Result<u8, Stop> {
     let cx = Cx::new(config, grains, pinch_catalog::REGISTRY, host, None);
     pinch_modules::grains::run_custom(&cx);
     reboot::keep_in(&cx, cx.config().state_dir().join(PAUSE_FILE));
-    let result = cx.run(function, Args { positional, named }, &mut screen);
+    let result = cx
+        .permitting(function)
+        .and_then(|cx| cx.run(function, Args { positional, named }, &mut screen));
     match screen.finish(result.is_ok()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe && result.is_err() => {
             return Ok(CLOSED_PIPE);

@@ -58,9 +58,19 @@ impl Intake {
     fn answer(&self, start: &Start, task: Task) -> Option<(i32, Vec<u8>)> {
         let (grains, jid) = (self.grains.map(), Some(start.jid.to_string()));
         let registry = pinch_catalog::registry(&self.config);
-        let cx = Cx::new(self.config.clone(), grains, registry, Arc::new(Detached), jid);
-        let returned = cx.call_with_code(&start.function, task.args).unwrap_or_else(|error| {
-            Returned { value: Value::Str(error.as_return(&start.function)), retcode: 1 }
+        let cx = Cx::new(
+            self.jobs.with_blackout(&self.config).unwrap_or_else(|| self.config.clone()),
+            grains,
+            registry,
+            Arc::new(Detached),
+            jid,
+        );
+        let returned = cx
+            .permitting_job(&start.function)
+            .and_then(|cx| cx.call_with_code(&start.function, task.args));
+        let returned = returned.unwrap_or_else(|error| Returned {
+            value: Value::Str(error.as_return(&start.function)),
+            retcode: 1,
         });
         let packed = pack(&returned.value).ok().filter(|it| it.len() <= WHOLE_RETURN_BYTES)?;
         Some((returned.retcode, packed))

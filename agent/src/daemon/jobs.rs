@@ -3,9 +3,10 @@
 use std::cell::{Ref, RefCell, RefMut};
 use std::rc::Rc;
 
-use pinch_config::Config;
+use pinch_config::{Config, key};
 use pinch_link::{Connection, Signal, now};
 use pinch_proto::{Lane, Message, Ticket};
+use pinch_value::{Map, Value, map};
 
 use crate::jobs::{JobTable, Settings};
 use crate::limits::DURABLE_WORKERS;
@@ -21,6 +22,8 @@ pub struct Jobs {
     workers: RefCell<Vec<(Ticket, Rc<Connection>)>>,
     /// Wakes the pump, which lets the table act.
     changed: Rc<Signal>,
+    /// Set while the pillar has a blackout, to what that still allows.
+    blackout: RefCell<Option<Value>>,
 }
 
 impl Jobs {
@@ -35,7 +38,25 @@ impl Jobs {
         };
         let seed = u64::from_le_bytes(pinch_link::random());
         let table = JobTable::new(outbox_folder(config), settings, seed, now());
-        Self { table: table.into(), workers: RefCell::default(), changed }
+        Self {
+            table: table.into(),
+            workers: RefCell::default(),
+            changed,
+            blackout: RefCell::default(),
+        }
+    }
+
+    pub fn follow_blackout(&self, pillar: &Map) {
+        self.blackout.replace(pinch_runtime::blackout(pillar).cloned());
+    }
+
+    /// The config for a job, if the pillar has a blackout.
+    pub fn with_blackout(&self, config: &Config) -> Option<Config> {
+        let (allowed, mut config) = (self.blackout.borrow().clone()?, config.clone());
+        let (is_set, list) =
+            (key::minion_blackout.as_str(), key::minion_blackout_whitelist.as_str());
+        config.set(key::__blackout, map! { is_set => true, list => allowed });
+        Some(config)
     }
 
     /// Takes up what an earlier daemon left in the outbox.

@@ -22,6 +22,7 @@ use crate::jobs::Launch;
 use crate::worker::{self, protocol::ToWorker};
 
 pub struct Launcher {
+    config: Config,
     packed_config: Payload,
     tasks: Tasks,
     grains: Rc<Grains>,
@@ -46,6 +47,7 @@ impl Launcher {
         local: &Rc<Local>,
     ) -> Result<Self, String> {
         Ok(Self {
+            config: config.clone(),
             packed_config: packed(config)?,
             tasks: tasks.clone(),
             grains: grains.clone(),
@@ -67,7 +69,9 @@ impl Launcher {
             }
         };
         self.jobs.edit_quietly().launched(ticket, child.id());
-        let config = self.automation.proxied_config().and_then(|config| packed(&config).ok());
+        let proxied = self.automation.proxied_config();
+        let config = self.jobs.with_blackout(proxied.as_ref().unwrap_or(&self.config)).or(proxied);
+        let config = config.and_then(|config| packed(&config).ok());
         let connection = Rc::new(Connection::default());
         for (message, payload) in [
             (ToWorker::Config, config.unwrap_or_else(|| self.packed_config.clone())),

@@ -131,6 +131,10 @@ fn run(
     let is_resumed = function == reboot::RESUME;
     let ran = task.and_then(|task| {
         (health, tree) = (task.health, task.tree);
+        if health.is_some() {
+            cx.permitting_job("cmd.run")?;
+        }
+        cx.permitting_job(function)?;
         let is_state_run = function.starts_with("state.");
         // The master drops the check for `test=True`, but cannot know of `test` in the config.
         let is_test = cx.config().test() && task.args.named.get("test").is_none_or(Value::is_null);

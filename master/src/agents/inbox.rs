@@ -152,6 +152,14 @@ impl Agents {
                 self.allow_absence(agent, &args).await;
                 Ok(Value::Null)
             }
+            "peer.open" | "peer.call" => {
+                self.serve_peer.get().ok_or("the master is starting")?(
+                    agent.clone(),
+                    name.into(),
+                    args,
+                )
+                .await
+            }
             "mine.set" | "mine.get" | "mine.delete" => {
                 self.fleet.serve_mine(agent, name, args).await
             }

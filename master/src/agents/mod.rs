@@ -10,12 +10,13 @@ mod keys;
 mod presence;
 mod tokens;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pinch_config::Config;
 use pinch_proto::AgentId;
+use pinch_value::{Map, Value};
 
 use self::attachments::Attachments;
 pub use self::attachments::{Attachment, Detached};
@@ -25,7 +26,7 @@ use crate::fleet::keyring::Keyring;
 use crate::fleet::{Connection, Fleet};
 use crate::jobs::Dispatch;
 use crate::messages::{ConnectionId, Gateways, Post, ToGateway};
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Task};
 use crate::store::Store;
 
 /// The layers beneath, from which each part above takes what it works with.
@@ -40,7 +41,11 @@ pub struct Parts {
     pub gateways: Rc<Gateways>,
 }
 
+/// Takes an agent's request, by its name, to the gate above.
+type ServePeer = Box<dyn Fn(AgentId, String, Map) -> Task<Result<Value, String>>>;
+
 pub struct Agents {
+    serve_peer: OnceCell<ServePeer>,
     runtime: Runtime,
     config: Config,
     store: Store,
@@ -62,6 +67,7 @@ impl Agents {
         let (keyring, connections, redeeming) =
             (RefCell::new(keyring.into()), RefCell::default(), RefCell::default());
         Self {
+            serve_peer: OnceCell::new(),
             runtime,
             config,
             store,
@@ -74,6 +80,10 @@ impl Agents {
             redeeming,
             attachments: Attachments::default(),
         }
+    }
+
+    pub fn let_peers_call(&self, serve: ServePeer) {
+        self.serve_peer.get_or_init(|| serve);
     }
 
     /// Gives the number that the gateway goes by.

@@ -54,28 +54,37 @@ pub(super) async fn serve_other(
     connected.iter().position(|it| *it == uid).map(|place| connected.swap_remove(place));
 }
 
-fn add_to_mode(path: &Path, bits: u32) -> io::Result<()> {
+fn change_mode(path: &Path, change: fn(u32) -> u32) -> io::Result<()> {
     let mode = fs::metadata(path)?.permissions().mode();
-    if mode & bits == bits {
+    if change(mode) == mode {
         Ok(())
     } else {
-        fs::set_permissions(path, Permissions::from_mode(mode | bits))
+        fs::set_permissions(path, Permissions::from_mode(change(mode)))
     }
 }
 
-/// Others may then pass through the folders on the way, but not list them. All else in those is the
-/// owner's alone, by the master's umask.
-fn set_open(config: &Config, is_open: bool) -> io::Result<()> {
-    let (state, folder) = (config.state_dir(), config.sock_dir());
-    for folder in
-        folder.ancestors().filter(|it| is_open && (*it == folder || it.starts_with(&state)))
-    {
-        add_to_mode(folder, 0o011)?;
+/// Lets others pass through the folders on the way to the socket, and shuts all that is beside the way.
+fn open_way(config: &Config) -> io::Result<()> {
+    let (state, sockets) = (config.state_dir(), config.sock_dir());
+    // A runner's worker would make it with a wider mode.
+    pinch_os::durable::private_folder(&config.cachedir())?;
+    for folder in sockets.ancestors().filter(|it| *it == sockets || it.starts_with(&state)) {
+        for entry in fs::read_dir(folder)?.flatten().filter(|_| folder.starts_with(&state)) {
+            if !sockets.starts_with(entry.path()) && !entry.file_type()?.is_symlink() {
+                change_mode(&entry.path(), |mode| mode & !0o077)?;
+            }
+        }
+        change_mode(folder, |mode| mode | 0o011)?;
     }
-    fs::set_permissions(
-        folder.join(SOCKET_NAME),
-        Permissions::from_mode(if is_open { 0o666 } else { 0o600 }),
-    )
+    Ok(())
+}
+
+fn set_open(config: &Config, is_open: bool) -> io::Result<()> {
+    if is_open {
+        open_way(config)?;
+    }
+    let mode = Permissions::from_mode(if is_open { 0o666 } else { 0o600 });
+    fs::set_permissions(config.sock_dir().join(SOCKET_NAME), mode)
 }
 
 pub(super) async fn keep_socket_open(control: Rc<Control>, config: Config) {

@@ -137,12 +137,14 @@ impl Audit {
         Entry { audit: self.clone(), row, touched: Touched::default() }
     }
 
-    /// Anyone who reaches the port can cause these, and must not push other rows out of the log.
-    pub fn write_anonymous(&self, row: AuditRow, why: &str) {
+    /// For a refusal that any device, or anyone who reaches the port, can cause. Those must not push
+    /// other rows out of the log, so it says whether this one was given a row.
+    pub fn write_anonymous(&self, row: AuditRow, why: &str) -> bool {
         let (minute, (last, count)) = (self.runtime.now().as_secs() / 60, self.anonymous.get());
         let count = if minute == last { count } else { 0 };
         if count >= ANONYMOUS_AUDIT_ROWS {
-            return self.uncounted.update(|it| it + 1);
+            self.uncounted.update(|it| it + 1);
+            return false;
         }
         self.anonymous.set((minute, count + 1));
         match self.uncounted.take() {
@@ -153,6 +155,7 @@ impl Audit {
                 &format!("{why} ({more} refusals before this have no row)"),
             ),
         }
+        true
     }
 
     /// While the store is in trouble only the log has it.

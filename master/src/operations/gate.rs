@@ -174,11 +174,15 @@ impl Operations {
         refusal: Refusal,
     ) -> Refusal {
         let row = self.audit.row_of(principal, &action);
-        if principal.origin == Origin::Nobody {
-            self.audit.write_anonymous(row, &refusal.message);
-        } else {
+        let is_written = match principal.origin {
+            Origin::Nobody | Origin::Peer => self.audit.write_anonymous(row, &refusal.message),
+            _ => {
+                self.audit.write(row, "refused", &refusal.message);
+                true
+            }
+        };
+        if is_written {
             log::warn!("refused: {principal} {action}: {}", refusal.message);
-            self.audit.write(row, "refused", &refusal.message);
         }
         refusal
     }

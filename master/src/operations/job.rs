@@ -103,9 +103,6 @@ impl Operations {
         let selection = self.fleet.select(target).map_err(Refusal::usage)?;
         if selection.needs_pillar() {
             principal.may_render_pillar()?;
-            if principal.origin == super::Origin::Peer {
-                return Err(Refusal::denied(Denial::Forbidden, "an agent cannot target by pillar"));
-            }
         }
         Ok(selection)
     }

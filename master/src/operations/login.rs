@@ -99,7 +99,7 @@ impl Operations {
         let mut row = self.audit.row(&principal, "login", "");
         row.via = format!("{backend:.32}");
         match failure {
-            Failure::Slowed => self.audit.write_anonymous(row, detail),
+            Failure::Slowed => _ = self.audit.write_anonymous(row, detail),
             _ => self.audit.write(row, "refused", detail),
         }
         Refusal::denied(denial, said)

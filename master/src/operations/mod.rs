@@ -14,6 +14,7 @@ mod indirect;
 mod job;
 mod listen;
 mod login;
+mod peer;
 pub mod permissions;
 mod policy;
 mod principal;
@@ -69,6 +70,7 @@ pub struct Operations {
     policy: Box<dyn Policy>,
     access: Rc<Access>,
     audit: Rc<Audit>,
+    peers: peer::Peers,
     credentials: Rc<Credentials>,
     runners: Runners,
     hosted: Hosted,
@@ -88,6 +90,7 @@ impl Operations {
         let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
         let operations = Rc::new(Self {
             hosted: Hosted::new(&config),
+            peers: peer::Peers::new(runtime.random().i64(..)),
             access: Access::start(&runtime, &config, &store, &fleet, saved)?,
             audit: Audit::new(&runtime, &store, saved.last_audit_stamp()?),
             runtime,
@@ -109,6 +112,11 @@ impl Operations {
         let gate = Rc::downgrade(&operations);
         operations.fleet.pillars().let_call_runners(Box::new(move || {
             Some(Box::new(gate.upgrade()?.credential(&Principal::pillar())))
+        }));
+        let gate = Rc::downgrade(&operations);
+        operations.agents.let_peers_call(Box::new(move |agent, name, call| {
+            let gate = gate.upgrade().ok_or("the master is stopping");
+            Box::pin(async move { gate?.serve_peer(&agent, &name, call).await })
         }));
         Ok(operations)
     }

@@ -1,6 +1,6 @@
 //! What each runner and each option of a job needs of someone who is not the master's owner.
 //!
-//! One that is not listed here is for owners only, and fails `tests/permissions.rs`.
+//! One that is not listed here is for owners only, and fails the walk in `tests/access`.
 
 use self::Need::*;
 

@@ -35,6 +35,9 @@ impl Policy for Granted {
             Action::Run { function: "auth.whoami", .. } => Ok(()),
             Action::Run { function: "event.read", .. } if principal.is_nested => Ok(()),
             Action::Job { function, args, targets, request } => {
+                if account.backend == PEER && function.starts_with("publish.") {
+                    return Err("publish.* cannot be published".into());
+                }
                 check_settings(account, request, targets)?;
                 match function == "saltutil.find_job" && account.backend != PEER {
                     true => Ok(()),

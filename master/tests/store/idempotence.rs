@@ -22,14 +22,25 @@ fn contents(backend: &dyn Backend) -> String {
     let log = reads.events_after(0, usize::MAX, Tags::glob("*"));
     format!(
         "{:#?}",
-        (reads.agents(), reads.tokens(), mine, jobs, reads.sizes(), reads.last_jid(), reactor, log)
+        (
+            reads.agents(),
+            reads.tokens(),
+            mine,
+            jobs,
+            reads.sizes(),
+            reads.last_jid(),
+            reactor,
+            log,
+            crate::access::rows(backend)
+        )
     )
 }
 
 /// Writes as a master makes them, with `step` for whatever must be new.
 fn any_write(random: &mut Rng, step: u64) -> Write {
     let (earlier, second) = (random.u64(step.saturating_sub(8)..=step), step as i64);
-    match random.u8(..12) {
+    match random.u8(..13) {
+        12 => crate::access::audit(earlier, None, ["started", "failed"][random.usize(..2)]),
         0 | 1 => at(second, [created(step, &["pi"])]),
         2 => at(second, [returned(earlier, "pi", report(&[random.u8(..)])), finished(earlier)]),
         3 => at(second, [Change::Phase { jid: Jid(earlier.min(step - 1)), phase: Phase::Paused }]),

@@ -3,6 +3,7 @@
 //! [`contract`] and [`idempotence`] use nothing but [`Backend`], so another backend joins by one more
 //! line below.
 
+mod access;
 mod blobs;
 mod contract;
 mod fleet;
@@ -51,6 +52,16 @@ macro_rules! backend {
             #[test]
             fn sessions_are_kept_whole() {
                 sessions::sessions_are_kept_whole(&$open);
+            }
+
+            #[test]
+            fn logins_are_kept_until_they_are_deleted() {
+                access::logins_are_kept_until_they_are_deleted(&$open);
+            }
+
+            #[test]
+            fn an_audit_row_gets_one_outcome_and_outlives_its_job() {
+                access::an_audit_row_gets_one_outcome_and_outlives_its_job(&$open);
             }
 
             #[test]

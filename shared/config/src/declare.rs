@@ -75,6 +75,7 @@ macro_rules! keys {
             // The loader sets these, and no file does.
             pub const conf_dir: Name = Name("conf_dir");
             pub const conf_file: Name = Name("conf_file");
+            pub const __blackout: Name = Name("__blackout");
             pub const __cli: Name = Name("__cli");
             pub const __proxied: Name = Name("__proxied");
             pub const __role: Name = Name("__role");

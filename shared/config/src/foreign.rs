@@ -45,8 +45,8 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: true,
         roles: Agent,
-        names: "disable_modules whitelist_modules whitelist_state_modules minion_blackout",
-        reason: "every function would stay callable",
+        names: "whitelist_state_modules",
+        reason: "every state would stay callable; list those to leave out in `disable_modules`",
     },
     Missing {
         stops: true,
@@ -217,7 +217,7 @@ const INERT: &str = "\
     master_pubkey_signature master_roots master_sign_key_name master_sign_pubkey master_stats \
     master_stats_event_iter master_tops_first master_tries master_uri_format \
     master_use_pubkey_signature max_event_size max_open_files metadata_server_grains metrics \
-    metaproxy min_extra_mods mine_return_job minimum_auth_version minion_blackout_whitelist \
+    metaproxy min_extra_mods mine_return_job minimum_auth_version \
     minion_data_cache minion_data_cache_events minion_jid_queue_hwm \
     minion_restart_command minion_sign_messages modules_max_memory multifunc_ordered \
     multiprocessing mworker_niceness mworker_queue_niceness netapi_allow_raw_shell no_proxy \

@@ -182,6 +182,10 @@ keys! {
         mine_interval: Count(1) = "60", "Minutes between runs of `mine_functions`.";
         proxy: Mapping, "For a pillar that has no `proxy`; see [Proxied devices](proxies.md).";
         beacons: Mapping, "What to watch on the device; see [Beacons](#beacons).";
+        disable_modules: Texts, "Modules that this device does not run; see [Access](access.md#limits-on-the-device).";
+        whitelist_modules: Texts, "The only modules that jobs and templates may call.";
+        minion_blackout: Flag = "false", "Refuse the master's jobs. Grains and pillar can set it too.";
+        minion_blackout_whitelist: Texts, "Functions that still run during that blackout.";
         backup_mode: Text, "The `backup` of file states that give none.";
         file_cache_size: Size = "256MiB", "Room for files fetched from the master.";
     }

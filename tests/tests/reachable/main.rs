@@ -76,7 +76,7 @@ fn no_setting_strands_a_device_that_has_worked() {
         "id: '{seriel}'".into(),
         "master_finger: ab:cd".into(),
         "user: nobody-has-this-name".into(),
-        "disable_modules: [cmd]".into(),
+        "whitelist_state_modules: [cmd]".into(),
         format!("deep: {}{}", "[".repeat(150), "]".repeat(150)),
         "#".repeat(17 << 20),
     ];

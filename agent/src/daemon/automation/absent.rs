@@ -14,7 +14,7 @@ use crate::daemon::jobs::Jobs;
 use crate::daemon::tasks::Tasks;
 use crate::daemon::uplink::Uplink;
 
-pub struct Automation(Config);
+pub struct Automation(Config, Rc<Jobs>);
 
 fn warn(is_set: &dyn Fn(Name) -> bool) {
     for key in [key::schedule, key::beacons, key::mine_functions, key::startup_states, key::proxy] {
@@ -38,10 +38,10 @@ impl Automation {
         _: &Rc<Uplink>,
         _: &Rc<Grains>,
         _: &Rc<Environment>,
-        _: &Rc<Jobs>,
+        jobs: &Rc<Jobs>,
         _: &Rc<Events>,
     ) -> Self {
-        Self(config.clone())
+        Self(config.clone(), jobs.clone())
     }
 
     pub fn open(&self) {
@@ -70,6 +70,9 @@ impl Automation {
     ) -> Option<Result<Value, String>> {
         (name == "pillar.refresh").then(|| {
             warn(&|key| args.contains(key.as_str()));
+            if !args.contains("_errors") {
+                self.1.follow_blackout(&args);
+            }
             Ok(Value::Null)
         })
     }

@@ -191,6 +191,7 @@ impl Automation {
     }
 
     fn reload(&self) {
+        self.jobs.follow_blackout(&self.pillar.get());
         self.schedule.reload(&self.pillar.get());
         self.beacons.reload();
     }

@@ -80,6 +80,7 @@ runners! {
     ) -> Value {
         let (_, down) = split(cx, &tgt, &tgt_type).await?;
         if removekeys {
+            cx.check(&cx.principal, cx.call_of("key.delete", &pinch_runtime::args![list(&down)]))?;
             if let Some(id) = down.iter().find(|id| cx.fleet.directory().may_be_returning(id, cx.runtime.now())) {
                 return Err(format!(
                     "no key is deleted: the master has just started, and {id} may be on its way back"

@@ -8,6 +8,7 @@ use pinch_config::Config;
 use pinch_value::{Map, Sort, Value, did_you_mean};
 
 use crate::limits::CALL_DEPTH;
+use crate::permitted::{self, is_disabled, is_permitted};
 use crate::{
     Args, Bound, Callable, Class, Collector, Custom, Described, Error, ErrorKind, Function, Host,
     Output, Registry, Report, Result, Step, fail,
@@ -158,9 +159,26 @@ impl Cx {
         work(&mut lock(&item))
     }
 
+    /// For a function that a user has named, as in a template: the whitelist binds those, and not
+    /// what modules call for themselves.
+    pub fn permitting(&self, name: &str) -> Result<&Self> {
+        if is_permitted(&self.0.config, name) { Ok(self) } else { Err(permitted::refusal(name)) }
+    }
+
+    /// As [`Self::permitting`], for a job's own function. A blackout binds the master's jobs.
+    pub fn permitting_job(&self, name: &str) -> Result<&Self> {
+        if self.jid().is_some() {
+            permitted::check_blackout(&self.0.config, &self.grains(), name)?;
+        }
+        self.permitting(name)
+    }
+
     /// Runs a function, which writes its return to `out`.
     pub fn run(&self, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
         let _depth = Depth::enter(name)?;
+        if is_disabled(&self.0.config, name) {
+            return Err(permitted::refusal(name));
+        }
         if let Some(custom) = self.custom_for(Callable::Function, name)? {
             return custom.run(self, name, args, out);
         }
@@ -219,6 +237,10 @@ impl Cx {
             }
             Callable::State => all.extend(registry.states().map(Described::from)),
         }
+        all.retain(|it| match callable {
+            Callable::Function => is_permitted(&self.0.config, &it.name),
+            Callable::State => !is_disabled(&self.0.config, &it.name),
+        });
         all.order_by(|a, b| a.name.cmp(&b.name));
         all.dedup_by(|later, first| later.name == first.name);
         all
@@ -276,6 +298,9 @@ impl Step<'_> {
     /// [`ErrorKind::Unavailable`].
     pub fn run_state(&self, name: &str, mut args: Args) -> Result<Report> {
         let _depth = Depth::enter(name)?;
+        if is_disabled(&self.0.config, name) {
+            return Err(permitted::refusal(name));
+        }
         if let Some(custom) = self.custom_for(Callable::State, name)? {
             return custom.run_state(self, name, args);
         }

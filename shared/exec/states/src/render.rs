@@ -33,7 +33,11 @@ impl Host for CxHost {
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {
-        self.cx.call(function, Args { positional, named }).map_err(|error| error.message)
+        let called = self
+            .cx
+            .permitting(function)
+            .and_then(|cx| cx.call(function, Args { positional, named }));
+        called.map_err(|error| error.message)
     }
 
     fn has_function(&self, function: &str) -> bool {

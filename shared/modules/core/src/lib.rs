@@ -16,6 +16,7 @@ mod network;
 mod pillar;
 mod platform;
 mod ps;
+mod publish;
 mod random;
 mod running;
 mod sdb;
@@ -51,6 +52,7 @@ pub const EXTRAS: &[Module] = &[
     Module::Functions(status::FUNCTIONS),
     Module::Functions(matching::FUNCTIONS),
     Module::Functions(mine::FUNCTIONS),
+    Module::Functions(publish::FUNCTIONS),
     Module::Functions(dns::FUNCTIONS),
     Module::Functions(network::sockets::FUNCTIONS),
     Module::Functions(platform::FUNCTIONS),

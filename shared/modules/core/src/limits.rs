@@ -35,3 +35,6 @@ pub const SPF_LOOKUPS: usize = 50;
 
 /// The wait for `systemctl --version`. Past it the `systemd` grain's version is `UNDEFINED`.
 pub const SYSTEMCTL_TIME: Duration = Duration::from_secs(10);
+
+/// The least that `publish.runner` waits. Past its wait the runner goes on, and the call fails.
+pub const RUNNER_WAIT: Duration = Duration::from_secs(60);

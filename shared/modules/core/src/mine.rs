@@ -13,7 +13,7 @@ functions! {
     /// Runs a function, or `mine_function` if given, and stores its result under `name`.
     Durable "mine.send" fn send(cx, name: String, args: Rest, kwargs: Extra) -> bool {
         let (function, args) = call_of(&name, Args { positional: args.0, named: kwargs.0 })?;
-        store(cx, map! { &name => cx.call(&function, args)? }, false)
+        store(cx, map! { &name => cx.permitting(&function)?.call(&function, args)? }, false)
     }
 
     /// Runs the `mine_functions` of the configuration and the pillar, or those given, and stores
@@ -32,7 +32,7 @@ functions! {
         let (mut data, mut failures) = (Map::new(), Vec::new());
         for (name, definition) in definitions {
             let call = call_of(&name.to_string(), arguments(definition));
-            match call.and_then(|(function, args)| cx.call(&function, args)) {
+            match call.and_then(|(function, args)| cx.permitting(&function)?.call(&function, args)) {
                 Ok(result) => drop(data.insert(name, result)),
                 Err(error) => failures.push(format!("mine function {name}: {error}")),
             }

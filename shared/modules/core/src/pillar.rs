@@ -133,7 +133,7 @@ functions! {
     Volatile "saltutil.refresh_pillar" fn refresh(cx, wait: bool = true) -> bool {
         let _ = wait;
         let pillar = cx.set_pillar(cx.load_pillar(None, None, Map::new())?);
-        let sections = ["schedule", "beacons", "mine_functions", "proxy", "_errors"].into_iter();
+        let sections = ["schedule", "beacons", "mine_functions", "proxy", "minion_blackout", "minion_blackout_whitelist", "_errors"].into_iter();
         let sections = sections.filter_map(|name| Some((name, pillar.get(name)?)));
         cx.tell_daemon("pillar.refresh", sections.collect()).map(|()| true)
     }

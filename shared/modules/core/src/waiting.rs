@@ -36,7 +36,7 @@ states! {
         let (began, mut attempts) = (Instant::now(), 0_u64);
         loop {
             attempts += 1;
-            let returned = step.call(&name, Args { positional: args.clone(), named: kwargs.clone() })?;
+            let returned = step.permitting(&name)?.call(&name, Args { positional: args.clone(), named: kwargs.clone() })?;
             if holds(step, &compare_operator, &returned, &expected)? {
                 return Ok(Report::unchanged(format!("Call provided the expected results in {attempts} attempts")));
             }
@@ -82,6 +82,6 @@ fn holds(cx: &Cx, operator: &str, returned: &Value, expected: &Value) -> Result<
         _ if OPERATORS.contains(&operator) => {
             fail!("{operator} cannot compare {} with {}", returned.kind(), expected.kind())
         }
-        _ => cx.call(operator, args![returned, expected])?.truthy(),
+        _ => cx.permitting(operator)?.call(operator, args![returned, expected])?.truthy(),
     })
 }

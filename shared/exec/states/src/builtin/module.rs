@@ -70,7 +70,7 @@ fn run_either(step: &Step<'_>, name: &str, arguments: Map) -> Result<Report> {
         return Ok(Report::pending(format!("Would call {}", functions.join(", ")), Map::new()));
     }
     let Some((_, args)) = calls.pop_if(|_| is_older) else { return Ok(call_each(step, calls)) };
-    let returned = step.call(name, args)?;
+    let returned = step.permitting(name)?.call(name, args)?;
     let result = Some(!is_failure(&returned));
     Ok(Report::new(result, format!("Module function {name} executed"), map! { "ret" => returned }))
 }
@@ -78,7 +78,7 @@ fn run_either(step: &Step<'_>, name: &str, arguments: Map) -> Result<Report> {
 fn call_each(cx: &Cx, calls: Vec<(String, Args)>) -> Report {
     let (mut comments, mut changes, mut succeeded) = (Vec::new(), Map::new(), true);
     for (key, args) in calls {
-        match cx.call(function_of(&key), args) {
+        match cx.permitting(function_of(&key)).and_then(|cx| cx.call(function_of(&key), args)) {
             Ok(returned) if !is_failure(&returned) => {
                 comments.push(format!("{key}: {}", summary(&returned, "Success")));
                 changes.insert(key, returned);

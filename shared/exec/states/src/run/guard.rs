@@ -155,7 +155,7 @@ fn function_holds(cx: &Cx, mut call: Map) -> Result<bool> {
     slot::fill(cx, &mut call)?;
     let path = call.remove("get_return");
     let (function, args) = call_of(call)?;
-    let returned = cx.call_with_code(&function, args)?;
+    let returned = cx.permitting(&function)?.call_with_code(&function, args)?;
     let answer = match path {
         Some(path) => {
             let root = map! { "" => returned.value };

@@ -41,7 +41,7 @@ fn fill_text(cx: &Cx, value: &mut Value) -> Result<()> {
     let malformed = || Error::invalid("a slot is written __slot__:salt:FUNCTION(ARGUMENTS)");
     let Slot { function, args, path, suffix } = Slot::parse(text).ok_or_else(malformed)?;
     let in_slot = |error: Error| Error::new(error.kind, format!("slot {function}: {error}"));
-    let root = map! { "" => cx.call(function, args).map_err(in_slot)? };
+    let root = map! { "" => cx.permitting(function)?.call(function, args).map_err(in_slot)? };
     *value = match (traverse(&root, path, "."), suffix) {
         (Some(Value::Str(text)), Some(suffix)) => format!("{text}{suffix}").into(),
         (found, None) => found.into(),
