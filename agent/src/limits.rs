@@ -201,3 +201,13 @@ pub const LONGEST_HEALTH_INTERVAL: Duration = Duration::from_secs(10);
 /// One run of a health check in a soak, unless `--health-timeout` says otherwise. Then it is ended,
 /// and has failed.
 pub const HEALTH_CHECK_TIME: Duration = Duration::from_secs(60);
+
+/// Workers that one daemon gives a job whose state run has yet to be kept or undone. If the last
+/// ends early too, the job is interrupted, and its run is settled unseen.
+pub const UNDO_WORKERS: u8 = 5;
+
+/// Between tries at the fresh connection that a state run with `auto_revert` waits for.
+pub const PROOF_AGAIN: Duration = Duration::from_secs(1);
+
+/// How long a job whose run has been kept or undone waits for the master, if it has more to ask.
+pub const RETURN_AFTER_UNDO: Duration = Duration::from_secs(120);

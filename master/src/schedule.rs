@@ -85,6 +85,9 @@ async fn run_job(operations: Rc<Operations>, schedule: Rc<Schedule>, job: Arc<Jo
 
 /// Gives the runner's return code.
 async fn call(operations: &Rc<Operations>, job: &Job) -> Result<i32, String> {
+    if let Some(key) = job.options.keys().next() {
+        return Err(format!("{key} is for a device's schedule, and not for a runner"));
+    }
     let args = Args { positional: job.args.clone(), named: job.kwargs.clone() };
     let mut about = map! { "schedule" => &job.name };
     about.extend((!job.metadata.is_empty()).then(|| ("metadata", job.metadata.clone())));

@@ -86,6 +86,10 @@ impl Host for CallHost {
         self.outage_wait.get_or_init(|| limit);
     }
 
+    fn limit_waits(&self, limit: Duration) {
+        self.running_daemon().inspect(|daemon| daemon.limit_waits(limit));
+    }
+
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value> {
         self.master()?.download(name, args, offset, into)
     }

@@ -68,8 +68,11 @@ impl Device {
             &jobs,
             &events,
         ));
+        let dialler = Rc::new(Dialler::new(config, identity, trust, grains.clone()));
         let services = Services {
-            id: identity.id.clone(),
+            id: dialler.identity.id.clone(),
+            #[cfg(feature = "states")]
+            proof: super::proof::Proof::new(&tasks, &dialler),
             grains: grains.clone(),
             environment: environment.clone(),
             jobs: jobs.clone(),
@@ -92,7 +95,7 @@ impl Device {
             changed.clone(),
         ));
         let sessions = Sessions {
-            dialler: Dialler::new(config, identity, trust, grains.clone()),
+            dialler,
             grains,
             uplink: uplink.clone(),
             traffic: traffic.clone(),

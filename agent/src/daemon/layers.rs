@@ -5,8 +5,8 @@ use std::path::Path;
 
 /// Lowest first. A module may name only those before it, and never its folder's `mod.rs`.
 const DAEMON: &str = "tasks program environment identity trust uplink grains jobs relay events \
-    handover intake shells traffic route dial probe diagnosis automation services local launcher pump session connector device \
-    fronted";
+    handover intake shells traffic route dial probe proof diagnosis automation services local \
+    launcher pump session connector device fronted";
 const AUTOMATION: &str =
     "absent clock places pillar own_job helper schedule beacons driver refresh";
 

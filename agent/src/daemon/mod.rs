@@ -25,6 +25,8 @@ mod layers;
 mod local;
 mod probe;
 mod program;
+#[cfg(feature = "states")]
+mod proof;
 mod pump;
 mod relay;
 mod route;

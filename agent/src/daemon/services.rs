@@ -22,6 +22,8 @@ use crate::jobs::Job;
 /// Hands each request to the part that it concerns.
 pub struct Services {
     pub id: AgentId,
+    #[cfg(feature = "states")]
+    pub proof: Rc<super::proof::Proof>,
     pub grains: Rc<Grains>,
     pub environment: Rc<Environment>,
     pub jobs: Rc<Jobs>,
@@ -52,6 +54,8 @@ impl Services {
             LINK_STATE => Ok(self.uplink.state().into()),
             update::STATUS => Ok(update::status().into()),
             update::EXEC => handover::exec(&self.jobs, caller, &args),
+            #[cfg(feature = "states")]
+            pinch_states::undo::LINK => Ok(self.proof.answer(&self.jobs, &args).into()),
             "jobs.signal" => signal(&self.jobs, &args),
             "grains.refresh" => {
                 if args.get("refresh_pillar").is_some_and(Value::truthy) {

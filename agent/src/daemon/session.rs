@@ -50,7 +50,7 @@ pub enum Role<'a> {
 
 /// What sessions stand on.
 pub struct Sessions {
-    pub dialler: Dialler,
+    pub dialler: Rc<Dialler>,
     pub grains: Rc<Grains>,
     pub uplink: Rc<Uplink>,
     pub traffic: Rc<Traffic>,

@@ -8,7 +8,7 @@ use pinch_proto::limits::{UNSTORED_RESULTS, WHOLE_RETURN_BYTES};
 use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
 
 use super::job::{Delivery, Stage};
-use super::{Effect, Job, JobTable, Uplink};
+use super::{Effect, Job, JobTable, Uplink, undo_name};
 use crate::limits::{BACKLOG_STREAMS, OFFER_AGAIN};
 use crate::outbox::{Disk, aside, spool};
 use crate::worker::protocol::ToWorker;
@@ -174,6 +174,9 @@ impl<D: Disk> JobTable<D> {
         let job = self.jobs.remove(at);
         if job.durable {
             self.journal.settle(ticket);
+            if self.has_undo_marker(ticket) {
+                let _ = self.disk.remove(&undo_name(ticket));
+            }
             let name = ticket.to_string();
             let is_lost = job.damaged && !job.muted && !job.in_memory;
             let what = || format!("the result of job {ticket} could not be delivered whole");

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use pinch_proto::{Payload, Status, StreamId, Ticket};
 
+use super::undoing::Undoing;
 use crate::outbox::spool::Progress;
 
 /// What to run.
@@ -36,6 +37,7 @@ pub struct Job<F> {
     pub(super) delivery: Delivery,
     /// The deadline of its last pause, which tells that one from the next.
     pub(super) paused_until: Option<Duration>,
+    pub(super) undoing: Undoing,
 }
 
 pub(super) enum Stage {
@@ -105,6 +107,7 @@ impl<F> Job<F> {
             queued: false,
             delivery: Delivery::default(),
             paused_until: None,
+            undoing: Undoing::default(),
         }
     }
 

@@ -13,6 +13,7 @@ mod muted;
 mod paused;
 mod recovery;
 mod room;
+mod undoing;
 mod workers;
 
 use std::collections::VecDeque;
@@ -26,6 +27,7 @@ use pinch_proto::{Ending, Epoch, Fault, Jid, Payload, Status, Ticket};
 use job::{Delivery, Stage};
 pub use job::{Job, Order};
 pub use paused::pause_name;
+pub use undoing::{SETTLE, undo_name};
 pub use workers::Launch;
 
 use crate::limits::{JOBS, WAITING_ARGUMENT_BYTES};

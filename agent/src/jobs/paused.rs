@@ -53,7 +53,10 @@ impl<D: Disk> JobTable<D> {
     pub(super) fn tend_pause(&mut self, at: usize, now: Duration) -> Option<Duration> {
         let worker = self.jobs[at].worker()?;
         let due = worker.resume_at?;
-        if worker.stopping {
+        let is_stopping = worker.stopping;
+        if is_stopping && self.hold_for_undo(at, true) {
+            return Some(now);
+        } else if is_stopping {
             self.finish(
                 at,
                 Status::cut(Ending::Stopped, "it was stopped while it waited for a boot"),
@@ -75,9 +78,10 @@ impl<D: Disk> JobTable<D> {
         job.stage = Stage::Running(Worker { attached: true, ..Worker::default() });
         (job.spool, job.progress.capacity) = (Some(file), capacity);
         (job.attempt, job.acked, job.damaged) = (attempt, 0, false);
+        let (function, payload) = job.undoing.take_due().unwrap_or((RESUME, Payload::default()));
         let assignment =
-            Assignment { ticket, function: RESUME.into(), capacity, keeping: Keeping::OnDisk };
-        let launch = Launch { assignment, payload: Payload::default(), queued: false };
+            Assignment { ticket, function: function.into(), capacity, keeping: Keeping::OnDisk };
+        let launch = Launch { assignment, payload, queued: false };
         self.effects.push_back(Effect::Launch(launch));
         Ok(())
     }

@@ -166,8 +166,7 @@ impl<D: Disk> JobTable<D> {
         } else if self.hold(at) {
             return;
         }
-        let job = &mut self.jobs[at];
-        let head = job.spool.as_ref().map(spool::read_head).unwrap_or_default();
+        let head = self.jobs[at].spool.as_ref().map(spool::read_head).unwrap_or_default();
         // The children of a stopped job get the rest of their time to end by themselves. Those of a
         // killed worker must end too, or a command would run on beside the next state run.
         if is_stopping {
@@ -175,6 +174,10 @@ impl<D: Disk> JobTable<D> {
         } else if head.seal.is_none() && !head.is_damaged {
             self.sweeps.extend(pid.map(|pid| (pid, None)));
         }
+        if head.seal.is_none() && self.hold_for_undo(at, is_stopping) {
+            return;
+        }
+        let job = &mut self.jobs[at];
         match (head.seal, &job.spool) {
             (Some(sealed), _) => (job.progress, status) = sealed,
             (None, _) if head.is_damaged => {
@@ -199,7 +202,9 @@ impl<D: Disk> JobTable<D> {
 
     /// Ends a job: SIGTERM now, and SIGKILL if that is not enough.
     pub fn stop(&mut self, ticket: Ticket, now: Duration) {
-        let Some(at) = self.find(ticket) else { return };
+        let Some(at) = self.find(ticket).filter(|at| !self.jobs[*at].undoing.is_stopped) else {
+            return;
+        };
         match &mut self.jobs[at].stage {
             Stage::Waiting { .. } => {
                 self.finish(at, Status::cut(Ending::Stopped, "it was stopped before it began"));

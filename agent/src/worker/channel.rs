@@ -41,6 +41,12 @@ pub struct Channel {
     outage_began: Option<Duration>,
     /// Whether requests for files and pillar say which job they are for.
     names_job: bool,
+    /// The most that `unanswered` may come to, if the job has said.
+    wait_limit: Option<Duration>,
+    /// How long requests have waited since the master last answered one.
+    unanswered: Duration,
+    /// Set during a request to the master: until when `unanswered` counts its wait.
+    counted_until: Option<Duration>,
 }
 
 impl Channel {
@@ -54,6 +60,9 @@ impl Channel {
             outage_wait: None,
             outage_began: None,
             names_job: false,
+            wait_limit: None,
+            unanswered: Duration::ZERO,
+            counted_until: None,
         }
     }
 
@@ -120,6 +129,16 @@ impl Channel {
         self.client.as_ref().is_none_or(|client| client.has_input() || is_readable(client.socket()))
     }
 
+    /// Brings `unanswered` up to now, and gives how much longer the request may wait for a word.
+    fn count_wait(&mut self, is_answered: bool) -> Duration {
+        let Some(before) = self.counted_until else { return ANSWER_WAIT };
+        let now = *self.counted_until.insert(now());
+        self.unanswered =
+            if is_answered { Duration::ZERO } else { self.unanswered + (now - before) };
+        self.wait_limit
+            .map_or(ANSWER_WAIT, |it| it.saturating_sub(self.unanswered).min(ANSWER_WAIT))
+    }
+
     /// One try at a request. `Err` is the daemon's going away.
     fn attempt(&mut self, first: Message, transfer: &mut Transfer<'_>) -> io::Result<Attempt> {
         self.send(first)?;
@@ -130,7 +149,8 @@ impl Channel {
             {
                 self.send(Message::new(&ToDaemon::Credit { offset }))?;
             }
-            let step = self.receive(Some(ANSWER_WAIT), |message, payload| match message {
+            let wait = self.count_wait(false).max(PAUSE);
+            let step = self.receive(Some(wait), |message, payload| match message {
                 ToWorker::Bytes => Ok(transfer.store(payload).map(|()| Step::Going)),
                 ToWorker::Resume { offset } => Ok(Ok(Step::Upload(offset))),
                 ToWorker::Away { since } => Ok(Ok(Step::Done(Attempt::Away(since)))),
@@ -144,16 +164,20 @@ impl Channel {
                 ToWorker::Proceed => Ok(Ok(Step::Going)),
                 _ => Err(Fault::Unexpected("a message that answers no request")),
             });
+            self.count_wait(!matches!(step, Err(_) | Ok(Ok(Ok(Step::Done(Attempt::Away(_)))))));
             let step = match step {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    Err(Error::failed(format!("no answer came in {} s", ANSWER_WAIT.as_secs())))
+                    let waited = wait.max(self.unanswered).as_secs();
+                    Err(Error::failed(format!("no answer came in {waited} s")))
                 }
                 step => step??,
             };
             let failure = match (step, &transfer) {
                 (Ok(Step::Done(attempt)), _) => return Ok(attempt),
                 (Ok(Step::Upload(offset)), Transfer::Upload(file)) => {
-                    self.upload(file, offset)?.err()
+                    let failure = self.upload(file, offset)?.err();
+                    self.count_wait(true);
+                    failure
                 }
                 (step, _) => step.err(),
             };
@@ -277,6 +301,7 @@ impl DaemonHost {
             fail!("a request of {} bytes is over the limit of {ARGUMENT_BYTES}", args.len());
         }
         let (mut channel, began_at) = (self.channel(), transfer.offset());
+        channel.counted_until = matches!(first(0), ToDaemon::Request { .. }).then(now);
         loop {
             let offset = transfer.offset();
             let message = Message::new(&first(offset)).with(args.clone());
@@ -309,7 +334,7 @@ impl DaemonHost {
                     now() - began >= if begun { limit.max(usual) } else { limit }
                 }
             };
-            if is_over {
+            if is_over || channel.count_wait(false).is_zero() {
                 let message = format!("{who} has been out of reach for {} s", away.as_secs());
                 return Err(Error::new(pinch_runtime::ErrorKind::Offline, message));
             }
@@ -338,6 +363,15 @@ impl Host for DaemonHost {
 
     fn wait_out_outages(&self, limit: Duration) {
         self.channel().outage_wait = Some(limit);
+    }
+
+    fn limit_waits(&self, limit: Duration) {
+        let mut channel = self.channel();
+        (channel.wait_limit, channel.unanswered) = (Some(limit), Duration::ZERO);
+    }
+
+    fn unanswered(&self) -> Duration {
+        self.channel().unanswered
     }
 
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value> {

@@ -16,6 +16,8 @@ pub struct Health {
     pub timeout: Duration,
     /// How long it must keep passing after that.
     pub soak: Duration,
+    /// How long a check that is run only once may take.
+    pub limit: Option<Duration>,
 }
 
 /// What follows from one run of the command.
@@ -67,7 +69,8 @@ impl Health {
             Duration::from_millis(given.unwrap_or_default().max(0) as u64)
         };
         let (timeout, soak) = (time("health_timeout"), time("soak"));
-        Some(Self { command: options.remove("health_check")?.as_str()?.into(), timeout, soak })
+        let command = options.remove("health_check")?.as_str()?.into();
+        Some(Self { command, timeout, soak, limit: None })
     }
 
     /// The reverse of [`take`](Self::take).
@@ -107,6 +110,8 @@ impl Health {
         if self.is_repeated() {
             let limit = if self.timeout.is_zero() { HEALTH_CHECK_TIME } else { self.timeout };
             named.insert("timeout", limit.as_secs().max(1));
+        } else if let Some(limit) = self.limit {
+            named.insert("timeout", limit.as_secs());
         }
         // By way of `cmd`, so that for a proxied device it is the driver that runs it.
         let ran = cx.call("cmd.run_all", Args::named(named))?;

@@ -12,6 +12,8 @@ mod output;
 pub mod protocol;
 pub mod task;
 pub mod tree;
+#[cfg(feature = "states")]
+mod undo;
 
 use std::fs::File;
 use std::io;
@@ -85,6 +87,12 @@ pub fn main() -> io::Result<()> {
         if on_disk {
             reboot::keep_in(&cx, outbox.0.join(pause_name(ticket)));
         }
+        #[cfg(feature = "states")]
+        let task = task.map(|mut task| {
+            let marker = on_disk.then(|| outbox.0.join(crate::jobs::undo_name(ticket)));
+            undo::arrange(&cx, ticket, marker, &function, &mut task);
+            task
+        });
         let departure = run(&cx, &host, &function, task, &mut output);
         output.own_up();
         match departure {
@@ -134,7 +142,10 @@ fn run(
         if health.is_some() {
             cx.permitting_job("cmd.run")?;
         }
-        cx.permitting_job(function)?;
+        // A blackout that has begun since must not leave a run half undone.
+        if function != crate::jobs::SETTLE {
+            cx.permitting_job(function)?;
+        }
         let is_state_run = function.starts_with("state.");
         // The master drops the check for `test=True`, but cannot know of `test` in the config.
         let is_test = cx.config().test() && task.args.named.get("test").is_none_or(Value::is_null);
@@ -167,7 +178,7 @@ fn run(
     let mut departure = Departure::take(cx);
     if let Some(pausing) = departure.as_mut().filter(|it| it.pauses()) {
         let mut options = Map::new();
-        health.inspect(|health| health.add_to(&mut options));
+        health.as_ref().inspect(|health| health.add_to(&mut options));
         options.extend(tree.map(|tree| ("tree", tree.name())));
         let Err(error) = pausing.prepare(cx, options) else {
             keep_runs_off(cx, false);
@@ -176,7 +187,13 @@ fn run(
         output.status.retcode = 1;
         output.status.add_note(&format!("the job ends here, with no reboot: {error}"));
         departure = None;
-    } else if let Some(health) = health.filter(|_| output.status.retcode == 0)
+    }
+    // A run with `auto_revert` has had its health check, and undoing it may call for a reboot.
+    #[cfg(feature = "states")]
+    if undo::report(cx, &mut output.status) {
+        (health, departure) = (None, departure.or_else(|| Departure::take(cx)));
+    }
+    if let Some(health) = health.filter(|_| output.status.retcode == 0)
         && let Err(error) = health.check(cx)
     {
         output.status.retcode = 1;

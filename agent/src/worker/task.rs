@@ -1,5 +1,7 @@
 //! A job's payload: its arguments, and the options that say how it is run.
 
+use std::time::Duration;
+
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_runtime::{Args, Error, Result};
 use pinch_value::Value;
@@ -17,6 +19,8 @@ pub struct Task {
     pub health: Option<Health>,
     /// Set if the master has fixed the job's files and pillar.
     pub tree: Option<Tree>,
+    /// A state run is undone unless the device connects afresh within this time.
+    pub auto_revert: Option<Duration>,
 }
 
 impl Task {
@@ -32,6 +36,12 @@ impl Task {
                 (Some("arg"), Value::List(items)) => task.args = Args::from_list(items),
                 (Some("follow"), value) => task.follow = value.truthy(),
                 (Some("tree"), Value::Str(name)) => task.tree = Tree::named(&name),
+                (Some("auto_revert"), _) if !cfg!(feature = "states") => {
+                    return Err(Error::invalid("auto_revert needs an agent that has states"));
+                }
+                (Some("auto_revert"), Value::Int(millis @ 1..)) => {
+                    task.auto_revert = Some(Duration::from_millis(millis as u64));
+                }
                 _ => {
                     return Err(Error::invalid(format!(
                         "the job option '{key}' needs a newer agent"

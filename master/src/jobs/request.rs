@@ -39,7 +39,7 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
     task.extend(health_check.map(|command| ("health_check", command)));
     if let Some(time) = *auto_revert {
         pinch_undo::check(function, time)?;
-        task.insert("auto_revert", time.as_secs_f64());
+        task.insert("auto_revert", time.as_millis() as u64);
     }
     let payload = match task.is_empty() {
         true => Vec::new(),

@@ -22,7 +22,7 @@ const TIMING_KEYS: &str = "seconds minutes hours days when cron once once_fmt ti
 
 const OTHER_KEYS: &str = "name function fun func args kwargs range skip_during_range after until \
                           splay run_on_start maxrunning return_job enabled metadata jid_include \
-                          catch_up";
+                          catch_up auto_revert health_check health_timeout soak";
 
 /// Salt's, and not implemented: an error unless empty or false.
 const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
@@ -66,6 +66,8 @@ pub struct Job {
     pub function: String,
     pub args: Vec<Value>,
     pub kwargs: Map,
+    /// `auto_revert` and the health check, as a job's payload has them.
+    pub options: Map,
     /// Goes into each return as it is.
     pub metadata: Map,
     /// Whether the result is sent to the master.
@@ -143,9 +145,11 @@ impl<'a> Fields<'a> {
         let by_interval = matches!(timing, Timing::Interval(_));
         let run_on_start = self.read("run_on_start", flag)?.unwrap_or(by_interval);
         let timing_values: Value = TIMING_KEYS.split(' ').map(|key| self.get(key)).collect();
+        let function = function.ok_or("function is missing")?;
         Ok(Job {
             name: name.into(),
-            function: function.ok_or("function is missing")?.into(),
+            function: function.into(),
+            options: self.options(function)?,
             args: self.read("args", list)?.unwrap_or_default().to_vec(),
             kwargs: self.read("kwargs", mapping)?.cloned().unwrap_or_default(),
             metadata: self.read("metadata", mapping)?.cloned().unwrap_or_default(),
@@ -161,6 +165,21 @@ impl<'a> Fields<'a> {
             catch_up,
             max_running: self.read("maxrunning", count)?.unwrap_or(1),
         })
+    }
+
+    fn options(&self, function: &str) -> Result<Map, String> {
+        let mut options = Map::new();
+        options.extend(self.read("health_check", text)?.map(|command| ("health_check", command)));
+        for key in ["auto_revert", "health_timeout", "soak"] {
+            let Some(time) = self.read(key, time)? else { continue };
+            if key == "auto_revert" {
+                pinch_undo::check(function, time)?;
+            } else if !options.contains("health_check") {
+                return Err(format!("{key} needs health_check"));
+            }
+            options.insert(key, time.as_millis() as u64);
+        }
+        Ok(options)
     }
 
     fn schedule_is_enabled(&self) -> Result<bool, String> {
@@ -260,6 +279,12 @@ fn mapping(value: &Value) -> Result<&Map, String> {
 fn number(value: &Value) -> Result<f64, String> {
     let number = value.as_float().or_else(|| value.as_str()?.trim().parse().ok());
     number.filter(|number| *number >= 0.0).ok_or_else(|| must_be("a number from 0", value))
+}
+
+fn time(value: &Value) -> Result<Duration, String> {
+    let time = pinch_config::parse_duration(&value.to_string()).ok();
+    time.filter(|time| *time <= LONGEST_INTERVAL)
+        .ok_or_else(|| format!("must be a time such as 90 or 5m, not {}", value.repr()))
 }
 
 fn count(value: &Value) -> Result<u32, String> {

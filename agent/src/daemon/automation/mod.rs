@@ -39,6 +39,7 @@ use crate::daemon::grains::Grains;
 use crate::daemon::jobs::Jobs;
 use crate::daemon::tasks::Tasks;
 use crate::daemon::uplink::Uplink;
+use crate::jobs::SETTLE;
 use crate::limits::LONGEST_RESTART;
 
 /// Tells each of the parts in this folder of what concerns it.
@@ -108,6 +109,7 @@ impl Automation {
                 .open(jobs.iter().filter(|it| it.is_running()).map(|it| it.ticket).collect());
             self.tasks.spawn(self.driver.clone().keep());
         }
+        self.settle_what_is_left();
         self.reload();
         self.tasks.spawn(self.beacons.clone().keep());
         self.refresh.open(&self.tasks);
@@ -140,6 +142,21 @@ impl Automation {
     pub fn finished(&self, ticket: Ticket) {
         self.beacons.jobs_have_changed();
         self.own_jobs.finished(ticket);
+        if self.jobs.read().has_undo_marker(ticket) {
+            self.settle_what_is_left();
+        }
+    }
+
+    /// Keeps or undoes a state run that no job will come back to.
+    fn settle_what_is_left(&self) {
+        let jobs = self.jobs.read();
+        let mut running = jobs.iter().filter(|job| job.is_running());
+        if pinch_states::undo::is_open(&self.config)
+            && !running.any(|job| jobs.has_undo_marker(job.ticket))
+        {
+            let own_jobs = self.own_jobs.clone();
+            self.tasks.spawn(async move { own_jobs.run_internal(SETTLE).await });
+        }
     }
 
     /// A proxied device's config for its workers, which changes with its pillar.

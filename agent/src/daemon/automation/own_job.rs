@@ -43,9 +43,21 @@ impl OwnJobs {
 
     /// `notes` go into the job's `about`.
     pub fn start(&self, function: &str, args: Args, notes: Map) -> Result<Ticket, String> {
+        self.start_with(function, args, Map::new(), notes)
+    }
+
+    /// `options` are as in a job from the master.
+    pub fn start_with(
+        &self,
+        function: &str,
+        args: Args,
+        mut options: Map,
+        notes: Map,
+    ) -> Result<Ticket, String> {
         let packed = |map: &Map| pack(&map.clone().into()).map_err(|error| error.to_string());
         let mut about = map! { "arg" => args.into_list() };
-        let payload = packed(&about)?.into();
+        options.extend(&about);
+        let payload = packed(&options)?.into();
         let is_reported = !notes.contains(UNREPORTED);
         about.insert("fun", function);
         about.extend(notes);

@@ -134,7 +134,7 @@ impl Schedule {
         notes.extend((!job.jid_include).then_some((UNLISTED, true)));
         let args = Args { positional: job.args.clone(), named: job.kwargs.clone() };
         self.own_jobs
-            .start(&job.function, args, notes)
+            .start_with(&job.function, args, job.options.clone(), notes)
             .map(|ticket| self.follow(ticket, job.name.clone()))
             .inspect_err(|_| self.with(|it| it.finished(&job.name)))
     }

@@ -25,7 +25,7 @@ pub trait Host: Send + Sync {
     /// during one outage, they wait `limit` in all.
     fn wait_out_outages(&self, _limit: Duration) {}
 
-    /// For the rest of the job, no request waits once [`unanswered`](Self::unanswered) has reached
+    /// Sets [`unanswered`](Self::unanswered) to zero. No request then waits once that has reached
     /// `limit`, even on a link that seems to be up.
     fn limit_waits(&self, _limit: Duration) {}
 

@@ -7,6 +7,7 @@ pub mod limits;
 pub mod pillar;
 pub mod render;
 mod run;
+pub mod undo;
 
 pub use functions::keep_lock;
 use pinch_runtime::Module;
@@ -21,6 +22,7 @@ pub const MODULES: &[Module] = &[
     Module::Functions(render::defaults::FUNCTIONS),
     Module::Functions(render::logging::FUNCTIONS),
     Module::Functions(render::slsutil::FUNCTIONS),
+    Module::Functions(undo::functions::FUNCTIONS),
     Module::States(builtin::cmd::STATES),
     Module::States(builtin::environ::STATES),
     Module::States(builtin::event::STATES),

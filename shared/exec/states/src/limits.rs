@@ -23,3 +23,17 @@ pub const GPG_TIME: std::time::Duration = std::time::Duration::from_secs(20);
 
 /// The plaintext of one PGP message. A longer one counts as one that cannot be decrypted.
 pub const PLAINTEXT_BYTES: usize = 16 * 1024 * 1024;
+
+/// How often a run that is on trial asks the daemon whether it has made a fresh connection.
+pub const CONNECTION_POLL: Duration = Duration::from_millis(50);
+
+/// A command that is run to undo something, unless its state has a `timeout`. It is then ended, and
+/// listed as not undone.
+pub const UNDO_COMMAND_TIME: Duration = Duration::from_secs(600);
+
+/// How long an undo waits in all for the master, which only a watcher that
+/// fetches something can need. That watcher then fails.
+pub const UNDO_MASTER_WAIT: Duration = Duration::from_secs(10);
+
+/// Entries in each list of a run that was undone. The rest are counted.
+pub const PATHS_SHOWN: usize = 1000;

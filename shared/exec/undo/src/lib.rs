@@ -1,6 +1,29 @@
 //! The log from which a state run is undone.
+//!
+//! Before a step changes anything, what would put it back is synced to a [`Log`]. When the run has
+//! ended, or its process has, [`Log::settle`] keeps the changes or undoes them. Each step of that is
+//! logged too and is safe to repeat, so after power loss it is simply called again.
+//!
+//! All of it goes through [`Disk`] and [`Device`], so that the simulator can cut the power.
+
+mod disk;
+mod keep;
+pub mod limits;
+mod log;
+mod real;
+mod record;
+pub mod recording;
+mod restore;
+mod trial;
 
 use std::time::Duration;
+
+pub use disk::{Access, Disk, Entry, Kind};
+pub use log::{Log, Shelf};
+pub use real::RealDisk;
+pub use record::{Call, Terms, When};
+pub use restore::Account;
+pub use trial::Device;
 
 /// The functions that can be run with `auto_revert`, without their `state.`.
 const STATE_RUNS: &str =

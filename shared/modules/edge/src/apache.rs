@@ -1,7 +1,7 @@
 //! Apache's modules, sites and configuration on Debian, through `a2enmod` and its kin.
 
 use pinch_runtime::{Report, Result, Step, fail, states};
-use pinch_system::tool::Tool;
+use pinch_system::tool::{self, Tool};
 use pinch_system::{check, machine};
 use pinch_value::map;
 
@@ -58,6 +58,8 @@ fn converge(step: &Step, kind: &str, name: &str, enable: bool) -> Result<Report>
     if step.test {
         return Ok(Report::pending(format!("Apache {kind} {name} is set to be {done}."), changes));
     }
+    let inverse = format!("a2{}{kind}", if enable { "dis" } else { "en" });
+    tool::undo_by(step, &format!("Apache {kind} {bare}"), &[&inverse, "--force", bare], None)?;
     // Without the force it asks before it disables a module that it thinks essential.
     Tool::new(step, &format!("a2{verb}{kind}"))
         .flag(kind == "mod" && !enable, "--force")

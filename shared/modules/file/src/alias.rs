@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pinch_runtime::process::{Command, which};
 use pinch_runtime::{Cx, Error, OneOrMany, Report, Result, functions, states};
+use pinch_undo::{When, recording};
 use pinch_value::{Map, Value, map};
 
 use crate::text::{Save, TextFile};
@@ -158,6 +159,10 @@ impl Aliases {
         }
         let how = Save { new_mode: Some(0o644), ..Save::unless(test) };
         self.file.save(&lines.concat(), &how)?;
+        if let Some(program) = which(cx, "newaliases").filter(|_| !test) {
+            let again = map! { "program" => vec![program.as_path()] };
+            recording::inverse("newaliases", When::Afterwards, again)?;
+        }
         // Otherwise the next run would report success, while mail still went to the old target.
         if let Some(program) = which(cx, "newaliases").filter(|_| !test)
             && let Err(error) = Command::new(cx, program).as_agent().checked()

@@ -2,9 +2,10 @@
 //! checked.
 
 use pinch_runtime::{Cx, Report, Result, fail, functions, states};
+use pinch_undo::recording;
 use pinch_value::{Map, map};
 
-use crate::tool::Tool;
+use crate::tool::{self, Tool};
 use crate::{check, stanza};
 
 functions! {
@@ -164,11 +165,39 @@ fn update(cx: &Cx, command: &str, name: &str, path: Option<&str>) -> Result<Stri
     if let Some(path) = path {
         tool.arg(check::absolute("path", path)?);
     }
+    if command != "--display" {
+        log_inverse(cx, name, path.filter(|_| command == "--remove"))?;
+    }
     Ok(tool.run()?.trim_end().into())
+}
+
+/// For a run that may be undone: the group's choice, and the alternative `path` as it is now. They
+/// go back in the reverse order.
+fn log_inverse(cx: &Cx, name: &str, path: Option<&str>) -> Result<()> {
+    let what = format!("alternative {name} {}", path.unwrap_or_default());
+    if !recording::wants(what.trim_end()) {
+        return Ok(());
+    }
+    let group = Group::query(cx, name)?;
+    let log = |what: &str, words: &[&str]| {
+        tool::undo_by(cx, what, &[&["update-alternatives"], words].concat(), None)
+    };
+    let choice = format!("alternative {name}");
+    match group.field("Status") {
+        "" => log(&choice, &["--remove-all", name])?,
+        "auto" => log(&choice, &["--auto", name])?,
+        _ => log(&choice, &["--set", name, group.field("Value")])?,
+    }
+    let Some(path) = path.filter(|_| !group.0.is_empty()) else { return Ok(()) };
+    match group.priority(path).map(|it| it.to_string()) {
+        Some(priority) => log(&what, &["--install", group.field("Link"), name, path, &priority]),
+        None => log(&what, &["--remove", name, path]),
+    }
 }
 
 fn add(cx: &Cx, name: &str, link: &str, path: &str, priority: i64) -> Result<String> {
     let (link, path) = (check::absolute("link", link)?, check::absolute("path", path)?);
     let args = ["--install", link, check::word("name", name)?, path, &priority.to_string()];
+    log_inverse(cx, name, Some(path))?;
     Ok(Tool::new(cx, "update-alternatives").args(&args).run()?.trim_end().into())
 }

@@ -45,7 +45,7 @@ pub fn read_lines(path: &Path) -> Result<Vec<String>> {
 /// Replaces a file atomically, keeping its owner and mode. A new one is readable by all.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder).doing("create", folder.display())?;
+        pinch_os::changes::create_dir_all(folder).doing("create", folder.display())?;
     }
     let how = Save { new_mode: Some(0o644), ..Save::default() };
     TextFile::open(path)?.save(text, &how).map(drop)

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use pinch_runtime::{Cx, Doing, Error, Report, Result, fail, functions, states};
+use pinch_undo::{When, recording};
 use pinch_value::{Map, Sort, Value, map};
 
 use crate::{check, machine};
@@ -89,6 +90,14 @@ fn write(cx: &Cx, name: &str, value: &str) -> Result<()> {
     let path = setting(cx, name)?;
     if !path.exists() {
         fail!("sysctl {name} does not exist");
+    }
+    match read(cx, name) {
+        Ok(old) => {
+            let args = map! { "name" => name, "value" => old };
+            let action = map! { "function" => "sysctl.assign", "args" => args };
+            recording::inverse(&format!("sysctl {name}"), When::InTurn, action)?;
+        }
+        Err(_) => pinch_os::changes::announce(&path, pinch_os::changes::Change::Unknown)?,
     }
     let file = File::options().write(true).truncate(true).open(path);
     file.and_then(|mut it| it.write_all(format!("{value}\n").as_bytes())).doing("set", name)

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::durable;
 use pinch_runtime::{Cx, Doing, Report, Result, fail, functions, states};
 use pinch_value::Map;
@@ -110,6 +111,7 @@ fn move_to(cx: &Cx, name: &str) -> Result<()> {
         );
     }
     let (link, new) = (machine::path(cx, LOCALTIME), machine::path(cx, "/etc/.pinch-localtime"));
+    announce(&new, Change::Name).and_then(|()| announce(&link, Change::Name))?;
     let _ = fs::remove_file(&new);
     std::os::unix::fs::symlink(format!("{ZONES}/{name}"), &new)
         .and_then(|()| fs::rename(&new, &link))

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use pinch_runtime::process::{self, Captured, Command};
 use pinch_runtime::{Cx, Error, Result};
+use pinch_undo::{When, recording};
+use pinch_value::{Value, map};
 
 use crate::limits::TOOL_TIME;
 use crate::machine;
@@ -26,6 +28,15 @@ fn find(cx: &Cx, program: &str) -> Option<PathBuf> {
 
 pub fn exists(cx: &Cx, program: &str) -> bool {
     find(cx, program).is_some()
+}
+
+/// Logs the command that puts `what` back as it is now, for a run that may be undone.
+pub fn undo_by(cx: &Cx, what: &str, words: &[&str], stdin: Option<&[u8]>) -> Result<()> {
+    let Some(program) = words.first().and_then(|name| find(cx, name)) else { return Ok(()) };
+    let mut program = vec![Value::from(program.as_path())];
+    program.extend(words[1..].iter().copied().map(Value::from));
+    let action = map! { "program" => program, "stdin" => stdin.map(|it| Value::text(it.into())) };
+    Ok(recording::inverse(what, When::InTurn, action)?)
 }
 
 impl Tool {

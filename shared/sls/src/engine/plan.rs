@@ -76,6 +76,20 @@ impl Plan {
         self.steps.iter().filter_map(Step::applied).map(|chunk| &self.chunks[chunk])
     }
 
+    /// Calls `visit` with each chunk that has a requisite, its kind and its target, by their places
+    /// in [`chunks`](Self::chunks).
+    pub fn each_requisite(&self, visit: &mut dyn FnMut(usize, Kind, usize)) {
+        for step in &self.steps {
+            match *step {
+                Step::Apply(chunk) => {
+                    self.links[chunk].iter().for_each(|it| visit(chunk, it.kind, it.target()));
+                }
+                Step::Listen { listener, trigger } => visit(listener, Kind::Listen, trigger),
+                Step::Probe(_) => {}
+            }
+        }
+    }
+
     /// Keeps the chosen chunks and whatever they need.
     pub fn narrow(&mut self, is_chosen: &dyn Fn(&Chunk) -> bool) {
         let graph = Graph { links: &self.links };

@@ -9,4 +9,4 @@ mod tree;
 
 pub(crate) use options::Options;
 pub use session::keep_lock;
-pub(crate) use session::{Session, opts};
+pub(crate) use session::{Refusal, Session, opts};

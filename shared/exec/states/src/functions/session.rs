@@ -1,7 +1,7 @@
 //! What surrounds a state run or a look at one: the lock, fresh files and pillar, and compiling.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinch_config::Config;
 use pinch_runtime::{Cx, Error, Output, Result};
@@ -11,9 +11,10 @@ use pinch_value::{Map, Value};
 
 use super::options::{Options, split_names};
 use super::tree::Files;
-use crate::limits::QUEUE_WAIT;
+use crate::limits::{QUEUE_POLL, QUEUE_WAIT};
 use crate::run::lock::{self, Lock};
 use crate::run::{COMPILE_FAILED, PILLAR_FAILED};
+use crate::undo;
 
 /// Why nothing is run. Salt returns this as a list of messages.
 pub(crate) struct Refusal {
@@ -109,12 +110,22 @@ impl<'a> Session<'a> {
             return Self::open(cx, options, None);
         }
         let patience = if options.queue { QUEUE_WAIT } else { Duration::ZERO };
-        let Some(lock) = Lock::take(cx, patience)? else {
-            let holder = lock::holder(cx)?.unwrap_or_else(|| "Another state run was going".into());
-            let advice = if options.queue { "gave up waiting" } else { "use queue=True to wait" };
-            return Err(Error::failed(format_args!("{holder}; {advice}")).into());
+        let deadline = Instant::now() + patience;
+        let holder = loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let Some(lock) = Lock::take(cx, left)? else {
+                break lock::holder(cx)?.unwrap_or_else(|| "Another state run was going".into());
+            };
+            // A run with `auto_revert` has no process, and so no lock, across a boot.
+            match undo::in_the_way(cx, !options.test)? {
+                None => return Self::open(cx, options, Some(lock)),
+                Some(holder) if left.is_zero() => break holder,
+                Some(_) => drop(lock),
+            }
+            std::thread::sleep(20 * QUEUE_POLL);
         };
-        Self::open(cx, options, Some(lock))
+        let advice = if options.queue { "gave up waiting" } else { "use queue=True to wait" };
+        Err(Error::failed(format_args!("{holder}; {advice}")).into())
     }
 
     /// Only looking, which needs no lock.

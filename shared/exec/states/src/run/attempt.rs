@@ -19,7 +19,7 @@ pub(crate) const SKIP_WATCH: &str = "skip_watch";
 const FORCE_WATCH: &str = "force_mod_watch";
 
 #[derive(Clone, Copy)]
-pub(super) struct Attempt<'a> {
+pub(crate) struct Attempt<'a> {
     pub cx: &'a Cx,
     pub chunk: &'a Chunk,
     pub test: bool,

@@ -69,6 +69,11 @@ pub(crate) fn check_values(cx: &Cx, chunk: &Chunk) -> Findings {
     findings
 }
 
+/// Whether pinch's own code would run a chunk, and not the user's or Salt's.
+pub(crate) fn is_built_in(cx: &Cx, chunk: &Chunk) -> bool {
+    Callee::find(cx, chunk).is_ok_and(|it| matches!(it.provider, Provider::BuiltIn(_)))
+}
+
 /// Whether the states of a module react to `watch`. Salt is not started for one that is built in.
 pub(crate) fn has_watch_handler(cx: &Cx, module: &str) -> bool {
     let name = format!("{module}.{WATCH_HANDLER}");

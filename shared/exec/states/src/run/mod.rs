@@ -1,28 +1,29 @@
 //! Runs a plan: does each task that the requisite engine gives, and writes each result as it comes.
 
-mod attempt;
+pub(crate) mod attempt;
 mod callee;
 mod guard;
 pub(crate) mod lock;
 mod pause;
-mod results;
+pub(crate) mod results;
 mod slot;
 
 use std::borrow::Cow;
 
-use pinch_runtime::{Cx, Output, Report, Result, args};
+use pinch_runtime::{Cx, Error, Output, Report, Result, args};
 use pinch_sls::compile::Chunk;
 use pinch_sls::engine::{Outcome, Plan, Run, Skip, Task};
 use pinch_value::{Map, Sort, Value, map};
 
 use self::attempt::Attempt;
 pub(crate) use self::attempt::SKIP_WATCH;
-pub(crate) use self::callee::{check, check_values, has_watch_handler};
+pub(crate) use self::callee::{check, check_values, has_watch_handler, is_built_in};
 pub(crate) use self::guard::{call_of as guard_call, takes as guard_takes};
 pub use self::pause::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 use self::results::Results;
 pub(crate) use self::slot::function_of as slot_function;
-use crate::functions::Options;
+use crate::functions::{Options, Refusal};
+use crate::undo::Guard;
 
 /// Salt's return codes.
 pub(crate) const COMPILE_FAILED: i32 = 1;
@@ -31,8 +32,19 @@ pub(crate) const PILLAR_FAILED: i32 = 5;
 
 pub(crate) fn execute(cx: &Cx, options: &Options, plan: &Plan, out: &mut dyn Output) -> Result<()> {
     let run = Run::new(plan, options.failhard.unwrap_or(cx.config().failhard()), options.test);
+    let guard = match Guard::begin(cx, options, plan) {
+        Ok(guard) => guard,
+        Err(error) => return Refusal::from(error).write(out),
+    };
     let results = Results::begin(out, !options.test && pause::is_possible(cx, plan))?;
-    Runner { cx, options, plan, run, results }.finish()
+    Runner { cx, options, plan, run, results, guard }.finish()
+}
+
+/// Adds the step that says what has been undone.
+pub(crate) fn write_undo_step(results: &mut Results<'_>, id: &str, report: Report) -> Result<()> {
+    let low = map! { "state" => "undo", "fun" => "revert", "name" => id };
+    let chunk = Chunk::from_low(low).map_err(Error::failed)?;
+    results.write(&chunk.tag(), results.describe(&chunk, report, results.now()))
 }
 
 struct Runner<'a> {
@@ -41,6 +53,8 @@ struct Runner<'a> {
     plan: &'a Plan,
     run: Run<'a>,
     results: Results<'a>,
+    /// Set under `auto_revert`.
+    guard: Option<Guard<'a>>,
 }
 
 impl Runner<'_> {
@@ -52,19 +66,31 @@ impl Runner<'_> {
                 break;
             }
             self.run.handle(outcome);
+            if self.guard.as_ref().is_some_and(|guard| guard.must_stop().is_some()) {
+                break;
+            }
         }
-        self.results.end(if self.run.has_succeeded() { 0 } else { STATE_FAILED })
+        let mut has_succeeded = self.run.has_succeeded();
+        if let Some(report) = self.guard.and_then(|guard| guard.finish(has_succeeded)) {
+            write_undo_step(&mut self.results, "auto_revert", report)?;
+            has_succeeded = false;
+        }
+        self.results.end(if has_succeeded { 0 } else { STATE_FAILED })
     }
 
     /// Returns how it went, and whether the run is to pause here.
     fn perform(&mut self, chunk: &Chunk, task: Task<'_>) -> Result<(Outcome, bool)> {
         let started = self.results.now();
+        let is_run = matches!(task, Task::Apply { .. } | Task::React);
+        let guard = self.guard.as_ref().filter(|_| is_run);
+        let unlogged = guard.and_then(|it| it.begin_step(chunk, matches!(task, Task::React)).err());
         let chunk = &*self.with_listen(self.with_required_files(chunk));
         let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
         // What was bridged before this state, by a template say, is not this state's.
         self.cx.take_bridged();
         let listener;
         let (chunk, mut report) = match &task {
+            _ if let Some(error) = unlogged => (chunk, Report::failed(error.message)),
             Task::Probe => return Ok((outcome(&attempt.probe()), false)),
             Task::Skip(why) => (chunk, skipped(why)),
             Task::Apply { watched } => (chunk, attempt.apply(watched)),
@@ -81,13 +107,20 @@ impl Runner<'_> {
         if asks_to_pause && !self.results.are_kept() {
             report = Report::failed("A state run inside another call cannot go on after a reboot");
         }
-        if !matches!(task, Task::Skip(_)) {
+        if asks_to_pause && self.guard.is_some() && !self.run.has_succeeded() {
+            report.result = Some(false);
+            report.comment = "A run that has failed is undone, and does not reboot".into();
+        }
+        if is_run {
             self.reload(chunk, &mut report);
         }
         let pauses = asks_to_pause && report.result == Some(true);
         let outcome = outcome(&report);
         let mut result = self.results.describe(chunk, report, started);
         self.fire_event(chunk, &mut result);
+        if let Some(guard) = &mut self.guard {
+            guard.end_step(chunk, is_run, &result);
+        }
         self.results.write(&chunk.tag(), result)?;
         Ok((outcome, pauses))
     }

@@ -14,6 +14,7 @@ use pinch_value::{Map, Value, map};
 use super::Runner;
 use super::results::Results;
 use crate::functions::{Options, Session};
+use crate::undo::{self, Guard};
 
 /// The key in [`Report::extra`](pinch_runtime::Report) that asks for a pause.
 pub const PAUSE: &str = "__pause__";
@@ -52,6 +53,7 @@ impl Runner<'_> {
             "run" => self.run.save(),
             "run_if_failed" => failed.save(),
             "results" => self.results.take_kept(),
+            "auto_revert" => self.guard.take().map(Guard::pause).is_some(),
         };
         self.cx.with(|paused: &mut Paused| paused.0 = Some(saved.into()));
     }
@@ -93,12 +95,17 @@ pub fn resume(cx: &Cx, saved: &Value, out: &mut dyn Output) -> Result<()> {
     let earlier: &Map = part("results")?.as_map().ok_or_else(damaged)?;
     let mut options = Options::new(cx, part("options")?.as_map().ok_or_else(damaged)?.clone())?;
     options.queue = true;
+    let is_guarded = saved.get("auto_revert").is_some_and(Value::truthy);
+    if is_guarded && !undo::is_going(cx) {
+        return undo::functions::settle_own(cx, false, out);
+    }
     let _session =
         Session::to_run(cx, &options).map_err(|it| Error::failed(it.messages.join("\n")))?;
+    let guard = is_guarded.then(|| Guard::resume(cx, &plan)).transpose()?;
 
     let mut results = Results::begin(out, true)?;
     for (tag, result) in earlier {
         results.write(&tag.to_string(), result.as_map().ok_or_else(damaged)?.clone())?;
     }
-    Runner { cx, options: &options, plan: &plan, run, results }.finish()
+    Runner { cx, options: &options, plan: &plan, run, results, guard }.finish()
 }

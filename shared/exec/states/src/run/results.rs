@@ -10,7 +10,7 @@ use pinch_value::{Map, Token, Value, map};
 
 const HIDDEN: &str = "**********";
 
-pub(super) struct Results<'a> {
+pub(crate) struct Results<'a> {
     out: &'a mut dyn Output,
     count: usize,
     zone: TimeZone,
@@ -20,7 +20,7 @@ pub(super) struct Results<'a> {
 
 /// When a state began: by the wall clock to show, and by the steady one to measure.
 #[derive(Clone, Copy)]
-pub(super) struct Started(Timestamp, Instant);
+pub(crate) struct Started(Timestamp, Instant);
 
 /// Reads the one file where it can: jiff's own search walks the whole zone database.
 fn local_zone() -> TimeZone {

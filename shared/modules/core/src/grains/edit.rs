@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 
+use pinch_os::changes;
 use pinch_runtime::{Cx, Doing, Error, Result, fail, functions};
 use pinch_value::limits::DEPTH;
 use pinch_value::{Map, Value, map, traverse};
@@ -149,6 +150,7 @@ impl<'a> Editor<'a> {
         let text = pinch_yaml::dump(&self.file.into(), &pinch_yaml::Style::default());
         // A file that could not be read would cost every grain in it.
         pinch_yaml::load(&text).doing("save", "these grains")?;
+        changes::announce(&path, changes::Change::Name).doing("write", path.display())?;
         pinch_os::durable::write(&path, text.as_bytes(), mode).doing("write", path.display())?;
         drop(self.turn);
         self.cx.set_grains(grains);

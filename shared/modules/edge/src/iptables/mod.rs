@@ -5,6 +5,7 @@ mod rule;
 use pinch_runtime::{Cx, Error, Extra, Report, Result, Step, args, fail, functions, states};
 use pinch_system::tool::{self, Tool};
 use pinch_system::{check, machine};
+use pinch_undo::recording;
 use pinch_value::{Map, Value, map};
 
 functions! {
@@ -251,9 +252,21 @@ impl<'a> Table<'a> {
         if step.test {
             return Ok(Report::pending(format!("{what} needs to be {done}"), Map::new()));
         }
+        self.log_inverse()?;
         commands.iter().try_for_each(|words| self.tool(words).run().map(drop))?;
         // Salt's key, which scripts may read.
         Ok(Report::changed(format!("{what} {done}"), map! { "locale" => name }))
+    }
+
+    /// For a run that may be undone: what replaces the whole table with what it is now.
+    fn log_inverse(&self) -> Result<()> {
+        let what = format!("{} table {}", self.program, self.name);
+        if !recording::wants(&what) {
+            return Ok(());
+        }
+        let rules = format!("*{}\n{}COMMIT\n", self.name, self.tool(&["-S"]).run()?);
+        let restore = format!("{}-restore", self.program);
+        tool::undo_by(self.cx, &what, &[&restore, "--wait"], Some(rules.as_bytes()))
     }
 
     fn saved_file(&self, given: &Value) -> String {

@@ -5,6 +5,7 @@ mod rule;
 use pinch_runtime::{Cx, Error, Extra, Report, Result, Step, fail, states};
 use pinch_system::tool::{self, Tool};
 use pinch_system::{check, machine};
+use pinch_undo::recording;
 use pinch_value::{Map, Value, map};
 
 use self::rule::Rule;
@@ -134,6 +135,8 @@ struct Place<'a> {
     step: &'a Step<'a>,
     /// As nft's commands name it: `chain ip filter input`.
     name: String,
+    /// The table that it is or is in: `table ip filter`.
+    table: String,
 }
 
 impl<'a> Place<'a> {
@@ -149,7 +152,7 @@ impl<'a> Place<'a> {
             "" => format!("table {family} {table}"),
             _ => format!("chain {family} {table} {}", word("chain", chain)?),
         };
-        Ok(Self { step, name })
+        Ok(Self { step, name, table: format!("table {family} {table}") })
     }
 
     /// Nothing if it does not exist, or if nft has yet to be installed.
@@ -166,6 +169,19 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// For a run that may be undone: the script that replaces the whole table with what it is now.
+    fn log_inverse(&self) -> Result<()> {
+        let (table, what) = (&self.table, format!("nftables {}", self.table));
+        if !recording::wants(&what) {
+            return Ok(());
+        }
+        let whole = Self { step: self.step, name: table.clone(), table: String::new() };
+        // Adding it first makes it no error if it is not there. The handles are comments.
+        let script =
+            format!("add {table}\ndelete {table}\n{}", whole.listing()?.unwrap_or_default());
+        tool::undo_by(self.step, &what, &["nft", "-f", "-"], Some(script.as_bytes()))
+    }
+
     /// Runs the script that is still needed, if one is. nft applies all of it or nothing.
     fn settle(&self, label: &str, script: Option<String>) -> Result<Report> {
         let Some(script) = script else {
@@ -174,6 +190,7 @@ impl<'a> Place<'a> {
         if self.step.test {
             return Ok(Report::pending(format!("nftables needs to {script}"), Map::new()));
         }
+        self.log_inverse()?;
         nft(self.step, &[], &script).run()?;
         // Salt's key, which scripts may read.
         Ok(Report::changed(format!("nft {script}"), map! { "locale" => label }))

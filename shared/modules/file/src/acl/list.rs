@@ -2,8 +2,9 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::place::{Follow, path_to};
 use pinch_runtime::{Doing, Result};
 use pinch_value::Sort;
@@ -61,6 +62,8 @@ impl List {
 
 pub struct Lists {
     file: File,
+    /// Where any links led.
+    real: PathBuf,
     pub metadata: Metadata,
     pub access: List,
     /// What a folder's new entries inherit. It may be empty.
@@ -69,7 +72,8 @@ pub struct Lists {
 
 impl Lists {
     pub fn read(path: &Path, follow: Follow) -> Result<Self> {
-        let file = place(path, follow)?.open(OFlags::PATH, 0).doing("open", path.display())?;
+        let place = place(path, follow)?;
+        let file = place.open(OFlags::PATH, 0).doing("open", path.display())?;
         let (metadata, mut bytes) = (file.metadata()?, vec![0; XATTR_BYTES]);
         let mut read = |name| {
             let length = match getxattr(path_to(&file), name, &mut bytes[..]) {
@@ -89,7 +93,7 @@ impl Lists {
                 access.set((tag, NO_ID), Some((metadata.mode() >> shift & 7) as u16));
             }
         }
-        Ok(Self { file, metadata, access, default })
+        Ok(Self { file, real: place.path, metadata, access, default })
     }
 
     /// Leaves only the mode, in which the group gets no more than the mask let it have.
@@ -101,6 +105,7 @@ impl Lists {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
+        announce(&self.real, Change::Access).doing("set the ACL of", path.display())?;
         let lists = [&self.access, &self.default].into_iter().zip(NAMES);
         for (list, name) in lists.take(1 + usize::from(self.metadata.is_dir())) {
             let mut bytes = Vec::from(VERSION);

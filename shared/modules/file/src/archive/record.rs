@@ -9,6 +9,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::durable;
 use pinch_runtime::Cx;
 use pinch_runtime::files::Digest;
@@ -97,8 +98,9 @@ fn listing_header(edition: Digest) -> String {
 
 /// A full or read-only cache does not stop an extraction to somewhere else.
 fn write(path: &Path, bytes: &[u8]) {
-    let written =
-        durable::private_folder(parent(path)).and_then(|()| durable::write(path, bytes, 0o600));
+    let written = durable::private_folder(parent(path))
+        .and_then(|()| announce(path, Change::Note))
+        .and_then(|()| durable::write(path, bytes, 0o600));
     if let Err(error) = written {
         log::warn!("cannot note an extraction in {}: {error}", path.display());
     }

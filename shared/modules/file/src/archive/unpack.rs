@@ -11,9 +11,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use pinch_os::changes::{Change, announce, is_witnessed};
 use pinch_os::file_time::{self, Timespec, UNCHANGED};
 use pinch_os::limits::LINK_HOPS;
-use pinch_os::place::{Follow, Place, is_stranger};
+use pinch_os::place::{Follow, Place, is_stranger, path_to};
 use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -58,6 +59,8 @@ impl<'a> Unpacker<'a> {
             return self.add_folder(member);
         }
         let (folder, depth, name) = self.enter_parent(&member.path)?;
+        announce_in(&folder, TEMPORARY.as_ref(), Change::Name)?;
+        announce_in(&folder, name, Change::Name)?;
         // An extraction that was cut off may have left it.
         let _ = at::unlinkat(&folder, TEMPORARY, AtFlags::empty());
         let made = match &member.kind {
@@ -85,6 +88,7 @@ impl<'a> Unpacker<'a> {
     fn add_folder(&mut self, member: &Member) -> io::Result<()> {
         let (folder, _) = self.enter(&member.path)?;
         let Some(mode) = member.mode else { return Ok(()) };
+        announce_in(&folder, "".as_ref(), Change::Access)?;
         if mode & 0o700 != 0o700 {
             self.closed_folders.push((member.path.clone(), mode));
         }
@@ -145,6 +149,11 @@ impl<'a> Unpacker<'a> {
     }
 }
 
+/// Links may have led to the folder, so it is the kernel that knows its path.
+fn announce_in(folder: &File, name: &OsStr, change: Change<'_>) -> io::Result<()> {
+    if is_witnessed() { announce(&path_to(folder).read_link()?.join(name), change) } else { Ok(()) }
+}
+
 /// The target and the owner of a link.
 fn link_in(folder: &File, name: &OsStr) -> Option<(PathBuf, u32)> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -158,6 +167,7 @@ fn open_folder(parent: &File, name: &OsStr, may_create: bool) -> io::Result<File
     let open = || at::openat(parent, name, flags, Mode::empty());
     let folder = match open() {
         Err(Errno::NOENT) if may_create => {
+            announce_in(parent, name, Change::Name)?;
             at::mkdirat(parent, name, Mode::from(0o777)).and_then(|()| open())
         }
         other => other,

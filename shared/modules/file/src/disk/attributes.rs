@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::place::Follow;
 use pinch_runtime::{Doing, FromArg, Result};
 use pinch_value::Value;
@@ -70,9 +71,12 @@ impl Attributes {
     pub fn apply(self, path: &Path) -> Result<()> {
         let file =
             place(path, Follow::No)?.open(OFlags::RDONLY, 0).doing("read", path.display())?;
-        let applied = ioctl_getflags(&file).and_then(|old| {
+        let applied = ioctl_getflags(&file).map_err(Into::into).and_then(|old| {
             let new = IFlags::from_bits_retain(old.bits() & !known_bits() | self.0);
-            if new == old { Ok(()) } else { ioctl_setflags(&file, new) }
+            if new == old {
+                return Ok(());
+            }
+            announce(path, Change::Access).and_then(|()| Ok(ioctl_setflags(&file, new)?))
         });
         applied.doing("set the attrs of", path.display())
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use pinch_os::accounts;
+use pinch_os::changes::{Change, announce};
 use pinch_os::place::{Follow, Place, path_to};
 use pinch_runtime::{Doing, FromArg, Result, fail};
 use pinch_value::{Map, Value};
@@ -141,6 +142,7 @@ impl Perms {
 }
 
 fn apply(place: &Place, metadata: &Metadata, access: Access) -> io::Result<()> {
+    announce(&place.path, Change::Access)?;
     let (file, is_readable) = open_same(place, metadata)?;
     if access.has_owner() {
         let (uid, gid) = (access.uid.map(Uid::from_raw), access.gid.map(Gid::from_raw));

@@ -11,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::file_time::{self, Timespec, accessed, modified};
 use pinch_os::place::{Follow, Place, is_stranger, open_regular};
 use pinch_runtime::{Doing, Error, Result, fail};
@@ -56,6 +57,7 @@ pub fn make_folders(folder: &Path, perms: &Perms) -> Result<()> {
     let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
     for path in missing.into_iter().rev() {
         let (place, mode) = (place(path, Follow::No)?, perms.access.mode.unwrap_or(0o777));
+        announce(path, Change::Name).doing("create the folder", path.display())?;
         match at::mkdirat(place.folder()?, place.name(), mode.into()) {
             Err(_) if path.is_dir() => continue,
             created => created.doing("create the folder", path.display())?,
@@ -77,6 +79,7 @@ pub fn remove(path: &Path) -> Result<bool> {
     if metadata.is_dir() {
         refuse_root(path)?;
     }
+    announce(path, Change::Name).doing("remove", path.display())?;
     remove_in(place.folder()?, place.name(), 0).doing("remove", path.display())?;
     sync(&place).map(|()| true)
 }
@@ -110,6 +113,7 @@ fn unlink(folder: &File, name: &OsStr, flags: AtFlags) -> io::Result<()> {
 /// Removes a folder that is empty.
 pub fn remove_folder(path: &Path) -> Result<()> {
     let place = place(path, Follow::No)?;
+    announce(path, Change::Name).doing("remove", path.display())?;
     at::unlinkat(place.folder()?, place.name(), AtFlags::REMOVEDIR).doing("remove", path.display())
 }
 
@@ -131,6 +135,7 @@ fn beside(path: &Path) -> Result<PathBuf> {
 pub fn link(target: &Path, path: &Path, owner: Access) -> Result<()> {
     let temporary = beside(path)?;
     let new = place(&temporary, Follow::No)?;
+    announce(&temporary, Change::Name).doing("create the link", path.display())?;
     let made = new.folder().and_then(|folder| Ok(at::symlinkat(target, folder, new.name())?));
     made.doing("create the link", path.display())?;
     let perms = Perms { access: owner, ..Perms::default() };
@@ -152,6 +157,7 @@ fn copy_link(from: &Path, to: &Path, owner: &dyn Fn(&Metadata) -> Access) -> Res
 /// Gives a file another name, which must be free.
 pub fn add_name(target: &Path, path: &Path) -> io::Result<()> {
     let (old, new) = (Place::new(target, Follow::No)?, Place::new(path, Follow::No)?);
+    announce(path, Change::Name)?;
     Ok(at::linkat(old.folder()?, old.name(), new.folder()?, new.name(), AtFlags::empty())?)
 }
 
@@ -296,6 +302,7 @@ fn copy_times(from: &Metadata, to: &Path) -> Result<()> {
 
 fn set_times(path: &Path, times: &Timestamps) -> Result<()> {
     let place = place(path, Follow::No)?;
+    announce(path, Change::Times).doing("set the times of", path.display())?;
     at::utimensat(place.folder()?, place.name(), times, AtFlags::SYMLINK_NOFOLLOW)
         .doing("set the times of", path.display())
 }

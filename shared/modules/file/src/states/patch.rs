@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use pinch_os::changes::{Change, announce};
 use pinch_os::place::{Follow, path_to};
 use pinch_runtime::process::{Command, split_words};
 use pinch_runtime::{Error, OneOrMany, Report, Result, Step, fail, states};
@@ -83,6 +84,9 @@ impl Patch<'_> {
         if self.step.test {
             return Ok(Report::pending("The patch would be applied", trial));
         }
+        // The program replaces a file, and may make or remove any that is beneath a folder.
+        let target = place(self.target, Follow::ToChange)?.path;
+        announce(&target, if target.is_dir() { Change::Unknown } else { Change::Contents })?;
         match self.run(&["-N", "--no-backup-if-mismatch"])? {
             Ok(changes) => Ok(Report::changed("Patch successfully applied", changes)),
             Err(said) => fail!("Failed to apply patch: {said}"),

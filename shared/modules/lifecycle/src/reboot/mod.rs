@@ -153,7 +153,8 @@ fn go_on(cx: &Cx, out: &mut dyn Output) -> Result<()> {
         None => Err("the device has not rebooted within reboot_timeout".into()),
     };
     let run = sequel.remove("run");
-    if run.is_some() {
+    #[cfg(feature = "states")]
+    if run.is_some() && pinch_states::undo::may_go_on(cx) {
         // A state run needs files and pillar, and the network may be slower to start than the agent.
         let patience = cx.config().reboot_timeout();
         crate::wait_until(patience, &mut || announce_absence(cx, Duration::ZERO).is_ok());

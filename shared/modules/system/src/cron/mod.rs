@@ -5,6 +5,7 @@ mod tab;
 use pinch_files::text::{decode, encode};
 use pinch_os::accounts;
 use pinch_runtime::{Cx, Error, Report, Result, Step, fail, functions, states};
+use pinch_undo::recording;
 use pinch_value::{Map, Value, map};
 
 use self::tab::{Entry, Job, Tab, tidy_comment};
@@ -185,8 +186,12 @@ impl Change {
 
 type Edit<'a> = &'a dyn Fn(&mut Tab) -> Result<Change>;
 
+fn is_self(user: &str) -> Result<bool> {
+    Ok(accounts::current_user()?.is_some_and(|it| it.name == user))
+}
+
 fn crontab(cx: &Cx, user: &str) -> Result<Tool> {
-    let is_self = accounts::current_user()?.is_some_and(|it| it.name == user);
+    let is_self = is_self(user)?;
     let mut tool = Tool::new(cx, "crontab");
     tool.option("-u", Some(check_name(user)?).filter(|_| !is_self));
     Ok(tool)
@@ -205,6 +210,13 @@ fn read(cx: &Cx, user: &str) -> Result<String> {
 }
 
 fn write(cx: &Cx, user: &str, text: &str) -> Result<()> {
+    let what = format!("crontab of {user}");
+    if recording::wants(&what) {
+        let old = read(cx, user)?;
+        let words =
+            if is_self(user)? { &["crontab", "-"][..] } else { &["crontab", "-u", user, "-"] };
+        tool::undo_by(cx, &what, words, Some(&encode(&old)))?;
+    }
     crontab(cx, user)?.arg("-").stdin(&encode(text)).run().map(drop)
 }
 

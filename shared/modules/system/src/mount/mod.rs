@@ -3,7 +3,6 @@
 mod table;
 mod trial;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use pinch_runtime::{Cx, Doing, OneOrMany, Report, Result, Step, fail, functions, states};
@@ -262,7 +261,7 @@ fn make_point(mount: &Mount) -> Result<()> {
     if Path::new(&mount.point).exists() {
         return Ok(());
     }
-    fs::create_dir_all(&mount.point).doing("create", &mount.point)
+    pinch_os::changes::create_dir_all(mount.point.as_ref()).doing("create", &mount.point)
 }
 
 /// A password for a CIFS share goes by the environment, where `mount.cifs` looks for it.

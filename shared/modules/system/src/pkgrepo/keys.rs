@@ -1,9 +1,9 @@
 //! A repository's signing key, kept as a file of its own: apt has dropped `apt-key`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use base64ct::{Base64, Encoding};
+use pinch_os::changes::{self, Change};
 use pinch_runtime::files::Digest;
 use pinch_runtime::{Cx, Doing, Error, Result, fail};
 
@@ -86,7 +86,8 @@ impl KeySource {
 }
 
 pub fn write(file: &std::path::Path, key: &[u8]) -> Result<()> {
-    fs::create_dir_all(file.parent().unwrap_or(file))
+    changes::create_dir_all(file.parent().unwrap_or(file))
+        .and_then(|()| changes::announce(file, Change::Name))
         .and_then(|()| pinch_os::durable::write(file, key, 0o644))
         .doing("write", file.display())
 }

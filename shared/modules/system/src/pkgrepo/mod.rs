@@ -175,7 +175,7 @@ states! {
         sources.save(step)?;
         let mut changes = map! { "repo" => &name };
         if let Some(file) = key {
-            fs::remove_file(&file).doing("remove", file.display())?;
+            pinch_os::changes::remove_file(&file).doing("remove", file.display())?;
             changes.insert("keyid", keyid.0.join(","));
         }
         Ok(match packages.repositories_changed(refresh || refresh_db) {
@@ -355,7 +355,9 @@ fn commit(
     sources.restore(cx)?;
     match (key, old_key) {
         (Some((file, _)), Some(old)) => keys::write(&file, &old)?,
-        (Some((file, _)), None) => fs::remove_file(&file).doing("remove", file.display())?,
+        (Some((file, _)), None) => {
+            pinch_os::changes::remove_file(&file).doing("remove", file.display())?
+        }
         _ => {}
     }
     fail!("{error}\nThe sources were put back as they were");

@@ -214,7 +214,7 @@ impl Sources {
         for file in self.0.iter().filter(|file| file.is_changed()) {
             let (text, path) = (file.text(), machine::path(cx, &file.name));
             match text.trim().is_empty() && file.name != MAIN_FILE {
-                true => fs::remove_file(&path).doing("remove", &file.name)?,
+                true => pinch_os::changes::remove_file(&path).doing("remove", &file.name)?,
                 false => machine::write(&path, &text)?,
             }
         }

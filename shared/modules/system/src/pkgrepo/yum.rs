@@ -1,6 +1,5 @@
 //! dnf's repositories: sections of the files in `/etc/yum.repos.d`. Other lines stay as they are.
 
-use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -166,7 +165,7 @@ pub fn remove(cx: &Cx, id: &str, dry_run: bool) -> Result<bool> {
     }
     match file.lines.iter().all(|line| is_remark(line)) {
         _ if dry_run => {}
-        true => fs::remove_file(&file.path).doing("remove", file.path.display())?,
+        true => pinch_os::changes::remove_file(&file.path).doing("remove", file.path.display())?,
         false => machine::write_lines(&file.path, &file.lines)?,
     }
     Ok(true)

@@ -4,7 +4,7 @@ use pinch_runtime::{Cx, Result, functions};
 use pinch_value::{Map, Value};
 
 use super::systemd::Systemd;
-use super::{Action, Boot, Init, detect, init_for};
+use super::{Action, Boot, Init, detect, init_for, undo};
 use crate::machine;
 
 functions! {
@@ -138,14 +138,18 @@ fn is_enabled(cx: &Cx, name: &str) -> Result<bool> {
 
 fn set_enabled(cx: &Cx, name: &str, enable: bool) -> Result<bool> {
     let init = init_for(cx, name)?;
-    init.set_enabled(&init.status(name, None)?.name, enable).map(|()| true)
+    let unit = init.status(name, None)?.name;
+    undo::before_set_enabled(&*init, &unit)?;
+    init.set_enabled(&unit, enable).map(|()| true)
 }
 
 fn control(cx: &Cx, name: &str, action: Action, no_block: bool) -> Result<bool> {
     let init = init_for(cx, name)?;
-    if init.status(name, None)?.stale {
+    let status = init.status(name, None)?;
+    if status.stale {
         init.reread()?;
     }
+    undo::before_control(name, None, &status, action)?;
     init.control(name, action, no_block).map(|()| true)
 }
 

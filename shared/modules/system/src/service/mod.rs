@@ -4,6 +4,7 @@ pub mod functions;
 mod scripts;
 pub mod states;
 mod systemd;
+mod undo;
 
 use pinch_runtime::{Cx, Result};
 

@@ -7,7 +7,7 @@ use pinch_runtime::{Report, Result, Step, fail, states};
 use pinch_value::{Map, map};
 
 use super::systemd::Systemd;
-use super::{Action, Boot, Init, Status, init_for};
+use super::{Action, Boot, Init, Status, init_for, undo};
 
 const OFFLINE: &str = "Running in OFFLINE mode. Nothing to do";
 
@@ -110,6 +110,7 @@ states! {
         if step.test {
             return Ok(Report::pending(format!("Service is set to be {done}"), Map::new()));
         }
+        undo::before_control(&name, sig.as_deref(), &service.status, actions[0])?;
         for action in actions {
             service.init.control(&name, *action, no_block)?;
         }
@@ -207,6 +208,7 @@ impl<'a> Service<'a> {
         }
         let failure = format!("Service {name} failed to {}", if run { "start" } else { "die" });
         let action = if run { Action::Start } else { Action::Stop };
+        undo::before_control(name, self.sig, &self.status, action)?;
         if let Err(error) = self.init.control(name, action, no_block) {
             return Ok(Report::failed(format!("{failure}: {error}")));
         }
@@ -246,6 +248,7 @@ impl<'a> Service<'a> {
         if self.step.test {
             return Ok(Report::pending(format!("Service {name} set to be {done}"), Map::new()));
         }
+        undo::before_set_enabled(&*self.init, unit)?;
         self.init.set_enabled(unit, enable)?;
         if ![enable.into(), Boot::Static].contains(&self.init.at_boot(unit)?) {
             fail!("Service {name} could not be {done}, though the init system gave no error");

@@ -82,6 +82,7 @@ impl<'a> Systemd<'a> {
     }
 
     pub fn set_masked(&self, name: &str, mask: bool, runtime: bool) -> Result<()> {
+        super::undo::before_set_masked(name, self.is_masked(name, runtime), runtime)?;
         let mut tool = self.systemctl(if mask { "mask" } else { "unmask" });
         tool.flag(runtime, "--runtime").args(&["--", &unit_name(name)]).run().map(drop)
     }

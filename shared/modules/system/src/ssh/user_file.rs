@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use pinch_files::text::{Save, TextFile};
 use pinch_os::accounts::User;
+use pinch_os::changes::{self, Change};
+use pinch_os::place::{Follow, Place};
 use pinch_runtime::{Doing, Error, Result};
 use rustix::process::{Gid, Uid, geteuid, getgid, getuid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
@@ -37,6 +39,11 @@ impl UserFile {
 
     /// A new file gets `mode`, and it and a new folder in the home belong to the user.
     pub fn write(&self, lines: &[String], mode: u32) -> Result<()> {
+        // Here, since the user's thread has no way into the undo log.
+        if changes::is_witnessed() {
+            changes::announce_folders(self.path.parent().unwrap_or(&self.path))?;
+            changes::announce(&Place::new(&self.path, Follow::ToChange)?.path, Change::Name)?;
+        }
         let written = self.safely(&|as_root| {
             let folder = self.path.parent().unwrap_or(&self.path);
             let (new_folder, in_home) = (!folder.exists(), folder.starts_with(&self.user.home));
