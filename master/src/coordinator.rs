@@ -52,7 +52,7 @@ impl Coordinator {
         // New rules get their cursors before anything can be logged.
         backend.commit(&[&Write::SetRules(given.rules.clone())])?;
         let saved = backend.reads();
-        let fleet = Rc::new(Fleet::load(&runtime, &config, &store, saved, given.pillars)?);
+        let fleet = Rc::new(Fleet::load(&runtime, &store, saved, given.pillars)?);
         let (machine, gateways) =
             (jobs::recover(saved, &config, &runtime)?, Rc::<Gateways>::default());
         let jobs = Dispatch::start(&runtime, &store, &fleet, &gateways, machine);

@@ -69,6 +69,7 @@ fn run(config: Config) -> Result<(), String> {
     // The port opens last: whoever finds it open may take the master to be ready.
     let commands = control::bind(&config)?;
     let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;
+    runtime.spawn(operations.clone().follow_config());
     let (operations, jobs) = (operations.clone(), jobs.clone());
     let control =
         Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
@@ -121,7 +122,7 @@ fn open(
         pillars: pillars.clone(),
         policy: Box::new(Granted),
         rules: reactor::configured(config)?,
-        renderer: Box::new(Workers::new(config)),
+        renderer: Box::new(Workers::new(config, pillars.sources().settings())),
         progress_folder: Some(config.state_dir().join("reactor")),
     };
     let coordinator = Coordinator::start(surroundings, &database).map_err(unreadable)?;

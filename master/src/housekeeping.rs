@@ -31,7 +31,9 @@ impl Housekeeping {
             self.keep_ballast();
             self.runtime.sleep(PRUNE_INTERVAL).await;
             self.operations.remove_unused_staged().await;
-            let mut done = self.prune().await;
+            // Before the jobs go. If the disk is too full for it, pruning must go on all the same.
+            let noted = self.operations.history.catch_up().await;
+            let mut done = self.prune().await.and(noted);
             if self.runtime.now() >= next_sweep {
                 next_sweep = self.runtime.now() + SWEEP_INTERVAL;
                 done = done

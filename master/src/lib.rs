@@ -27,6 +27,7 @@ pub mod operations;
 
 // Those who act through the gate, or beside it.
 pub mod control;
+pub mod history;
 pub mod housekeeping;
 pub mod reactor;
 pub mod schedule;

@@ -350,3 +350,27 @@ pub const LONGEST_WINDOW_WAIT: Duration = Duration::from_secs(90 * 24 * 3600);
 /// A device's or a token's labels, and the bytes of a label's name or value. More is refused.
 pub const LABELS: usize = 64;
 pub const LABEL_BYTES: usize = 128;
+
+/// The reason for a hold, and how long one may last. More is refused.
+pub const HOLD_REASON_BYTES: usize = 512;
+pub const LONGEST_HOLD: Duration = Duration::from_secs(3650 * 86_400);
+
+/// Jobs that one device's history keeps of those that it was sent, and again of those that it began
+/// itself. The oldest go.
+pub const HISTORY_JOBS: u32 = 100;
+
+/// A job's arguments in a history, and what is said there or in the status of how it went. Longer
+/// text is cut.
+pub const HISTORY_TEXT_BYTES: usize = 200;
+
+/// Ended targets that are taken into the history at once, and their returns and requests together.
+pub const HISTORY_PAGE: u32 = 512;
+pub const HISTORY_PAGE_BYTES: usize = 4 * 1024 * 1024;
+
+/// How long an answer about the fleet waits for the newest returns to be read. Then it is given
+/// without them, and says so.
+pub const HISTORY_WAIT: Duration = Duration::from_secs(20);
+
+/// SLS files of one device that are remembered as failed or drifted. Further ones count as one, which
+/// only a highstate clears.
+pub const TROUBLES: usize = 16;

@@ -151,6 +151,8 @@ pub struct Facts {
     /// Packed.
     pub grains: Payload,
     pub labels: Labels,
+    /// Why no state run may change it.
+    pub hold: Option<String>,
 }
 
 #[derive(Debug)]

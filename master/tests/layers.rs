@@ -11,7 +11,7 @@ const COORDINATOR: &[&[&str]] = &[
     &["messages"],
     &["fleet"],
     &["jobs", "events"],
-    &["access", "agents", "returners"],
+    &["access", "agents", "history", "returners"],
     &["operations"],
     &["control", "reactor", "schedule", "housekeeping"],
     &["coordinator"],

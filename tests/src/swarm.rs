@@ -1,6 +1,6 @@
 //! The load generator: many agents in one process, each with a real socket, handshake and link.
 //!
-//! They run no function. They answer `test.ping`, and act out the `swarm.*` jobs of `Bee::start`.
+//! They run no function. They answer `test.ping` and `state.apply`, and act out the `swarm.*` jobs of `Bee::start`.
 
 use std::net::{Ipv4Addr, TcpStream};
 use std::ops::Range;
@@ -16,7 +16,7 @@ use pinch_proto::{
     decode,
 };
 use pinch_value::pack::pack;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, map};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::{Async, LocalExecutor, Timer, future};
@@ -42,6 +42,20 @@ static LARGE: LazyLock<(Payload, u32)> = LazyLock::new(|| {
     let large = packed((0..LARGE_BYTES).map(|_| random.alphanumeric()).collect::<String>());
     let checksum = crc32fast::hash(&large);
     (large, checksum)
+});
+
+/// Test runs of 50 states: one with nothing to do, and one with a change, for every tenth agent.
+static RUNS: LazyLock<[Payload; 2]> = LazyLock::new(|| {
+    let step = |number: usize, drifts: bool| {
+        let step = map! {
+            "name" => format!("/etc/app/{number}"), "changes" => Map::new(),
+            "result" => (number > 0 || !drifts).then_some(true), "comment" => "It is as it should be",
+            "__sls__" => format!("app.part{}", number / 10), "__run_num__" => number,
+            "start_time" => "02:00:00.000000", "duration" => 0.25, "__id__" => number,
+        };
+        (format!("file_|-{number}_|-/etc/app/{number}_|-managed"), step)
+    };
+    [false, true].map(|drifts| packed((0..50).map(|number| step(number, drifts)).collect::<Map>()))
 });
 
 pub fn raise_file_limit() {
@@ -182,6 +196,11 @@ impl Bee<'_> {
                     ToMaster::Request { stream, name: "pillar".into(), offset: 0 },
                     packed(Map::new()),
                 );
+            }
+            "state.apply" => {
+                let (about, status) = (Vec::new(), Status::returned(0));
+                let run = RUNS[usize::from(self.number.is_multiple_of(10))].clone();
+                self.send(ToMaster::Result { ticket, durable: true, about, status }, run);
             }
             "swarm.large" => {
                 self.task = Some(Task::Large { sent: 0, credit: 0 });

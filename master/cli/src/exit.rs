@@ -12,6 +12,7 @@ use crate::generate;
 
 pub(crate) const FAILED: u8 = 1;
 pub(crate) const NO_MATCH: u8 = 2;
+pub(crate) const DRIFT: u8 = 3;
 pub(crate) const USAGE: u8 = 64;
 pub(crate) const INTERRUPTED: u8 = 130;
 /// What a shell reports for SIGPIPE.

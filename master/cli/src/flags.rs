@@ -9,6 +9,7 @@ use clap::{ArgAction, Args, ValueHint};
 use clap_complete::Shell;
 use pinch_client::{Master, Result, Stop};
 use pinch_config::{Config, Role, parse_duration};
+use pinch_output::layout::{Grouped, Table};
 use pinch_output::{Destination, Format, Options, Printer, parse_switch};
 use pinch_value::{Map, Value, map};
 
@@ -55,18 +56,34 @@ impl Logged {
     }
 }
 
-fn format_parser() -> impl TypedValueParser<Value = Format> {
-    let names = Format::NAMES.map(PossibleValue::new).into_iter();
-    PossibleValuesParser::new(names.chain([PossibleValue::new("text").hide(true)]))
-        .try_map(|name| name.parse())
+/// A value of `--out`.
+#[derive(Clone, Copy, PartialEq)]
+enum Out {
+    Each(Format),
+    Grouped,
+    Table,
+    Csv,
+}
+
+fn out_parser() -> impl TypedValueParser<Value = Out> {
+    let names =
+        Format::NAMES.into_iter().chain(["grouped", "table", "csv"]).map(PossibleValue::new);
+    PossibleValuesParser::new(names.chain([PossibleValue::new("text").hide(true)])).try_map(
+        |name| match &*name {
+            "grouped" => Ok(Out::Grouped),
+            "table" => Ok(Out::Table),
+            "csv" => Ok(Out::Csv),
+            _ => name.parse().map(Out::Each),
+        },
+    )
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct OutputFlags {
     /// How returns are printed
-    #[arg(long, alias = "output", value_name = "FORMAT", value_parser = format_parser())]
-    out: Option<Format>,
+    #[arg(long, alias = "output", value_name = "FORMAT", value_parser = out_parser())]
+    out: Option<Out>,
     /// Indent JSON or YAML by N; -1 puts it on one line
     #[arg(long, alias = "output-indent", value_name = "N", allow_negative_numbers = true)]
     out_indent: Option<i64>,
@@ -94,13 +111,22 @@ impl OutputFlags {
         let out = Destination::open(self.out_file.as_deref(), self.out_file_append)?;
         let mut options =
             Options::from_config(config.map(), out.is_terminal()).map_err(Stop::failed)?;
-        options.format = self.out.or(options.format);
+        if let Some(Out::Each(format)) = self.out {
+            options.format = Some(format);
+        }
         options.palette.enabled = self.force_color || options.palette.enabled && !self.no_color;
         if let Some(indent) = self.out_indent {
             options.set_indent(indent).map_err(Stop::usage)?;
         }
         adjust(&mut options).map_err(Stop::usage)?;
-        Ok(Printer::new(Box::new(out), options))
+        let mut printer = Printer::new(Box::new(out), options);
+        match self.out {
+            Some(Out::Grouped) => printer.lay_out(Box::new(Grouped::default())),
+            Some(Out::Table) => printer.lay_out(Box::new(Table::aligned(Vec::new()))),
+            Some(Out::Csv) => printer.lay_out(Box::new(Table::csv())),
+            Some(Out::Each(_)) | None => {}
+        }
+        Ok(printer)
     }
 
     pub(crate) fn view(&self) -> View {

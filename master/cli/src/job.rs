@@ -19,13 +19,14 @@ Examples:
   pinch '*' test.ping
   pinch -G os:Debian cmd.run 'df -h /' --out=json --static
   pinch 'kiosk*' state.apply --follow
+  pinch --label site:lobby state.apply test=True --out=grouped --fail-on-drift
   pinch '*' state.apply -b 10% --canary 2 --max-failures 3 --health-check 'systemctl is-active app'
   pinch 'boat*' state.apply --queue=7d --async
   pinch web1 sys.doc cmd.run
 
 A TIME is seconds, or has units: 90, 10m, 1h30m, 7d.
 Exits 0 if every target succeeded, 1 if not (in a rollout, the job's highest code), 2 if nothing
-matched and 64 for bad usage.";
+matched, 3 for drift with --fail-on-drift, and 64 for bad usage.";
 
 /// Runs a function on the agents that a target matches
 #[derive(Parser)]
@@ -42,7 +43,7 @@ pub(crate) struct Flags {
     #[arg(allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Print the job's id and do not wait
-    #[arg(long = "async", conflicts_with_all = ["follow", "summary"])]
+    #[arg(long = "async", conflicts_with_all = ["follow", "summary", "fail_on_drift"])]
     detach: bool,
     /// Hold the job this long for targets that are offline
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -85,9 +86,12 @@ pub(crate) struct Flags {
     /// Show output while it is being written
     #[arg(long)]
     follow: bool,
-    /// Count who returned and who failed
+    /// Count who returned, who failed and, in a state run, who changed
     #[arg(long)]
     summary: bool,
+    /// Exit 3 if a state run changed anything or, with test=True, would
+    #[arg(long)]
+    fail_on_drift: bool,
     /// Print the job's id
     #[arg(long)]
     show_jid: bool,
@@ -158,6 +162,7 @@ impl Flags {
     fn view(&self) -> View {
         let Self { verbose, show_jid, summary, hide_timeout, follow, progress, .. } = *self;
         let to_file = self.returns.output.view().to_file;
-        View { verbose, show_jid, summary, hide_timeout, follow, progress, to_file }
+        let fail_on_drift = self.fail_on_drift;
+        View { verbose, show_jid, summary, fail_on_drift, hide_timeout, follow, progress, to_file }
     }
 }

@@ -1,11 +1,13 @@
 //! `pinch-run`: calls a runner on the master.
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
 use pinch_client::{Master, Result, Stop, value};
 use pinch_os::interrupt;
 use pinch_output::Printer;
+use pinch_output::layout::Table;
 use pinch_proto::Jid;
 use pinch_proto::control::ToCommand;
 
@@ -15,6 +17,7 @@ use crate::watch::{self, View};
 
 const EXAMPLES: &str = "\
 Examples:
+  pinch-run fleet.status
   pinch-run manage.status
   pinch-run jobs.list_jobs
   pinch-run jobs.lookup_jid 20261225130755000123 --out=json
@@ -74,7 +77,15 @@ fn print_answer(master: &mut Master, mut printer: Printer, view: View) -> Result
                 interrupt::catch_once();
                 (recorded, master.interruptible) = (Some(jid), true);
             }
-            ToCommand::Outputter { name } => outputter = Some(name),
+            ToCommand::Outputter { name } => {
+                let is_for_a_person = !view.to_file && io::stdout().is_terminal();
+                let columns = name.strip_prefix("table:").filter(|_| is_for_a_person);
+                if let (Some(columns), None) = (columns, printer.options().format) {
+                    let columns = columns.split(',').map(Into::into).collect();
+                    printer.lay_out(Box::new(Table::aligned(columns)));
+                }
+                outputter = Some(name);
+            }
             ToCommand::Done { retcode } => return Ok(exit::from_retcode(retcode).max(lowest_code)),
             ToCommand::Text => printer.verbatim(master.payload())?,
             job @ ToCommand::Job { .. } => {

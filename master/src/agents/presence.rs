@@ -79,6 +79,10 @@ impl Agents {
         for connection in connections {
             self.turn_away(&connection, ToConnection::Refuse(reason.into()), cause);
         }
+        // A key that is only rejected keeps its hold, for when it is accepted again.
+        let now = self.runtime.unix_seconds();
+        let hold = self.fleet.directory().agents.get(id).and_then(|it| it.held(now).cloned());
+        self.jobs.change(|machine, _| machine.hold(id, hold));
         self.jobs.change(|machine, now| machine.forget_agent(id, now));
     }
 

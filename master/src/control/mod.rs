@@ -128,6 +128,7 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<P
     // A request may hold the arguments before they are compressed as the agents get them.
     let mut link = Link::local(2 * ARGUMENT_BYTES);
     let answering = async {
+        control.operations.notice_config().await;
         let (mut reply, mut staged) = (Reply::new(&control, &connection), Vec::new());
         loop {
             let (ToMaster::Request { name }, payload) = inbox.next(&connection).await else {

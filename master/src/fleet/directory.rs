@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_proto::AgentId;
@@ -12,7 +13,7 @@ use pinch_proto::keys::PublicKey;
 use crate::limits::RESTART_GRACE;
 use crate::messages::{Caller, ConnectionId, Facts};
 use crate::runtime::Runtime;
-use crate::store::{self, AgentRecord, KeyState, Labels, Reads};
+use crate::store::{self, AgentRecord, Hold, KeyState, Labels, Reads, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -64,6 +65,10 @@ pub struct Agent {
     pub visitors: Vec<Rc<Connection>>,
     /// When and from where a second device last tried to connect with its key.
     pub clone_seen: Option<(i64, IpAddr)>,
+    /// It may have ended: see [`Self::held`].
+    pub(super) hold: Option<Arc<Hold>>,
+    /// `None` until it has had a state run.
+    pub standing: Option<Arc<Standing>>,
 }
 
 impl Agent {
@@ -74,6 +79,8 @@ impl Agent {
             has_connected: false,
             visitors: Vec::new(),
             clone_seen: None,
+            hold: None,
+            standing: None,
         }
     }
 
@@ -87,7 +94,16 @@ impl Agent {
     }
 
     pub fn facts(&self) -> Facts {
-        Facts { grains: self.record.grains.clone(), labels: self.record.labels.clone() }
+        Facts {
+            grains: self.record.grains.clone(),
+            labels: self.record.labels.clone(),
+            ..Facts::default()
+        }
+    }
+
+    /// Its hold, if that lasts beyond `now`.
+    pub fn held(&self, now: i64) -> Option<&Arc<Hold>> {
+        self.hold.as_ref().filter(|hold| hold.until > now)
     }
 
     /// In seconds since 1970.
@@ -109,14 +125,21 @@ pub struct Directory {
 impl Directory {
     pub(super) fn load(saved: &dyn Reads, runtime: &Runtime) -> store::Result<Self> {
         let records = saved.agents()?;
-        Ok(Self {
+        let mut directory = Self {
             pending: records.iter().filter(|(_, record)| record.state == KeyState::Pending).count(),
             agents: records.into_iter().map(|(id, record)| (id, Agent::new(record))).collect(),
             denied: saved.denied_keys()?.into_iter().collect(),
             waiting: 0,
             present: 0,
             loaded_at: runtime.now(),
-        })
+        };
+        for (id, hold) in saved.holds()? {
+            directory.agents.entry(id).and_modify(|agent| agent.hold = Some(hold.into()));
+        }
+        for (id, standing) in saved.standings()? {
+            directory.agents.entry(id).and_modify(|agent| agent.standing = Some(standing.into()));
+        }
+        Ok(directory)
     }
 
     /// Whether the master started so lately that this agent may still be waiting to try again.

@@ -3,28 +3,29 @@
 //! Nothing here knows of jobs or events. [`agents`](crate::agents) makes the changes that touch those.
 
 mod directory;
+mod holds;
 pub mod keyring;
 mod labels;
 mod mine;
 mod pillar;
 mod selection;
 mod sieve;
+mod status;
 
 use std::cell::{Ref, RefCell, RefMut};
 
-use pinch_config::Config;
 use pinch_value::Map;
 
 pub use self::directory::{Agent, Connection, Directory, Stage};
 pub use self::pillar::Pillars;
 pub use self::selection::{Resolved, Selection};
+pub use self::status::{Census, Condition};
 use crate::messages::Facts;
 use crate::runtime::Runtime;
 use crate::store::{self, Reads, Store};
 
 pub struct Fleet {
     runtime: Runtime,
-    config: Config,
     store: Store,
     pillars: Pillars,
     directory: RefCell<Directory>,
@@ -33,14 +34,13 @@ pub struct Fleet {
 impl Fleet {
     pub fn load(
         runtime: &Runtime,
-        config: &Config,
         store: &Store,
         saved: &dyn Reads,
         pillars: Pillars,
     ) -> store::Result<Self> {
         let directory = Directory::load(saved, runtime)?.into();
-        let (runtime, config, store) = (runtime.clone(), config.clone(), store.clone());
-        Ok(Self { runtime, config, store, pillars, directory })
+        let (runtime, store) = (runtime.clone(), store.clone());
+        Ok(Self { runtime, store, pillars, directory })
     }
 
     /// It must not be held across an `await`.
@@ -58,7 +58,10 @@ impl Fleet {
 
     /// An id that has no key has none.
     pub fn facts(&self, id: &str) -> Facts {
-        self.directory().agents.get(id).map(Agent::facts).unwrap_or_default()
+        let directory = self.directory();
+        let Some(agent) = directory.agents.get(id) else { return Facts::default() };
+        let hold = agent.held(self.runtime.unix_seconds()).map(|hold| hold.words());
+        Facts { hold, ..agent.facts() }
     }
 
     /// Renders the pillar of an id, from the grains that it last sent.

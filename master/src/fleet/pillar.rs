@@ -21,7 +21,6 @@ pub type Credentials = Box<dyn Fn() -> Option<Box<dyn AsRef<str>>>>;
 /// for targeting, and in one process those are clones that share their workers.
 #[derive(Clone)]
 pub struct Pillars {
-    config: Config,
     workers: Pool,
     turns: Arc<Semaphore>,
     sources: Arc<Sources>,
@@ -31,8 +30,9 @@ pub struct Pillars {
 impl Pillars {
     pub fn new(config: &Config) -> Self {
         let turns = Semaphore::new(PILLARS).into();
-        let (sources, credentials) = (Sources::start(config).into(), Rc::default());
-        Self { config: config.clone(), workers: Pool::new(config), turns, sources, credentials }
+        let (sources, credentials) = (Arc::new(Sources::start(config)), Rc::default());
+        let workers = Pool::new(config).following(sources.settings());
+        Self { workers, turns, sources, credentials }
     }
 
     /// Where files and pillar come from. Git remotes are fetched for as long as it lasts.
@@ -65,7 +65,7 @@ impl Pillars {
     }
 
     async fn compile(&self, mut args: Map, facts: &Facts) -> Result<Map, String> {
-        if !pinch_render::has_pillar(&self.config) {
+        if !pinch_render::has_pillar(&self.sources.settings().config()) {
             return Ok(pinch_render::labels_pillar(facts.labels.map()));
         }
         self.sources.ready().await;

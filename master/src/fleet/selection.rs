@@ -113,7 +113,8 @@ impl Selection {
 impl Fleet {
     pub fn select(&self, target: &Expression) -> Result<Selection, String> {
         let Expression { expression, kind, delimiter } = target;
-        Target::parse(expression, kind, self.config.nodegroups(), delimiter).map(Selection)
+        let config = self.pillars.sources().settings().config();
+        Target::parse(expression, kind, config.nodegroups(), delimiter).map(Selection)
     }
 
     /// Tests one agent, whatever the state of its key. It fails where only pillar could decide.

@@ -95,7 +95,8 @@ async fn serve(
                 return Err("its connection has ended".into());
             };
             let pillar = sources.pillars.render(session.id.as_str(), &facts, args.str("pillarenv"));
-            let (pillar, have) = (pillar.await?, args.get("have").cloned());
+            let (mut pillar, have) = (pillar.await?, args.get("have").cloned());
+            facts.hold.inspect(|why| pinch_runtime::hold_pillar(&mut pillar, why, args));
             Ok(runtime.unblock(move || pinch_runtime::pillar_answer(pillar, have.as_ref())).await)
         }
         "cp.staged" => {

@@ -15,6 +15,7 @@ pub fn recover(saved: &dyn Reads, config: &Config, runtime: &Runtime) -> store::
     let skipped = u64::from(runtime.random().u16(..)) << 4;
     let mut machine = Jobs::new(saved.epoch()?, Jid(saved.last_jid()?.0 + skipped));
     machine.set_wall_clock(runtime.unix_time());
+    saved.holds()?.into_iter().for_each(|(id, hold)| machine.hold(&id, Some(hold.into())));
     for JobRecord { jid, .. } in saved.open_jobs()? {
         let Some((job, records)) = saved.job_with_targets(jid)? else { continue };
         let targets: Vec<_> = records.iter().map(|it| (it.agent.clone(), it.state)).collect();

@@ -11,6 +11,7 @@ use pinch_value::{Map, Value};
 
 use super::machine::Spec;
 use crate::limits::{FUNCTION_NAME_BYTES, UNDO_AND_RETURN};
+use crate::store::{is_state_run, is_test_run};
 
 /// For a job that has this many targets.
 pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spec, String> {
@@ -56,6 +57,8 @@ pub fn spec(request: &JobRequest, targets: usize, config: &Config) -> Result<Spe
         function: function.clone(),
         payload: payload.into(),
         on_master: false,
+        applies_states: (is_state_run(function) || function == "state.revert")
+            && !is_test_run(function, args),
         volatile: class != Class::Durable && health_check.is_none(),
         timeout,
         patience: timeout + config.gather_job_timeout(),

@@ -7,8 +7,8 @@
 use pinch_config::{Config, key};
 use pinch_orchestrate::{Call, HELP_TASK, WORKER_FLAG};
 use pinch_proto::{AgentId, Jid};
-use pinch_render::Pool;
 use pinch_render::limits::Limits;
+use pinch_render::{Pool, Reloaded};
 use pinch_runtime::Args;
 use pinch_value::{Map, Value};
 
@@ -26,7 +26,7 @@ pub(super) struct Hosted {
 }
 
 impl Hosted {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, settings: &Reloaded) -> Self {
         let (id, mut config) = (own_id(), config.clone());
         config.set(key::id, id.as_str());
         let pool = |time| {
@@ -37,7 +37,7 @@ impl Hosted {
                 time,
                 ..Limits::default()
             };
-            Pool::of(WORKER_FLAG, &config, limits)
+            Pool::of(WORKER_FLAG, &config, limits).following(settings)
         };
         Self {
             id,

@@ -18,6 +18,7 @@ mod peer;
 pub mod permissions;
 mod policy;
 mod principal;
+mod reload;
 pub mod runners;
 mod shell;
 mod sight;
@@ -51,6 +52,7 @@ pub use crate::access::Login;
 use crate::agents::{Agents, Parts};
 use crate::events::Events;
 use crate::fleet::Fleet;
+use crate::history::History;
 use crate::jobs::Dispatch;
 use crate::returners::Returners;
 use crate::runtime::Runtime;
@@ -66,6 +68,7 @@ pub struct Operations {
     jobs: Rc<Dispatch>,
     events: Rc<Events>,
     agents: Rc<Agents>,
+    pub(crate) history: Rc<History>,
     returners: Rc<Returners>,
     policy: Box<dyn Policy>,
     access: Rc<Access>,
@@ -74,6 +77,7 @@ pub struct Operations {
     credentials: Rc<Credentials>,
     runners: Runners,
     hosted: Hosted,
+    config_files: reload::ConfigFiles,
     staging: Staging,
     shells: Shells,
 }
@@ -89,7 +93,9 @@ impl Operations {
     ) -> store::Result<Rc<Self>> {
         let Parts { runtime, config, store, fleet, jobs, events, .. } = parts;
         let operations = Rc::new(Self {
-            hosted: Hosted::new(&config),
+            history: History::start(&runtime, &store, &blobs, &fleet),
+            hosted: Hosted::new(&config, fleet.pillars().sources().settings()),
+            config_files: Default::default(),
             peers: peer::Peers::new(runtime.random().i64(..)),
             access: Access::start(&runtime, &config, &store, &fleet, saved)?,
             audit: Audit::new(&runtime, &store, saved.last_audit_stamp()?),

@@ -14,9 +14,7 @@ use super::Operations;
 use super::audit::Touched;
 use crate::access::Account;
 use crate::events::Cause;
-
-/// In a stored request, and in a runner's events: the account that made it, if no owner did.
-pub(super) const ACCOUNT: &str = "account";
+pub(super) use crate::store::ACCOUNT;
 
 /// The way by which a principal has come to the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! Has reactor files rendered, in worker processes.
 
 use pinch_config::Config;
-use pinch_render::Pool;
 use pinch_render::limits::Limits;
 use pinch_render::reactor::{Reaction, TASK};
+use pinch_render::{Pool, Reloaded};
 use pinch_value::{Value, map};
 
 use crate::events::Event;
@@ -25,8 +25,10 @@ pub trait Renderer {
 pub struct Workers(Pool);
 
 impl Workers {
-    pub fn new(config: &Config) -> Self {
-        Self(Pool::of(pinch_orchestrate::WORKER_FLAG, config, Limits::reactor()))
+    pub fn new(config: &Config, settings: &Reloaded) -> Self {
+        Self(
+            Pool::of(pinch_orchestrate::WORKER_FLAG, config, Limits::reactor()).following(settings),
+        )
     }
 }
 

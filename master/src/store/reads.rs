@@ -8,10 +8,12 @@ use std::sync::mpsc;
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 use pinch_roots::Digest;
+use pinch_value::Map;
 
 use super::{
-    AgentRecord, AuditPage, AuditQuery, Body, JobRecord, LoginRow, ReactionRow, Result,
-    ReturnerRow, RuleCounts, RuleKey, Store, StoredPage, Tags, TargetRecord, Token,
+    AgentRecord, AuditPage, AuditQuery, Body, CachedTarget, Hold, JobRecord, LoginRow, ReactionRow,
+    Result, ReturnerRow, RuleCounts, RuleKey, Standing, Store, StoredPage, Tags, TargetRecord,
+    Token,
 };
 
 /// Declares each read once: as a method that a backend has, and as one that asks for it.
@@ -39,6 +41,17 @@ reads! {
     /// A key that is damaged reads as rejected, and grains that are as not sent yet.
     fn agents() -> Vec<(AgentId, AgentRecord)>;
     fn denied_keys() -> Vec<(AgentId, PublicKey)>;
+    /// Those that have ended too.
+    fn holds() -> Vec<(AgentId, Hold)>;
+    fn standings() -> Vec<(AgentId, Standing)>;
+    /// A page of the targets that wait for [`Write::Note`](super::Write::Note), with their positions
+    /// in line, and whether it is the last page. They are those of jobs that may change a device, in
+    /// the order they ended.
+    fn ended() -> (Vec<(u64, CachedTarget)>, bool);
+    /// The entries that have been noted for a device, in no order.
+    fn history(agent: AgentId) -> Vec<(Jid, Map)>;
+    /// The newest of a device's jobs that only the job cache has: those that only read, or are open.
+    fn unremembered(agent: AgentId) -> Vec<CachedTarget>;
     /// The first to expire comes first.
     fn tokens() -> Vec<Token>;
     fn token(hash: Digest) -> Option<Token>;

@@ -10,8 +10,8 @@ use pinch_proto::{AgentId, InstanceId, Jid, Outcome, Payload, Ticket};
 use pinch_roots::Digest;
 
 use super::{
-    AgentRecord, AuditRow, Body, EventRow, KeyState, Labels, LoginRow, Phase, ReactionRow, Report,
-    ReturnerRow, RuleKey, Token,
+    AgentRecord, AuditRow, Body, EventRow, Hold, KeyState, Labels, LoginRow, Noted, Phase,
+    ReactionRow, Report, ReturnerRow, RuleKey, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,15 @@ pub enum Write {
         set: Labels,
         remove: Vec<String>,
     },
+    /// Holds those of these ids that have a key or, with `None`, lets them go.
+    Hold {
+        ids: Vec<AgentId>,
+        hold: Option<Hold>,
+    },
+    /// Those that are no longer in line are passed over.
+    Note(Vec<Noted>),
+    /// Forgets all of a device but its key and its history.
+    ForgetDevice(AgentId),
     /// Expired tokens go when they are old at `now`, or when their room is needed.
     PutToken {
         token: Token,

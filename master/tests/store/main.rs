@@ -65,6 +65,11 @@ macro_rules! backend {
             }
 
             #[test]
+            fn a_history_is_bounded_outlasts_its_jobs_and_goes_with_the_key() {
+                fleet::a_history_is_bounded_outlasts_its_jobs_and_goes_with_the_key(&$open);
+            }
+
+            #[test]
             fn a_commit_that_is_repeated_changes_nothing() {
                 idempotence::check(&|| Box::new($open));
             }

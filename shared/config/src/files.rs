@@ -25,7 +25,7 @@ pub(crate) struct Reader {
     /// The file and line that last set each key of the table.
     origins: HashMap<&'static str, (PathBuf, usize)>,
     /// No file is read twice, which also ends a cycle of includes.
-    seen: HashSet<PathBuf>,
+    pub(crate) seen: HashSet<PathBuf>,
 }
 
 impl Reader {

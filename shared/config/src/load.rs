@@ -19,6 +19,8 @@ pub struct Loaded {
     pub valid: Map,
     /// For the daemon to save, so that the id stays as it is.
     pub choices: Vec<Choice>,
+    /// The real paths of the files that were read.
+    pub files: Vec<PathBuf>,
 }
 
 impl Config {
@@ -112,7 +114,8 @@ impl Config {
             config.set(key, Value::Null);
             reader.errors.push(reader.blame(key, &problem, &conf_file));
         }
-        let loaded = Loaded { config, warnings: reader.warnings, valid, choices };
+        let files = reader.seen.into_iter().collect();
+        let loaded = Loaded { config, warnings: reader.warnings, valid, choices, files };
         if reader.errors.is_empty() {
             return Ok(loaded);
         }

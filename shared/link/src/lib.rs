@@ -33,7 +33,9 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     let mut signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])?;
     Ok(async move {
         while let Some(Ok(Signal::Hup)) = smol::stream::StreamExt::next(&mut signals).await {
-            log::warn!("SIGHUP changes nothing: the config is read only at the start");
+            log::warn!(
+                "SIGHUP changes nothing: the config is read only at the start, though a master reloads its nodegroups and roots by itself"
+            );
         }
     })
 }

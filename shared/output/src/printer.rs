@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use pinch_value::json::{self, Style};
 use pinch_value::{Grammar, Sink, Sort, Token, Value, map};
 
+use crate::layout::Layout;
 use crate::limits::{BUFFER_BYTES, COLLECTED_BYTES};
 use crate::nested::Nested;
 use crate::tape::Tape;
@@ -48,6 +49,7 @@ struct Page {
     options: Options,
     json: json::Writer<BufWriter<Box<dyn Write>>>,
     in_json_document: bool,
+    layout: Option<Box<dyn Layout>>,
 }
 
 impl Printer {
@@ -55,8 +57,18 @@ impl Printer {
         let indent = usize::try_from(options.indent.unwrap_or(4)).ok();
         let out = BufWriter::with_capacity(BUFFER_BYTES, out);
         let json = json::Writer::new(out, &Style { indent, ..Style::default() });
-        let page = Page { options, json, in_json_document: false };
+        let page = Page { options, json, in_json_document: false, layout: None };
         Self { page, current: None, waiting: Vec::new(), waiting_bytes: 0 }
+    }
+
+    /// From now on returns go to `layout`, and are printed by [`finish`](Self::finish).
+    pub fn lay_out(&mut self, layout: Box<dyn Layout>) {
+        (self.page.options.format, self.page.options.one_document) = (Some(Format::Nested), false);
+        self.page.layout = Some(layout);
+    }
+
+    pub fn has_layout(&self) -> bool {
+        self.page.layout.is_some()
     }
 
     pub fn options(&self) -> &Options {
@@ -136,7 +148,10 @@ impl Printer {
     pub fn finish(&mut self) -> io::Result<()> {
         self.end(true)?;
         self.print_waiting()?;
-        let options = &self.page.options;
+        let Page { options, json, layout, .. } = &mut self.page;
+        if let Some(layout) = layout {
+            layout.finish(json.writer(), options)?;
+        }
         if options.one_document && options.format == Some(Format::Json) {
             self.page.open_json_document()?;
             self.page.close_json_document()?;
@@ -168,8 +183,11 @@ impl Sink for Printer {
             return self.page.token(stream, token);
         }
         current.held.tape.push(token);
+        let room = self.page.layout.as_ref().map(|layout| layout.room());
+        let (room, may_stream) = room.unwrap_or((COLLECTED_BYTES, true));
         match current.held.tape.size() {
-            size if size > COLLECTED_BYTES => self.start_streaming(),
+            size if size > room && may_stream => self.start_streaming(),
+            size if size > room => Err(io::Error::other("a return is too large for a table")),
             size if size + self.waiting_bytes > COLLECTED_BYTES => self.print_waiting(),
             _ => Ok(()),
         }
@@ -188,6 +206,12 @@ impl Page {
             return self.close(stream, &held);
         }
         let value = held.tape.into_value()?;
+        if let Some(layout) = &mut self.layout {
+            // A return that is no device's is all that there will be.
+            let (out, is_alone) = (self.json.writer(), held.id.is_none());
+            layout.take(out, &self.options, held.id, value, held.failed)?;
+            return if is_alone { layout.finish(out, &self.options) } else { Ok(()) };
+        }
         let document = match held.id {
             Some(id) => map! { id => value }.into(),
             None => value,

@@ -5,6 +5,7 @@
 //! Every timed result is checked too. docs/performance.md explains the rows.
 
 mod chart;
+mod fleet;
 mod floor;
 mod links;
 mod report;
@@ -16,10 +17,11 @@ mod states;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("floor", floor::run),
     ("states", states::run),
     ("swarm", scale::run),
+    ("fleet", fleet::run),
     ("links", links::run),
     ("shell", shell::run),
 ];
@@ -41,7 +43,7 @@ fn main() -> ExitCode {
             }
             _ => {
                 eprintln!(
-                    "usage: bench [--salt DIR] [--chart FILE] [salt|floor|states|swarm|links|shell]..."
+                    "usage: bench [--salt DIR] [--chart FILE] [salt|floor|states|swarm|fleet|links|shell]..."
                 );
                 return ExitCode::from(64);
             }

@@ -25,7 +25,12 @@ pub fn be_swarm(words: &[String]) {
     swarm::run(port as u16, start..end, words[0] == "echo");
 }
 
-fn release(fleet: &Fleet, kind: &str, port: u16, numbers: std::ops::Range<u32>) -> Vec<Process> {
+pub fn release(
+    fleet: &Fleet,
+    kind: &str,
+    port: u16,
+    numbers: std::ops::Range<u32>,
+) -> Vec<Process> {
     let edge = |part: u32| (numbers.start + numbers.len() as u32 * part / PROCESSES).to_string();
     let start = |part| {
         let mut command = Command::new(std::env::current_exe().unwrap());
@@ -56,7 +61,7 @@ fn count(list: &Json) -> usize {
 }
 
 /// Gives the slowest answer to a command meanwhile.
-fn wait_all_up(fleet: &Fleet, agents: u32) -> f64 {
+pub fn wait_all_up(fleet: &Fleet, agents: u32) -> f64 {
     let mut slowest = 0.0_f64;
     wait_until("the swarm", || {
         sleep(Duration::from_millis(300));

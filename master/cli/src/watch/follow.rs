@@ -8,10 +8,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use pinch_client::value::Packed;
 use pinch_client::{Master, Result, unexpected};
-use pinch_output::{Color, Format, Options, Printer};
+use pinch_output::{Color, Format, Options, Outline, Printer};
 use pinch_proto::control::ToCommand;
 use pinch_proto::{AgentId, Outcome};
 
+use super::outlined::Outlined;
 use super::spool::{Extent, Spool};
 use super::tagged::Shared;
 use super::{Ended, Job, View};
@@ -32,6 +33,7 @@ pub(super) struct Follow {
 struct Live {
     printer: Printer,
     packed: Packed,
+    outline: Outline,
     spooled: Vec<Extent>,
 }
 
@@ -42,6 +44,7 @@ impl Follow {
         let format = printer.format(is_run.then_some("highstate"));
         let aside = view.to_file
             || options.one_document
+            || printer.has_layout()
             || !matches!(format, Format::Nested | Format::Highstate);
         let out: Box<dyn Write> = if aside {
             options.palette.enabled &= io::stderr().is_terminal();
@@ -67,7 +70,12 @@ impl Follow {
         let mut printer = Printer::new(Box::new(out), self.options.clone());
         let headed = self.alone || self.options.format == Some(Format::Highstate);
         printer.begin(headed.then_some(agent.as_str()), None);
-        Live { printer, packed: Packed::default(), spooled: Vec::new() }
+        Live {
+            printer,
+            packed: Packed::default(),
+            outline: Outline::default(),
+            spooled: Vec::new(),
+        }
     }
 
     fn take(&mut self, agent: &AgentId) -> Live {
@@ -78,7 +86,7 @@ impl Follow {
         if let Some(spool) = &mut self.spool {
             live.spooled.push(spool.keep(bytes)?);
         }
-        live.packed.feed(bytes, &mut live.printer)
+        live.packed.feed(bytes, &mut Outlined(&mut live.printer, &mut live.outline))
     }
 
     pub(super) fn output(&mut self, agent: &AgentId, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -98,6 +106,7 @@ impl Follow {
         master: &mut Master,
         ended: &Ended,
         whole: &mut Printer,
+        outline: &mut Outline,
     ) -> Result<Option<String>> {
         let mut live = self.take(&ended.agent);
         loop {
@@ -110,6 +119,7 @@ impl Follow {
         let failed = ended.outcome != Outcome::Succeeded;
         let damage = live.packed.close(&mut live.printer)?;
         live.printer.end(failed)?;
+        *outline = live.outline;
         self.screen.end_line()?;
         if let Some(spool) = &mut self.spool {
             whole.begin(Some(ended.agent.as_str()), Some(&ended.outputter));

@@ -2,6 +2,7 @@
 
 mod brake;
 mod follow;
+mod outlined;
 mod progress;
 mod spool;
 mod tagged;
@@ -11,7 +12,7 @@ use std::io::{self, IsTerminal};
 
 use pinch_client::{Master, Result, Stop, unexpected, value};
 use pinch_os::interrupt;
-use pinch_output::{Format, Printer};
+use pinch_output::{Format, Outline, Printer};
 use pinch_proto::control::ToCommand;
 use pinch_proto::{AgentId, Jid, Outcome};
 use pinch_value::{Map, Value, map};
@@ -19,9 +20,10 @@ use pinch_value::{Map, Value, map};
 use self::brake::Brake;
 pub(crate) use self::brake::advice_to_attach;
 use self::follow::Follow;
+use self::outlined::Outlined;
 use self::progress::Progress;
 use self::tally::Tally;
-use crate::exit::notice;
+use crate::exit::{DRIFT, notice};
 
 /// What the operator asked to see.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +31,7 @@ pub(crate) struct View {
     pub verbose: bool,
     pub show_jid: bool,
     pub summary: bool,
+    pub fail_on_drift: bool,
     pub hide_timeout: bool,
     pub follow: bool,
     pub progress: bool,
@@ -184,16 +187,19 @@ impl Watch<'_> {
 
     fn returned(&mut self, ended: &Ended) -> Result<()> {
         let Ended { agent, outcome, note, .. } = ended;
+        let mut outline = Outline::default();
         let damage = match &mut self.follow {
-            Some(follow) => follow.finish(self.master, ended, &mut self.printer)?,
+            Some(follow) => follow.finish(self.master, ended, &mut self.printer, &mut outline)?,
             None => {
                 let first = self.master.receive()?;
                 self.printer.begin(Some(agent.as_str()), Some(&ended.outputter));
-                let damage = value::read(self.master, first, &mut self.printer)?;
+                let sink = &mut Outlined(&mut self.printer, &mut outline);
+                let damage = value::read(self.master, first, sink)?;
                 self.printer.end(*outcome != Outcome::Succeeded)?;
                 damage
             }
         };
+        self.tally.note_changes(agent, &outline);
         match outcome {
             // The note of a run that was undone says so itself.
             Outcome::Succeeded | Outcome::Failed | Outcome::Reverted => {
@@ -222,6 +228,8 @@ impl Watch<'_> {
                 self.say(&format!("Minion {agent} did not respond. No job will be sent.\n{note}"));
                 true
             }
+            // It says why, as for a device that is held.
+            Outcome::Skipped if !note.is_empty() => false,
             // A terminal gets them on one line of the summary.
             Outcome::Skipped if self.on_terminal => true,
             Outcome::Skipped => {
@@ -234,6 +242,7 @@ impl Watch<'_> {
         // out for one that was not meant.
         let is_document = self.view.to_file
             || self.printer.options().one_document
+            || self.printer.has_layout()
             || self.printer.format(None).is_for_programs();
         let reason = match outcome {
             _ if is_announced && !is_document => return Ok(()),
@@ -280,7 +289,13 @@ impl Watch<'_> {
             }
             Err(stop) => return Err(stop),
         }
-        Ok(self.tally.exit_code(self.job.rollout))
+        match (self.tally.exit_code(self.job.rollout), self.tally.changed()) {
+            (0, count @ 1..) if self.view.fail_on_drift => {
+                notice(&format!("ERROR: {count} of {} minions have drifted", self.job.targets));
+                Ok(DRIFT)
+            }
+            (code, _) => Ok(code),
+        }
     }
 
     fn sum_up(&self) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use pinch_output::Outline;
 use pinch_proto::{AgentId, Outcome};
 
 use super::Ended;
@@ -16,6 +17,8 @@ pub(super) struct Tally {
     returned: usize,
     /// Those that failed, and those whose return was cut short or is damaged.
     with_errors: Vec<AgentId>,
+    /// Those whose state run changed something, or would. `None` until a return is a state run.
+    with_changes: Option<Vec<AgentId>>,
     highest_code: u8,
 }
 
@@ -32,6 +35,7 @@ impl Tally {
             ended,
             returned: 0,
             with_errors,
+            with_changes: None,
             highest_code: 0,
         }
     }
@@ -59,6 +63,17 @@ impl Tally {
     pub(super) fn note_damage(&mut self, ended: &Ended) {
         self.with_errors.extend((ended.outcome == Outcome::Succeeded).then(|| ended.agent.clone()));
         self.highest_code = self.highest_code.max(FAILED);
+    }
+
+    pub(super) fn note_changes(&mut self, agent: &AgentId, outline: &Outline) {
+        if outline.steps > 0 {
+            let changed = (outline.changed > 0).then(|| agent.clone());
+            self.with_changes.get_or_insert_default().extend(changed);
+        }
+    }
+
+    pub(super) fn changed(&self) -> usize {
+        self.with_changes.as_ref().map_or(0, Vec::len)
     }
 
     fn with(&self, outcome: Outcome) -> &[AgentId] {
@@ -118,10 +133,13 @@ impl Tally {
             format!("# of minions that did not return: {}", self.done() - self.returned),
             format!("# of minions with errors: {}", self.with_errors.len()),
         ];
+        let changed = self.with_changes.as_deref();
+        lines.extend(changed.map(|ids| format!("# of minions with changes: {}", ids.len())));
         for (label, ids) in [
             ("not connected", self.with(Outcome::Unreachable)),
             ("not responding", self.with(Outcome::Lost)),
             ("with failures", &self.with_errors),
+            ("with changes", changed.unwrap_or_default()),
         ] {
             if verbose && !ids.is_empty() {
                 lines.push(format!("Minions {label}: {}", sorted(ids).join(" ")));

@@ -23,6 +23,8 @@ pub(super) enum Alarm {
     Rested,
     CanariesRested,
     PauseOver,
+    /// Skip a target whose device is held.
+    Held,
 }
 
 pub struct Target {

@@ -12,6 +12,7 @@
 mod agents;
 mod canaries;
 mod effects;
+mod holds;
 mod hours;
 mod job;
 mod on_master;
@@ -21,6 +22,7 @@ mod steering;
 mod targets;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_proto::{AgentId, Epoch, Jid, Outcome, Payload};
@@ -33,7 +35,7 @@ pub use self::sites::Site;
 pub use self::spec::Spec;
 pub use self::steering::Recovered;
 use crate::limits::{OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS};
-use crate::store::{Change, State};
+use crate::store::{Change, Hold, State};
 
 /// What is put off until the changes before it are durable.
 enum Held {
@@ -50,6 +52,7 @@ pub struct Jobs {
     /// Agents that have been sent a job and not answered it, and since when.
     busy: BTreeMap<AgentId, Duration>,
     alarms: BTreeSet<(Duration, Jid, Index, Alarm)>,
+    holds: HashMap<AgentId, Arc<Hold>>,
     open_targets: usize,
     open_bytes: usize,
     changes: Vec<Change>,
@@ -69,6 +72,7 @@ impl Jobs {
             agents: HashMap::new(),
             busy: BTreeMap::new(),
             alarms: BTreeSet::new(),
+            holds: HashMap::new(),
             open_targets: 0,
             open_bytes: 0,
             changes: Vec::new(),
@@ -197,6 +201,7 @@ impl Jobs {
                 }
                 (Alarm::CanariesRested, _) => job.is_resting = false,
                 (Alarm::Opens, _) => job.ready.push_back(index),
+                (Alarm::Held, _) => self.skip_held(jid, index, now),
                 (Alarm::PauseOver, _) => self.end_unsent(jid, Outcome::Expired, now),
                 (Alarm::Deadline, _) => self.stop(jid, index, Outcome::TimedOut, now),
                 (Alarm::GiveUp, Some(State::Sent(_))) => {

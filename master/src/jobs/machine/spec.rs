@@ -15,6 +15,8 @@ pub struct Spec {
     pub newer_payload: Option<Payload>,
     /// It is a runner's call: its one target names the master, and nothing is sent to an agent.
     pub on_master: bool,
+    /// It is a state run and no test, so a device that is held is skipped.
+    pub applies_states: bool,
     /// Safe to send twice, so nothing about it waits for the store.
     pub volatile: bool,
     /// How long a target may be silent before it is probed.

@@ -116,7 +116,7 @@ impl Jobs {
                 self.park(jid, index, now);
                 continue;
             };
-            if self.site_admits(jid, index, now) {
+            if !self.holds_back(jid, index, now) && self.site_admits(jid, index, now) {
                 self.start(jid, index, instance, now);
             }
         }

@@ -28,6 +28,12 @@ fn install(cx: &Context, keyring: Keyring) -> Map {
 runners! {
     on Operations;
 
+    /// Reads `nodegroups`, `file_roots` and `pillar_roots` from the config files again, and fails if
+    /// those have a mistake. The master does so by itself when one changes, but can then only log that.
+    "master.reload" fn reload(cx) -> pinch_value::Value {
+        cx.reload_config().await.map(|()| true.into())
+    }
+
     /// Writes the store, the returns and the master's keys to a new folder, while the master runs.
     /// With `keep`, the new folder is made inside `path` and named for the time, and only that many
     /// such folders stay: that is the form for a schedule. To restore, stop the master and put a

@@ -7,6 +7,8 @@ mod audit;
 mod auth;
 mod cache;
 mod events;
+mod fleet;
+mod holds;
 mod jobs;
 mod keys;
 mod labels;
@@ -32,6 +34,8 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     auth::RUNNERS,
     cache::RUNNERS,
     events::RUNNERS,
+    fleet::RUNNERS,
+    holds::RUNNERS,
     jobs::RUNNERS,
     keys::RUNNERS,
     labels::RUNNERS,

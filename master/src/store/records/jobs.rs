@@ -10,6 +10,9 @@ use pinch_value::{Map, Value};
 /// In a stored request, marks a runner's call. No request for a job on agents may have it.
 pub const ON_MASTER: &str = "on_master";
 
+/// In a stored request, the account that made it.
+pub const ACCOUNT: &str = "account";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Running,

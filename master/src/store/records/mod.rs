@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod events;
+mod fleet;
 mod jobs;
 mod labels;
 mod reactions;
@@ -11,7 +12,8 @@ mod sessions;
 pub use access::{AuditPage, AuditQuery, AuditRow, LoginRow, STARTED};
 pub use agents::{AgentRecord, KeyState, Token};
 pub use events::{EventRow, Kind, ReturnerRow, StoredEvent, StoredPage, Tags};
-pub use jobs::{Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
+pub use fleet::{CachedTarget, Hold, Noted, Standing, Trouble, is_state_run, is_test_run};
+pub use jobs::{ACCOUNT, Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
 pub use labels::Labels;
 pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};
 pub use sessions::{ShellId, ShellRow};

@@ -3,11 +3,13 @@
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 use pinch_roots::Digest;
+use pinch_value::Map;
 
 use super::Database;
 use crate::store::{
-    AgentRecord, Applied, AuditPage, AuditQuery, Backend, Body, JobRecord, LoginRow, ReactionRow,
-    Reads, Result, ReturnerRow, RuleCounts, RuleKey, StoredPage, Tags, TargetRecord, Token, Write,
+    AgentRecord, Applied, AuditPage, AuditQuery, Backend, Body, CachedTarget, Hold, JobRecord,
+    LoginRow, ReactionRow, Reads, Result, ReturnerRow, RuleCounts, RuleKey, Standing, StoredPage,
+    Tags, TargetRecord, Token, Write,
 };
 
 impl Backend for Database {
@@ -45,6 +47,11 @@ impl Database {
             Write::Label { ids, set, remove } => {
                 ids.iter().try_for_each(|id| self.label(id, set, remove))?
             }
+            Write::Hold { ids, hold } => {
+                ids.iter().try_for_each(|id| self.put_hold(id, hold.as_ref()))?
+            }
+            Write::Note(noted) => noted.iter().try_for_each(|noted| self.note(noted))?,
+            Write::ForgetDevice(id) => self.forget_device(id)?,
             Write::PutToken { token, now } => self.put_token(token, *now)?,
             Write::DeleteToken { name } => return self.delete_token(name),
             Write::RedeemToken { hash, id, key, now } => {
@@ -99,6 +106,26 @@ impl Reads for Database {
 
     fn denied_keys(&self) -> Result<Vec<(AgentId, PublicKey)>> {
         self.read_denied_keys()
+    }
+
+    fn holds(&self) -> Result<Vec<(AgentId, Hold)>> {
+        self.read_holds()
+    }
+
+    fn standings(&self) -> Result<Vec<(AgentId, Standing)>> {
+        self.read_standings()
+    }
+
+    fn ended(&self) -> Result<(Vec<(u64, CachedTarget)>, bool)> {
+        self.transaction(|| self.read_ended())
+    }
+
+    fn history(&self, agent: AgentId) -> Result<Vec<(Jid, Map)>> {
+        self.read_history(&agent)
+    }
+
+    fn unremembered(&self, agent: AgentId) -> Result<Vec<CachedTarget>> {
+        self.transaction(|| self.read_unremembered(&agent))
     }
 
     fn tokens(&self) -> Result<Vec<Token>> {

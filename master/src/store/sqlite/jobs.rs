@@ -130,6 +130,7 @@ impl Database {
         let sql = "INSERT INTO jobs (jid, function, rollout, origin, request, checksum)
                    VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, params![jid, function, rollout, origin, request, sum])?;
+        self.mark_remembered(jid, function)?;
         let mut insert =
             self.sql.prepare_cached("INSERT INTO targets (jid, agent) VALUES (?, ?)")?;
         for agent in targets {

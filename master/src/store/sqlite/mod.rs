@@ -4,6 +4,7 @@ mod agents;
 mod audit;
 mod backend;
 mod events;
+mod fleet;
 mod jobs;
 mod listing;
 mod logins;

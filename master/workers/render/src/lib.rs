@@ -15,6 +15,7 @@ mod plaintexts;
 mod pool;
 mod process;
 pub mod reactor;
+mod reloaded;
 pub mod returners;
 mod runners;
 mod sdb;
@@ -26,6 +27,7 @@ use pinch_runtime::{Module, Registry};
 
 pub use pillar::{has_pillar, labels_pillar};
 pub use pool::Pool;
+pub use reloaded::Reloaded;
 pub use sdb::with_sdb_values;
 pub use sources::Sources;
 pub use worker::{Tasks, serve, worker_main};

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use pinch_config::Config;
@@ -13,7 +13,7 @@ use smol::lock::Semaphore;
 
 use crate::limits::{Limits, SLOW_TASK, TASK_OVERHEAD_BYTES};
 use crate::process::Worker;
-use crate::{WORKER_FLAG, message, plaintexts};
+use crate::{Reloaded, WORKER_FLAG, message, plaintexts};
 
 /// Clones share the workers, which end with the last of them.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Pool(Arc<Shared>);
 struct Shared {
     flag: &'static str,
     config: Config,
+    reloaded: OnceLock<Reloaded>,
     limits: Limits,
     turns: Semaphore,
     slow_turns: Semaphore,
@@ -57,14 +58,20 @@ impl Shared {
     }
 
     async fn worker(&self) -> Result<Worker, String> {
+        let generation = self.reloaded.get().map_or(0, Reloaded::generation);
         let next_idle = || self.idle().workers.pop();
         while let Some((mut worker, _)) = next_idle() {
-            if worker.is_alive() {
+            if worker.is_alive() && worker.generation == generation {
                 return Ok(worker);
             }
         }
-        let started = Worker::start(self.flag, &self.config, &self.limits).await;
-        started.map_err(|error| format!("cannot start a worker: {error}"))
+        let config = self.reloaded.get().map(|it| it.laid_over(&self.config));
+        let started =
+            Worker::start(self.flag, config.as_ref().unwrap_or(&self.config), &self.limits);
+        let mut worker =
+            started.await.map_err(|error| format!("cannot start a worker: {error}"))?;
+        worker.generation = generation;
+        Ok(worker)
     }
 
     /// Ends the workers that have been idle too long, and says when the next will have been.
@@ -97,12 +104,19 @@ impl Pool {
         Self(Arc::new(Shared {
             flag,
             config: config.clone(),
+            reloaded: OnceLock::new(),
             limits,
             turns: Semaphore::new(limits.workers),
             slow_turns: Semaphore::new(limits.slow_workers),
             queued_bytes: AtomicUsize::new(0),
             idle: Mutex::default(),
         }))
+    }
+
+    /// Has each task done by a worker that knows the settings as they are when it begins.
+    pub fn following(self, reloaded: &Reloaded) -> Self {
+        self.0.reloaded.get_or_init(|| reloaded.clone());
+        self
     }
 
     /// Runs a task when a worker is free. Dropping the future cancels it.

@@ -25,6 +25,8 @@ pub(crate) struct Worker {
     answers: ChildStdout,
     /// Whether it has a task that it has not answered.
     pub is_busy: bool,
+    /// That of the settings which it was started with.
+    pub generation: u64,
 }
 
 impl Worker {
@@ -38,7 +40,7 @@ impl Worker {
         let mut child = command.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (requests, answers) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut worker = Self { child, requests, answers, is_busy: false };
+        let mut worker = Self { child, requests, answers, is_busy: false, generation: 0 };
         let setup = map! {
             "config" => config.map().clone(),
             "log_level" => log::max_level().to_level().map(|level| level.as_str()),

@@ -10,17 +10,17 @@ use pinch_value::{Map, Value, map};
 use smol::Timer;
 use smol::channel::{Receiver, Sender};
 
-use crate::Pool;
 use crate::limits::{FETCH_TIME, FETCHES, FIRST_FETCH_WAIT, Limits, SLOW_FETCHES};
+use crate::{Pool, Reloaded};
 
 /// Takes `remote`, an index, and `thorough`.
 pub(crate) const TASK: &str = "updating from git";
 
-/// The roots as of these revisions of the remotes' snapshots.
-type Current = (Vec<Revision>, Arc<Roots>);
+/// The roots as of this generation of the settings, and these revisions of the remotes' snapshots.
+type Current = ((u64, Vec<Revision>), Arc<Roots>);
 
 pub struct Sources {
-    config: Config,
+    settings: Reloaded,
     remotes: Remotes,
     current: Mutex<Option<Current>>,
     /// Nothing is sent. It closes when every remote has something to serve, or has failed to.
@@ -60,8 +60,13 @@ impl Sources {
                 waiting.close();
             }));
         }
-        let (config, current) = (config.clone(), Mutex::default());
-        Self { config, remotes, current, first_fetches, _updaters: updaters }
+        let (settings, current) = (Reloaded::new(config), Mutex::default());
+        Self { settings, remotes, current, first_fetches, _updaters: updaters }
+    }
+
+    /// The configuration with the nodegroups and roots of now.
+    pub fn settings(&self) -> &Reloaded {
+        &self.settings
     }
 
     /// Waits for remotes that have never been fetched, so that a new master serves no half tree.
@@ -71,12 +76,12 @@ impl Sources {
 
     /// The file roots now. It blocks on the disk, since a runner may have updated a remote.
     pub fn files(&self) -> Arc<Roots> {
-        let revisions = self.remotes.revisions();
+        let revisions = (self.settings.generation(), self.remotes.revisions());
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, roots)) = current.as_ref().filter(|(known, _)| *known == revisions) {
             return roots.clone();
         }
-        let mut config = self.config.clone();
+        let mut config = self.settings.config();
         config.set(key::file_roots, pinch_git::file_roots(&config, &self.remotes));
         let mut roots = Roots::files(&config);
         if let Some((_, earlier)) = current.as_ref() {

@@ -33,6 +33,6 @@ pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
 pub use output::{Collector, Output, TextStream};
 pub use permitted::{blackout, check_blackout, is_permitted};
-pub use pillar::pillar_answer;
+pub use pillar::{HOLD_KEY, hold_pillar, pillar_answer};
 pub use registry::{Module, Registry};
 pub use step::{Report, Step};

@@ -1,7 +1,8 @@
 //! The job's pillar, fetched when it is first needed.
 //!
 //! The request `pillar` takes `pillarenv` and `have`, the version of a pillar that the agent has
-//! saved. The answer is the pillar, or null if that version is current.
+//! saved. The answer is the pillar, or null if that version is current. With `holds`, the agent says
+//! that it obeys [`HOLD_KEY`].
 
 use std::sync::Arc;
 
@@ -12,6 +13,19 @@ use crate::{Cx, ErrorKind, Result, args, fail, saved};
 
 /// Compiles a pillar from local roots. An agent built without states lacks it.
 const COMPILER: &str = "pillar.compile";
+
+/// The key of the pillar under which the master says why no state run may change this device.
+pub const HOLD_KEY: &str = "_hold";
+
+/// Adds a hold to the pillar for a `request`. An agent that knows no holds is told that the pillar has
+/// an error, since it runs no state with such a pillar.
+pub fn hold_pillar(pillar: &mut Map, why: &str, request: &Map) {
+    if request.contains("holds") {
+        pillar.insert(HOLD_KEY, why);
+    } else {
+        pillar.insert("_errors", vec![why]);
+    }
+}
 
 #[derive(Default)]
 struct Pillar(Option<Arc<Map>>);
@@ -77,7 +91,7 @@ impl Cx {
         let path = self.config().cachedir().join("pillar").join(name.to_string());
         let is_cached = self.config().minion_pillar_cache();
         let known = is_cached.then(|| saved::load(&path)).flatten();
-        let args = map! { "pillarenv" => pillarenv, "have" => known.as_ref().map(version) };
+        let args = map! { "pillarenv" => pillarenv, "have" => known.as_ref().map(version), "holds" => true };
         let answer = match known {
             Some(_) => self.host().request_if_linked("pillar", args),
             None => self.host().request("pillar", args),

@@ -16,6 +16,7 @@ pub use run::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 pub const MODULES: &[Module] = &[
     Module::Functions(cp::FUNCTIONS),
     Module::Functions(functions::apply::FUNCTIONS),
+    Module::Functions(functions::disable::FUNCTIONS),
     Module::Functions(functions::lint::FUNCTIONS),
     Module::Functions(functions::show::FUNCTIONS),
     Module::Functions(pillar::FUNCTIONS),

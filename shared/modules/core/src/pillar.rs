@@ -155,8 +155,9 @@ fn pick(pillar: &Map, keys: Rest, default: &Value, delimiter: &str) -> Map {
 /// A job's return is stored and shown, so secrets stay out of it unless they are asked for.
 fn shown(cx: &Cx, mut value: Value, unmask: Option<bool>) -> Value {
     if !unmask.unwrap_or(cx.is_nested()) {
-        // What went wrong and the labels are no secrets, and the operator needs them.
-        let plain = ["_errors", pinch_target::LABELS_KEY].map(|key| (key, value.get(key).cloned()));
+        // What went wrong, a hold and the labels are no secrets, and the operator needs them.
+        let plain = ["_errors", pinch_runtime::HOLD_KEY, pinch_target::LABELS_KEY]
+            .map(|key| (key, value.get(key).cloned()));
         replace_scalars(&mut value, |scalar| scalar.truthy().then(|| MASK.into()));
         for (key, kept) in plain {
             if let Some((pillar, kept)) = value.as_map_mut().zip(kept) {

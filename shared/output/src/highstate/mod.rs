@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use pinch_value::{Map, Sort, Value, map};
 pub(crate) use stream::Steps;
 
-use self::step::Step;
+pub(crate) use self::step::Step;
 use self::summary::Tally;
 use crate::nested::Nested;
 use crate::text::hanging;
@@ -55,7 +55,7 @@ fn print_run(
 }
 
 /// The steps in the order they ran, if that is all that the value holds.
-fn steps(run: &Value) -> Option<Vec<Step<'_>>> {
+pub(crate) fn steps(run: &Value) -> Option<Vec<Step<'_>>> {
     let steps: Option<Vec<_>> = run.as_map()?.iter().map(|(key, it)| Step::new(key, it)).collect();
     let mut steps = steps?;
     steps.order_by_key(Step::run_number);

@@ -60,11 +60,11 @@ fn field(
     writeln!(out, "{}", palette.end())
 }
 
-pub(super) struct Step<'a> {
+pub(crate) struct Step<'a> {
     key: Key<'a>,
     fields: &'a Map,
-    pub(super) result: Option<bool>,
-    pub(super) changed: bool,
+    pub(crate) result: Option<bool>,
+    pub(crate) changed: bool,
 }
 
 impl<'a> Step<'a> {
@@ -79,7 +79,7 @@ impl<'a> Step<'a> {
         self.fields.get(key).unwrap_or(&Value::Null)
     }
 
-    pub(super) fn run_number(&self) -> i64 {
+    pub(crate) fn run_number(&self) -> i64 {
         self.get("__run_num__").as_int().unwrap_or_default()
     }
 
@@ -115,7 +115,7 @@ impl<'a> Step<'a> {
         Some((start.to_string(), duration.unwrap_or_default()))
     }
 
-    pub(super) fn print(&self, out: &mut dyn Write, options: &Options) -> io::Result<()> {
+    pub(crate) fn print(&self, out: &mut dyn Write, options: &Options) -> io::Result<()> {
         let states = &options.states;
         let clean = self.result == Some(true) && !self.changed;
         let listed = |results: &[String]| results.contains(&Value::from(self.result).to_string());

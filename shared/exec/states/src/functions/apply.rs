@@ -7,6 +7,7 @@ use pinch_sls::compile::{Chunk, Faults, High};
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value, did_you_mean, map};
 
+use super::disable;
 use super::options::Options;
 use super::session::{Goal, Refusal, Session};
 use crate::run::{self, STATE_FAILED, lock};
@@ -121,6 +122,9 @@ fn apply_any(cx: &Cx, mods: Value, options: Map, out: &mut dyn Output) -> Result
 }
 
 fn apply_top(cx: &Cx, name: Option<String>, options: Map, out: &mut dyn Output) -> Result<()> {
+    if let Some(refused) = disable::refuse_highstate(cx, out) {
+        return refused;
+    }
     run_plan(cx, options, out, &mut |session| {
         let high = session.high(Goal::Top(name.clone()), true)?;
         (!high.is_empty()).then(|| session.plan(high)).transpose()
@@ -129,12 +133,16 @@ fn apply_top(cx: &Cx, name: Option<String>, options: Map, out: &mut dyn Output) 
 
 fn apply_goal(cx: &Cx, goal: Goal, options: Map, out: &mut dyn Output) -> Result<()> {
     run_plan(cx, options, out, &mut |session| {
+        if let Goal::Files(mods) = &goal {
+            disable::check_files(cx, mods)?;
+        }
         session.plan(session.high(goal.clone(), session.options.sync_mods)?).map(Some)
     })
 }
 
 fn apply_id(cx: &Cx, id: &str, mods: &Value, options: Map, out: &mut dyn Output) -> Result<()> {
     run_plan(cx, options, out, &mut |session| {
+        disable::check_files(cx, mods)?;
         let high = session.high(Goal::Files(mods.clone()), session.options.sync_mods)?;
         let mut plan = session.plan(high)?;
         if !plan.chunks().iter().any(|chunk| chunk.id == id) {

@@ -1,6 +1,7 @@
 //! The `state.*` execution functions.
 
 pub mod apply;
+pub mod disable;
 pub mod lint;
 mod options;
 mod session;

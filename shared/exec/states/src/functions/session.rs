@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pinch_config::Config;
-use pinch_runtime::{Cx, Error, Output, Result};
+use pinch_runtime::{Cx, Error, HOLD_KEY, Output, Result};
 use pinch_sls::compile::{Faults, Gatherer, High};
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value};
@@ -105,6 +105,14 @@ impl Drop for Session<'_> {
 
 impl<'a> Session<'a> {
     pub fn to_run(cx: &'a Cx, options: &'a Options) -> Result<Self, Refusal> {
+        let session = Self::locked(cx, options)?;
+        match cx.pillar()?.str(HOLD_KEY) {
+            Some(why) if !options.test => Err(Error::failed(why).into()),
+            _ => Ok(session),
+        }
+    }
+
+    fn locked(cx: &'a Cx, options: &'a Options) -> Result<Self, Refusal> {
         cx.host().wait_out_outages(cx.config().state_outage_wait());
         if options.concurrent || cx.with(|open: &mut Open| open.is_locked) {
             return Self::open(cx, options, None);

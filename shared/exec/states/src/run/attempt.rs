@@ -10,6 +10,7 @@ use rustix::fs::Mode;
 use super::callee::{Callee, Findings};
 use super::guard::{self, Decision};
 use super::slot;
+use crate::functions::disable::why_disabled;
 use crate::limits::ATTEMPTS_SHOWN;
 
 /// In a report's extra keys: the watch handler is not to be called.
@@ -67,6 +68,10 @@ impl Attempt<'_> {
 
     /// A state that is wrongly written fails, even where a guard would have skipped it.
     fn checked(self, work: impl FnOnce(&Callee) -> Report) -> Report {
+        let function = format!("{}.{}", self.chunk.module, self.chunk.function);
+        if let Some(why) = why_disabled(self.cx, "function", &function) {
+            return Report::failed(why);
+        }
         match Callee::find(self.cx, self.chunk) {
             Ok(callee) => {
                 let Findings { errors, warnings } = callee.check(self.cx, self.chunk);
