@@ -15,9 +15,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use pinch_link::now;
+use pinch_os::session;
 use pinch_session::record::{Channel, Exit, Purpose, Record};
 use pinch_session::{Endpoint, Event, Pump};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::Signal;
 
 use crate::limits::UNOPENED_SESSION;
 
@@ -34,15 +35,19 @@ pub fn main() -> io::Result<()> {
         purpose: None,
         linger: UNOPENED_SESSION,
         terminal: None,
-        group: None,
+        leader: None,
         running: None,
         exit: None,
     };
     let held = holder.hold(&listener);
     // A terminal hangs up by itself when this process ends.
-    if let (Some(group), Some(_)) = (holder.group, holder.running) {
-        let _ = kill_process_group(group, Signal::HUP);
-        let _ = kill_process_group(group, Signal::CONT);
+    if let Some(leader) = holder.leader {
+        for signal in [Signal::HUP, Signal::CONT] {
+            match holder.running {
+                Some(_) => session::signal(leader, true, signal),
+                None => session::sweep(leader, signal),
+            }
+        }
     }
     held
 }
@@ -52,8 +57,8 @@ struct Holder {
     purpose: Option<Purpose>,
     linger: Duration,
     terminal: Option<OwnedFd>,
-    /// That of a program on pipes.
-    group: Option<Pid>,
+    /// A program on pipes, until it has ended and all that it started has closed them.
+    leader: Option<u32>,
     /// A thread that waits for the work, and a pipe that closes when it ends.
     running: Option<(JoinHandle<Exit>, PipeReader)>,
     exit: Option<Exit>,
@@ -96,6 +101,7 @@ impl Holder {
             let is_over = !is_listening && self.pump.sources.iter().all(Option::is_none);
             if let Some(exit) = self.exit.take_if(|_| is_over) {
                 self.pump.endpoint.finish(exit);
+                self.leader = None;
             }
         }
     }
@@ -127,7 +133,7 @@ impl Holder {
             Some(Purpose::Program { words, user, terminal }) => {
                 let started = program::start(&words, user.as_deref(), terminal.as_ref())?;
                 let program::Started { mut child, input, outputs, terminal } = started;
-                self.group = terminal.is_none().then(|| Pid::from_child(&child));
+                self.leader = terminal.is_none().then(|| child.id());
                 (self.pump.sinks[0], self.pump.sources) = (Some(input), outputs);
                 self.terminal = terminal;
                 self.run(Box::new(move || program::wait(&mut child)))

@@ -16,6 +16,9 @@ pub const STAGED_PART_BYTES: usize = 60 * 1024;
 pub const FIRST_REATTACH: Duration = Duration::from_millis(50);
 pub const LONGEST_REATTACH: Duration = Duration::from_secs(1);
 
+/// How long a new connection to a forwarded port waits for a master that is away. Then it is closed.
+pub const FORWARD_WAIT: Duration = Duration::from_secs(90);
+
 /// How long a device may leave a keystroke or a new session unanswered, before `pinch-shell` says
 /// that the link is away.
 pub const SILENT_LINK: Duration = Duration::from_secs(5);

@@ -14,8 +14,10 @@ use crate::messages::{ConnectionId, FromAttachment, ToAttachment, ToConnection};
 /// Why an attachment has ended.
 #[derive(Clone, Debug)]
 pub enum Detached {
-    /// The link, or the session's process, has let go of it. Another may succeed.
+    /// The link has ended, so what was sent may not have arrived.
     Cut,
+    /// The device has let go of it. Another may succeed.
+    Released,
     /// The device says that the session cannot go on, in its own words.
     Refused(String),
 }
@@ -57,7 +59,7 @@ impl Attachments {
                 state.has_room.raise();
             }
             FromAttachment::Closed { refusal } => {
-                state.close(refusal.map_or(Detached::Cut, Detached::Refused));
+                state.close(refusal.map_or(Detached::Released, Detached::Refused));
             }
         }
     }

@@ -17,11 +17,12 @@ use crate::store::ShellId;
 
 fn opening(mut request: Map) -> Result<OpenShell, Refusal> {
     let [id, purpose] = ["id", "purpose"].map(|key| request.remove(key).unwrap_or_default());
+    let waits = take_flag(&mut request, "wait");
     refuse_the_rest(&request)?;
     let agent = id.as_str().unwrap_or_default().parse().map_err(Refusal::usage)?;
     let purpose = purpose.as_bytes().and_then(Purpose::unpack);
     let unknown = || Refusal::usage("this master does not know that kind of session".into());
-    Ok(OpenShell { agent, purpose: purpose.ok_or_else(unknown)? })
+    Ok(OpenShell { agent, purpose: purpose.ok_or_else(unknown)?, waits })
 }
 
 fn session(mut request: Map) -> Result<ShellId, Refusal> {

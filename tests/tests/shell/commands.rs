@@ -32,7 +32,7 @@ fn a_command_gets_its_words_its_bytes_and_a_jobs_environment() {
     // With no command and no terminal, the login shell reads its input, as under ssh.
     assert_eq!(with_input(shell(&fleet, &["pi"]), b"exit 5\n").status.code(), Some(5));
     fleet.run("pinch-shell", &["pi", "--", "sh", "-c", "kill -TERM $$"]).expect(143, &[]);
-    fleet.run("pinch-shell", &["pi", "--", "no-such-program"]).expect(127, &["no-such-program"]);
+    fleet.run("pinch-shell", &["pi", "--", "no such"]).expect(127, &["no such", "sh -c"]);
     assert_eq!(with_input(shell(&fleet, &["pi", "true"]), &input).status.code(), Some(0));
     wait_until_nothing_is_left(&mut fleet);
 }
@@ -54,8 +54,11 @@ fn a_chosen_user_gets_a_fresh_login_and_none_of_the_agents_variables() {
 #[test]
 fn a_client_that_leaves_hangs_its_command_up() {
     let mut fleet = usual().start();
-    let mut client =
-        fleet.spawn("pinch-shell", "master", &["pi", "sh", "-c", "echo $$; exec sleep 600"]);
+    let mut client = fleet.spawn(
+        "pinch-shell",
+        "master",
+        &["pi", "sh", "-c", "timeout 600 sleep 600 & echo $!"],
+    );
     let pid = wait_for("its pid", || client.stdout().trim().parse().ok());
     client.end_with(Signal::INT).expect(130, &[]);
     wait_until("the command to end", || has_ended(pid));

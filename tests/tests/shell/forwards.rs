@@ -72,7 +72,7 @@ fn a_forwarded_connection_outlives_cuts_and_restarts() {
     let mut fleet = usual().relayed().start();
     let echo = server(|socket| drop(std::io::copy(&mut &socket, &mut &socket)));
     let (mut client, here) = forward(&fleet, echo);
-    let mut socket = TcpStream::connect(here).unwrap();
+    let mut socket = TcpStream::connect(&here).unwrap();
     let mut echoed = [0; 20_000];
     socket.write_all(b"x").and(socket.read_exact(&mut [0])).unwrap();
     for (seed, fault) in (0..).zip(FAULTS) {
@@ -81,6 +81,18 @@ fn a_forwarded_connection_outlives_cuts_and_restarts() {
         fault(&mut fleet);
         socket.write_all(&sent[10_000..]).and(socket.read_exact(&mut echoed)).unwrap();
         assert!(echoed[..] == sent);
+    }
+    // One that comes while the link or the master is away waits for it.
+    fleet.relay().block(true);
+    fleet.wait_down("pi");
+    let without_link = TcpStream::connect(&here).unwrap();
+    wait_until("its session", || sessions(&fleet).len() == 2);
+    fleet.master().end_with(Signal::TERM);
+    let without_master = TcpStream::connect(&here).unwrap();
+    fleet.start_master();
+    fleet.relay().block(false);
+    for mut socket in [without_link, without_master] {
+        socket.write_all(b"x").and(socket.read_exact(&mut [0])).unwrap();
     }
     client.end_with(Signal::TERM);
 }

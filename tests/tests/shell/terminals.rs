@@ -40,6 +40,37 @@ fn the_escape_key_leaves_even_while_the_link_is_away() {
 }
 
 #[test]
+fn a_session_that_is_left_on_a_silent_link_is_hung_up_on_the_next() {
+    let mut fleet = plan(json!({"shell_linger": "10m"}), json!({})).relayed().start();
+    let mut screen = terminal(&fleet);
+    fleet.relay().swallow(true);
+    screen.press("~.").wait();
+    fleet.wait_log("master", "its client has left");
+    fleet.relay().block(true);
+    fleet.relay().swallow(false);
+    fleet.relay().block(false);
+    wait_until_nothing_is_left(&mut fleet);
+}
+
+#[test]
+fn the_escape_key_suspends_and_the_terminal_is_raw_again_afterwards() {
+    let fleet = usual().start();
+    let client = shell(&fleet, &["-t", "pi", "sh"]);
+    let mut outer = Command::new("sh");
+    outer
+        .args(["-mc", "\"$@\"; echo stopped; read go; fg", "sh"])
+        .arg(client.get_program())
+        .args(client.get_args());
+    let mut screen = Terminal::start(outer);
+    screen.press("n=1; echo up$((n))\n").expect("up1");
+    screen.press("~\x1a").expect("stopped");
+    assert!(!screen.is_raw());
+    screen.press("\n");
+    wait_until("a raw terminal", || screen.is_raw());
+    assert_eq!(screen.press("exit $((n+1))\n").wait(), Some(2));
+}
+
+#[test]
 fn sessions_are_listed_and_ended() {
     let mut fleet = usual().start();
     let mut screen = terminal(&fleet);

@@ -137,7 +137,7 @@ fn start(
 /// Gives the device's problem, if it had one.
 fn carry(process: &Process, id: &str, purpose: &Purpose, socket: TcpStream) -> Result<String> {
     socket.set_nodelay(true).and(socket.set_nonblocking(true))?;
-    let mut session = Session::open(process, id, purpose)?;
+    let mut session = Session::open_patiently(process, id, purpose)?;
     session.pump.sources[0] = Some(socket.try_clone()?.into());
     session.pump.sinks[0] = Some(socket.into());
     session.pump.drop_sink(Channel::Errors);

@@ -13,7 +13,9 @@ use pinch_value::{Map, Value, map};
 
 use super::process::{Process, terminal_size};
 use crate::flags::user;
-use crate::limits::{FIRST_REATTACH, LONGEST_REATTACH, SILENT_LINK, UNMENTIONED_ABSENCE};
+use crate::limits::{
+    FIRST_REATTACH, FORWARD_WAIT, LONGEST_REATTACH, SILENT_LINK, UNMENTIONED_ABSENCE,
+};
 
 /// Makes one of the requests about sessions.
 pub(super) fn ask(master: &mut Master, name: &str, mut request: Map) -> Result<Value> {
@@ -69,7 +71,36 @@ impl Absence {
 
 impl<'a> Session<'a> {
     pub fn open(process: &'a Process, id: &'a str, purpose: &Purpose) -> Result<Self> {
-        let (request, mut master) = (opening(id, purpose)?, process.connect()?);
+        Self::open_on(process.connect()?, opening(id, purpose)?, process, id, purpose)
+    }
+
+    /// For a connection to a port that is forwarded already: it waits out a short absence of the
+    /// master or the device, as the connections that are open do.
+    pub(super) fn open_patiently(
+        process: &'a Process,
+        id: &'a str,
+        purpose: &Purpose,
+    ) -> Result<Self> {
+        let (mut request, began) = (opening(id, purpose)?, Instant::now());
+        request.insert("wait", true);
+        loop {
+            let master = process.connect().map_err(|stop| Stop::Disconnected(stop.to_string()));
+            match master.and_then(|it| Self::open_on(it, request.clone(), process, id, purpose)) {
+                Err(Stop::Disconnected(_)) if began.elapsed() < FORWARD_WAIT => {
+                    std::thread::sleep(LONGEST_REATTACH / 4);
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    fn open_on(
+        mut master: Master,
+        request: Map,
+        process: &'a Process,
+        id: &'a str,
+        purpose: &Purpose,
+    ) -> Result<Self> {
         let opened = ask(&mut master, "shell.open", request)?.into_map().unwrap_or_default();
         let linger = opened.get("linger").and_then(Value::as_int).unwrap_or_default();
         let mut session = Self {

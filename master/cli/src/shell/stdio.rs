@@ -15,7 +15,7 @@ use pinch_session::limits::PIECE_BYTES;
 use pinch_session::record::{Channel, Exit, Purpose};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Signal, kill_process};
 use rustix::stdio::{dup2_stdout, stderr, stdin, stdout};
 
 use super::escape::{Escape, Order};
@@ -57,6 +57,10 @@ pub(super) fn run(
     let Exit { code, problem } = ended?;
     if !problem.is_empty() {
         process.complain(&format!("{id}: {problem}"));
+        if matches!(&purpose, Purpose::Program { words, .. } if words.len() == 1 && words[0].contains(&b' '))
+        {
+            process.complain("no shell reads a command's words; for a line, use -- sh -c 'LINE'");
+        }
     }
     Ok(code)
 }
@@ -130,7 +134,8 @@ fn typing(process: &Arc<Process>, mut escape: Escape) -> io::Result<OwnedFd> {
                     }
                     Some(Order::Suspend) => {
                         process.restore_terminal();
-                        let _ = kill_process(getpid(), Signal::TSTP);
+                        // Sent to this thread, so that it stops before the next line.
+                        let _ = kill_process(rustix::thread::gettid(), Signal::TSTP);
                         let _ = process.make_raw();
                     }
                     Some(Order::Help) => process.complain(&escape.help()),

@@ -140,7 +140,7 @@ impl Attached {
             match attachment.receive(&mut bytes).await {
                 Ok(()) if !shell.is_joined() => shell.set_deadline(None),
                 Ok(()) => {}
-                Err(Detached::Cut) => return Ok(()),
+                Err(Detached::Cut | Detached::Released) => return Ok(()),
                 Err(Detached::Refused(why)) => {
                     return Err(format!("{} says: {why:.PROBLEM_BYTES$}", shell.row.agent));
                 }

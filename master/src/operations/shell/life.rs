@@ -9,7 +9,7 @@ use pinch_session::record::{Exit, Purpose, Record};
 
 use super::privilege;
 use super::recordings::Recording;
-use crate::agents::Attachment;
+use crate::agents::{Attachment, Detached};
 use crate::limits::{ENDED_SHELLS, SHELL_PRESENCE_POLL};
 use crate::operations::{Action, Operations, Principal};
 use crate::store::{AuditRow, ShellRow};
@@ -127,10 +127,21 @@ impl Operations {
         }
         self.close_books(&shell).await;
         // After that time the device ends the session by itself.
-        if let Some(Ok(attachment)) =
-            runtime.within(self.config.shell_linger(), self.reach(&shell, false)).await
-        {
+        runtime.within(self.config.shell_linger(), self.hang_up(&shell)).await;
+    }
+
+    /// The link may be dead and not known to be, so this goes on until the device has let go.
+    async fn hang_up(&self, shell: &Shell) {
+        while let Ok(attachment) = self.reach(shell, false).await {
             attachment.send(opening(&[Record::HangUp])).await;
+            let detached = loop {
+                if let Err(detached) = attachment.receive(&mut Vec::new()).await {
+                    break detached;
+                }
+            };
+            if !matches!(detached, Detached::Cut) {
+                return;
+            }
         }
     }
 

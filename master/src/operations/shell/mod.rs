@@ -67,6 +67,8 @@ fn describe(purpose: &Purpose) -> String {
 pub struct OpenShell {
     pub agent: AgentId,
     pub purpose: Purpose,
+    /// A device that is away is waited for, up to `RESTART_GRACE`.
+    pub waits: bool,
 }
 
 /// The request to learn whether a session would be opened.
@@ -94,7 +96,7 @@ impl Request for CheckShell {
         operations: &Rc<Operations>,
         principal: &Principal,
     ) -> Result<(), Refusal> {
-        let OpenShell { agent, purpose } = &self.0;
+        let OpenShell { agent, purpose, .. } = &self.0;
         let (targets, detail) = (std::slice::from_ref(agent), &describe(purpose));
         operations
             .check(principal, Action::Use { privilege: privilege(purpose), targets, detail })?;
@@ -110,11 +112,11 @@ impl Request for OpenShell {
         operations: &Rc<Operations>,
         principal: &Principal,
     ) -> Result<Attached, Refusal> {
-        let Self { agent, purpose } = self;
+        let Self { agent, purpose, waits } = self;
         let (targets, what) = (std::slice::from_ref(&agent), describe(&purpose));
         let action = Action::Use { privilege: privilege(&purpose), targets, detail: &what };
         let entry = operations.pass(principal, action)?;
-        if let Err(why) = operations.has_room_for_shell(&agent) {
+        if let Err(why) = operations.has_room_for_shell(&agent, waits) {
             entry.end(Err(&why));
             return Err(why.into());
         }
@@ -215,9 +217,9 @@ impl Operations {
         }
     }
 
-    fn has_room_for_shell(&self, id: &AgentId) -> Result<(), String> {
+    fn has_room_for_shell(&self, id: &AgentId, waits: bool) -> Result<(), String> {
         let open = self.shells.open.borrow();
-        let is_expected = self.fleet.directory().may_be_returning(id, self.runtime.now());
+        let is_expected = waits || self.fleet.directory().may_be_returning(id, self.runtime.now());
         let hint = "see `pinch-shell --list`";
         if self.way_to(id)?.is_none() && !is_expected {
             Err(format!("{id} is not connected"))
