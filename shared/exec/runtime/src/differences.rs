@@ -93,10 +93,13 @@ impl State {
         let state = self.declaration.name;
         let mut found = Vec::new();
         for (key, value) in given {
-            let key = key.to_string();
-            if self.fate(&key, value, given) == Fate::Lacking {
+            // This is asked of every key of every state in a run, and nearly none is in the list.
+            let may_lack = |key: &&str| *key == "provider" || self.differences.lacks.contains(key);
+            if let Some(key) = key.as_str().filter(may_lack)
+                && self.fate(key, value, given) == Fate::Lacking
+            {
                 let message = format!("argument '{key}' of {state} is not supported");
-                found.push((Some(key), message));
+                found.push((Some(key.into()), message));
             }
         }
         let own = self.differences.refuses.and_then(|it| it(cx, given)).map(|why| (None, why));

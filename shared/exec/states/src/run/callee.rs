@@ -177,6 +177,11 @@ impl Callee {
 
     /// What would become of one of the chunk's keys; `None` if it is the engine's alone.
     fn fate(&self, chunk: &Chunk, name: &str, value: &Value) -> Option<Fate> {
+        if matches!(name, "state" | "fun" | "order")
+            || name != "name" && is_engine_argument(name) && !self.declares(name)
+        {
+            return None;
+        }
         let fate = match &self.provider {
             Provider::BuiltIn(state) => state.fate(name, value, &chunk.low),
             Provider::Salt(_, params)
@@ -187,10 +192,8 @@ impl Callee {
             _ => Fate::Taken,
         };
         match name {
-            "state" | "fun" | "order" => None,
             "name" => Some(fate).filter(|fate| *fate == Fate::Taken),
             "env" if fate == Fate::Ignored && self.older_saltenv(chunk).is_some() => None,
-            _ if is_engine_argument(name) && !self.declares(name) => None,
             _ => Some(fate),
         }
     }
