@@ -141,6 +141,14 @@ fn a_disabled_module_runs_by_no_way_and_a_whitelist_binds_what_users_name() {
         );
     }
     fleet.pinch(&["off", "state.apply", "state"]).expect(1, &[LEFT_OUT]);
+    for id in ["off", "only"] {
+        assert!(
+            fleet
+                .run("pinch-shell", &[id, "--", "touch", "@ROOT@/ran"])
+                .err
+                .contains("leaves this out")
+        );
+    }
     assert!(!fleet.path("ran").exists());
     fleet.pinch(&["only", "state.apply", "state"]).expect(0, &[]);
     assert!(fleet.path("ran").exists());
@@ -161,6 +169,7 @@ fn a_blackout_begins_and_ends_with_the_pillar_and_outlasts_a_restart() {
     };
     fleet.pinch(&["shut", "test.ping"]).expect(1, &["Minion in blackout mode"]);
     refresh(&fleet, dark);
+    assert!(fleet.run("pinch-shell", &["pi", "--", "true"]).err.contains("blackout"));
     fleet.write("pillar/all.sls", "{{ broken");
     for _ in 0..2 {
         for words in [

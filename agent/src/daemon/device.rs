@@ -81,7 +81,7 @@ impl Device {
             automation: automation.clone(),
         };
         let local = Rc::new(Local::new(&tasks, jobs.clone(), relay.clone(), services));
-        let shells = Shells::new(config, &tasks, &uplink, &environment);
+        let shells = Shells::new(config, &tasks, &uplink, &environment, &grains, &jobs);
         let launcher =
             Launcher::new(config, &tasks, &grains, environment, &jobs, &automation, &local)?;
         let intake = Intake::new(config, grains.clone(), jobs.clone(), uplink.clone());

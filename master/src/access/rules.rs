@@ -79,14 +79,17 @@ impl Rules {
             let whom = group.unwrap_or_else(|| Whom::Names(Expression::new(name)));
             rules.add(LOCAL, whom, format!("publisher_acl: {name}"), list, Reader::grants);
         }
-        for (ids, list) in config.peer() {
-            let whom = Whom::Ids(regex(&ids.to_string()).map_err(|it| format!("peer: {it}"))?);
-            rules.add(PEER, whom, format!("peer: {ids}"), list, Reader::grants);
-        }
-        for (ids, list) in config.peer_run() {
-            let whom = Whom::Ids(regex(&ids.to_string()).map_err(|it| format!("peer_run: {it}"))?);
-            let place = format!("peer_run: {ids}");
-            rules.add(PEER, whom, place, list, |reader, list| reader.on_master("runner", list));
+        for (key, entries) in [("peer", config.peer()), ("peer_run", config.peer_run())] {
+            for (ids, list) in entries {
+                let place = format!("{key}: {ids}");
+                match regex(&ids.to_string()).map(Whom::Ids) {
+                    Err(why) => rules.warnings.push(format!("{key}: {why}; it allows nothing")),
+                    Ok(whom) if key == "peer" => rules.add(PEER, whom, place, list, Reader::grants),
+                    Ok(whom) => {
+                        rules.add(PEER, whom, place, list, |it, list| it.on_master("runner", list))
+                    }
+                }
+            }
         }
         for (kind, list) in config.publisher_acl_blacklist() {
             let barred = match kind.as_str() {

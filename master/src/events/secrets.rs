@@ -33,7 +33,10 @@ const REVEALING: &[&str] = &[
 const CALLING: [&str; 4] = ["salt.cmd", "salt.execute", "saltutil.runner", "saltutil.cmd"];
 
 /// How the names of arguments and settings end that hold a secret.
-const SECRET_NAMES: [&str; 9] = [
+const SECRET_NAMES: &[&str] = &[
+    "pass",
+    "psk",
+    "private_key",
     "password",
     "passwd",
     "passphrase",

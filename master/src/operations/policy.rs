@@ -92,6 +92,7 @@ fn check_blacklist(
         Action::Run { function: "salt.cmd", args, .. } => {
             Vec::from_iter(args.named.get("fun").or(args.positional.first()).map(Value::to_string))
         }
+        Action::Use { privilege: "shell", .. } => vec![SHELL.into()],
         _ => return Ok(()),
     };
     let barred = names.iter().find(|name| rules.bars_function(name));

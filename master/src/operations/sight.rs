@@ -12,7 +12,7 @@ use super::permissions::{self, Need};
 use super::policy::{allows_call, check_runner, runs_anything};
 use super::principal::ACCOUNT;
 use super::{Operations, Principal};
-use crate::access::{Account, Grant, What};
+use crate::access::{Account, Grant, Role, What};
 use crate::events::{Event, Screen, Source};
 use crate::runtime::Task;
 use crate::store::{self, JobRecord, ON_MASTER, TargetRecord};
@@ -107,7 +107,15 @@ impl Principal {
         if self.has_started(request) {
             return Sight::All;
         }
-        let (function, args) = (request.str("fun"), arguments(request, "arg"));
+        // This is asked for each event, and the arguments may be large.
+        let reads_arguments = |it: &Rc<Grant>| match &it.what {
+            What::Function(pattern) | What::Master { only: Some(pattern), .. } => {
+                pattern.is_fenced()
+            }
+            what => matches!(what, What::Role(Role::Operator)),
+        };
+        let args = account.grants().iter().any(reads_arguments).then(|| arguments(request, "arg"));
+        let (function, args) = (request.str("fun"), args.unwrap_or_default());
         if request.contains(ON_MASTER) {
             let is_seen = sees_call(account, function.unwrap_or_default(), &args);
             return if is_seen { Sight::All } else { Sight::Nothing };

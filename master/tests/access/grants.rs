@@ -155,6 +155,8 @@ fn the_blacklist_beats_every_grant_and_binds_owners() {
         ));
         let sudo = Principal::console("eve");
         assert!(is_denied(master.gate.execute(&sudo, job("*|test.ping")).await));
+        let shell = Action::Use { privilege: "shell", targets: &[], detail: "" };
+        assert!(is_denied(master.gate.allows(&owner(), shell)));
         assert!(master.run(&sudo, "manage.up", args![]).await.is_ok());
     });
 }
@@ -256,12 +258,13 @@ fn a_grant_that_makes_no_sense_is_named_and_a_scope_by_grain_is_warned_of() {
             "{warning}"
         );
     }
+    let peers = Rules::read(&Site::new("peer: {'*': [a]}").config()).unwrap().warnings;
+    assert!(peers[0].starts_with("peer: '*' is not a regular expression"));
     for (config, wanted) in [
         ("external_auth: {file: {ann: []}}", "it needs ^filename"),
         ("external_auth: {file: {^filename: a, ^hashtyp: b}}", "^hashtype"),
         ("external_auth: {sharedsecret: {}}", "`sharedsecret`"),
         ("publisher_acl_blacklist: {module: [a]}", "not `module`"),
-        ("peer: {'*': [a]}", "peer: '*' is not a regular expression"),
     ] {
         let error = Rules::read(&Site::new(config).config()).err().unwrap();
         assert!(error.contains(wanted), "{error}");

@@ -8,6 +8,8 @@ use pinch_proto::fleet::ToAgent;
 use pinch_proto::{Capabilities, Fault, StreamId};
 
 use crate::daemon::environment::Environment;
+use crate::daemon::grains::Grains;
+use crate::daemon::jobs::Jobs;
 use crate::daemon::tasks::Tasks;
 use crate::daemon::uplink::Uplink;
 
@@ -20,7 +22,14 @@ pub fn check(_: &Config) -> Result<(), String> {
 pub struct Shells;
 
 impl Shells {
-    pub fn new(_: &Config, _: &Tasks, _: &Rc<Uplink>, _: &Rc<Environment>) -> Self {
+    pub fn new(
+        _: &Config,
+        _: &Tasks,
+        _: &Rc<Uplink>,
+        _: &Rc<Environment>,
+        _: &Rc<Grains>,
+        _: &Rc<Jobs>,
+    ) -> Self {
         Self
     }
 

@@ -27,6 +27,8 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use smol::Async;
 
 use crate::daemon::environment::Environment;
+use crate::daemon::grains::Grains;
+use crate::daemon::jobs::Jobs;
 use crate::daemon::program::{reap, this_program};
 use crate::daemon::tasks::Tasks;
 use crate::daemon::uplink::Uplink;
@@ -61,6 +63,8 @@ pub struct Shells {
     tasks: Tasks,
     uplink: Rc<Uplink>,
     environment: Rc<Environment>,
+    grains: Rc<Grains>,
+    jobs: Rc<Jobs>,
     table: Rc<Table>,
     /// The last frame was a full one of a session's, so the next is for the others.
     has_had_turn: Cell<bool>,
@@ -72,12 +76,16 @@ impl Shells {
         tasks: &Tasks,
         uplink: &Rc<Uplink>,
         environment: &Rc<Environment>,
+        grains: &Rc<Grains>,
+        jobs: &Rc<Jobs>,
     ) -> Self {
         Self {
             config: config.clone(),
             tasks: tasks.clone(),
             uplink: uplink.clone(),
             environment: environment.clone(),
+            grains: grains.clone(),
+            jobs: jobs.clone(),
             // Beside each session's there may be one that is closing, and one that hangs it up.
             table: Rc::new(Streams::new(Series::Master, 3 * DEVICE_SESSIONS).into()),
             has_had_turn: Cell::new(false),
@@ -135,7 +143,8 @@ impl Shells {
     /// Connects to a session's holder, having started it if need be. The error is `None` if another
     /// try may succeed.
     fn reach(&self, attach: Attach) -> Result<(Async<UnixStream>, Option<Child>), Option<String>> {
-        if let Some(refusal) = self.refusal(attach.kind) {
+        let barred = || attach.may_start.then(|| self.barred(attach.kind))?;
+        if let Some(refusal) = self.refusal(attach.kind).or_else(barred) {
             return Err(Some(refusal.into()));
         } else if self.table.borrow().is_full() {
             return Err(None);
@@ -167,6 +176,23 @@ impl Shells {
             _ if self.config.shell_enabled() => None,
             _ => Some("shells are turned off by shell_enabled in its config"),
         }
+    }
+
+    /// A new session is held to the limits on jobs, as if it were a function of the module `shell`.
+    fn barred(&self, kind: SessionKind) -> Option<&'static str> {
+        let (function, like) = match kind {
+            SessionKind::Forward => ("shell.forward", "shell.forward"),
+            SessionKind::Pull => ("shell.pull", "shell.pull"),
+            _ => ("shell.open", "cmd.run"),
+        };
+        let config = self.jobs.with_blackout(&self.config).unwrap_or_else(|| self.config.clone());
+        if !pinch_runtime::is_permitted(&config, function)
+            || !pinch_runtime::is_permitted(&config, like)
+        {
+            return Some("its disable_modules or whitelist_modules leaves this out");
+        }
+        let blackout = pinch_runtime::check_blackout(&config, &self.grains.map(), function);
+        blackout.is_err().then_some("it is in blackout mode, by minion_blackout")
     }
 
     fn start_holder(&self, name: &str) -> io::Result<Child> {
