@@ -155,8 +155,8 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: false,
         roles: Master,
-        names: "rest_cherrypy rest_tornado netapi_enable_clients",
-        reason: "there is no HTTP API",
+        names: "rest_tornado rest_wsgi",
+        reason: "the HTTP API takes its settings from `rest_cherrypy`",
     },
     Missing { stops: false, roles: Agent, names: "proxy_host", reason: "downloads do not use it" },
     Missing {
@@ -188,7 +188,7 @@ static MISSING: &[Missing] = &[
 /// The starts of whole families of keys that mean nothing here.
 const INERT_FAMILIES: &str = "\
     cluster_ git_pillar_ gitfs_ hgfs_ svnfs_ minionfs_ winrepo_ ssh_ syndic_ tcp_ zmq_ thin_ \
-    thorium memcache_ saltpip_ log_fmt_ ipc_ django_auth_ eauth_tokens";
+    thorium memcache_ saltpip_ log_fmt_ ipc_ django_auth_ eauth_tokens saltgui_";
 
 /// The other keys that mean nothing here.
 const INERT: &str = "\

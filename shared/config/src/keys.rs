@@ -45,6 +45,7 @@ keys! {
         user: Text, "The user that the daemon runs as.";
         log_level: OneOf(LOG_LEVELS) = "warning", "The least serious messages that are logged.";
         log_file: OptionalPath, "A file to log to.";
+        log_format: OneOf(&["text", "json"]) = "text", "With `json`, each line of the log is an object; see [Monitoring](monitoring.md#logs).";
         pidfile: OptionalPath, "A file to hold the daemon's process id.";
         file_roots: Roots = "/srv/salt", "The state tree. An agent reads its own when it has no master.";
         pillar_roots: Roots = "/srv/pillar", "The pillar tree. An agent reads its own when it has no master.";
@@ -116,6 +117,8 @@ keys! {
         event_return_whitelist: Texts, "Globs of the only tags that they get.";
         event_return_blacklist: Texts, "Globs of tags that they do not get.";
         event_log_size: Size = "256MiB", "Room for the event log; the oldest events go first.";
+        rest_cherrypy: Mapping, "Turns on the HTTP API, and says where and how it listens; see [The HTTP API](api.md).";
+        netapi_enable_clients: Texts, "What the API may start: any of `local`, `runner`, `wheel` and their variants.";
         fileserver_backend: Texts = "roots", "Where files come from, in order: `roots` and `gitfs`.";
         gitfs_remotes: List, "Repositories of states; see [Git](git.md), also for `gitfs_*` and `git_pillar_*`.";
         gitfs_saltenv: Any, "The `ref`, `root` and `mountpoint` of single environments, for every remote.";

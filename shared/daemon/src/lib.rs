@@ -179,6 +179,7 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
 /// Logs as the config says. A log file that cannot be opened stops nothing.
 pub fn start_logging(config: &Config) {
     let _ = logging::start(config.log_level());
+    logging::set_format(config.log_format());
     if let Some(file) = config.log_file()
         && let Err(error) = logging::copy_to(&file)
     {

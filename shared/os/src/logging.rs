@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -24,6 +25,13 @@ pub fn start(level: &str) -> Result<(), String> {
     });
     let _ = log::set_logger(&Stderr);
     Ok(())
+}
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+/// Takes the config's `log_format`.
+pub fn set_format(name: &str) {
+    IS_JSON.store(name == "json", Ordering::Relaxed);
 }
 
 static COPY: OnceLock<PathBuf> = OnceLock::new();
@@ -50,11 +58,12 @@ impl Log for Stderr {
 
     fn log(&self, record: &Record<'_>) {
         // A full disk or a closed pipe under the log must not stop the work.
-        let line = line(record);
+        let (is_json, time) = (IS_JSON.load(Ordering::Relaxed), crate::clock::now());
+        let line = if is_json { json_line(record, &format!("{time:.3}")) } else { line(record) };
         let _ = io::stderr().write_all(line.as_bytes());
         if let Some(Ok(mut file)) = COPY.get().map(|path| open(path)) {
-            let time = crate::clock::now();
-            let _ = file.write_all(format!("{time:.3} {line}").as_bytes());
+            let line = if is_json { line } else { format!("{time:.3} {line}") };
+            let _ = file.write_all(line.as_bytes());
         }
     }
 
@@ -75,9 +84,31 @@ fn line(record: &Record<'_>) -> String {
     line + "\n"
 }
 
+fn json_line(record: &Record<'_>, time: &str) -> String {
+    let level = if record.level() == Level::Warn { "WARNING" } else { record.level().as_str() };
+    let (level, module) = (level.to_ascii_lowercase(), record.target());
+    let mut line =
+        format!(r#"{{"time":"{time}","level":"{level}","module":"{module}","message":""#);
+    for character in record.args().to_string().chars() {
+        match character {
+            '"' | '\\' => line.extend(['\\', character]),
+            _ if character.is_control() => line += &format!("\\u{:04x}", u32::from(character)),
+            _ => line.push(character),
+        }
+    }
+    line + "\"}\n"
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_message_cannot_leave_its_json_string() {
+        let record = Record::builder().target("m").args(format_args!("a\"\\\n\u{9b}é")).build();
+        let wanted = r#"{"time":"T","level":"info","module":"m","message":"a\"\\\u000a\u009bé"}"#;
+        assert_eq!(json_line(&record, "T"), format!("{wanted}\n"));
+    }
 
     #[test]
     fn a_record_stays_on_one_line() {

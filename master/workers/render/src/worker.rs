@@ -89,5 +89,7 @@ fn set_up(setup: Value) -> io::Result<Config> {
         let Rlimit { current, maximum } = getrlimit(resource);
         setrlimit(resource, Rlimit { current: limit.into_iter().chain(current).min(), maximum })?;
     }
-    Ok(setup.remove("config").and_then(Value::into_map).unwrap_or_default().into())
+    let config = Config::from(setup.remove("config").and_then(Value::into_map).unwrap_or_default());
+    pinch_os::logging::set_format(config.log_format());
+    Ok(config)
 }

@@ -21,6 +21,27 @@ functions! {
         Ok(BEACONS.listing(entries, return_yaml))
     }
 
+    /// Lists the kinds of beacon that this device has, users' own too.
+    Volatile "beacons.list_available" fn list_available(cx, return_yaml: bool = true) -> Value {
+        let own = pinch_custom::list(cx, Kind::Beacons);
+        let own = own.iter().filter_map(|function| function.name.strip_suffix(".beacon"));
+        let mut names = Map::new();
+        for name in pinch_beacons::built_in().map(|name| -> &str { name }).chain(own) {
+            names.insert(name, ());
+        }
+        names.sort();
+        let names: Value = names.keys().collect();
+        Ok(if return_yaml { pinch_yaml::dump(&map! { "beacons" => names }.into(), &Default::default()).into() } else { names })
+    }
+
+    /// Removes every beacon that is not from the pillar, as `beacons.delete` would.
+    Durable "beacons.reset" fn reset(cx, test: bool = false) -> Map {
+        for name in BEACONS.entries(cx, Some("opts"))?.keys() {
+            BEACONS.set(cx, &name.to_string(), &Value::Null, Options { test, persist: false })?;
+        }
+        outcome(unchanged(if test { "Beacons would be reset." } else { "Beacon configuration reset." }))
+    }
+
     /// Adds a beacon with this list of settings, until the agent next starts or `beacons.save`.
     Durable "beacons.add" fn add(cx, name: String, beacon_data: Value, test: bool = false) -> Map {
         if find(cx, &name)?.is_some() {

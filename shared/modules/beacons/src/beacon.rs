@@ -28,6 +28,10 @@ const BUILT_IN: [(&str, Build); 7] = [
     ("status", status::build),
 ];
 
+pub fn built_in() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().map(|(name, _)| *name)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub tag: String,

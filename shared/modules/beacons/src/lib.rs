@@ -17,6 +17,6 @@ mod source;
 mod status;
 mod usage;
 
-pub use beacon::Event;
+pub use beacon::{Event, built_in};
 pub use beacons::{BeaconError, Beacons};
 pub use custom::RunCustom;

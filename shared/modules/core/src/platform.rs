@@ -1,6 +1,7 @@
 //! What formulas ask before they choose their syntax: versions, and which module serves a name.
 
-use pinch_runtime::{Callable, Error, functions};
+use pinch_runtime::{Callable, Cx, Error, functions};
+use pinch_value::Map;
 
 functions! {
     /// Compares two versions part by part, by `<`, `<=`, `==`, `!=`, `>=` or `>`. Unlike
@@ -28,26 +29,40 @@ functions! {
         if !cx.describe(Callable::Function).iter().any(|it| it.name.starts_with(&prefix)) {
             return Ok(String::new());
         }
-        let grains = cx.grains();
-        Ok(match (&*module, grains.str("os_family").unwrap_or_default()) {
-            ("service", _) if grains.str("init") == Some("systemd") => "systemd_service",
-            ("service", "Debian") => "debian_service",
-            ("service", "RedHat") => "rh_service",
-            ("service", "Alpine" | "Gentoo") => "gentoo_service",
-            ("service", _) => "linux_service",
-            ("pkg", "Debian") => "aptpkg",
-            ("pkg", "RedHat") => "yumpkg",
-            ("pkg", "Alpine") => "apkpkg",
-            ("pkg", _) => "opkg",
-            ("user", _) => "useradd",
-            ("group", _) => "groupadd",
-            ("shadow", _) => "linux_shadow",
-            ("sysctl", _) => "linux_sysctl",
-            ("acl", _) => "linux_acl",
-            ("cmd", _) => "cmdmod",
-            ("locale", _) => "localemod",
-            (same, _) => same,
-        }.into())
+        Ok(provider_of(cx, &module).into())
+    }
+
+    /// For each module of this device, the name that `test.provider` gives and then its own.
+    Volatile "test.providers" fn providers(cx) -> Map {
+        let mut all = Map::new();
+        for function in cx.describe(Callable::Function) {
+            let module = function.name.split('.').next().unwrap_or_default();
+            all.insert(provider_of(cx, module), module);
+        }
+        Ok(all)
+    }
+}
+
+fn provider_of<'a>(cx: &Cx, module: &'a str) -> &'a str {
+    let grains = cx.grains();
+    match (module, grains.str("os_family").unwrap_or_default()) {
+        ("service", _) if grains.str("init") == Some("systemd") => "systemd_service",
+        ("service", "Debian") => "debian_service",
+        ("service", "RedHat") => "rh_service",
+        ("service", "Alpine" | "Gentoo") => "gentoo_service",
+        ("service", _) => "linux_service",
+        ("pkg", "Debian") => "aptpkg",
+        ("pkg", "RedHat") => "yumpkg",
+        ("pkg", "Alpine") => "apkpkg",
+        ("pkg", _) => "opkg",
+        ("user", _) => "useradd",
+        ("group", _) => "groupadd",
+        ("shadow", _) => "linux_shadow",
+        ("sysctl", _) => "linux_sysctl",
+        ("acl", _) => "linux_acl",
+        ("cmd", _) => "cmdmod",
+        ("locale", _) => "localemod",
+        (same, _) => same,
     }
 }
 

@@ -1,0 +1,138 @@
+//! Accepts connections, and serves each with hyper.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use pinch_link::within;
+use rustix::net::sockopt;
+use rustix::process::{Resource, getrlimit};
+use smol::io::{AsyncRead, AsyncWrite};
+use smol::{Async, Timer, future};
+use smol_hyper::rt::{FuturesIo, SmolTimer};
+
+use crate::limits::{CONNECTIONS, HEAD_BYTES, HEAD_TIME, HEADERS, PIECE_BYTES, STALL_TIME};
+use crate::places::{Place, Places};
+use crate::request::Sequel;
+use crate::{Body, Certificates, Request, Response, Upgraded};
+
+/// The kernel caps this at `net.core.somaxconn`.
+const BACKLOG: i32 = 4096;
+/// After a connection could not be taken, as when there are no more file descriptors.
+const PAUSE: Duration = Duration::from_millis(50);
+
+pub type Task<T = ()> = Pin<Box<dyn Future<Output = T>>>;
+
+/// A connection, with or without TLS.
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+pub trait Handler: 'static {
+    /// The future is dropped if the client goes away.
+    fn handle(self: &Rc<Self>, request: &mut Request) -> impl Future<Output = Response>;
+
+    fn spawn(&self, task: Task);
+}
+
+pub struct Server {
+    listener: Async<TcpListener>,
+    certificates: Option<Certificates>,
+    places: Rc<Places>,
+}
+
+/// What a connection's requests share.
+pub(crate) struct Client {
+    pub address: SocketAddr,
+    pub place: Place,
+    pub sequel: Cell<Option<Sequel>>,
+}
+
+impl Server {
+    pub fn bind(address: (&str, u16), certificates: Option<Certificates>) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        rustix::net::listen(&listener, BACKLOG)?;
+        // The daemon raises its limit this far, and most of it is for agents.
+        let files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+        let places = Places::new((files / 4).min(CONNECTIONS as u64) as usize);
+        Ok(Self { listener: Async::new(listener)?, certificates, places })
+    }
+
+    pub fn connections(&self) -> usize {
+        self.places.open.get()
+    }
+
+    pub async fn serve(self: Rc<Self>, handler: Rc<impl Handler>) {
+        loop {
+            let (socket, address) = match self.listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    log::debug!("cannot accept an HTTP connection: {error}");
+                    Timer::after(PAUSE).await;
+                    continue;
+                }
+            };
+            if let Some(place) = self.places.take() {
+                let (server, evicted) = (self.clone(), place.evicted.clone());
+                let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+                let client = Rc::new(Client { address, place, sequel: None.into() });
+                let served = server.connection(socket, client, handler.clone());
+                handler.spawn(Box::pin(future::or(
+                    async move { evicted.wait().await },
+                    async move {
+                        if let Err(error) = served.await {
+                            log::debug!("the HTTP connection of {address} has ended: {error}");
+                        }
+                    },
+                )));
+            }
+            future::yield_now().await;
+        }
+    }
+
+    async fn open(&self, socket: Async<TcpStream>) -> io::Result<Box<dyn Io>> {
+        sockopt::set_tcp_nodelay(&socket, true)?;
+        // The kernel then ends a connection whose client has vanished, or has stopped reading.
+        sockopt::set_tcp_user_timeout(&socket, STALL_TIME.as_millis() as u32)?;
+        let Some(certificates) = &self.certificates else { return Ok(Box::new(socket)) };
+        let handshake = certificates.acceptor().await.accept(socket);
+        Ok(Box::new(within(HEAD_TIME, handshake).await.ok_or(io::ErrorKind::TimedOut)??))
+    }
+
+    async fn connection(
+        self: Rc<Self>,
+        socket: Async<TcpStream>,
+        client: Rc<Client>,
+        handler: Rc<impl Handler>,
+    ) -> io::Result<()> {
+        // Each stage is boxed, so that a long connection does not keep the room of the others.
+        let io = Box::pin(self.open(socket)).await?;
+        let service = service_fn(|request| -> Task<Result<http::Response<Body>, Infallible>> {
+            let (handler, mut request) = (handler.clone(), Request::new(request, client.clone()));
+            Box::pin(async move {
+                let response = handler.handle(&mut request).await;
+                request.finish().await;
+                Ok(response.into())
+            })
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(SmolTimer::new()).header_read_timeout(HEAD_TIME).title_case_headers(true);
+        builder.max_headers(HEADERS).max_header_size(HEAD_BYTES).max_buf_size(PIECE_BYTES);
+        let connection = builder.serve_connection(FuturesIo::new(io), service).with_upgrades();
+        Box::pin(connection).await.map_err(io::Error::other)?;
+        if let Some((upgrade, sequel)) = client.sequel.take()
+            && let Ok(parts) =
+                upgrade.await.map_err(io::Error::other)?.downcast::<FuturesIo<Box<dyn Io>>>()
+        {
+            let early = Vec::from(&*{ parts.read_buf });
+            sequel(Upgraded { io: parts.io.into_inner(), early }).await;
+        }
+        Ok(())
+    }
+}
