@@ -35,6 +35,12 @@ const STARTING: Duration = Duration::from_secs(2);
 
 pub fn main() -> ExitCode {
     let check = |config: &Config| {
+        #[cfg(feature = "http")]
+        crate::api::check(config)?;
+        #[cfg(not(feature = "http"))]
+        if !config.rest_cherrypy().is_empty() {
+            return Err("rest_cherrypy: this master was built without the `http` feature".into());
+        }
         gateway::address(config)
             .and(TrustedProxies::new(config.trusted_proxies()))
             .and(reactor::configured(config))
@@ -68,12 +74,26 @@ fn run(config: Config) -> Result<(), String> {
     let entrance = Entrance::new(gateway, fleet.directory().accepted().count())?;
     // The port opens last: whoever finds it open may take the master to be ready.
     let commands = control::bind(&config)?;
-    let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;
     runtime.spawn(operations.clone().follow_config());
     let (operations, jobs) = (operations.clone(), jobs.clone());
-    let control =
-        Control { runtime: runtime.clone(), store: store.clone(), blobs, jobs, operations };
-    runtime.spawn(control::listen(control.into(), commands, config.clone()));
+    let control = Rc::new(Control {
+        runtime: runtime.clone(),
+        store: store.clone(),
+        blobs,
+        jobs,
+        operations,
+    });
+    #[cfg(feature = "http")]
+    crate::api::start(crate::api::Parts {
+        config: config.clone(),
+        control: control.clone(),
+        events: coordinator.events.clone(),
+        fleet: fleet.clone(),
+        reactor: coordinator.reactor.clone(),
+    })
+    .inspect_err(|_| control::unbind(&config))?;
+    let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;
+    runtime.spawn(control::listen(control, commands, config.clone()));
     runtime.spawn(entrance.listen(port));
     runtime.spawn(async {
         smol::Timer::after(STARTING).await;

@@ -32,5 +32,8 @@ pub mod housekeeping;
 pub mod reactor;
 pub mod schedule;
 
+#[cfg(feature = "http")]
+pub mod api;
+
 pub mod coordinator;
 pub mod daemon;

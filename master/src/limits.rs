@@ -374,3 +374,58 @@ pub const HISTORY_WAIT: Duration = Duration::from_secs(20);
 /// SLS files of one device that are remembered as failed or drifted. Further ones count as one, which
 /// only a highstate clears.
 pub const TROUBLES: usize = 16;
+
+/// The body of a request to the API, unless `max_request_body_size` is set, and the most that it can
+/// be set to. Past it the answer is 413.
+pub const USUAL_BODY_BYTES: usize = 1024 * 1024;
+pub const LARGEST_BODY_BYTES: usize = 64 * 1024 * 1024;
+
+/// The body of a login. Past it the answer is 413.
+pub const LOGIN_BODY_BYTES: usize = 16 * 1024;
+
+/// A longer body is decoded away from the thread that serves agents, one at a time.
+pub const LIGHT_BODY_BYTES: usize = 16 * 1024;
+
+/// How many times its own size a body may take in memory, as YAML's aliases can make it. Past it the
+/// answer is 413.
+pub const BODY_GROWTH: usize = 32;
+
+/// The lowstates in one request, and the tokens that one may ask for. Past either the answer is 400.
+pub const LOWSTATES: usize = 10_000;
+pub const TOKENS_AT_ONCE: usize = 16;
+
+/// What the answers to a request's earlier lowstates may hold, beside the returns that are in the
+/// store. Past it the rest do not run, and the answer is 413.
+pub const HELD_ANSWER_BYTES: usize = 64 * 1024 * 1024;
+
+/// How long a request waits for its job or runner. Then the answer is 504, and that goes on.
+pub const LONGEST_ANSWER_WAIT: Duration = Duration::from_secs(12 * 3600);
+
+/// Open event streams of the API. Past it the answer is 503.
+pub const EVENT_STREAMS: usize = 2048;
+
+/// The newest events, which all streams share. One that falls further behind reads from the store.
+pub const FEED_BYTES: usize = 4 * 1024 * 1024;
+
+/// The most items in a page of `/api/v1`, and how many it has unless the request says.
+pub const PAGE_ITEMS: usize = 1000;
+pub const USUAL_PAGE_ITEMS: usize = 100;
+
+/// How many idempotency keys are remembered, and for how long. Past the number a job with a new key
+/// is refused. A restart forgets the keys of jobs that have left the job cache.
+pub const IDEMPOTENCY_KEYS: usize = 200_000;
+pub const IDEMPOTENCY_KEY_AGE: Duration = Duration::from_secs(86_400);
+
+/// How long `/readyz` waits for a read of the store. Then the master is not ready.
+pub const READINESS_WAIT: Duration = Duration::from_secs(5);
+
+/// Calls to the OpenID Connect provider at once, and how long another waits for its turn. Then the
+/// answer is 503.
+pub const PROVIDER_CALLS: usize = 2;
+pub const PROVIDER_QUEUE_TIME: Duration = Duration::from_secs(20);
+
+/// How long the provider's description of itself is used before it is fetched again.
+pub const DISCOVERY_AGE: Duration = Duration::from_secs(300);
+
+/// How long a person has to sign on at the provider.
+pub const SIGN_ON_TIME: Duration = Duration::from_secs(600);

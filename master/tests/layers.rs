@@ -14,7 +14,7 @@ const COORDINATOR: &[&[&str]] = &[
     &["access", "agents", "history", "returners"],
     &["operations"],
     &["control", "reactor", "schedule", "housekeeping"],
-    &["coordinator"],
+    &["api", "coordinator"],
 ];
 
 /// All that a gateway may name. It shares none of the coordinator's state.

@@ -13,6 +13,7 @@ use pinch_output::layout::{Grouped, Table};
 use pinch_output::{Destination, Format, Options, Printer, parse_switch};
 use pinch_value::{Map, Value, map};
 
+use crate::remote::RemoteFlags;
 use crate::watch::View;
 
 #[derive(Args, Clone)]
@@ -26,11 +27,21 @@ pub(crate) struct General {
     /// Salt's other name for --version
     #[arg(long, hide = true, action = ArgAction::Version)]
     versions_report: Option<bool>,
+    #[command(flatten)]
+    remote: RemoteFlags,
 }
 
 impl General {
     pub(crate) fn connect(&self, log_level: Option<&str>) -> Result<(Config, Master)> {
         pinch_os::logging::start(log_level.unwrap_or("warning")).map_err(Stop::usage)?;
+        if let Some(url) = self.remote.url(self.config_dir.is_some())? {
+            // A config on this machine says only how to print, so its faults stop nothing.
+            let loaded = Config::load(Role::Master, self.config_dir.as_deref());
+            let mut config = loaded.unwrap_or_else(|invalid| invalid.rest).config;
+            let (master, host) = self.remote.connect(&url)?;
+            config.set(pinch_config::key::interface, host);
+            return Ok((config, master));
+        }
         let loaded =
             Config::load(Role::Master, self.config_dir.as_deref()).map_err(Stop::failed)?;
         // The master has warned of these already.

@@ -10,6 +10,7 @@ mod generate;
 pub mod job;
 pub mod key;
 pub mod limits;
+mod remote;
 pub mod runner;
 pub mod shell;
 mod watch;

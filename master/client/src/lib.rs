@@ -11,5 +11,5 @@ mod stop;
 pub mod value;
 
 pub use client::{Client, Ended, Job};
-pub use master::{Master, unexpected};
+pub use master::{Dial, Master, unexpected};
 pub use stop::{Result, Stop};

@@ -1,7 +1,8 @@
 //! The connection to the master.
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use pinch_config::Config;
@@ -17,9 +18,12 @@ use crate::limits::{ANSWER_WAIT, TICK, WHOLE_ANSWER_BYTES};
 use crate::stop::{Result, Stop};
 use crate::value;
 
+/// Makes one connection to a master.
+pub type Dial = Arc<dyn Fn() -> Result<Client> + Send + Sync>;
+
 pub struct Master {
     client: Client,
-    folder: PathBuf,
+    dial: Dial,
     payload: Vec<u8>,
     /// Whether Ctrl-C ends a wait. While a job's id is not known yet, it does not.
     pub interruptible: bool,
@@ -29,32 +33,20 @@ pub struct Master {
 
 impl Master {
     pub fn connect(config: &Config, notice: fn(&str)) -> Result<Self> {
-        Self::at(config.sock_dir(), notice)
+        let folder = config.sock_dir();
+        Self::by(Arc::new(move || dial_socket(&folder)), notice)
     }
 
-    /// Where a second connection can be made.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// The way to a second connection.
+    pub fn dial(&self) -> Dial {
+        self.dial.clone()
     }
 
-    pub fn at(folder: PathBuf, notice: fn(&str)) -> Result<Self> {
-        let client = Client::connect(&folder, SOCKET_NAME).map_err(|error| {
-            let socket = folder.join(SOCKET_NAME);
-            let socket = socket.display();
-            Stop::Failed(match error.kind() {
-                ErrorKind::NotFound | ErrorKind::ConnectionRefused => format!(
-                    "the master is not running (nothing listens at {socket}); start pinch-master, \
-                     or name its config folder with -c"
-                ),
-                ErrorKind::PermissionDenied => format!(
-                    "permission denied for {socket}; run this as the user that pinch-master runs as"
-                ),
-                _ => format!("cannot reach the master at {socket}: {error}"),
-            })
-        })?;
+    pub fn by(dial: Dial, notice: fn(&str)) -> Result<Self> {
+        let client = dial()?;
         client.socket().set_read_timeout(Some(TICK)).map_err(broken)?;
         client.socket().set_write_timeout(Some(ANSWER_WAIT)).map_err(broken)?;
-        Ok(Self { client, folder, payload: Vec::new(), interruptible: false, notice })
+        Ok(Self { client, dial, payload: Vec::new(), interruptible: false, notice })
     }
 
     pub fn request(&mut self, name: &str, request: Map) -> Result<()> {
@@ -164,6 +156,23 @@ impl Master {
             }
         }
     }
+}
+
+fn dial_socket(folder: &Path) -> Result<Client> {
+    Client::connect(folder, SOCKET_NAME).map_err(|error| {
+        let socket = folder.join(SOCKET_NAME);
+        let socket = socket.display();
+        Stop::Failed(match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => format!(
+                "the master is not running (nothing listens at {socket}); start pinch-master, \
+                     or name its config folder with -c"
+            ),
+            ErrorKind::PermissionDenied => format!(
+                "permission denied for {socket}; run this as the user that pinch-master runs as"
+            ),
+            _ => format!("cannot reach the master at {socket}: {error}"),
+        })
+    })
 }
 
 fn broken(error: io::Error) -> Stop {

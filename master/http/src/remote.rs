@@ -68,6 +68,10 @@ impl Remote {
         })
     }
 
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
     /// Gives a socket that acts as the master's own does. A thread carries its bytes.
     pub fn connect(&self) -> Result<UnixStream, String> {
         let socket = smol::block_on(within(DIAL_TIME, self.dial()))

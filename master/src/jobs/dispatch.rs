@@ -10,7 +10,7 @@ use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
 
 use super::machine::{Batch, Effect, Jobs, Spec};
 use super::recording::Unrecorded;
-use super::{Watch, Watchers};
+use super::{Tally, Watch, Watchers};
 use crate::fleet::Fleet;
 use crate::messages::{Gateways, ToConnection, ToGateway};
 use crate::runtime::Runtime;
@@ -27,6 +27,7 @@ pub struct Dispatch {
     machine: RefCell<Jobs>,
     changed: Signal,
     unrecorded: RefCell<Unrecorded>,
+    tally: RefCell<Tally>,
     /// Writes that go in the transaction of the machine's next changes, ahead of those.
     riders: RefCell<Vec<Write>>,
     pub watchers: Rc<Watchers>,
@@ -48,6 +49,7 @@ impl Dispatch {
             machine: machine.into(),
             changed: Signal::default(),
             unrecorded: RefCell::default(),
+            tally: RefCell::default(),
             riders: RefCell::default(),
             watchers: Rc::default(),
         });
@@ -71,6 +73,10 @@ impl Dispatch {
         input(&mut machine, self.runtime.now())
     }
 
+    pub fn tally(&self) -> Ref<'_, Tally> {
+        self.tally.borrow()
+    }
+
     pub fn next_jid(&self) -> Jid {
         self.change(|machine, _| machine.next_jid())
     }
@@ -92,6 +98,7 @@ impl Dispatch {
         let Batch { mut changes, mark } =
             batch.unwrap_or(Batch { changes: Vec::new(), mark: None });
         let must_last = mark.is_some() || also.is_some();
+        changes.iter().for_each(|change| self.tally.borrow_mut().count(change));
         self.unrecorded.borrow_mut().sift(&mut changes, must_last, &self.store);
         let stamp = self.runtime.unix_micros();
         let jobs = (!changes.is_empty()).then_some(Write::Jobs { changes, stamp });

@@ -8,9 +8,11 @@ pub mod machine;
 mod recording;
 mod recovery;
 mod request;
+mod tally;
 mod watch;
 
 pub use dispatch::Dispatch;
 pub use recovery::recover;
 pub use request::spec;
+pub use tally::Tally;
 pub use watch::{News, Watch, Watchers};

@@ -15,6 +15,7 @@ mod job;
 mod listen;
 mod login;
 mod peer;
+mod once;
 pub mod permissions;
 mod policy;
 mod principal;
@@ -38,6 +39,7 @@ use self::hosted::Hosted;
 pub use self::job::Admitted;
 pub use self::listen::{Hook, Listen, Use};
 pub use self::login::Session;
+pub use self::once::StartOnce;
 pub use self::policy::Granted;
 use self::principal::Credentials;
 pub use self::principal::{Credential, Origin, Principal};
@@ -80,6 +82,7 @@ pub struct Operations {
     config_files: reload::ConfigFiles,
     staging: Staging,
     shells: Shells,
+    once: once::Keys,
 }
 
 impl Operations {
@@ -113,6 +116,7 @@ impl Operations {
             runners: Runners::default(),
             staging: Staging::default(),
             shells: Shells::default(),
+            once: once::Keys::default(),
         });
         runners::TABLES.iter().for_each(|table| operations.offer(&operations, table));
         let gate = Rc::downgrade(&operations);

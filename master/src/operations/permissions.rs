@@ -57,6 +57,7 @@ pub const RUNNERS: &[(&str, Need)] = &[
     ("jobs.list_job", View),
     ("jobs.list_jobs", View),
     ("jobs.list_jobs_filter", View),
+    ("jobs.list_page", View),
     ("jobs.lookup_jid", View),
     ("jobs.print_job", View),
     ("jobs.purge", Code),

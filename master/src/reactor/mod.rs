@@ -13,6 +13,7 @@ mod progress;
 mod render;
 mod rule;
 mod runners;
+mod standing;
 
 use std::path::Path;
 use std::rc::Rc;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use super::reads::Read;
 use super::writer::{Submission, Urgency};
-use super::{Applied, Error, Reader, Reads, Result, Write, Writer};
+use super::{Applied, CommitTimes, Error, Reader, Reads, Result, Write, Writer};
 use crate::limits::STORE_BACKLOG_BYTES;
 
 /// What the writer has to tell every handle.
@@ -14,6 +14,7 @@ pub(super) struct Health {
     /// The memory that uncommitted writes hold.
     pub backlog: AtomicUsize,
     fault: Mutex<Option<Error>>,
+    commits: Mutex<CommitTimes>,
     /// The position of the newest event that is durable.
     last_event: AtomicU64,
     new_events: event_listener::Event,
@@ -23,6 +24,10 @@ impl Health {
     /// Why the last commit failed, if it did.
     pub fn fault(&self) -> MutexGuard<'_, Option<Error>> {
         self.fault.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn commits(&self) -> MutexGuard<'_, CommitTimes> {
+        self.commits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn log_has_reached(&self, position: u64) {
@@ -83,6 +88,10 @@ impl Store {
     pub fn check(&self) -> Result<()> {
         let fault = self.health.fault().clone();
         fault.or_else(|| self.is_behind().then_some(Error::Behind)).map_or(Ok(()), Err)
+    }
+
+    pub fn commit_times(&self) -> CommitTimes {
+        *self.health.commits()
     }
 
     pub fn is_behind(&self) -> bool {

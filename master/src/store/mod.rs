@@ -10,6 +10,7 @@ mod handle;
 mod reads;
 mod records;
 pub mod sqlite;
+mod timing;
 mod write;
 mod writer;
 
@@ -18,6 +19,7 @@ pub use error::{Error, Refused, Result, Unfit};
 pub use handle::{Receipt, Store};
 pub use reads::{Reader, Reads};
 pub use records::*;
+pub use timing::{COMMIT_BUCKETS, CommitTimes};
 pub use write::{Applied, Change, Write};
 pub use writer::Writer;
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::handle::Health;
 use super::{Applied, Backend, Error, Result, Write};
@@ -92,10 +92,12 @@ impl Writer {
 
     fn commit(&mut self, backend: &dyn Backend) {
         let writes: Vec<_> = self.pending.iter().flat_map(|it| &it.writes).collect();
+        let began = Instant::now();
         let outcome = match backend.commit(&writes) {
             Err(error) if error.is_final() => self.commit_singly(backend),
             outcome => outcome.map(drop),
         };
+        self.health.commits().add(began.elapsed());
         // Before any receipt, so that whoever it wakes finds the log and the health as they now are.
         if let Ok(position) = backend.reads().newest_event() {
             self.health.log_has_reached(position);

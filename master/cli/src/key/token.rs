@@ -44,13 +44,13 @@ impl Terms {
 }
 
 /// Where devices are likely to find this master.
-fn address(config: &Config) -> String {
+fn address(config: &Config, port: Option<Value>) -> String {
     let host = match config.interface().parse::<IpAddr>() {
         Ok(ip) if ip.is_unspecified() => Machine::current().host_name,
         Ok(IpAddr::V6(ip)) => format!("[{ip}]"),
         _ => config.interface().into(),
     };
-    format!("{host}:{}", config.ret_port())
+    format!("{host}:{}", port.unwrap_or(u32::from(config.ret_port()).into()))
 }
 
 impl Keys<'_> {
@@ -63,7 +63,7 @@ impl Keys<'_> {
         let labels: Map = label.iter().cloned().collect();
         call.named.extend((!labels.is_empty()).then_some(("labels", labels)));
         let mut made = self.master.ask("run", call.request())?.into_map().unwrap_or_default();
-        let master = address(config);
+        let master = address(config, made.remove("ret_port"));
         let [token, name, finger, expires, uses, ids] =
             ["token", "name", "master_finger", "expires", "uses", "ids"]
                 .map(|key| made.get(key).map(Value::to_string).unwrap_or_default());

@@ -20,13 +20,13 @@ pub(super) struct Brake {
 
 impl Brake {
     pub(super) fn new(master: &Master, jid: Jid) -> Result<Self> {
-        let folder = master.folder().to_owned();
+        let dial = master.dial();
         let thread = thread::Builder::new().spawn(move || {
             while !interrupt::was_caught() {
                 thread::park_timeout(TICK / 8);
             }
             let pause = Call::new("rollout.pause", vec![jid.to_string().into()]);
-            Master::at(folder, crate::exit::notice)?.ask("run", pause.request())
+            Master::by(dial, crate::exit::notice)?.ask("run", pause.request())
         });
         Ok(Self { jid, thread: thread.map_err(Stop::failed)? })
     }

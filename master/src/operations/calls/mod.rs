@@ -31,6 +31,8 @@ pub enum Trace {
 pub struct Called {
     /// Set if it is a job, which is stored by now.
     pub jid: Option<Jid>,
+    /// Set if it is no job, and has events under this jid.
+    pub announced: Option<Jid>,
     answer: async_channel::Receiver<Result<Answer, String>>,
 }
 
@@ -67,7 +69,7 @@ impl Request for RunRequest {
         let call = Call { operations: operations.clone(), principal, function };
         let (runtime, (sender, answer)) = (&operations.runtime, async_channel::bounded(1));
         let tell = move |answer| drop(sender.try_send(answer));
-        let mut jid = None;
+        let (mut jid, mut announced) = (None, None);
         match trace {
             Trace::Nothing => {
                 runtime.spawn(async move { tell(audited(entry, call.run(args, None).await)) })
@@ -75,13 +77,14 @@ impl Request for RunRequest {
             Trace::Events(family) => {
                 let own = operations.jobs.next_jid();
                 entry.set_jid(own);
+                announced = Some(own);
                 runtime.spawn(async move {
                     tell(audited(entry, call.run_announced(own, args, family).await))
                 });
             }
             Trace::Job(about) => jid = Some(call.start_recorded(args, about, entry, tell).await?),
         }
-        Ok(Called { jid, answer })
+        Ok(Called { jid, announced, answer })
     }
 }
 

@@ -304,6 +304,30 @@ runners! {
         newest(cx, start..EVER.end, false, LISTED_JOBS, wanted).await.map(listing)
     }
 
+    /// Gives one page of `jobs`, newest first and each with its `State`. `next` is the next page's
+    /// `before`, or None on the last. With `active`, only unfinished ones are listed.
+    "jobs.list_page" fn list_page(
+        cx,
+        before: Option<String> = None,
+        limit: u32 = 100,
+        search_function: OneOrMany<String> = OneOrMany::default(),
+        rollouts: bool = false,
+        active: bool = false,
+    ) -> Map {
+        let end = before.map_or(Ok(EVER.end), |jid| jid.parse())?;
+        let wanted = |job: &JobRecord| {
+            let is_wanted = matches(&search_function, &job.function) && !(active && job.finished.is_some());
+            let mut described = is_wanted.then(|| describe(job))?;
+            described.insert("State", super::rollout::state(job));
+            Some(described)
+        };
+        let most = LISTED_JOBS.min(limit as usize);
+        let (jobs, is_cut) = newest(cx, EVER.start..end, rollouts, most, wanted).await?;
+        let next = jobs.first().filter(|_| is_cut).map(|(jid, _)| jid.to_string());
+        let jobs: Map = jobs.into_iter().rev().map(|(jid, job)| (jid.to_string(), job)).collect();
+        Ok(map! { "jobs" => jobs, "next" => next })
+    }
+
     /// Lists the newest `count` jobs.
     "jobs.list_jobs_filter" fn list_jobs_filter(cx, count: u32) -> Answer {
         let most = LISTED_JOBS.min(count as usize);

@@ -137,7 +137,10 @@ runners! {
     }
 
     /// Gives the fingerprints of the keys that match. `master.pub` is the master's own.
-    "key.finger" fn finger(cx, r#match: OneOrMany<String>) -> Map {
+    "key.finger" fn finger(cx, r#match: OneOrMany<String>, hash_type: String = "sha256".into()) -> Map {
+        if hash_type != "sha256" {
+            return Err(format!("hash_type must be sha256, the one hash that agents pin, not {hash_type:?}"));
+        }
         Ok(shown(cx, &r#match, |key| key.fingerprint().to_string()))
     }
 

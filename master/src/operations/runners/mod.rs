@@ -18,6 +18,7 @@ mod returners;
 mod rollout;
 mod shell;
 mod tokens;
+mod wheel;
 
 use std::cell::RefCell;
 use std::ops::Deref;
@@ -45,6 +46,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     rollout::RUNNERS,
     shell::RUNNERS,
     tokens::RUNNERS,
+    wheel::RUNNERS,
 ];
 
 /// What a runner's body is given: the part of the master that it works on, and who has called.

@@ -12,7 +12,7 @@ use crate::limits::LISTED_JOBS;
 use crate::operations::{Answer, Operations, Tree};
 use crate::store::{JobRecord, Phase, State, TargetRecord};
 
-fn state(job: &JobRecord) -> &'static str {
+pub(super) fn state(job: &JobRecord) -> &'static str {
     match job.phase {
         Phase::Running | Phase::Paused if job.finished.is_some() => "finished",
         phase => phase.name(),

@@ -49,7 +49,7 @@ runners! {
         let expires = now + life.as_secs() as i64;
         let token = Token { hash: Token::hash(&secret), expires, uses_left: uses, ids, labels: Labels::new(&labels)? };
         let finger = cx.agents.keyring().fingerprints().last().map(ToString::to_string);
-        let mut made = map! { "name" => Token::name(token.hash), "token" => secret, "master_finger" => finger };
+        let mut made = map! { "name" => Token::name(token.hash), "token" => secret, "master_finger" => finger, "ret_port" => u32::from(cx.config.ret_port()) };
         made.extend(terms(&token, now));
         cx.store.try_write([Write::PutToken { token, now }]).await?;
         Ok(made)
