@@ -3,6 +3,7 @@
 //! [`Fleet`] is a master and its agents as real processes in a temporary folder, driven only
 //! through their command lines.
 
+pub mod api;
 mod binaries;
 mod fleet;
 mod process;

@@ -7,7 +7,7 @@ use pinch_client::{Master, Result, Stop};
 
 const HEADING: &str = "A master elsewhere";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct RemoteFlags {
     /// The URL of its API; also $PINCH_URL
     #[arg(long, help_heading = HEADING, value_name = "URL", value_hint = ValueHint::Url)]

@@ -24,7 +24,8 @@ impl Page {
     }
 
     fn sample(&mut self, name: &str, label: Option<(&str, &str)>, value: impl Display) {
-        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let escaped =
+            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let label = label.map(|(name, text)| format!("{{{name}=\"{}\"}}", escaped(text)));
         let _ = writeln!(self.0, "{name}{} {value}", label.unwrap_or_default());
     }
@@ -51,13 +52,23 @@ impl Page {
 /// It works while the store does not, which is when it is most wanted.
 pub(super) async fn page(api: &Api) -> String {
     let mut page = Page::default();
-    page.by("pinch_build_info", "version", "The master's version.", [(env!("CARGO_PKG_VERSION"), 1)]);
+    page.by(
+        "pinch_build_info",
+        "version",
+        "The master's version.",
+        [(env!("CARGO_PKG_VERSION"), 1)],
+    );
     page.one("process_start_time_seconds", "When the master started.", api.started.as_secs());
     fleet(api, &mut page);
     jobs(api, &mut page);
     reactor(api, &mut page).await;
     store(api, &mut page).await;
-    page.by("pinch_http_requests_total", "code", "Requests to the API, by status.", &*api.answered.borrow());
+    page.by(
+        "pinch_http_requests_total",
+        "code",
+        "Requests to the API, by status.",
+        &*api.answered.borrow(),
+    );
     page.one("pinch_http_connections", "Open connections to the API.", api.server.connections());
     page.one("pinch_http_event_streams", "Open event streams.", api.feeds.streams());
     page.0
@@ -73,7 +84,12 @@ fn fleet(api: &Api, page: &mut Page) {
         ("rejected", keys(KeyState::Rejected)),
         ("denied", keys(KeyState::Denied)),
     ];
-    page.by("pinch_agents", "state", "Agents: accepted and online or offline, or by their key's state.", agents);
+    page.by(
+        "pinch_agents",
+        "state",
+        "Agents: accepted and online or offline, or by their key's state.",
+        agents,
+    );
     let devices = [
         ("in_sync", census.in_sync),
         ("drifted", census.drifted),
@@ -90,7 +106,12 @@ fn jobs(api: &Api, page: &mut Page) {
     let paused = machine.open_jobs().filter(|(_, job)| job.phase == Phase::Paused).count();
     let open = [("running", machine.open_jobs().count() - paused), ("paused", paused)];
     page.by("pinch_jobs_open", "state", "Jobs that have not finished.", open);
-    page.by("pinch_jobs_total", "outcome", "Jobs that have finished.", Tally::ENDS.into_iter().zip(tally.jobs));
+    page.by(
+        "pinch_jobs_total",
+        "outcome",
+        "Jobs that have finished.",
+        Tally::ENDS.into_iter().zip(tally.jobs),
+    );
     let targets = Outcome::ALL.map(Outcome::name).into_iter().zip(tally.targets);
     page.by("pinch_job_targets_total", "outcome", "Targets of jobs that have ended.", targets);
 }
@@ -98,26 +119,59 @@ fn jobs(api: &Api, page: &mut Page) {
 async fn reactor(api: &Api, page: &mut Page) {
     let rules = api.master.reactor.standing().await;
     let help = "Events in the log that a rule has not looked at.";
-    page.by("pinch_reactor_backlog_events", "rule", help, rules.iter().map(|it| (&it.rule, it.backlog)));
+    page.by(
+        "pinch_reactor_backlog_events",
+        "rule",
+        help,
+        rules.iter().map(|it| (&it.rule, it.backlog)),
+    );
     let help = "How long the oldest event that a rule has not reacted to has waited.";
-    page.by("pinch_reactor_lag_seconds", "rule", help, rules.iter().map(|it| (&it.rule, it.lag.as_secs_f64())));
+    page.by(
+        "pinch_reactor_lag_seconds",
+        "rule",
+        help,
+        rules.iter().map(|it| (&it.rule, it.lag.as_secs_f64())),
+    );
     let help = "A rule's reactions that are listed as failed.";
-    page.by("pinch_reactor_failed_reactions", "rule", help, rules.iter().map(|it| (&it.rule, it.counts.failed)));
+    page.by(
+        "pinch_reactor_failed_reactions",
+        "rule",
+        help,
+        rules.iter().map(|it| (&it.rule, it.counts.failed)),
+    );
     let help = "Events that left the log before a rule came to them.";
-    page.by("pinch_reactor_dropped_events_total", "rule", help, rules.iter().map(|it| (&it.rule, it.counts.dropped)));
+    page.by(
+        "pinch_reactor_dropped_events_total",
+        "rule",
+        help,
+        rules.iter().map(|it| (&it.rule, it.counts.dropped)),
+    );
 }
 
 async fn store(api: &Api, page: &mut Page) {
     let (control, folder) = (&api.master.control, api.master.config.state_dir());
-    let size = move |suffix| folder.join(format!("{DATABASE_NAME}{suffix}")).metadata().map_or(0, |it| it.len());
-    let mut sizes = vec![("database", control.runtime.unblock(move || size("") + size("-wal")).await)];
+    let size = move |suffix| {
+        folder.join(format!("{DATABASE_NAME}{suffix}")).metadata().map_or(0, |it| it.len())
+    };
+    let mut sizes =
+        vec![("database", control.runtime.unblock(move || size("") + size("-wal")).await)];
     if let Ok((jobs, events)) = control.store.sizes().await {
         sizes.extend([("jobs", jobs), ("events", events)]);
     }
-    page.by("pinch_store_bytes", "part", "The database's files, the job cache with its returns, and the event log.", sizes);
-    page.one("pinch_store_healthy", "1 while the store takes new work.", u8::from(control.store.check().is_ok()));
+    page.by(
+        "pinch_store_bytes",
+        "part",
+        "The database's files, the job cache with its returns, and the event log.",
+        sizes,
+    );
+    page.one(
+        "pinch_store_healthy",
+        "1 while the store takes new work.",
+        u8::from(control.store.check().is_ok()),
+    );
     page.one("pinch_events_total", "Events that have been logged.", control.store.last_event());
-    let (name, commits, mut count) = ("pinch_store_commit_seconds", control.store.commit_times(), 0);
+    let (name, commits, mut count) =
+        ("pinch_store_commit_seconds", control.store.commit_times(), 0);
     page.head_of("histogram", name, "How long the store's commits take.");
     let bounds = COMMIT_BUCKETS.iter().map(f64::to_string).chain(["+Inf".into()]);
     for (bound, within) in bounds.zip(commits.counts) {

@@ -4,6 +4,7 @@
 //!
 //! Every timed result is checked too. docs/performance.md explains the rows.
 
+mod api;
 mod chart;
 mod fleet;
 mod floor;
@@ -17,7 +18,8 @@ mod states;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
+    ("api", api::run),
     ("floor", floor::run),
     ("states", states::run),
     ("swarm", scale::run),
@@ -43,7 +45,7 @@ fn main() -> ExitCode {
             }
             _ => {
                 eprintln!(
-                    "usage: bench [--salt DIR] [--chart FILE] [salt|floor|states|swarm|fleet|links|shell]..."
+                    "usage: bench [--salt DIR] [--chart FILE] [salt|api|floor|states|swarm|fleet|links|shell]..."
                 );
                 return ExitCode::from(64);
             }

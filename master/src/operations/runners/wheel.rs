@@ -64,6 +64,8 @@ runners! {
     "config.values" fn values(cx) -> Value {
         let mut all = cx.config.map().clone();
         all.retain(|name, _| cx.principal.is_owner() || name.as_str().is_some_and(is_harmless));
+        // Node groups name devices, so someone who is limited to some of them sees no more than this.
+        all.retain(|name, _| !cx.principal.is_limited() || name.to_string().starts_with("saltgui_"));
         all.insert("id", cx.hosted.id.as_str());
         let mut all = all.into();
         hide_secrets(&mut all);
