@@ -1,4 +1,4 @@
-//! Removes old jobs and events, and the blobs that nothing refers to.
+//! Removes old jobs and events, and the blobs and frozen trees that nothing refers to.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,6 +31,7 @@ impl Housekeeping {
             self.keep_ballast();
             self.runtime.sleep(PRUNE_INTERVAL).await;
             self.operations.remove_unused_staged().await;
+            self.jobs.sweep_trees().await;
             // Before the jobs go. If the disk is too full for it, pruning must go on all the same.
             let noted = self.operations.history.catch_up().await;
             let mut done = self.prune().await.and(noted);

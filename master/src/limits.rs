@@ -429,3 +429,20 @@ pub const DISCOVERY_AGE: Duration = Duration::from_secs(300);
 
 /// How long a person has to sign on at the provider.
 pub const SIGN_ON_TIME: Duration = Duration::from_secs(600);
+
+/// Releases. One more is refused.
+pub const RELEASES: usize = 10_000;
+
+/// Labels that have a default release, with the fleet. One more is refused.
+pub const DEFAULT_RELEASES: usize = 1000;
+
+/// A release's comment. A longer one is refused.
+pub const RELEASE_COMMENT_BYTES: usize = 1024;
+
+/// How long a lost target keeps its job's tree. If its result comes later still, that does not put
+/// the device on the job's release.
+pub const LOST_PIN_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How long the last tree that was frozen for a canary is kept, so that the next one copies only what
+/// has changed.
+pub const SPARE_TREE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);

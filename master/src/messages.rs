@@ -140,7 +140,9 @@ pub enum Question {
     /// Whether to take a large return.
     Offer(Ticket),
     /// What the agent's pillar is rendered from.
-    Facts,
+    Facts(Asker),
+    /// The frozen tree to serve files from, if not the live one.
+    Tree(Asker),
     /// An agent's request that needs the coordinator's state.
     Request { name: String, args: Map },
 }
@@ -153,6 +155,18 @@ pub struct Facts {
     pub labels: Labels,
     /// Why no state run may change it.
     pub hold: Option<String>,
+    /// The frozen tree that it is rendered from, if not the live one.
+    pub tree: Option<Digest>,
+}
+
+/// What on a device asks for files or pillar.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Asker {
+    Job(Jid),
+    /// Anything but a job that has a tree of its own.
+    Device,
+    /// Its agent is too old to say.
+    Unknown,
 }
 
 #[derive(Debug)]
@@ -163,6 +177,7 @@ pub enum Answer {
     },
     AlreadyStored,
     Facts(Facts),
+    Tree(Option<Digest>),
     Value(Value),
     Failed(String),
 }

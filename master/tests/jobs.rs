@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pinch_master::jobs::machine::{Effect, Jobs, Spec, Update};
+use pinch_master::jobs::machine::{Effect, Jobs, Site, Spec, Update};
 use pinch_master::limits::{
     JOBS_PER_AGENT, LONGEST_PAUSE, OPEN_ARGUMENT_BYTES, OPEN_JOBS, OPEN_TARGETS,
 };
 use pinch_master::messages::JobResult;
 use pinch_master::store::{Body, Change, Phase, Report, State};
 use pinch_proto::fleet::ToAgent;
-use pinch_proto::{AgentId, Epoch, InstanceId, Jid, Outcome, Payload, Status, Ticket};
+use pinch_proto::{AgentId, Epoch, InstanceId, Jid, Outcome, Payload, Status, Ticket, Window};
 
 const EPOCH: Epoch = Epoch(1);
 const INSTANCE: InstanceId = InstanceId(1);
 const SECOND: Duration = Duration::from_secs(1);
+
+const NIGHT: Window = Window { from: 0, to: 3600 };
 
 type Target = (Jid, AgentId);
 
@@ -30,6 +32,10 @@ struct Bench {
 
 fn agents(count: usize) -> Vec<AgentId> {
     (0..count).map(|number| format!("agent-{number:04}").parse().unwrap()).collect()
+}
+
+fn site(members: &[u32], limit: u32) -> Site {
+    Site { name: "shop".into(), members: members.into(), limit }
 }
 
 fn durable() -> Spec {
@@ -71,8 +77,15 @@ impl Bench {
         self.take_effects();
         if let Some(batch) = self.jobs.take_batch() {
             for change in batch.changes {
-                if let Change::Sent { jid, agent, .. } = change {
-                    assert!(self.stored_as_sent.insert((jid, agent)), "a target is sent once");
+                match change {
+                    Change::Sent { jid, agent, .. } => {
+                        assert!(self.stored_as_sent.insert((jid, agent)), "a target is sent once")
+                    }
+                    Change::Unsent { jid, agent } => {
+                        self.starts.retain(|start| (start.0, &start.1) != (jid, &agent));
+                        assert!(self.stored_as_sent.remove(&(jid, agent)))
+                    }
+                    _ => {}
                 }
             }
             batch.mark.inspect(|mark| self.jobs.committed(*mark, self.now));
@@ -105,6 +118,10 @@ impl Bench {
 
 fn random_spec(rng: &mut Rng) -> Spec {
     let volatile = rng.u8(..4) == 0;
+    let some = |rng: &mut Rng| (0..6).filter(|_| rng.bool()).collect::<Vec<u32>>();
+    let (canaries, members) = (if rng.bool() { some(rng) } else { Vec::new() }, some(rng));
+    let sites = Vec::from_iter(rng.bool().then(|| site(&members, rng.u32(1..3))));
+    let (canary_pause, hours) = (rng.u8(..4) == 0, rng.bool().then_some(NIGHT));
     let mut maybe = |most| Some(rng.u32(1..=most)).filter(|_| rng.u8(..3) == 0);
     Spec {
         function: if volatile { "look" } else { "change" }.into(),
@@ -115,6 +132,10 @@ fn random_spec(rng: &mut Rng) -> Spec {
         batch_wait: maybe(5).unwrap_or_default() * SECOND,
         canary: maybe(3).unwrap_or_default(),
         max_failures: maybe(3),
+        canaries,
+        canary_pause,
+        hours,
+        sites,
         ..durable()
     }
 }
@@ -131,6 +152,15 @@ fn check_rollouts(jobs: &Jobs) {
         let Spec { window, canary, max_failures, .. } = job.spec;
         assert!(window.is_none_or(|window| out <= window), "{jid} passes its window");
         assert!(succeeded >= canary || out + succeeded + failed <= canary, "{jid} passes canaries");
+        let is_out = |place: &u32| matches!(job.targets[*place as usize].state, State::Sent(_));
+        let mut others = (0..job.targets.len() as u32).filter(|place| !job.may_be_canary(*place));
+        assert!(succeeded >= canary || !others.any(|it| is_out(&it)), "{jid} picks other canaries");
+        for Site { members, limit, .. } in &job.spec.sites {
+            assert!(
+                members.iter().filter(|it| is_out(it)).count() <= *limit as usize,
+                "{jid} downs a site"
+            );
+        }
         assert!(max_failures.is_none_or(|most| failed < most || waiting == 0), "{jid} goes on");
     }
 }
@@ -157,6 +187,11 @@ fn in_any_order_of_events_every_target_ends_once_and_rollouts_keep_their_rules()
                     let _ = bench.jobs.steer(*jid, phase.unwrap(), now);
                 }
                 (18, ..) if rng.u8(..4) == 0 => bench.jobs.forget_agent(agent, now),
+                (19 | 20, Some((jid, agent)), _) if is_online => {
+                    bench.settle();
+                    bench.jobs.put_off(&agent, jid, rng.u32(..9) * SECOND, now);
+                    bench.settle();
+                }
                 _ => bench.wait(rng.u32(..6) * SECOND),
             }
             check_rollouts(&bench.jobs);
@@ -261,4 +296,72 @@ fn open_targets_are_bounded() {
 #[test]
 fn open_arguments_are_bounded() {
     fills_up(Spec { payload: vec![0; OPEN_ARGUMENT_BYTES / 64].into(), ..durable() }, 1, 64);
+}
+
+impl Bench {
+    /// The places of the targets that have been started since the last call.
+    fn started(&mut self) -> Vec<u32> {
+        self.settle();
+        self.starts.drain(..).map(|(_, agent)| agent.as_str()[6..].parse().unwrap()).collect()
+    }
+}
+
+#[test]
+fn the_wait_after_the_canaries_holds_back_the_whole_batch() {
+    let fleet = agents(4);
+    let mut bench = Bench::with_online(&fleet[..3]);
+    let spec = Spec { canary: 2, canaries: vec![2, 3], batch_wait: 9 * SECOND, ..durable() };
+    let jid = bench.submit(Spec { spares_absent_canaries: true, ..spec.clone() }, &fleet);
+    assert_eq!(bench.started(), [2]);
+    bench.report(&(jid, fleet[2].clone()), 0);
+    bench.wait(8 * SECOND);
+    assert!(bench.started().is_empty());
+    bench.wait(SECOND);
+    assert_eq!(bench.started(), [0, 1]);
+
+    // Two were asked for, and only one can succeed.
+    let jid = bench.submit(spec, &fleet);
+    bench.report(&(jid, fleet[2].clone()), 0);
+    bench.wait(9 * SECOND);
+    assert_eq!(bench.outcomes[&(jid, fleet[0].clone())], Outcome::Skipped);
+}
+
+#[test]
+fn a_target_that_is_put_off_frees_its_place_and_is_sent_again_in_its_window() {
+    let fleet = agents(2);
+    let mut bench = Bench::with_online(&fleet);
+    let spec = Spec { hours: Some(NIGHT), canary: 1, deadline: Some(SECOND), ..durable() };
+    let jid = bench.submit(spec, &fleet);
+    for (place, wait) in [(0, 600), (1, 60)] {
+        assert_eq!(bench.started(), [place]);
+        bench.jobs.put_off(&fleet[place as usize], jid, wait * SECOND, bench.now);
+    }
+    bench.wait(59 * SECOND);
+    assert!(bench.started().is_empty() && bench.outcomes.is_empty());
+    bench.wait(SECOND);
+    assert_eq!(bench.started(), [1]);
+    // One that has been taken cannot be handed back.
+    bench.jobs.accepted(&fleet[1], jid, true);
+    bench.jobs.put_off(&fleet[1], jid, SECOND, bench.now);
+    assert!(matches!(bench.jobs.job(jid).unwrap().state_of(&fleet[1]), Some(State::Sent(_))));
+}
+
+#[test]
+fn a_gateway_waits_while_its_twin_is_offline_or_rests() {
+    let fleet = agents(3);
+    let mut bench = Bench::with_online(&fleet);
+    let spec = Spec { sites: vec![site(&[0, 1, 2], 1)], batch_wait: SECOND, ..durable() };
+    let jid = bench.submit(spec.clone(), &fleet);
+    assert_eq!(bench.started(), [0]);
+    bench.report(&(jid, fleet[0].clone()), 0);
+    assert!(bench.started().is_empty());
+    bench.jobs.agent_down(&fleet[2], bench.now);
+    bench.wait(SECOND);
+    assert!(bench.started().is_empty());
+    bench.jobs.agent_up(&fleet[2], INSTANCE, bench.now);
+    assert_eq!(bench.started(), [2]);
+
+    bench.jobs.agent_down(&fleet[1], bench.now);
+    let jid = bench.submit(spec, &fleet);
+    assert_eq!(bench.outcomes[&(jid, fleet[0].clone())], Outcome::Skipped);
 }

@@ -27,7 +27,7 @@ use pinch_lifecycle::reboot::{self, Departure};
 use pinch_link::local::Client;
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_proto::{Ending, Fault, Status, Ticket};
-use pinch_runtime::Cx;
+use pinch_runtime::{Cx, fail};
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Sink, Value};
 
@@ -150,6 +150,9 @@ fn run(
         // The master drops the check for `test=True`, but cannot know of `test` in the config.
         let is_test = cx.config().test() && task.args.named.get("test").is_none_or(Value::is_null);
         health.take_if(|_| is_state_run && is_test);
+        if is_test && tree == Some(Tree::Trial) {
+            fail!("not run: `test` is set in this agent's config, so say test=True or test=False");
+        }
         host.name_job(tree.is_some() || is_resumed);
         // Another state run would change what the check is to judge.
         let is_judged = health.as_ref().is_some_and(Health::is_repeated);

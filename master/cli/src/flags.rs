@@ -253,12 +253,27 @@ pub(crate) struct RolloutFlags {
     /// Run on at most N targets, or N%, at a time
     #[arg(short, long, alias = "batch-size", value_name = "N", value_parser = share)]
     batch: Option<Value>,
-    /// Wait this long before a freed place in the batch is used again
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "batch")]
+    /// Wait this long before a freed place in the batch is used again, and after the canaries
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     batch_wait: Option<Duration>,
-    /// Run on N targets first, and go on only if all of them succeed
-    #[arg(long, value_name = "N")]
-    canary: Option<NonZeroU32>,
+    /// Run on N targets, or N%, first, and go on only if all of them succeed
+    #[arg(long, value_name = "N", value_parser = share)]
+    canary: Option<Value>,
+    /// Take the canaries from this compound target: all that it matches, or --canary of them
+    #[arg(long, value_name = "TARGET")]
+    canary_target: Option<String>,
+    /// Pause after the canaries, until `pinch-run rollout.resume`
+    #[arg(long)]
+    canary_pause: bool,
+    /// Let at most N devices, or N%, of one site be down at a time
+    #[arg(long, value_name = "N", value_parser = share)]
+    per_site: Option<Value>,
+    /// The label that says which site a device is at [default: site]
+    #[arg(long, value_name = "NAME")]
+    site_label: Option<String>,
+    /// Start on a device only in this span of its own day, such as 02:00-05:00
+    #[arg(long, value_name = "FROM-TO")]
+    window: Option<String>,
     /// Start no more targets once N, or N%, have failed
     #[arg(long, value_name = "N", value_parser = share)]
     max_failures: Option<Value>,
@@ -268,6 +283,12 @@ pub(crate) struct RolloutFlags {
     /// A shell command that must succeed on each target after the job
     #[arg(long, value_name = "COMMAND")]
     health_check: Option<String>,
+    /// Try the health check again until it passes, for this long
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    health_timeout: Option<Duration>,
+    /// Require the health check to keep passing for this long
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    soak: Option<Duration>,
     /// Undo a state run on each device where it fails, or that cannot connect afresh within TIME
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     auto_revert: Option<Duration>,
@@ -278,10 +299,17 @@ impl RolloutFlags {
         given(map! {
             "batch" => self.batch.clone(),
             "batch_wait" => seconds(self.batch_wait),
-            "canary" => self.canary.map(NonZeroU32::get),
+            "canary" => self.canary.clone(),
+            "canary_target" => self.canary_target.as_ref(),
+            "canary_pause" => self.canary_pause.then_some(true),
+            "per_site" => self.per_site.clone(),
+            "site_label" => self.site_label.as_ref(),
+            "window" => self.window.as_ref(),
             "max_failures" => self.max_failures.clone(),
             "failhard" => self.failhard.then_some(true),
             "health_check" => self.health_check.as_ref(),
+            "health_timeout" => seconds(self.health_timeout),
+            "soak" => seconds(self.soak),
             "auto_revert" => seconds(self.auto_revert),
         })
     }
@@ -321,6 +349,28 @@ impl Call {
     pub(crate) fn typed(function: &str, words: &[String]) -> Self {
         let (positional, named) = pinch_yaml::parse_args(words);
         Self { function: function.into(), positional, named }
+    }
+
+    /// As [`typed`](Self::typed), but a release's name stays as it is written, since 1.10 is not 1.1.
+    pub(crate) fn of_runner(runner: &str, words: &[String]) -> Self {
+        let mut call = Self::typed(runner, words);
+        if runner.starts_with("release.") && runner != "release.let_go" {
+            let is_named = |word: &&String| pinch_yaml::split_keyword(word).is_some();
+            let unnamed = words.iter().filter(|word| !is_named(word));
+            let named = words.iter().filter_map(|word| pinch_yaml::split_keyword(word));
+            let keep = |value: &mut Value, word: &str| {
+                if value.as_str().is_none() {
+                    *value = word.into();
+                }
+            };
+            call.positional.iter_mut().zip(unnamed).for_each(|(value, word)| keep(value, word));
+            for (key, word) in
+                named.filter(|(key, _)| ["name", "old", "new", "comment"].contains(key))
+            {
+                keep(call.named.slot(key), word);
+            }
+        }
+        call
     }
 
     pub(crate) fn new(function: &str, positional: Vec<Value>) -> Self {

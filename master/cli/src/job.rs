@@ -21,6 +21,7 @@ Examples:
   pinch 'kiosk*' state.apply --follow
   pinch --label site:lobby state.apply test=True --out=grouped --fail-on-drift
   pinch '*' state.apply -b 10% --canary 2 --max-failures 3 --health-check 'systemctl is-active app'
+  pinch '*' state.apply --release v2 --canary 5% --health-check 'curl -sf localhost' --soak 10m
   pinch 'boat*' state.apply --queue=7d --async
   pinch web1 sys.doc cmd.run
 
@@ -80,6 +81,9 @@ pub(crate) struct Flags {
 
     #[command(flatten)]
     rollout: RolloutFlags,
+    /// Take files and pillar from this release; a device whose highstate succeeds stays on it
+    #[arg(long, value_name = "NAME", help_heading = "Rollouts")]
+    release: Option<String>,
 
     #[command(flatten)]
     returns: ReturnFlags,
@@ -134,6 +138,7 @@ fn run(flags: Flags) -> Result<u8> {
         "timeout" => seconds(flags.timeout),
         "deadline" => seconds(flags.deadline),
         "queue" => seconds(flags.queue),
+        "release" => flags.release.as_ref(),
         "ret" => flags.returners.as_ref(),
         "metadata" => flags.metadata.clone(),
         "follow" => flags.follow.then_some(true),

@@ -54,7 +54,7 @@ pub fn main() -> ExitCode {
 
 fn run(flags: Flags) -> Result<u8> {
     let call = match &flags.runner {
-        Some(runner) if !flags.doc => Call::typed(runner, &flags.arguments),
+        Some(runner) if !flags.doc => Call::of_runner(runner, &flags.arguments),
         named => Call::new("doc.runner", named.iter().map(Into::into).collect()),
     };
     let (config, mut master) = flags.general.connect()?;

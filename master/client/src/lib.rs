@@ -6,6 +6,7 @@
 mod client;
 pub mod limits;
 mod master;
+mod release;
 pub mod request;
 mod stop;
 pub mod value;

@@ -13,3 +13,6 @@ pub const WHOLE_ANSWER_BYTES: usize = 64 * 1024 * 1024;
 
 /// The longest `--queue`, `--deadline`, `--batch-wait` or `--timeout`. A longer one is refused.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// A release's name.
+pub const RELEASE_NAME_BYTES: usize = 100;

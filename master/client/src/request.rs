@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use pinch_config::parse_duration;
+use pinch_proto::Window;
 use pinch_runtime::FromArg;
 use pinch_value::{Map, Value, did_you_mean, map};
 
 use crate::limits::LONGEST_WAIT;
+pub use crate::release::ReleaseName;
 
 /// The one list of a job's options. It calls the macro that it is given with them, in two groups:
 /// those that a stage of an orchestration takes as they are, and those that mean something else there.
@@ -23,14 +25,31 @@ macro_rules! job_options {
                 subset: Count,
                 /// How many targets may have the job at once.
                 batch: Count,
-                /// How long a place in the batch stays empty after a target has ended.
+                /// How long a place in the batch stays empty after a target has ended, and how
+                /// long the rest wait after the canaries.
                 batch_wait: Duration,
                 /// How many targets must succeed before any other starts.
                 canary: Count,
+                /// Which targets may be canaries, as a compound target. Without `canary`, all must be.
+                canary_target: String,
+                /// The job pauses when its canaries have passed.
+                canary_pause: bool,
+                /// How many targets of one site may be down at once.
+                per_site: Count,
+                /// The label that says which site a device is at.
+                site_label: String,
+                /// When in a device's own day the job may start there.
+                window: Window,
+                /// The release that the job gets its files and pillar from.
+                release: ReleaseName,
                 /// How many failures halt the job.
                 max_failures: Count,
                 /// A shell command that must succeed on a target after the job.
                 health_check: String,
+                /// How long that check is tried until it passes.
+                health_timeout: Duration,
+                /// How long it must then keep passing.
+                soak: Duration,
                 /// A state run is undone unless the device connects afresh within this time.
                 auto_revert: Duration,
                 /// The returners that get its returns, with commas between them.
@@ -59,10 +78,7 @@ macro_rules! declare_options {
             /// Takes the options out of a mapping. Null ones count as not given.
             pub fn take(given: &mut Map) -> Result<Self, String> {
                 let options = Self { $($($name: take(given, stringify!($name))?,)*)* };
-                match options.batch_wait.is_some() && options.batch.is_none() {
-                    true => Err("batch_wait needs batch".into()),
-                    false => Ok(options),
-                }
+                options.check().map(|()| options)
             }
 
             fn add_to(&self, map: &mut Map) {
@@ -73,6 +89,35 @@ macro_rules! declare_options {
 }
 
 job_options!(declare_options);
+
+impl Options {
+    pub fn has_canary(&self) -> bool {
+        self.canary.is_some() || self.canary_target.is_some()
+    }
+
+    /// Refuses an option that could do nothing.
+    fn check(&self) -> Result<(), String> {
+        let is_batched = self.batch.is_some() || self.has_canary() || self.per_site.is_some();
+        let is_checked = self.health_check.as_ref().is_some_and(|command| !command.is_empty());
+        let needs = [
+            (
+                self.batch_wait.is_some() && !is_batched,
+                "batch_wait needs batch, a canary or per_site",
+            ),
+            (
+                self.canary_pause == Some(true) && !self.has_canary(),
+                "canary_pause needs canary or canary_target",
+            ),
+            (self.site_label.is_some() && self.per_site.is_none(), "site_label needs per_site"),
+            (self.health_timeout.is_some() && !is_checked, "health_timeout needs health_check"),
+            (self.soak.is_some() && !is_checked, "soak needs health_check"),
+        ];
+        needs
+            .into_iter()
+            .find(|(is_lacking, _)| *is_lacking)
+            .map_or(Ok(()), |(_, why)| Err(why.into()))
+    }
+}
 
 /// A number of targets, or a share of them in percent.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,6 +189,41 @@ impl Setting for Count {
     }
 }
 
+impl Setting for Window {
+    const EXPECTED: &str = "two different times of day, such as 02:00-05:00";
+
+    fn read(value: &Value) -> Option<Self> {
+        let second = |time: &str| {
+            let (hour, minute) = time.trim().split_once(':')?;
+            let is_time =
+                minute.len() == 2 && [hour, minute].concat().bytes().all(|it| it.is_ascii_digit());
+            let (hour, minute) = (u32::from(hour.parse::<u8>().ok()?), minute.parse::<u32>().ok()?);
+            let second = hour * 3600 + minute * 60;
+            (is_time && minute < 60 && second <= Self::DAY).then_some(second % Self::DAY)
+        };
+        let (from, to) = value.as_str()?.split_once('-')?;
+        Some(Self { from: second(from)?, to: second(to)? }).filter(|it| it.from != it.to)
+    }
+
+    fn write(&self) -> Value {
+        let [from, to] =
+            [self.from, self.to].map(|it| format!("{:02}:{:02}", it / 3600, it / 60 % 60));
+        format!("{from}-{to}").into()
+    }
+}
+
+impl Setting for ReleaseName {
+    const EXPECTED: &str = <Self as FromArg>::EXPECTED;
+
+    fn read(value: &Value) -> Option<Self> {
+        Self::from_arg(value.clone())
+    }
+
+    fn write(&self) -> Value {
+        self.0.as_str().into()
+    }
+}
+
 impl Setting for bool {
     const EXPECTED: &str = "True or False";
 
@@ -210,12 +290,14 @@ pub struct JobRequest {
     pub follow: bool,
     /// The caller's own, for the job cache.
     pub metadata: Option<Value>,
+    /// Its targets are what is left of an earlier job's, which may be none of its canaries or sites.
+    pub is_retry: bool,
 }
 
 impl JobRequest {
     pub fn new(target: Target, function: &str, args: Vec<Value>) -> Self {
         let (function, options) = (function.into(), Options::default());
-        Self { target, function, args, options, follow: false, metadata: None }
+        Self { target, function, args, options, follow: false, metadata: None, is_retry: false }
     }
 
     /// The keys that say where and how a job runs, as against what it runs.
@@ -257,6 +339,7 @@ impl JobRequest {
             options: Options::take(given)?,
             follow: given.remove("follow").is_some_and(|flag| flag.truthy()),
             metadata: given.remove("metadata").filter(|value| !value.is_null()),
+            is_retry: false,
         })
     }
 
@@ -278,7 +361,8 @@ mod tests {
 
     #[test]
     fn a_request_is_the_same_after_it_has_been_stored() {
-        let values: [Value; 7] = [
+        let values: [Value; 8] = [
+            "23:30-1:05".into(),
             Value::Null,
             3.into(),
             0.25.into(),
@@ -288,7 +372,7 @@ mod tests {
             (-1).into(),
         ];
         let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..3000 {
+        for _ in 0..30_000 {
             let mut given = map! { "tgt" => "pi*", "fun" => "cmd.run", "arg" => vec!["true"] };
             for key in JobRequest::settings().filter(|_| random.u8(..4) == 0).collect::<Vec<_>>() {
                 given.insert(key, &values[random.usize(..values.len())]);
@@ -323,6 +407,23 @@ mod tests {
         assert!(error("canry", 1.into()).contains("canary"));
         assert!(error("batch", "0%".into()).starts_with("batch must be a number from 1 up"));
         assert!(error("queue", 1e9.into()).starts_with("queue must be from 0 seconds to a year"));
-        assert_eq!(error("batch_wait", 1.into()), "batch_wait needs batch");
+        for lonely in ["batch_wait", "canary_pause", "health_timeout", "soak"] {
+            assert!(error(lonely, 1.into()).starts_with(&format!("{lonely} needs ")));
+        }
+        for wrong in [
+            "2-5",
+            "02:00",
+            "02:00-02:00",
+            "00:00-24:00",
+            "25:00-01:00",
+            "1:5-2:00",
+            "1:60-3:00",
+            "+1:00-2:00",
+        ] {
+            assert!(error("window", wrong.into()).starts_with("window must be two"), "{wrong}");
+        }
+        for wrong in [1.1.into(), "".into(), "../x".into(), "a b".into(), "v".repeat(101).into()] {
+            assert!(error("release", wrong).starts_with("release must be a release's name"));
+        }
     }
 }

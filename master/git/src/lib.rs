@@ -24,6 +24,6 @@ mod trees;
 mod update;
 
 pub use remote::{Purpose, Remote, Remotes};
-pub use roots::{PillarTree, file_roots, with_file_roots};
+pub use roots::{PillarLayout, PillarTree, file_roots, with_file_roots};
 pub use snapshot::{Revision, Snapshot, Tree};
 pub use update::Care;

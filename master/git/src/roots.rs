@@ -76,16 +76,40 @@ pub struct PillarTree {
     pub is_mounted: bool,
 }
 
+/// Which pillar environments a remote has something for.
+#[derive(Clone)]
+pub struct PillarLayout {
+    /// The environment of its one branch, unless each has a branch of its own.
+    pub only: Option<String>,
+    /// The environment in which its top file is read, unless that is whichever is asked for.
+    pub own: Option<String>,
+    pub is_mounted: bool,
+}
+
+impl PillarLayout {
+    /// The environment whose section of the top file counts, and the one whose tree is read.
+    pub fn choose<'a>(&'a self, pillarenv: Option<&'a str>) -> Option<(&'a str, &'a str)> {
+        let asked = pillarenv.unwrap_or("base");
+        let own = self.own.as_deref().unwrap_or(asked);
+        pillarenv
+            .is_none_or(|asked| asked == own)
+            .then(|| (own, self.only.as_deref().unwrap_or(asked)))
+    }
+}
+
 impl Remote {
+    pub fn pillar_layout(&self) -> PillarLayout {
+        let own = Some(self.layout.pillar_environment(ANY)).filter(|own| *own != ANY);
+        let (only, is_mounted) = (self.layout.only_environment(), self.layout.is_mounted());
+        PillarLayout { only: only.map(Into::into), own: own.map(Into::into), is_mounted }
+    }
+
     /// `None` if it has nothing for this environment. One that has never been fetched is an error.
     pub fn pillar_tree(&self, pillarenv: Option<&str>) -> Result<Option<PillarTree>, String> {
-        let asked = pillarenv.unwrap_or("base");
-        let own = self.layout.pillar_environment(asked);
-        if pillarenv.is_some_and(|asked| asked != own) {
-            return Ok(None);
-        }
+        let layout = self.pillar_layout();
+        let Some((own, saltenv)) = layout.choose(pillarenv) else { return Ok(None) };
         let snapshot = self.snapshot().ok_or_else(|| format!("{self} has not been fetched yet"))?;
-        let Some(tree) = snapshot.tree(self.layout.only_environment().unwrap_or(asked)) else {
+        let Some(tree) = snapshot.tree(saltenv) else {
             let why = snapshot.error.as_ref().filter(|_| snapshot.trees.is_empty());
             return why.map_or(Ok(None), |why| Err(format!("{self} serves nothing: {why}")));
         };

@@ -12,7 +12,7 @@ use super::Agents;
 use crate::fleet::Connection;
 use crate::limits::LONGEST_ABSENCE;
 use crate::messages::{
-    Answer, ConnectionId, FromAgent, Question, ToConnection, ToCoordinator, ToGateway,
+    Answer, ConnectionId, Facts, FromAgent, Question, ToConnection, ToCoordinator, ToGateway,
 };
 use crate::store::Write;
 
@@ -130,7 +130,11 @@ impl Agents {
     async fn answer(&self, agent: &AgentId, question: Question) -> Result<Answer, String> {
         match question {
             Question::Offer(ticket) => self.weigh_offer(agent, ticket).await,
-            Question::Facts => Ok(Answer::Facts(self.fleet.facts(agent.as_str()))),
+            Question::Facts(asker) => {
+                let tree = self.jobs.tree_for(agent, asker)?;
+                Ok(Answer::Facts(Facts { tree, ..self.fleet.facts(agent.as_str()) }))
+            }
+            Question::Tree(asker) => self.jobs.tree_for(agent, asker).map(Answer::Tree),
             Question::Request { name, args } => {
                 self.serve(agent, &name, args).await.map(Answer::Value)
             }

@@ -74,6 +74,9 @@ impl Agents {
                 .put_key(id, to, *key)
                 .map(|it| (it.connections(), "its key has been replaced")),
         };
+        if ousted.is_some() {
+            self.fleet.forget_release_of(id);
+        }
         let agent = directory.agents.get(id);
         let rejected = agent.filter(|_| to == Some(Rejected));
         let ousted = ousted.or(rejected.map(|it| (it.connections(), "its key has been rejected")));

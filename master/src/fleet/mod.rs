@@ -3,11 +3,13 @@
 //! Nothing here knows of jobs or events. [`agents`](crate::agents) makes the changes that touch those.
 
 mod directory;
+mod freezing;
 mod holds;
 pub mod keyring;
 mod labels;
 mod mine;
 mod pillar;
+mod releases;
 mod selection;
 mod sieve;
 mod status;
@@ -17,7 +19,10 @@ use std::cell::{Ref, RefCell, RefMut};
 use pinch_value::Map;
 
 pub use self::directory::{Agent, Connection, Directory, Stage};
+use self::freezing::Freezing;
+pub use self::freezing::{Freezer, Held};
 pub use self::pillar::Pillars;
+pub use self::releases::{Releases, default_for};
 pub use self::selection::{Resolved, Selection};
 pub use self::status::{Census, Condition};
 use crate::messages::Facts;
@@ -29,6 +34,8 @@ pub struct Fleet {
     store: Store,
     pillars: Pillars,
     directory: RefCell<Directory>,
+    releases: RefCell<Releases>,
+    freezing: Freezing,
 }
 
 impl Fleet {
@@ -39,8 +46,10 @@ impl Fleet {
         pillars: Pillars,
     ) -> store::Result<Self> {
         let directory = Directory::load(saved, runtime)?.into();
+        let (mut releases, freezing) = (Releases::default(), Freezing::default());
+        saved.releases()?.into_iter().for_each(|change| releases.apply(change));
         let (runtime, store) = (runtime.clone(), store.clone());
-        Ok(Self { runtime, store, pillars, directory })
+        Ok(Self { runtime, store, pillars, directory, releases: releases.into(), freezing })
     }
 
     /// It must not be held across an `await`.
@@ -58,10 +67,12 @@ impl Fleet {
 
     /// An id that has no key has none.
     pub fn facts(&self, id: &str) -> Facts {
-        let directory = self.directory();
-        let Some(agent) = directory.agents.get(id) else { return Facts::default() };
+        let (directory, tree) = (self.directory(), self.tree_of(id));
+        let Some(agent) = directory.agents.get(id) else {
+            return Facts { tree, ..Facts::default() };
+        };
         let hold = agent.held(self.runtime.unix_seconds()).map(|hold| hold.words());
-        Facts { hold, ..agent.facts() }
+        Facts { hold, tree, ..agent.facts() }
     }
 
     /// Renders the pillar of an id, from the grains that it last sent.

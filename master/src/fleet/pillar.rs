@@ -11,6 +11,7 @@ use pinch_value::pack::unpack;
 use pinch_value::{Map, Value, map};
 use smol::lock::Semaphore;
 
+use super::Freezer;
 use crate::limits::PILLARS;
 use crate::messages::Facts;
 
@@ -24,6 +25,7 @@ pub struct Pillars {
     workers: Pool,
     turns: Arc<Semaphore>,
     sources: Arc<Sources>,
+    freezer: Arc<dyn Freezer>,
     credentials: Rc<OnceCell<Credentials>>,
 }
 
@@ -31,8 +33,23 @@ impl Pillars {
     pub fn new(config: &Config) -> Self {
         let turns = Semaphore::new(PILLARS).into();
         let (sources, credentials) = (Arc::new(Sources::start(config)), Rc::default());
-        let workers = Pool::new(config).following(sources.settings());
-        Self { workers, turns, sources, credentials }
+        let freezer = sources.clone();
+        Self {
+            workers: Pool::new(config).following(sources.settings()),
+            turns,
+            sources,
+            freezer,
+            credentials,
+        }
+    }
+
+    /// For the simulator, which has no disk.
+    pub fn with_freezer(self, freezer: Arc<dyn Freezer>) -> Self {
+        Self { freezer, ..self }
+    }
+
+    pub(super) fn freezer(&self) -> Arc<dyn Freezer> {
+        self.freezer.clone()
     }
 
     /// Where files and pillar come from. Git remotes are fetched for as long as it lasts.
@@ -65,7 +82,21 @@ impl Pillars {
     }
 
     async fn compile(&self, mut args: Map, facts: &Facts) -> Result<Map, String> {
-        if !pinch_render::has_pillar(&self.sources.settings().config()) {
+        let (sources, config) = (self.sources.clone(), self.sources.settings().config());
+        let open = move |tree| {
+            let tree = sources.archive().open(tree)?;
+            tree.check_pillar(&sources.files()).map(|()| (tree.has_pillar(), tree))
+        };
+        // While it is open, no sweep takes its folders from the worker.
+        let (has_pillar, _open) = match facts.tree {
+            Some(tree) => {
+                let (has_pillar, open) = smol::unblock(move || open(tree)).await?;
+                args.insert("tree", tree);
+                (has_pillar || !config.ext_pillar().is_empty(), Some(open))
+            }
+            None => (pinch_render::has_pillar(&config), None),
+        };
+        if !has_pillar {
             return Ok(pinch_render::labels_pillar(facts.labels.map()));
         }
         self.sources.ready().await;

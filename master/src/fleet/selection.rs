@@ -137,6 +137,7 @@ impl Fleet {
         };
         let mut undecided = Vec::new();
         for (id, facts) in open {
+            let facts = Facts { tree: self.tree_of(id.as_str()), ..facts };
             match self.pillars.render(id.as_str(), &facts, None).await {
                 Ok(pillar) if !pillar.contains("_errors") => {
                     ids.extend(selection.test(&id, &facts, &pillar)?.0.then_some(id));

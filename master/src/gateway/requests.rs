@@ -9,17 +9,18 @@ use std::time::Instant;
 
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::ANSWER_BYTES;
-use pinch_proto::{Lane, Message, Payload};
+use pinch_proto::{Jid, Lane, Message, Payload};
 use pinch_roots::{Digest, Served};
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
 use smol::lock::Semaphore;
 
+use super::session::Session;
 use super::streams::{ReadAt, Share, Stream};
 use super::{Gateway, push};
 use crate::fleet::Pillars;
 use crate::limits::{FILE_LOOKUPS, FILE_WALKS};
-use crate::messages::{Answer, Question};
+use crate::messages::{Answer, Asker, Question};
 use crate::store::blobs::{Area, staged_name};
 
 /// Where answers come from.
@@ -91,8 +92,9 @@ async fn serve(
     };
     match name {
         "pillar" => {
-            let Answer::Facts(facts) = gateway.ask(session, Question::Facts).await else {
-                return Err("its connection has ended".into());
+            let facts = match gateway.ask(session, Question::Facts(asker(session, args))).await {
+                Answer::Facts(facts) => facts,
+                other => return Err(failure(name, other)),
             };
             let pillar = sources.pillars.render(session.id.as_str(), &facts, args.str("pillarenv"));
             let (mut pillar, have) = (pillar.await?, args.get("have").cloned());
@@ -109,17 +111,18 @@ async fn serve(
         }
         "cp.push" => push::receive(gateway, stream, args).await.map(|()| true.into()),
         _ if name.starts_with("files.") => {
+            let tree = match gateway.ask(session, Question::Tree(asker(session, args))).await {
+                Answer::Tree(tree) => tree,
+                other => return Err(failure(name, other)),
+            };
             let from = sources.pillars.sources().clone();
-            from.ready().await;
+            if tree.is_none() {
+                from.ready().await;
+            }
             let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
             let (asked, turn) = (Instant::now(), turns.acquire().await);
             let (name, args) = (name.to_owned(), args.clone());
-            let served = runtime
-                .unblock(move || {
-                    let live = from.files();
-                    live.serve_from(&*live, &name, &args, asked)
-                })
-                .await?;
+            let served = runtime.unblock(move || from.serve(tree, &name, &args, asked)).await?;
             drop(turn);
             match served {
                 Served::Value(value) => Ok(value),
@@ -130,10 +133,24 @@ async fn serve(
             let question = Question::Request { name: name.into(), args: args.clone() };
             match gateway.ask(session, question).await {
                 Answer::Value(value) => Ok(value),
-                Answer::Failed(reason) => Err(reason),
-                other => Err(format!("the coordinator answered {name} with {other:?}")),
+                other => Err(failure(name, other)),
             }
         }
+    }
+}
+
+fn asker(session: &Session, args: &Map) -> Asker {
+    match args.get("job").and_then(Value::as_int) {
+        Some(jid) => Asker::Job(Jid(jid as u64)),
+        None if session.names_jobs || !session.takes_jobs => Asker::Device,
+        None => Asker::Unknown,
+    }
+}
+
+fn failure(name: &str, answer: Answer) -> String {
+    match answer {
+        Answer::Failed(reason) => reason,
+        other => format!("the coordinator answered {name} with {other:?}"),
     }
 }
 

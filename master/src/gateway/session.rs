@@ -41,7 +41,9 @@ pub(super) struct Session {
     pub heartbeat: Duration,
     pub streams: RefCell<Streams>,
     pub attachments: RefCell<Attachments>,
-    takes_jobs: bool,
+    pub takes_jobs: bool,
+    /// A request of a job that has a tree of its own says so.
+    pub names_jobs: bool,
     is_welcomed: Cell<bool>,
     /// Results that have come and not been answered with `Stored`.
     unstored: Cell<usize>,
@@ -68,6 +70,7 @@ impl Session {
             streams: RefCell::default(),
             attachments: RefCell::default(),
             takes_jobs: hello.instance.is_some(),
+            names_jobs: hello.capabilities.has(pinch_proto::Capabilities::ROLLOUTS),
             is_welcomed: Cell::new(false),
             unstored: Cell::new(0),
             has_unstored_events: Cell::new(false),

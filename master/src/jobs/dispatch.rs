@@ -7,14 +7,15 @@ use std::time::Duration;
 use pinch_link::Signal;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
+use pinch_roots::Digest;
 
 use super::machine::{Batch, Effect, Jobs, Spec};
 use super::recording::Unrecorded;
-use super::{Tally, Watch, Watchers};
+use super::{Tally, Trees, Watch, Watchers, pins};
 use crate::fleet::Fleet;
-use crate::messages::{Gateways, ToConnection, ToGateway};
+use crate::messages::{Asker, Gateways, ToConnection, ToGateway};
 use crate::runtime::Runtime;
-use crate::store::{Receipt, Store, Write};
+use crate::store::{Receipt, ReleaseChange, Store, Write};
 
 /// Between looks at the agents that owe an answer.
 const EXPECT_INTERVAL: Duration = Duration::from_millis(500);
@@ -97,19 +98,58 @@ impl Dispatch {
         let batch = self.machine.borrow_mut().take_batch();
         let Batch { mut changes, mark } =
             batch.unwrap_or(Batch { changes: Vec::new(), mark: None });
-        let must_last = mark.is_some() || also.is_some();
         changes.iter().for_each(|change| self.tally.borrow_mut().count(change));
+        let pins =
+            pins::follow(&changes, &self.machine(), &self.fleet, self.runtime.unix_seconds());
+        let pins = (!pins.is_empty()).then_some(Write::Releases(pins));
+        let must_last = mark.is_some() || also.is_some() || pins.is_some();
         self.unrecorded.borrow_mut().sift(&mut changes, must_last, &self.store);
         let stamp = self.runtime.unix_micros();
         let jobs = (!changes.is_empty()).then_some(Write::Jobs { changes, stamp });
         let mut writes = self.riders.take();
         writes.retain(|_| must_last || self.store.check().is_ok());
-        writes.extend(jobs.into_iter().chain(also));
+        writes.extend(jobs.into_iter().chain(pins).chain(also));
         if must_last {
             let receipt = self.store.write(writes);
             self.runtime.spawn(self.clone().await_commit(receipt, mark));
         } else if !writes.is_empty() {
             self.store.write_all_later(writes);
+        }
+    }
+
+    /// Makes an operator's changes to releases, after those that follow from jobs so far. They count
+    /// before this first yields, and are stored when it ends well.
+    pub async fn change_releases(
+        self: &Rc<Self>,
+        changes: Vec<ReleaseChange>,
+    ) -> Result<(), String> {
+        self.store.check().map_err(|trouble| format!("nothing is changed: {trouble}"))?;
+        self.store_changes(None);
+        changes.iter().for_each(|change| self.fleet.change_release(change));
+        let stored = self.store.write([Write::Releases(changes)]).next().await;
+        stored.map_err(|trouble| format!("the change holds until the master restarts: {trouble}"))
+    }
+
+    /// The tree for one of an agent's requests, after all that the job machine has decided.
+    pub fn tree_for(
+        self: &Rc<Self>,
+        agent: &AgentId,
+        asker: Asker,
+    ) -> Result<Option<Digest>, String> {
+        self.store_changes(None);
+        self.fleet.tree_for(agent, asker)
+    }
+
+    /// Removes the frozen trees that no release or job has any more.
+    pub async fn sweep_trees(self: &Rc<Self>) {
+        let of_jobs = || {
+            self.store_changes(None);
+            pins::forget_old(&self.fleet, &self.store, self.runtime.unix_seconds());
+            let machine = self.machine();
+            machine.open_jobs().flat_map(|(_, job)| &job.spec.trees).flat_map(Trees::all).collect()
+        };
+        if let Err(why) = self.fleet.sweep_trees(of_jobs).await {
+            log::warn!("frozen trees that are not needed are kept for now: {why}");
         }
     }
 

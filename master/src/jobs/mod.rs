@@ -5,6 +5,8 @@
 
 mod dispatch;
 pub mod machine;
+mod pins;
+mod plan;
 mod recording;
 mod recovery;
 mod request;
@@ -12,7 +14,8 @@ mod tally;
 mod watch;
 
 pub use dispatch::Dispatch;
+pub use plan::{Plan, Trees};
 pub use recovery::recover;
-pub use request::spec;
+pub use request::{Pinning, spec};
 pub use tally::Tally;
 pub use watch::{News, Watch, Watchers};

@@ -4,6 +4,7 @@ use pinch_client::request::JobRequest;
 use pinch_config::Config;
 use pinch_proto::Jid;
 
+use super::Plan;
 use super::machine::{Jobs, Recovered, Spec};
 use crate::runtime::Runtime;
 use crate::store::{self, JobRecord, Phase, Reads};
@@ -44,6 +45,11 @@ fn spec_of(job: &JobRecord, targets: usize, config: &Config) -> Result<Spec, Str
     } else if job.packed_request.is_empty() {
         Err("its request is damaged in the store".into())
     } else {
-        super::spec(&JobRequest::from_stored(job.request())?, targets, config)
+        let stored = job.request();
+        let plan = Plan::of(&stored, targets).ok_or("its plan is damaged in the store")?;
+        let request = JobRequest::from_stored(stored)?;
+        let mut spec = super::spec(&request, targets, config)?;
+        plan.apply(&mut spec, &request.options);
+        Ok(spec)
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use pinch_archive::Archive;
 use pinch_config::Config;
 use pinch_os::durable::{private_folder, sync_folder};
 
@@ -70,7 +71,7 @@ fn fill(config: &Config, folder: &Path) -> io::Result<()> {
     let (state, copy) = (config.state_dir(), folder.join(DATABASE_NAME));
     private_folder(folder)?;
     let live = Database::reader(&state.join(DATABASE_NAME)).map_err(io::Error::other)?;
-    live.copy_to(&copy).map_err(io::Error::other)?;
+    Archive::new(config).copy_after(folder, || live.copy_to(&copy).map_err(io::Error::other))?;
     File::open(&copy)?.sync_all()?;
     copy_files(&config.pki_dir(), &folder.join("pki"))?;
     // After the database, so that every return which that refers to is there.

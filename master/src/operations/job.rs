@@ -8,7 +8,7 @@ use pinch_proto::{AgentId, Jid, Payload};
 use pinch_value::pack::pack;
 
 use super::{Action, Denial, Operations, Principal, Refusal, Request};
-use crate::fleet::{Resolved, Selection};
+use crate::fleet::{Held, Resolved, Selection};
 use crate::jobs::machine::Spec;
 use crate::jobs::{self, Dispatch};
 use crate::store::{AuditRow, Store, Write};
@@ -22,6 +22,7 @@ pub struct Admitted {
     jobs: Rc<Dispatch>,
     /// It is stored with the job, so one that is never started has none.
     audit_row: Option<AuditRow>,
+    _trees: Vec<Held>,
 }
 
 impl Request for JobRequest {
@@ -48,7 +49,7 @@ impl Request for JobRequest {
             targets.truncate(count as usize);
             targets.sort_unstable();
         }
-        let spec = jobs::spec(&self, targets.len(), config).map_err(Refusal::usage)?;
+        let mut spec = jobs::spec(&self, targets.len(), config).map_err(Refusal::usage)?;
         if targets.is_empty() {
             resolved.decided()?;
             let message =
@@ -60,6 +61,9 @@ impl Request for JobRequest {
         if let Some(names) = &self.options.ret {
             operations.returners.expect(names).await.map_err(Refusal::usage)?;
         }
+        let (plan, _trees) = operations.plan(principal, &self, targets).await?;
+        plan.add_to(&mut request);
+        plan.apply(&mut spec, &self.options);
         principal.sign(&mut request);
         let request =
             pack(&request.into()).map_err(|error| Refusal::usage(error.to_string()))?.into();
@@ -70,6 +74,7 @@ impl Request for JobRequest {
             store: store.clone(),
             jobs: jobs.clone(),
             audit_row,
+            _trees,
         })
     }
 }
@@ -99,7 +104,11 @@ impl Operations {
         Err(self.refuse(principal, action, Refusal::denied(Denial::Forbidden, &why)))
     }
 
-    fn select(&self, principal: &Principal, target: &Target) -> Result<Selection, Refusal> {
+    pub(super) fn select(
+        &self,
+        principal: &Principal,
+        target: &Target,
+    ) -> Result<Selection, Refusal> {
         let selection = self.fleet.select(target).map_err(Refusal::usage)?;
         if selection.needs_pillar() {
             principal.may_render_pillar()?;

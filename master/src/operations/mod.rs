@@ -17,6 +17,7 @@ mod login;
 mod once;
 mod peer;
 pub mod permissions;
+mod planning;
 mod policy;
 mod principal;
 mod reload;

@@ -62,7 +62,7 @@ pub(super) async fn prepare(reactor: &Reactor, open: &Open) -> Result<Admitted, 
             ));
         }
         request.target = Target::list(failed.iter().map(|(agent, _)| agent.as_str()));
-        request.options.subset = None;
+        (request.options.subset, request.is_retry) = (None, true);
     }
     let admitted = reactor.operations.execute(&principal, request.clone()).await?;
     let Resolved { ids, undecided, .. } = admitted.resolved();

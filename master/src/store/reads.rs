@@ -12,8 +12,8 @@ use pinch_value::Map;
 
 use super::{
     AgentRecord, AuditPage, AuditQuery, Body, CachedTarget, Hold, JobRecord, LoginRow, ReactionRow,
-    Result, ReturnerRow, RuleCounts, RuleKey, Standing, Store, StoredPage, Tags, TargetRecord,
-    Token,
+    ReleaseChange, Result, ReturnerRow, RuleCounts, RuleKey, Standing, Store, StoredPage, Tags,
+    TargetRecord, Token,
 };
 
 /// Declares each read once: as a method that a backend has, and as one that asks for it.
@@ -84,6 +84,9 @@ reads! {
     fn last_audit_stamp() -> i64;
     /// Looks at the next rows of the audit log, a bounded number.
     fn audit(query: AuditQuery) -> AuditPage;
+
+    /// The changes that would bring an empty store to this one's releases.
+    fn releases() -> Vec<ReleaseChange>;
 
     fn returners() -> Vec<ReturnerRow>;
 

@@ -11,7 +11,7 @@ use pinch_roots::Digest;
 
 use super::{
     AgentRecord, AuditRow, Body, EventRow, Hold, KeyState, Labels, LoginRow, Noted, Phase,
-    ReactionRow, Report, ReturnerRow, RuleKey, Token,
+    ReactionRow, ReleaseChange, Report, ReturnerRow, RuleKey, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -115,6 +115,7 @@ pub enum Write {
     RemoveReaction(Jid),
     /// Counts those that were listed as failed.
     ForgetFailures(Vec<Jid>),
+    Releases(Vec<ReleaseChange>),
     /// Neither of its numbers ever goes down.
     PutReturner(ReturnerRow),
     ForgetReturner(String),
@@ -170,6 +171,7 @@ impl Write {
                 }
                 Self::Audit(row) => row.weight(),
                 Self::PutReaction(reaction) => reaction.weight(),
+                Self::Releases(changes) => size_of_val(&changes[..]),
                 _ => 0,
             }
     }

@@ -23,6 +23,7 @@ fn contents(backend: &dyn Backend) -> String {
     format!(
         "{:#?}",
         (
+            reads.releases(),
             reads.agents(),
             reads.tokens(),
             mine,
@@ -67,6 +68,7 @@ fn any_write(random: &mut Rng, step: u64) -> Write {
         8 => put_key(&format!("pi{earlier}"), Pending, 1),
         9 => Write::PutToken { token: token(&step.to_string(), 999, 1), now: 0 },
         10 => crate::fleet::label("pi", pinch_value::map! { earlier.to_string() => step }, &["3"]),
+        11 if random.bool() => Write::Releases(crate::releases::in_use(&earlier.to_string(), "pi")),
         _ => Write::RemoveReaction(Jid(earlier)),
     }
 }

@@ -10,6 +10,7 @@ mod fleet;
 mod idempotence;
 mod job_cache;
 mod recovery;
+mod releases;
 mod sessions;
 mod sqlite;
 mod writer;
@@ -67,6 +68,11 @@ macro_rules! backend {
             #[test]
             fn a_history_is_bounded_outlasts_its_jobs_and_goes_with_the_key() {
                 fleet::a_history_is_bounded_outlasts_its_jobs_and_goes_with_the_key(&$open);
+            }
+
+            #[test]
+            fn releases_are_read_back_and_a_devices_goes_with_its_key() {
+                releases::releases_are_read_back_and_a_devices_goes_with_its_key(&$open);
             }
 
             #[test]

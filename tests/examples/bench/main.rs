@@ -9,6 +9,7 @@ mod chart;
 mod fleet;
 mod floor;
 mod links;
+mod releases;
 mod report;
 mod salt;
 mod scale;
@@ -18,7 +19,7 @@ mod states;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("api", api::run),
     ("floor", floor::run),
     ("states", states::run),
@@ -26,6 +27,7 @@ const PARTS: [(&str, fn()); 7] = [
     ("fleet", fleet::run),
     ("links", links::run),
     ("shell", shell::run),
+    ("releases", releases::run),
 ];
 
 fn main() -> ExitCode {
@@ -45,7 +47,7 @@ fn main() -> ExitCode {
             }
             _ => {
                 eprintln!(
-                    "usage: bench [--salt DIR] [--chart FILE] [salt|api|floor|states|swarm|fleet|links|shell]..."
+                    "usage: bench [--salt DIR] [--chart FILE] [salt|api|floor|states|swarm|fleet|links|shell|releases]..."
                 );
                 return ExitCode::from(64);
             }

@@ -8,6 +8,7 @@ use pinch_agent::jobs::{Effect, JobTable, Launch, Order, Settings};
 use pinch_agent::limits::{LEAST_SPOOL_BYTES, VOLATILE_WORKERS};
 use pinch_agent::outbox::JOURNAL_NAME;
 use pinch_agent::outbox::aside::ASIDE_SUFFIX;
+use pinch_agent::worker::task::Task;
 use pinch_proto::fleet::{CAPABILITIES, Hello, ToAgent, ToMaster};
 use pinch_proto::limits::{RETURN_STREAMS, UNSTORED_RESULTS};
 use pinch_proto::{
@@ -20,6 +21,7 @@ use crate::Sabotage;
 use crate::disk::{Mount, Platter};
 use crate::events::Events;
 use crate::master::{Master, TOKEN, VOLATILE_FUNCTION};
+use crate::releases::opens_in;
 use crate::scene::{Scene, Verdict, ensure};
 use crate::wire::{self, End, Wire};
 use crate::worker::Worker;
@@ -277,13 +279,15 @@ impl Device {
                 let uplink = daemon.uplink.as_mut().ok_or("the job table sends with no link")?;
                 uplink.send(Lane::Urgent, message)?;
             }
-            Effect::Launch(Launch { assignment, .. }) => {
+            Effect::Launch(Launch { assignment, payload, .. }) => {
                 scene.trace(format_args!("{} launches {assignment:?}", self.id));
                 self.last_pid += 1;
                 let (pid, ticket) = (self.last_pid, assignment.ticket);
                 let spool = daemon.jobs.spool(ticket).ok_or("a job starts with no spool")?;
                 let mount = Mount::of(&self.platter);
-                self.workers.push(Worker::new(&self.id, pid, assignment, spool, mount));
+                let mut worker = Worker::new(&self.id, pid, assignment, spool, mount);
+                worker.health = Task::unpack(&payload).ok().and_then(|task| task.health);
+                self.workers.push(worker);
                 daemon.jobs.launched(ticket, pid);
             }
             Effect::Tell(ticket, message) => {
@@ -337,7 +341,15 @@ impl Daemon {
                     events.stored();
                     Ok(())
                 }
-                ToAgent::Start(start) | ToAgent::StartQueued(start) => {
+                ToAgent::StartInWindow { start, window, .. }
+                    if let Some(seconds) = opens_in(window, scene.now) =>
+                {
+                    scene.count("jobs that wait for their window", id);
+                    jobs.put_off(start.jid, seconds)
+                }
+                ToAgent::Start(start)
+                | ToAgent::StartQueued(start)
+                | ToAgent::StartInWindow { start, .. } => {
                     let (function, payload) = (start.function.clone(), payload.into());
                     let durable = function != VOLATILE_FUNCTION;
                     jobs.start(&start, Order { function, payload, durable, about: Vec::new() })

@@ -36,6 +36,8 @@ pub struct Ledger {
     pub fired: BTreeMap<AgentId, Vec<u64>>,
     /// Agents whose key an operator has asked to have deleted.
     pub deleted: BTreeSet<AgentId>,
+    /// The tree that each running job was first served.
+    pub served: BTreeMap<Target, pinch_roots::Digest>,
     pub is_rewound: bool,
 }
 
@@ -79,6 +81,7 @@ impl Ledger {
     pub fn rewind(&mut self) {
         self.jobs.values_mut().for_each(|job| job.is_rewound = true);
         self.outcomes.clear();
+        self.served.clear();
         self.is_rewound = true;
     }
 }

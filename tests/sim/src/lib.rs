@@ -12,6 +12,7 @@ mod disk;
 mod events;
 mod ledger;
 mod master;
+mod releases;
 mod scene;
 mod script;
 mod storm;
@@ -41,6 +42,10 @@ pub enum Sabotage {
     Commit,
     /// The store forgets where the reactor's rules have got to.
     Cursor,
+    /// The store does not keep which release a device is on.
+    Joining,
+    /// A worker takes the first pass of a health check for the whole soak.
+    Soak,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -150,7 +150,9 @@ impl World {
     pub fn submit(&mut self) {
         let Self { scene, master, devices } = self;
         let chosen = devices.iter().enumerate().filter(|(at, _)| *at == 0 || !scene.one_in(4));
-        let request = invent_job(Target::list(chosen.map(|(_, device)| device.id.as_str())), scene);
+        let mut request =
+            invent_job(Target::list(chosen.map(|(_, device)| device.id.as_str())), scene);
+        crate::releases::add_options(&mut request, scene);
         master.operator().inspect(|operator| operator.submit(request));
     }
 

@@ -9,11 +9,13 @@ use pinch_agent::limits::{PROCEED_WAIT, SYNC_DELAY};
 use pinch_agent::outbox::Blob;
 use pinch_agent::outbox::spool::{self, Progress, Writer};
 use pinch_agent::worker::durability::{secure_result, secure_start};
+use pinch_agent::worker::health::Health;
 use pinch_agent::worker::protocol::{Assignment, Keeping, ToWorker};
 use pinch_proto::{AgentId, Ending, Jid, Status, Ticket};
 
 use crate::Sabotage;
 use crate::disk::{File, Mount};
+use crate::releases::App;
 use crate::scene::{Scene, Verdict, ensure};
 use crate::script::Script;
 
@@ -24,6 +26,7 @@ enum Stage {
     AwaitingLeave { until: Duration },
     Cleared,
     Running { until: Duration },
+    Soaking(App),
     Writing,
     AwaitingRoom,
     Ended(Status),
@@ -39,6 +42,7 @@ pub struct Worker {
     pub is_child: bool,
     /// What the daemon has said, if the worker is connected to one.
     pub inbox: Option<VecDeque<ToWorker>>,
+    pub health: Option<Health>,
     agent: AgentId,
     jid: Jid,
     keeping: Keeping,
@@ -61,6 +65,7 @@ impl Worker {
             ticket,
             is_child: true,
             inbox: Some(VecDeque::new()),
+            health: None,
             agent: agent.clone(),
             jid,
             keeping,
@@ -112,6 +117,10 @@ impl Worker {
                 Stage::Running { until: now + self.script.takes }
             }
             Stage::Running { until } if now < until => Stage::Running { until },
+            Stage::Running { .. } if let Some(health) = self.health.take() => {
+                self.soak(App::start(&health, self.script.retcode == 0, scene), scene)
+            }
+            Stage::Soaking(app) => self.soak(app, scene),
             Stage::Running { .. } | Stage::Writing => self.write(daemon, scene)?,
             Stage::AwaitingRoom => match self.hear() {
                 Some(ToWorker::Room { acked, .. }) => {
@@ -152,6 +161,13 @@ impl Worker {
         }
         let until = scene.now + PROCEED_WAIT;
         if journalled { Stage::Cleared } else { Stage::AwaitingLeave { until } }
+    }
+
+    /// The script says how the app behaves, and the job's code is what the check makes of that.
+    fn soak(&mut self, mut app: App, scene: &mut Scene) -> Stage {
+        let Some(is_healthy) = app.check(scene) else { return Stage::Soaking(app) };
+        self.script.retcode = i32::from(!is_healthy);
+        Stage::Writing
     }
 
     fn write(&mut self, daemon: Daemon<'_>, scene: &mut Scene) -> Verdict<Stage> {

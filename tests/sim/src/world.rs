@@ -40,6 +40,10 @@ impl World {
             ensure!(spools.is_empty(), "an outbox does not drain: {} has {spools:?}", device.id);
         }
         audit::all(&self.master.disk, &self.scene.ledger)?;
+        match audit::releases::joins(&self.master.disk, &self.scene.ledger)? {
+            0 => {}
+            count => self.scene.tally.add("devices that join a release", count),
+        }
         Ok(self.scene.tally)
     }
 
@@ -64,6 +68,9 @@ impl World {
             }
             if self.scene.one_in(3) {
                 self.accept_keys();
+            }
+            if self.scene.one_in(6) {
+                self.tend_releases();
             }
             if self.scene.one_in(25) {
                 self.steer();

@@ -11,16 +11,19 @@ fn a_thousand_storms_break_no_promise() {
     let events = [
         "clones",
         "corrupt bytes",
+        "crashes in a soak",
         "cuts",
         "daemon kills",
         "daemon kills amid writes",
         "damaged streams",
         "deleted keys",
+        "devices that join a release",
         "events",
         "full disks on the master",
         "full or read-only disks",
         "half-open links",
         "handshakes",
+        "jobs that wait for their window",
         "keys accepted by hand",
         "lost answers to commits",
         "master crashes",
@@ -32,6 +35,7 @@ fn a_thousand_storms_break_no_promise() {
         "returns that wrap their ring",
         "runners' calls",
         "runs without a journal",
+        "soaks that pass",
         "spools that grow",
         "stalls",
         "worker kills",
@@ -81,4 +85,14 @@ fn with_an_ack_before_the_commit_a_result_is_lost() {
 #[test]
 fn without_the_rules_cursors_a_reaction_is_lost() {
     is_caught(Sabotage::Cursor, "a reaction is lost");
+}
+
+#[test]
+fn without_the_stored_join_a_device_is_on_the_wrong_release() {
+    is_caught(Sabotage::Joining, "a device is on the wrong release");
+}
+
+#[test]
+fn without_the_soak_an_app_that_crashes_passes() {
+    is_caught(Sabotage::Soak, "a result is altered");
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use pinch_proto::{Payload, Window};
 
 use super::Site;
+use crate::jobs::Trees;
 
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
@@ -45,6 +46,8 @@ pub struct Spec {
     /// When in a device's day it may start there.
     pub hours: Option<Window>,
     pub sites: Vec<Site>,
+    /// Set if its files and pillar are fixed. The machine only makes sure that each sending is stored.
+    pub trees: Option<Trees>,
     /// How many failures halt it.
     pub max_failures: Option<u32>,
 }
@@ -65,6 +68,6 @@ impl Spec {
 
     /// Whether each step waits until it is on disk.
     pub fn is_durable(&self) -> bool {
-        !self.volatile || self.queue.is_some() || self.hours.is_some()
+        !self.volatile || self.queue.is_some() || self.hours.is_some() || self.trees.is_some()
     }
 }

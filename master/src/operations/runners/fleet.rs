@@ -114,7 +114,7 @@ runners! {
         // A detail quotes a return.
         let (directory, runs) = (cx.fleet.directory(), cx.principal.sight(&map! { "fun" => "state.apply" }));
         let row = |id: &AgentId| {
-            let (agent, its_release) = (directory.agents.get(id)?, None::<String>);
+            let (agent, its_release) = (directory.agents.get(id)?, cx.fleet.release_of(id.as_str()));
             let passes = (states.is_empty() || states.contains(&agent.condition()))
                 && online.is_none_or(|wanted| wanted == agent.present().is_some())
                 && held.is_none_or(|wanted| wanted == agent.held(now).is_some())

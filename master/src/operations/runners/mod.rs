@@ -14,6 +14,7 @@ mod keys;
 mod labels;
 mod manage;
 mod master;
+mod releases;
 mod returners;
 mod rollout;
 mod shell;
@@ -42,6 +43,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     labels::RUNNERS,
     manage::RUNNERS,
     master::RUNNERS,
+    releases::RUNNERS,
     returners::RUNNERS,
     rollout::RUNNERS,
     shell::RUNNERS,

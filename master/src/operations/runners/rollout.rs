@@ -128,6 +128,7 @@ runners! {
         }
         let mut request = JobRequest::from_stored(job.request())?;
         (request.target, request.options.subset) = (Target::new(ids, "list"), None);
+        request.is_retry = true;
         cx.execute(&cx.principal, request).await?.submit().map(Tree::Job)
     }
 }

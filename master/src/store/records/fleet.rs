@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pinch_proto::{AgentId, Jid, Outcome};
+use pinch_runtime::FromArg;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
 use pinch_value::{Map, Value, map};
@@ -104,6 +105,9 @@ pub fn is_state_run(function: &str) -> bool {
 
 /// Whether a state run is asked to change nothing. `args` is Salt's list.
 pub fn is_test_run(function: &str, args: &[Value]) -> bool {
-    let named = args.iter().rev().filter(|arg| arg.get("__kwarg__") == Some(&Value::Bool(true)));
-    function == "state.test" || named.filter_map(|it| it.get("test")).take(1).any(Value::truthy)
+    let mut named =
+        args.iter().rev().filter(|arg| arg.get("__kwarg__") == Some(&Value::Bool(true)));
+    // As the agent reads it: the text "false" is no test.
+    let given = named.find_map(|it| it.get("test"));
+    function == "state.test" || given.and_then(|test| bool::from_arg(test.clone())) == Some(true)
 }

@@ -7,6 +7,7 @@ mod fleet;
 mod jobs;
 mod labels;
 mod reactions;
+mod releases;
 mod sessions;
 
 pub use access::{AuditPage, AuditQuery, AuditRow, LoginRow, STARTED};
@@ -16,4 +17,5 @@ pub use fleet::{CachedTarget, Hold, Noted, Standing, Trouble, is_state_run, is_t
 pub use jobs::{ACCOUNT, Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};
 pub use labels::Labels;
 pub use reactions::{Failure, ReactionRow, RuleCounts, RuleKey};
+pub use releases::{DefaultRelease, Pin, Release, ReleaseChange};
 pub use sessions::{ShellId, ShellRow};

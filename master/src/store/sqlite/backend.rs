@@ -8,8 +8,8 @@ use pinch_value::Map;
 use super::Database;
 use crate::store::{
     AgentRecord, Applied, AuditPage, AuditQuery, Backend, Body, CachedTarget, Hold, JobRecord,
-    LoginRow, ReactionRow, Reads, Result, ReturnerRow, RuleCounts, RuleKey, Standing, StoredPage,
-    Tags, TargetRecord, Token, Write,
+    LoginRow, ReactionRow, Reads, ReleaseChange, Result, ReturnerRow, RuleCounts, RuleKey,
+    Standing, StoredPage, Tags, TargetRecord, Token, Write,
 };
 
 impl Backend for Database {
@@ -70,6 +70,9 @@ impl Database {
             Write::PutReaction(reaction) => self.put_reaction(reaction)?,
             Write::RemoveReaction(id) => drop(self.remove_reaction(*id)?),
             Write::ForgetFailures(ids) => return self.forget_failures(ids),
+            Write::Releases(changes) => {
+                changes.iter().try_for_each(|it| self.change_release(it))?
+            }
             Write::PutReturner(row) => self.put_returner(row)?,
             Write::ForgetReturner(feed) => self.forget_returner(feed)?,
             Write::PutShell(row) => self.put_shell(row)?,
@@ -196,6 +199,10 @@ impl Reads for Database {
 
     fn audit(&self, query: AuditQuery) -> Result<AuditPage> {
         self.read_audit(&query)
+    }
+
+    fn releases(&self) -> Result<Vec<ReleaseChange>> {
+        self.transaction(|| self.read_releases())
     }
 
     fn returners(&self) -> Result<Vec<ReturnerRow>> {

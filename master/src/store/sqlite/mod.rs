@@ -12,6 +12,7 @@ mod mine;
 mod open;
 mod prune;
 mod reactions;
+mod releases;
 mod returners;
 mod sessions;
 mod tokens;

@@ -30,6 +30,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("schema/access.sql"),
     include_str!("schema/sessions.sql"),
     include_str!("schema/fleet.sql"),
+    include_str!("schema/releases.sql"),
 ];
 
 const WAY_OUT: &str = "it is left as it is. Restore a backup, or move it away to start with no \

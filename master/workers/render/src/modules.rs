@@ -33,9 +33,15 @@ impl Provider<'_> {
     }
 }
 
-/// Whether a module defines this function. One that the configuration names and nobody has synced
-/// is synced from `base`, so a new master needs no first `saltutil.sync_all`.
+/// Whether a module defines this function.
 fn has(cx: &Cx, kind: Kind, function: &str) -> Result<bool> {
+    sync_if_missing(cx, kind, function)?;
+    pinch_custom::defines(cx, kind, function)
+}
+
+/// A module that the configuration names and nobody has synced is synced from `base`, so a new
+/// master needs no first `saltutil.sync_all`.
+pub(crate) fn sync_if_missing(cx: &Cx, kind: Kind, function: &str) -> Result<()> {
     if !pinch_custom::is_synced(cx.config(), kind, function.split('.').next()) {
         let base = ["base".to_owned()];
         // Modules that were synced from other environments are not to be lost over a misspelt name.
@@ -49,5 +55,5 @@ fn has(cx: &Cx, kind: Kind, function: &str) -> Result<bool> {
             pinch_custom::sync(cx, &[kind], &base)?;
         }
     }
-    pinch_custom::defines(cx, kind, function)
+    Ok(())
 }

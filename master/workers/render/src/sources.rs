@@ -1,10 +1,12 @@
 //! The daemon's view of where files come from: `file_roots`, and git remotes that it keeps fresh.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
+use pinch_archive::Archive;
 use pinch_config::{Config, key};
 use pinch_git::{Care, Purpose, Remotes, Revision};
-use pinch_roots::Roots;
+use pinch_roots::{Digest, Roots, Served};
 use pinch_runtime::Cx;
 use pinch_value::{Map, Value, map};
 use smol::Timer;
@@ -22,6 +24,7 @@ type Current = ((u64, Vec<Revision>), Arc<Roots>);
 pub struct Sources {
     settings: Reloaded,
     remotes: Remotes,
+    archive: Archive,
     current: Mutex<Option<Current>>,
     /// Nothing is sent. It closes when every remote has something to serve, or has failed to.
     first_fetches: Receiver<()>,
@@ -61,7 +64,14 @@ impl Sources {
             }));
         }
         let (settings, current) = (Reloaded::new(config), Mutex::default());
-        Self { settings, remotes, current, first_fetches, _updaters: updaters }
+        Self {
+            archive: Archive::new(config),
+            settings,
+            remotes,
+            current,
+            first_fetches,
+            _updaters: updaters,
+        }
     }
 
     /// The configuration with the nodegroups and roots of now.
@@ -72,6 +82,32 @@ impl Sources {
     /// Waits for remotes that have never been fetched, so that a new master serves no half tree.
     pub async fn ready(&self) {
         let _closed = self.first_fetches.recv().await;
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    /// Stores the file roots and the pillar sources as they are now. It blocks.
+    pub fn freeze(&self, care: pinch_archive::Care) -> Result<Digest, String> {
+        self.archive.freeze(&self.settings.config(), &|| self.files(), care)
+    }
+
+    /// Answers a request for files from a frozen tree, or else from the live one. It blocks.
+    pub fn serve(
+        &self,
+        tree: Option<Digest>,
+        name: &str,
+        args: &Map,
+        asked: Instant,
+    ) -> Result<Served, String> {
+        let live = self.files();
+        match tree {
+            Some(tree) => {
+                live.serve_from(&self.archive.open(tree)?.serving(&live), name, args, asked)
+            }
+            None => live.serve_from(&*live, name, args, asked),
+        }
     }
 
     /// The file roots now. It blocks on the disk, since a runner may have updated a remote.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use pinch_archive::Archive;
 use pinch_config::{Config, key};
+use pinch_roots::Digest;
 use pinch_runtime::{Cx, Detached};
 use pinch_sls::render::Distrust;
 use pinch_value::{Map, Value};
@@ -20,7 +22,8 @@ pub(crate) fn run(config: &Config, task: &str, args: Map) -> Result<Value, Strin
     }
 }
 
-/// Takes `id`, `grains`, `labels`, `pillarenv`, `explain`, and the `credential` by which it may call runners.
+/// Takes `id`, `grains`, `labels`, `pillarenv`, `explain`, a frozen `tree`, and the `credential` by
+/// which it may call runners.
 fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     runners::act_by(args.str("credential").unwrap_or_default());
     let mut grains = args.remove("grains").and_then(Value::into_map).unwrap_or_default();
@@ -31,6 +34,12 @@ fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     let pillarenv = args.str("pillarenv").or(config.pillarenv());
     let _distrust = Distrust::of(&grains).and(pillarenv.unwrap_or_default());
     let mut config = pinch_git::with_file_roots(config);
+    if let Some(tree) = args.get("tree").and_then(Digest::from_value) {
+        if !config.ext_pillar().is_empty() {
+            pillar::sync_modules(&context(config.clone(), Map::new()));
+        }
+        Archive::new(&config).open(tree)?.configure(&mut config, pillarenv)?;
+    }
     config.set(key::id, id);
     if args.get("explain").is_some_and(Value::truthy) {
         config.set(key::pillar_safe_render_error, false);

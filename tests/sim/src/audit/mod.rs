@@ -1,6 +1,7 @@
 //! Holds the master's books against the ledger.
 
 mod reactor;
+pub mod releases;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,6 +26,12 @@ pub fn windows(jobs: &Jobs, scene: &Scene) -> Verdict {
         let out = count(|state| matches!(state, State::Sent(_)));
         let window = job.spec.window.unwrap_or(u32::MAX);
         ensure!(out <= window, "a window is exceeded: {jid} is out with {out} targets");
+        for site in &job.spec.sites {
+            let is_out =
+                |member: &&u32| matches!(job.targets[**member as usize].state, State::Sent(_));
+            let out = site.members.iter().filter(is_out).count() as u32;
+            ensure!(out <= site.limit, "a window is exceeded: {jid} has {out} down at one site");
+        }
         let succeeded = count(|state| state == State::Ended(Outcome::Succeeded));
         let is_held_back = succeeded >= job.spec.canary || out + succeeded <= job.spec.canary;
         // Reports may come for targets that a restored master has not yet sent.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use pinch_master::store::sqlite::Database;
-use pinch_master::store::{self, Applied, Backend, Error, Reads, Write};
+use pinch_master::store::{self, Applied, Backend, Error, Reads, ReleaseChange, Write};
 
 use super::blobs::Files;
 use super::{EPOCH, stored};
@@ -16,15 +16,17 @@ pub struct Disk {
     pub history: RefCell<Vec<Vec<Write>>>,
     /// The next commit of jobs or events happens, and is said to have failed.
     pub loses_an_answer: Cell<bool>,
+    /// Under [`Sabotage::Joining`](crate::Sabotage).
+    pub forgets_joins: Cell<bool>,
     /// Under [`Sabotage::Commit`](crate::Sabotage): what is said to be durable and is not yet.
     pub withheld: RefCell<Option<Vec<Write>>>,
 }
 
 impl Disk {
     pub fn new(history: &[Vec<Write>], files: Files) -> Verdict<Self> {
-        let (database, (log, loses_an_answer, withheld)) =
+        let (database, (log, loses_an_answer, forgets_joins, withheld)) =
             (stored(Database::in_memory(EPOCH))?, Default::default());
-        let disk = Self { database, files, history: log, loses_an_answer, withheld };
+        let disk = Self { database, files, history: log, loses_an_answer, forgets_joins, withheld };
         history.iter().try_for_each(|writes| stored(disk.apply(writes.clone())).map(drop))?;
         Ok(disk)
     }
@@ -62,6 +64,11 @@ impl Backend for Disk {
             return Err(Error::Full);
         }
         let mut writes: Vec<_> = writes.iter().copied().cloned().collect();
+        for write in writes.iter_mut().filter(|_| self.forgets_joins.get()) {
+            if let Write::Releases(changes) = write {
+                changes.retain(|change| !matches!(change, ReleaseChange::Device(..)));
+            }
+        }
         if let Some(withheld) = self.withheld.borrow_mut().as_mut().filter(|_| is_of_jobs) {
             std::mem::swap(withheld, &mut writes);
         }

@@ -9,8 +9,9 @@ mod line;
 mod operator;
 mod process;
 pub mod rules;
+pub mod trees;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use pinch_config::{Config, key};
@@ -22,6 +23,7 @@ use self::blobs::Files;
 pub use self::disk::Disk;
 pub use self::operator::Operator;
 use self::process::Process;
+use self::trees::{Contents, Trees};
 use crate::Sabotage;
 use crate::scene::{Scene, Verdict};
 use crate::wire::End;
@@ -40,6 +42,7 @@ static CONFIGS: LazyLock<[Config; 2]> = LazyLock::new(|| {
         config.set(key::gather_job_timeout, 10);
         // Nothing is kept there, and nothing can be.
         config.set(key::cachedir, "/dev/null");
+        config.set(key::state_dir, "/dev/null");
         config
     })
 });
@@ -50,12 +53,13 @@ pub fn stored<T>(result: store::Result<T>) -> Verdict<T> {
 
 pub struct Master {
     pub disk: Disk,
+    pub trees: Arc<Trees>,
     pub down_until: Duration,
     /// Whether its devices are to send their token.
     pub has_token: bool,
     config: &'static Config,
     process: Option<Process>,
-    backup: Option<(Vec<Vec<Write>>, Files)>,
+    backup: Option<(Vec<Vec<Write>>, Files, Contents)>,
 }
 
 impl Master {
@@ -70,9 +74,11 @@ impl Master {
         };
         let disk = Disk::new(&[vec![Write::PutToken { token, now: 0 }]], Files::default())?;
         disk.withheld.replace((scene.options.sabotage == Some(Sabotage::Commit)).then(Vec::new));
+        disk.forgets_joins.set(scene.options.sabotage == Some(Sabotage::Joining));
         let config = &CONFIGS[usize::from(accepts)];
         Ok(Self {
             disk,
+            trees: Arc::default(),
             down_until: Duration::ZERO,
             has_token,
             config,
@@ -111,14 +117,19 @@ impl Master {
     }
 
     pub fn back_up(&mut self) {
-        self.backup = Some((self.disk.history.borrow().clone(), self.disk.files.durable_copy()));
+        self.backup = Some((
+            self.disk.history.borrow().clone(),
+            self.disk.files.durable_copy(),
+            self.trees.lock().clone(),
+        ));
     }
 
     /// False if there is no backup yet. A plain copy of the files is not known to be a backup, so
     /// only sometimes are the open jobs held.
     pub fn restore(&mut self, scene: &mut Scene) -> Verdict<bool> {
-        let Some((history, files)) = self.backup.clone() else { return Ok(false) };
+        let Some((history, files, trees)) = self.backup.clone() else { return Ok(false) };
         self.crash(false);
+        self.trees.lock().frozen = trees.frozen;
         self.disk = Disk::new(&history, files.durable_copy())?;
         if scene.rng.bool() {
             stored(self.disk.apply(vec![Write::HoldOpenJobs]))?;
@@ -138,7 +149,7 @@ impl Master {
             if scene.options.sabotage == Some(Sabotage::Cursor) {
                 stored(self.disk.apply(vec![Write::SetRules(Vec::new())]))?;
             }
-            self.process = Some(Process::start(self.config, &self.disk, scene)?);
+            self.process = Some(Process::start(self.config, &self.disk, &self.trees, scene)?);
         }
         if let Some(process) = self.process.as_mut().filter(|_| !scene.lags()) {
             process.step(&self.disk, scene)?;

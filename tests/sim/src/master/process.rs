@@ -23,6 +23,7 @@ use super::clock::Clock;
 use super::disk::Disk;
 use super::line::{Line, Orders};
 use super::operator::Operator;
+use super::trees::Trees;
 use super::{rules, stored};
 use crate::audit;
 use crate::scene::{Scene, Verdict};
@@ -35,6 +36,7 @@ pub struct Process {
     pub operator: Operator,
     pub lines: Vec<Line>,
     gateway: Rc<Gateway>,
+    trees: Arc<Trees>,
     to_coordinator: Mailbox<ToCoordinator>,
     to_gateway: Mailbox<ToGateway>,
     /// Whether messages take their time, as they would between machines.
@@ -53,12 +55,17 @@ fn mailbox<M: 'static>() -> (Mailbox<M>, Rc<dyn Fn(M)>) {
 }
 
 impl Process {
-    pub fn start(config: &Config, disk: &Disk, scene: &mut Scene) -> Verdict<Self> {
+    pub fn start(
+        config: &Config,
+        disk: &Disk,
+        trees: &Arc<Trees>,
+        scene: &mut Scene,
+    ) -> Verdict<Self> {
         let (clock, executor) = (Rc::new(Clock::new(scene)), Rc::new(LocalExecutor::new()));
         let runtime = Runtime::new(clock.clone(), &executor);
         let (store, writer, reader) = Store::new(stored(disk.database.newest_event())?);
         let (blobs, pillars): (Arc<dyn Blobs>, _) =
-            (Arc::new(disk.files.clone()), Pillars::new(config));
+            (Arc::new(disk.files.clone()), Pillars::new(config).with_freezer(trees.clone()));
         let surroundings = Surroundings {
             runtime: runtime.clone(),
             config: config.clone(),
@@ -80,6 +87,7 @@ impl Process {
             coordinator,
             lines: Vec::new(),
             gateway,
+            trees: trees.clone(),
             to_coordinator,
             to_gateway,
             is_apart: scene.rng.bool(),
@@ -120,6 +128,7 @@ impl Process {
         for line in std::mem::take(&mut self.lines) {
             self.lines.extend(line.transmit(scene.now)?);
         }
+        audit::releases::served(&self.coordinator, &self.trees.lock(), scene)?;
         audit::windows(&self.coordinator.jobs.machine(), scene)?;
         self.clock
             .aborted

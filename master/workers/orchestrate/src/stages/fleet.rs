@@ -6,7 +6,7 @@ use pinch_client::Ended;
 use pinch_client::request::{Options, Target};
 use pinch_config::key;
 use pinch_proto::Outcome;
-use pinch_runtime::{Args, Error, Report, Result, Step, args, states};
+use pinch_runtime::{Args, Error, FromArg, Report, Result, Step, args, states};
 use pinch_value::{Map, Value, map};
 
 use super::verdict::{Tolerance, Verdict};
@@ -18,21 +18,24 @@ use crate::limits::QUOTED_ERROR_BYTES;
 macro_rules! stages {
     ([$($(#[$_doc:meta])* $option:ident: $_type:ty,)*] $_others:tt) => { states! {
         /// Applies states on agents: the SLS files in `sls`, the top file `top`, or with `highstate`
-        /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue` and
+        /// all that they have. `test`, `pillar`, `saltenv`, `pillarenv`, `exclude`, `queue: True` and
         /// `concurrent` are passed to the state run. [Orchestration](orchestration.md) has the others.
         "salt.state" fn state(
             step, tgt: Value, tgt_type: String = "glob".into(), sls: Option<Names> = None,
             top: Option<String> = None, highstate: bool = false, saltenv: Option<String> = None,
             test: Option<bool> = None, pillar: Option<Map> = None, pillarenv: Option<String> = None,
-            exclude: Value = Value::Null, queue: bool = false, concurrent: bool = false,
+            exclude: Value = Value::Null, queue: Value = false.into(), concurrent: bool = false,
             expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
             $($option: Value = Value::Null,)*
         ) {
-            let options = options(map! { $(stringify!($option) => $option,)* })?;
+            // True or False is Salt's, and is for the state run. A time is for the job.
+            let waits = bool::from_arg(queue.clone());
+            let queue = Some(queue).filter(|_| waits.is_none());
+            let options = options(map! { "queue" => queue, $(stringify!($option) => $option,)* })?;
             let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
             let named = map! {
                 "test" => test, "pillar" => pillar, "saltenv" => saltenv, "pillarenv" => pillarenv,
-                "exclude" => exclude, "queue" => queue.then_some(true),
+                "exclude" => exclude, "queue" => waits.filter(|waits| *waits),
                 "concurrent" => concurrent.then_some(true),
             };
             state_stage(Stage { step, tgt, tgt_type, options, tolerance }, highstate, top, sls, named)
@@ -43,11 +46,11 @@ macro_rules! stages {
         /// `fail_function`, called on the master, is false. The other arguments are as in `salt.state`.
         "salt.function" fn function(
             step, name: String, tgt: Value, tgt_type: String = "glob".into(), arg: Value = Value::Null,
-            kwarg: Map = Map::new(), fail_function: Option<String> = None,
+            kwarg: Map = Map::new(), fail_function: Option<String> = None, queue: Value = Value::Null,
             expect_minions: bool = true, fail_minions: Option<Names> = None, allow_fail: u32 = 0,
             $($option: Value = Value::Null,)*
         ) {
-            let options = options(map! { $(stringify!($option) => $option,)* })?;
+            let options = options(map! { "queue" => queue, $(stringify!($option) => $option,)* })?;
             let tolerance = tolerance(expect_minions, fail_minions, allow_fail);
             function_stage(Stage { step, tgt, tgt_type, options, tolerance }, &name, arg, kwarg, fail_function)
         }
@@ -61,7 +64,7 @@ fn options(mut given: Map) -> Result<Options> {
 }
 
 fn state_stage(
-    mut stage: Stage<'_>,
+    stage: Stage<'_>,
     highstate: bool,
     top: Option<String>,
     sls: Option<Names>,
@@ -81,7 +84,6 @@ fn state_stage(
     named.extend(stage.step.test.then_some(("test", true)));
     named.retain(|_, value| !value.is_null());
     let is_test = named.get("test").is_some_and(Value::truthy);
-    stage.options.health_check.take_if(|_| is_test);
     stage.apply(function, Args { positional, named }, is_test)
 }
 
@@ -147,7 +149,8 @@ impl Stage<'_> {
         let mut verdict = Verdict::new(tolerance);
         reboot::note_boots(step, &tgt, &tgt_type, function)?;
         let failhard = step.low.get("failhard").unwrap_or(step.config().get(key::failhard));
-        let is_rollout = options.batch.is_some() || options.canary.is_some();
+        let is_rollout =
+            options.batch.is_some() || options.has_canary() || options.per_site.is_some();
         // A budget of the stage's own is the finer rule; `failhard` still stops the stages after it.
         options.failhard =
             (failhard.truthy() && is_rollout && options.max_failures.is_none()).then_some(true);

@@ -2,15 +2,17 @@
 
 use pinch_config::key;
 use pinch_git::{PillarTree, Purpose, Remote};
-use pinch_runtime::Cx;
+use pinch_runtime::{Args, Cx};
 use pinch_states::pillar::PillarHost;
 use pinch_value::{Map, Value, map};
 
 use super::{Failure, add};
 
-pub(super) fn compile(cx: &Cx, remotes: &[Value], so_far: &Map) -> Result<Map, Failure> {
-    let (config, mut trees) = (cx.config(), Vec::new());
-    for remote in Remote::list(config, Purpose::Pillar, remotes)? {
+pub(super) fn compile(cx: &Cx, args: &Args, so_far: &Map) -> Result<Map, Failure> {
+    let config = cx.config();
+    // An entry has either a frozen tree's folders, or remotes.
+    let mut trees = pinch_archive::git_trees(&args.named).transpose()?.unwrap_or_default();
+    for remote in Remote::list(config, Purpose::Pillar, &args.positional)? {
         trees.extend(remote.pillar_tree(config.pillarenv())?);
     }
     let mut pillar = Map::new();

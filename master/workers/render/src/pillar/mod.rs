@@ -11,7 +11,7 @@ use pinch_custom::Kind;
 use pinch_roots::Roots;
 use pinch_runtime::{Args, Cx, Error, functions};
 use pinch_sls::pillar::{failure, merge_source, place_of};
-use pinch_states::pillar::{PillarHost, context_for, gpg};
+use pinch_states::pillar::{OUTSIDE_SOURCES, PillarHost, context_for, gpg};
 use pinch_target::LABELS_KEY;
 use pinch_value::{Map, Value, traverse};
 
@@ -69,6 +69,15 @@ pub(crate) fn check(config: &Config) -> Result<(), String> {
     match config.ext_pillar().iter().position(|entry| entry.as_map().is_none()) {
         Some(index) => Err(format!("entry {} of ext_pillar must be `NAME: SETTINGS`", index + 1)),
         None => Ok(()),
+    }
+}
+
+/// Syncs the modules that `ext_pillar` names, so that a frozen tree's are not taken for want of any.
+pub(crate) fn sync_modules(cx: &Cx) {
+    let names = cx.config().ext_pillar().iter().filter_map(Value::as_map).flat_map(Map::keys);
+    for name in names.map(Value::to_string).filter(|name| !OUTSIDE_SOURCES.contains(&&**name)) {
+        // Whatever fails here fails again when the module is called, and is reported then.
+        let _ = crate::modules::sync_if_missing(cx, Kind::Pillar, &name);
     }
 }
 
@@ -137,7 +146,7 @@ fn outside(cx: &Cx, name: &str, settings: &Value, so_far: &Map) -> Result<Map, F
         "cmd_json" => command::json(cx, args),
         "cmd_yaml" => command::yaml(cx, args),
         "file_tree" => file_tree::read(cx, args),
-        "git" => git::compile(cx, &args.positional, so_far),
+        "git" => git::compile(cx, &args, so_far),
         "gpg" => {
             let mut data = Value::from(so_far.clone());
             gpg::decrypt(cx, &mut data).map_err(|error| error.message)?;

@@ -1,0 +1,14 @@
+//! Bounds on frozen trees. Each of their environments has the bounds of the file roots.
+
+/// Trees whose lists of files stay in memory. Another is read from disk when it is asked for.
+pub const OPEN_TREES: usize = 16;
+
+/// Tries at freezing a tree. If a file changes during each of them, that is an error.
+pub const FREEZE_TRIES: usize = 3;
+
+/// New files of a tree that are synced one by one. With more, their whole file system is synced once.
+pub const SINGLY_SYNCED_FILES: usize = 64;
+
+/// A tree's pillar files are checked before a render, unless the last check began less than this many
+/// times its own length ago. So a large pillar tree costs the master a small share of one core.
+pub const PILLAR_CHECK_SPACING: u32 = 20;
