@@ -133,6 +133,11 @@ fn open(
     let knows_agents = database.has_agents().map_err(unreadable)?;
     let keyring = Keyring::load(&config.pki_dir(), knows_agents, runtime.unix_seconds())?;
     let (store, writer, reader) = Store::new(database.newest_event().map_err(unreadable)?);
+    let (rules, renderer) =
+        (reactor::configured(config)?, Workers::new(config, pillars.sources().settings()));
+    if !rules.is_empty() {
+        runtime.spawn(renderer.find_grains());
+    }
     let surroundings = Surroundings {
         runtime: runtime.clone(),
         config: config.clone(),
@@ -141,8 +146,8 @@ fn open(
         keyring,
         pillars: pillars.clone(),
         policy: Box::new(Granted),
-        rules: reactor::configured(config)?,
-        renderer: Box::new(Workers::new(config, pillars.sources().settings())),
+        rules,
+        renderer: Box::new(renderer),
         progress_folder: Some(config.state_dir().join("reactor")),
     };
     let coordinator = Coordinator::start(surroundings, &database).map_err(unreadable)?;

@@ -4,7 +4,7 @@ use pinch_config::Config;
 use pinch_render::limits::Limits;
 use pinch_render::reactor::{Reaction, TASK};
 use pinch_render::{Pool, Reloaded};
-use pinch_value::{Value, map};
+use pinch_value::{Map, Value, map};
 
 use crate::events::Event;
 use crate::operations::Credential;
@@ -29,6 +29,12 @@ impl Workers {
         Self(
             Pool::of(pinch_orchestrate::WORKER_FLAG, config, Limits::reactor()).following(settings),
         )
+    }
+
+    /// Some grains are slow to find once, and are then cached. So the first event need not wait.
+    pub fn find_grains(&self) -> impl Future<Output = ()> + use<> {
+        let pool = self.0.clone();
+        async move { drop(pool.run(pinch_orchestrate::GRAINS_TASK, Map::new()).await) }
     }
 }
 

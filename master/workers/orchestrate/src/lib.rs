@@ -21,6 +21,9 @@ pub const WORKER_FLAG: &str = "--runner-worker";
 /// The task that gives the help of every runner. Any other task is a runner's name.
 pub const HELP_TASK: &str = "the list of runners";
 
+/// The task that only collects the master's grains.
+pub const GRAINS_TASK: &str = "the master's grains";
+
 /// The built-in runners of this crate.
 pub const RUNNERS: Registry = Registry(&[&[
     Module::Functions(runners::fileserver::FUNCTIONS),

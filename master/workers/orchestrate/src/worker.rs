@@ -10,7 +10,7 @@ use pinch_runtime::{Cx, Declaration, Described, Returned};
 use pinch_value::{Map, Value, map};
 
 use crate::call::{self, Call};
-use crate::{HELP_TASK, RUNNERS};
+use crate::{GRAINS_TASK, HELP_TASK, RUNNERS};
 
 static IN_DAEMON: OnceLock<Vec<&'static Declaration>> = OnceLock::new();
 
@@ -27,7 +27,9 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
     let mut as_device = None;
     pinch_render::serve(&mut |config, task, args| {
         let (config, grains) = as_device.get_or_insert_with(|| describe_machine(config));
-        if task == reactor::TASK {
+        if task == GRAINS_TASK {
+            return Ok(Value::Null);
+        } else if task == reactor::TASK {
             let credential = args.str("credential").unwrap_or_default().into();
             let call = Call { credential, ..Call::default() };
             return reactor::render(&call.context(config.clone(), grains.clone()), args);
