@@ -187,8 +187,15 @@ static MISSING: &[Missing] = &[
 
 /// The starts of whole families of keys that mean nothing here.
 const INERT_FAMILIES: &str = "\
-    cluster_ git_pillar_ gitfs_ hgfs_ svnfs_ minionfs_ winrepo_ ssh_ syndic_ tcp_ zmq_ thin_ \
+    cluster_ hgfs_ svnfs_ minionfs_ winrepo_ ssh_ syndic_ tcp_ zmq_ thin_ \
     thorium memcache_ saltpip_ log_fmt_ ipc_ django_auth_ eauth_tokens saltgui_";
+
+/// What may follow `gitfs_` or `git_pillar_`: an option for every remote, or one of Salt's for its
+/// git libraries.
+const GIT_OPTIONS: &str = "all_saltenvs base branch depth disable_saltenv_mapping env fallback \
+    global_lock insecure_auth mountpoint passphrase password privkey provider proxy pubkey \
+    ref_types refspecs root saltenv_blacklist saltenv_whitelist ssl_verify update_interval user \
+    verify_config";
 
 /// The other keys that mean nothing here.
 const INERT: &str = "\
@@ -273,7 +280,14 @@ pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
     {
         return Verdict::Silent;
     }
-    Verdict::Warn(format!("is not a known key{}", pinch_value::did_you_mean(name, known_names())))
+    let family = ["gitfs_", "git_pillar_"].into_iter().find(|it| name.starts_with(it));
+    let options = family.iter().flat_map(|it| GIT_OPTIONS.split(' ').map(|end| [it, end].concat()));
+    let options: Vec<String> = options.collect();
+    if options.iter().any(|option| option == name) {
+        return Verdict::Silent;
+    }
+    let known = options.iter().map(String::as_str).chain(known_names());
+    Verdict::Warn(format!("is not a known key{}", pinch_value::did_you_mean(name, known)))
 }
 
 fn missing() -> impl Iterator<Item = (&'static Missing, &'static str, Option<&'static str>)> {

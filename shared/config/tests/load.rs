@@ -204,6 +204,17 @@ fn salts_keys_pass_and_unknown_ones_warn_but_stay() {
 }
 
 #[test]
+fn a_misspelt_option_for_every_git_remote_warns() {
+    let text =
+        "gitfs_provider: pygit2\ngit_pillar_root: a\ngitfs_ssl_verfy: true\ngitfs_remote: [a]";
+    let wanted = [
+        "master:3: gitfs_ssl_verfy is not a known key (did you mean \"gitfs_ssl_verify\"?)",
+        "master:4: gitfs_remote is not a known key (did you mean \"gitfs_remotes\"?)",
+    ];
+    assert_eq!(master(text).warnings(Role::Master), wanted);
+}
+
+#[test]
 fn a_file_from_windows_reads_like_a_clean_one() {
     let board = Board::with(&[
         ("etc/pinch/minion", "\u{feff}master: a\r\ngrains:\r\n  site: Zürich"),

@@ -25,8 +25,15 @@ const OTHER_KEYS: &str = "name function fun func args kwargs range skip_during_r
                           catch_up auto_revert health_check health_timeout soak";
 
 /// Salt's, and not implemented: an error unless empty or false.
-const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
+pub const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
                                 run_explicit skip_explicit skip_function dry_run";
+
+/// What to say of one of the [`UNSUPPORTED_KEYS`].
+pub fn unsupported(key: &str) -> String {
+    let instead =
+        if key.starts_with("return") { ", and set event_return on the master" } else { "" };
+    format!("{key} is not supported; remove it{instead}")
+}
 
 /// Entries of a schedule that are settings for all its jobs, and not jobs.
 const SHARED_KEYS: [&str; 3] = ["enabled", "splay", "skip_during_range"];
@@ -192,7 +199,7 @@ impl<'a> Fields<'a> {
             let key = key.to_string();
             if UNSUPPORTED_KEYS.split(' ').any(|unsupported| unsupported == key) {
                 if value.truthy() {
-                    return Err(format!("{key} is not supported; remove it"));
+                    return Err(unsupported(&key));
                 }
             // Salt saves its own notes on a job under keys that start with an underscore.
             } else if !key.starts_with('_') && !known().any(|known| known == key) {

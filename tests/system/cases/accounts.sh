@@ -12,6 +12,14 @@ has_password() {
 
 converges group.present name=crew gid=4000
 converges group.present name=crew gid=4001
+converges group.present name=solo gid=4002
+converges user.present name=solo gid=solo groups='[solo]'
+prints solo:x:4002: getent group solo
+converges user.present name=solo gid=solo groups='[solo, audio]'
+prints solo:x:4002: getent group solo
+returns none cmd.run 'printenv XDG_RUNTIME_DIR || echo none' runas=solo
+install -d -o solo "/run/user/$(id -u solo)"
+returns "/run/user/$(id -u solo)" cmd.run 'printenv XDG_RUNTIME_DIR' runas=solo
 converges user.present name=ann uid=4100 groups='[crew]' optional_groups='[audio, nowhere]' \
     shell=/bin/bash fullname='Änn Lee' password='open sesame' hash_password=True maxdays=90
 holds not grep -q -e sesame -e '[$]6[$]' /run/applied
@@ -89,6 +97,8 @@ holds not grep -q example $known
 converges ssh_known_hosts.present name=git.example user=ann port=2222 key="$two"
 settled ssh_known_hosts.present name=git.example user=ann port=2222 \
     fingerprint="$(ssh-keygen -lf /run/two.pub | cut -d' ' -f2)"
+settled ssh_known_hosts.present name=git.example user=ann port=2222 key="$two" fingerprint=00:11
+reported "ignores 'fingerprint'"
 converges ssh_known_hosts.absent name=git.example user=ann port=2222
 echo "a.example,b.example ssh-ed25519 $one" >/etc/ssh/ssh_known_hosts
 converges ssh_known_hosts.absent name=a.example

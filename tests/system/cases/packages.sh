@@ -145,3 +145,7 @@ returns '["alpha/on", "boolean", "true"]' debconf.show alpha
 echo 'alpha alpha/host string {{ grains.kernel }} box' >/srv/salt/answers
 converges debconf.set_file name=answers source=salt://answers template=jinja
 prints '0 Linux box' sh -c 'echo GET alpha/host | debconf-communicate -f noninteractive'
+
+# A test run does not fail for a release that an earlier state would add.
+returns '"result": null' state.single pkg.installed name=not-yet fromrepo=later test=True
+returns '"result": null' state.single pkg.latest name=not-yet fromrepo=later test=True

@@ -28,6 +28,7 @@ converges pkg.removed name='al*'
 converges pkg.installed name=file sources='[{alpha: /var/rpms/noarch/alpha-1.0-1.noarch.rpm}]'
 converges pkg.uptodate name=all
 prints alpha-1.10-1.noarch rpm --query alpha
+refuses 'holding packages needs apt' pkg.installed name=alpha hold=True
 refuses 'Unable to find' pkg.installed name=missing
 converges pkgrepo.managed name=local enabled=False
 converges pkgrepo.absent name=local

@@ -3,7 +3,9 @@
 use std::fs;
 use std::net::TcpListener;
 
-use pinch_tests::{Fleet, Json, can, json};
+use pinch_tests::{Fleet, Json, can, json, wait_for};
+
+use super::{pillar, sh};
 
 fn salt_python() -> Option<Json> {
     let python = std::env::var("PINCH_SALT_PYTHON").ok();
@@ -94,4 +96,66 @@ fn a_runner_that_pinch_lacks_is_salts_unless_it_reads_a_salt_masters_data() {
     assert_eq!(fleet.runner(&["test.metasyntactic", "uk"])[0], "wibble");
     fleet.wait_log("master", "Salt's own code served test.metasyntactic");
     fleet.run("pinch-run", &["cache.clear_git_lock", "gitfs"]).expect(1, &["is not available"]);
+}
+
+const RACK: &str = "
+def ext_pillar(minion_id, pillar, row):
+    if minion_id == 'lost':
+        raise LookupError('no such rack')
+    return {'rack': f\"{row}-{minion_id}-{__grains__['slot']}-{pillar['site']}\"}
+";
+
+#[test]
+fn an_extensions_outside_pillar_is_merged_and_its_failure_is_an_error() {
+    let Some(config) = salt_python() else { return };
+    let python = config["salt_python"].as_str().unwrap();
+    let fleet = Fleet::plan()
+        .master(json!({"salt_python": "@ROOT@/python", "ext_pillar": [{"rack": {"row": "b"}}]}))
+        .file("python", &format!("#!/bin/sh\nPYTHONPATH=@ROOT@/installed exec {python} \"$@\""))
+        .file("installed/racks-1.dist-info/METADATA", "Name: racks\nVersion: 1\n")
+        .file("installed/racks-1.dist-info/entry_points.txt", "[salt.loader]\nracks = racks\n")
+        .file("installed/racks/__init__.py", "")
+        .file("installed/racks/pillar/rack.py", RACK)
+        .file("pillar/top.sls", "base: {'*': [site]}")
+        .file("pillar/site.sls", "site: oslo")
+        .agent("pi", json!({"grains": {"slot": 4}}))
+        .start();
+    sh(fleet.root(), "chmod +x python");
+    assert_eq!(pillar(&fleet, "pi"), json!({"site": "oslo", "rack": "b-pi-4-oslo"}));
+    let lost = fleet.run("pinch-run", &["--out=json", "pillar.show_pillar", "lost"]).json();
+    assert!(lost["_errors"][0].as_str().unwrap().contains("no such rack"), "{lost}");
+}
+
+#[test]
+fn salts_returner_gets_a_jobs_return_and_its_settings() {
+    let Some(mut config) = salt_python() else { return };
+    config["highstate"] = json!({
+        "report_everything": true, "report_format": "json", "file_output": "@ROOT@/{id}.json",
+    });
+    let fleet =
+        Fleet::plan().master(config).agents(&["pi"]).file("srv/main.sls", "fine: test.nop").start();
+    fleet.job(&["--return", "highstate", "pi", "state.apply", "main"]).expect(0, &[]);
+    let report: Json = wait_for("the report", || {
+        serde_json::from_str(&fs::read_to_string(fleet.path("pi.json")).ok()?).ok()
+    });
+    assert_eq!(report[0]["stats"][0]["total"], 1, "{report}");
+}
+
+#[test]
+fn the_files_that_salts_code_fetched_are_cut_down_to_the_caches_size() {
+    let Some(mut config) = salt_python() else { return };
+    config["file_cache_size"] = "1MiB".into();
+    config["cachedir"] = "@ROOT@/cache".into();
+    let fleet = Fleet::plan().agent("pi", config).start();
+    let cache = fleet.job(&["pi", "config.get", "cachedir"]).json()["pi"].take();
+    let kept = || sh(cache.as_str().unwrap().as_ref(), "cd bridge/files; find * | sort");
+    for name in ["old", "new"] {
+        fleet.write(&format!("srv/{name}/file"), &"x".repeat(600_000));
+        fleet
+            .job(&["pi", "cp.cache_dir", &format!("salt://{name}"), "include_pat=*"])
+            .expect(0, &[]);
+    }
+    assert!(kept().contains("base/old/file"));
+    fleet.job(&["pi", "data.keys"]).expect(0, &[]);
+    assert_eq!(kept(), "base\nbase/new\nbase/new/file\n");
 }

@@ -3,9 +3,10 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::Path;
+use std::process::Command;
 use std::{fs, thread};
 
-use pinch_tests::{Fleet, Json, json, wait_until};
+use pinch_tests::{Fleet, Json, Process, json, wait_for, wait_until};
 use tempfile::TempDir;
 
 use super::{has, pillar, sh};
@@ -243,6 +244,58 @@ fn a_password_reaches_the_server_and_no_command_line_log_or_file() {
     assert_eq!(fleet.runner(&["fileserver.file_list"]), json!(["in_url/motd", "motd"]));
     let holders = sh(fleet.root(), "grep -rl of-test master/state master/log.err || true");
     assert!(holders.is_empty() && !(ran.out + &ran.err).contains("of-test"), "{holders}");
+}
+
+/// Takes TLS off each connection, and hands it on to the port in its argument.
+const TLS_FRONT: &str = r"
+import socket, socketserver, ssl, sys
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain('cert.pem', 'key.pem')
+class Front(socketserver.BaseRequestHandler):
+    def handle(self):
+        with tls.wrap_socket(self.request, server_side=True) as near:
+            with socket.create_connection(('127.0.0.1', int(sys.argv[1]))) as far:
+                far.sendall(near.recv(65536))
+                near.sendall(far.makefile('rb').read())
+server = socketserver.ThreadingTCPServer(('127.0.0.1', 0), Front)
+print(server.server_address[1], flush=True)
+server.serve_forever()
+";
+
+#[test]
+fn over_https_the_certificate_must_be_trusted_unless_ssl_verify_is_off() {
+    if !has("git") || !has("openssl") || !has("python3") {
+        return;
+    }
+    let site = repository("printf one > motd");
+    let mut fleet = Fleet::plan().start();
+    sh(
+        fleet.root(),
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem \
+         -out cert.pem -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1",
+    );
+    let mut front = Command::new("python3");
+    front.args(["-c", TLS_FRONT, &serve_with_password(site.path()).to_string()]);
+    front.current_dir(fleet.root());
+    let front = Process::start(front, &fleet.scratch_path("tls"));
+    let port = wait_for("the port", || Some(front.stdout().split_once('\n')?.0.to_owned()));
+    let url = format!("https://127.0.0.1:{port}/");
+    let mut config = gitfs(json!([
+        {&url: [{"mountpoint": "checked"}]},
+        {&url: [{"mountpoint": "unchecked"}, {"ssl_verify": false}]},
+    ]));
+    config["gitfs_user"] = "me".into();
+    config["gitfs_password"] = "w0rd@of-test".into();
+    fleet.configure_master(config);
+    fleet.start_master();
+    fleet.run("pinch-run", &["fileserver.update"]).expect(1, &["certificate"]);
+    assert_eq!(fleet.runner(&["fileserver.file_list"]), json!(["unchecked/motd"]));
+
+    let mut master = fleet.command("pinch-master", "master", &[]);
+    master.env("GIT_SSL_CAINFO", fleet.path("cert.pem"));
+    fleet.start_master_as(master);
+    assert_eq!(fleet.runner(&["fileserver.update"]), true);
+    assert_eq!(fleet.runner(&["fileserver.file_list"]), json!(["checked/motd", "unchecked/motd"]));
 }
 
 #[test]

@@ -16,7 +16,7 @@ const OPENING: &str = "# Functions and states
 
 Generated from their declarations by `PINCH_BLESS=1 cargo test -p pinch-catalog --features states`.
 `pinch-call sys.doc NAME` and `sys.state_doc NAME` show the same on a device. An argument that is
-not listed is an error, unless it is a state's and [Salt ignores it](states.md#unknown-arguments).
+not listed is an error, unless [Salt ignores it](states.md#unknown-arguments).
 ";
 
 fn functions() -> Vec<&'static Declaration> {
@@ -68,16 +68,42 @@ fn no_name_is_declared_twice() {
     }
 }
 
-/// Holds each state against the signature of Salt's, which the Python in `PINCH_SALT_PYTHON` has.
-#[test]
-fn every_argument_that_salt_declares_is_taken_refused_or_known_to_do_nothing() {
+/// A context whose bridge is the Python in `PINCH_SALT_PYTHON`.
+fn with_salt() -> Option<Cx> {
     let Ok(python) = std::env::var("PINCH_SALT_PYTHON") else {
         assert!(std::env::var_os("CI").is_none(), "CI lacks Salt");
-        return eprintln!("skipped: this test needs Salt, with its Python in PINCH_SALT_PYTHON");
+        eprintln!("skipped: this test needs Salt, with its Python in PINCH_SALT_PYTHON");
+        return None;
     };
     let config =
         Config::from(map! { "id" => "pi", "salt_python" => python, "cachedir" => "/nowhere" });
-    let cx = Cx::new(config, Arc::default(), REGISTRY, Arc::new(Detached), None);
+    Some(Cx::new(config, Arc::default(), REGISTRY, Arc::new(Detached), None))
+}
+
+/// The older `module.run` passes over what a function neither declares nor lacks.
+#[test]
+fn every_argument_that_salts_function_declares_is_taken_lacked_or_known_to_do_nothing() {
+    let Some(cx) = with_salt() else { return };
+    let (mut faults, mut compared) = (Vec::new(), 0);
+    for salts in cx.bridge().unwrap().declared(&cx, Callable::Function, "").unwrap() {
+        let Some(function) = REGISTRY.function(&salts.name) else { continue };
+        compared += 1;
+        let names = salts.params.iter().filter_map(|it| it.split('=').next());
+        for name in names.filter(|it| !it.starts_with('*')) {
+            let fate = function.fate(name, &"x".into(), &Map::new());
+            let is_named = function.differences.ignores.split_whitespace().any(|it| it == name);
+            if matches!(fate, Fate::Unknown | Fate::Ignored) && !is_named {
+                faults.push(format!("{} drops {name}", salts.name));
+            }
+        }
+    }
+    assert!(compared > 300 && faults.is_empty(), "{compared} compared: {faults:#?}");
+}
+
+/// Holds each state against the signature of Salt's.
+#[test]
+fn every_argument_that_salt_declares_is_taken_refused_or_known_to_do_nothing() {
+    let Some(cx) = with_salt() else { return };
     let (mut faults, mut compared) = (Vec::new(), 0);
     for salts in cx.bridge().unwrap().declared(&cx, Callable::State, "").unwrap() {
         // A handler is given only what it takes of its state's arguments.

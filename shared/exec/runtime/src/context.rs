@@ -10,8 +10,8 @@ use pinch_value::{Map, Sort, Value, did_you_mean};
 use crate::limits::CALL_DEPTH;
 use crate::permitted::{self, is_disabled, is_permitted};
 use crate::{
-    Args, Bound, Callable, Class, Collector, Custom, Described, Error, ErrorKind, Function, Host,
-    Output, Registry, Report, Result, Step, fail,
+    Args, Bound, Callable, Class, Collector, Custom, Described, Error, ErrorKind, Fate, Function,
+    Host, Output, Registry, Report, Result, Step, fail,
 };
 
 /// The context of one job on one device. Clones share it; no two jobs or devices do.
@@ -174,7 +174,7 @@ impl Cx {
     }
 
     /// Runs a function, which writes its return to `out`.
-    pub fn run(&self, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
+    pub fn run(&self, name: &str, mut args: Args, out: &mut dyn Output) -> Result<()> {
         let _depth = Depth::enter(name)?;
         if is_disabled(&self.0.config, name) {
             return Err(permitted::refusal(name));
@@ -190,14 +190,22 @@ impl Cx {
             return bridge.run(self, name, args, out);
         }
         let function = function.ok_or_else(|| self.unavailable(name))?;
+        if args
+            .named
+            .iter()
+            .any(|(key, it)| function.fate(&key.to_string(), it, &args.named) != Fate::Taken)
+        {
+            let warnings;
+            (args.named, warnings) = function.admit(self, &args.named, !self.is_nested())?;
+            warnings.into_iter().for_each(|warning| self.warn(warning));
+        }
         (function.body)(self, &mut Bound::new(function.declaration.params, args)?, out)
     }
 
     /// Whether a call has an argument that only Salt's function may know. An instant job is never
     /// bridged, since it runs in the daemon.
     fn may_leave_to_salt(&self, function: &Function, args: &Args) -> bool {
-        (function.class != Class::Instant || self.is_nested())
-            && args.named.keys().any(|key| !function.declaration.takes(&key.to_string()))
+        (function.class != Class::Instant || self.is_nested()) && function.falls_short(&args.named)
     }
 
     /// Runs a function and collects its return and its return code.

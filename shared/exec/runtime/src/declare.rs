@@ -3,8 +3,7 @@
 use pinch_value::Map;
 
 use crate::{
-    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, ParamKind, Report, Result,
-    Step,
+    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, Report, Result, Step,
 };
 
 /// What running a function may cost, and so how a job of it is run.
@@ -36,11 +35,6 @@ impl Declaration {
         lines.join("\n")
     }
 
-    /// Whether it takes a named argument.
-    pub fn takes(&self, name: &str) -> bool {
-        self.params.iter().any(|it| it.name == name || it.kind == ParamKind::Extra)
-    }
-
     /// As a Salt user reads it: `cmd.run(cmd, cwd=None, **kwargs)`.
     pub fn signature(&self) -> String {
         Described::from(self).signature()
@@ -70,13 +64,14 @@ pub(crate) fn python_default(rust: &str) -> &str {
 pub struct Function {
     pub declaration: Declaration,
     pub class: Class,
+    pub differences: &'static Differences,
     pub body: fn(&Cx, &mut Bound, &mut dyn Output) -> Result<()>,
 }
 
 /// A state function.
 pub struct State {
     pub declaration: Declaration,
-    pub differences: Differences,
+    pub differences: &'static Differences,
     pub body: fn(&Step<'_>, &mut Bound) -> Result<Report>,
 }
 
@@ -95,6 +90,9 @@ impl State {
 
 /// Declares a file's execution functions as `pub const FUNCTIONS`.
 ///
+/// `lacks`, `ignores` and `passes` are optional, stand in that order after the help, and are the
+/// function's [`Differences`] from Salt's.
+///
 /// ```text
 /// functions! {
 ///     /// Returns the text it is given.
@@ -109,6 +107,9 @@ impl State {
 macro_rules! functions {
     ($(
         $(#[doc = $doc:literal])+
+        $(#[lacks = $lacks:expr])?
+        $(#[ignores = $ignores:literal])?
+        $(#[passes = $passes:path])?
         $class:ident $name:literal fn $id:ident(
             $context:tt $(, $param:ident: $type:ty $(= $default:expr)?)* $(,)?
         ) $(-> $returns:ty)? $body:block
@@ -118,6 +119,12 @@ macro_rules! functions {
                 $name, [$($doc)+] $($param: $type $(= $default)?),*
             ),
             class: $crate::Class::$class,
+            differences: &$crate::Differences {
+                lacks: $crate::first!($($lacks,)? ""),
+                ignores: concat!($($ignores)?),
+                refuses: None,
+                passes: $crate::first!($($passes,)? &[]),
+            },
             body: $crate::function_body!(
                 $id $context [$($param: $type $(= $default)?),*] $($returns)?; $body
             ),
@@ -155,10 +162,11 @@ macro_rules! states {
             declaration: $crate::declaration!(
                 $name, [$($doc)+] $($param: $type $(= $default)?),*
             ),
-            differences: $crate::Differences {
+            differences: &$crate::Differences {
                 lacks: concat!($($lacks)?),
                 ignores: concat!($($ignores)?),
                 refuses: $crate::optional!($($refuses)?),
+                passes: &[],
             },
             body: {
                 fn $id(
@@ -242,5 +250,13 @@ macro_rules! optional {
     };
     ($value:path) => {
         Some($value)
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! first {
+    ($first:expr $(, $second:expr)?) => {
+        $first
     };
 }

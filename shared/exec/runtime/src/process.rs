@@ -250,6 +250,7 @@ impl Command {
         let mut variables = self.inherited.clone();
         if let Some(user) = &user {
             environment::log_in(&mut variables, user);
+            environment::join_session(&mut variables, user);
         }
         variables.extend(self.given.clone());
         if let Some(prefix) = &self.path_prefix {

@@ -75,6 +75,13 @@ functions! {
         Ok(cx.pillar()?.get(&key).into())
     }
 
+    /// Stands for a function that swallows unknown arguments in Salt.
+    #[lacks = "root unmask=True"]
+    #[ignores = "*"]
+    Volatile "mock.swallow" fn swallow(_cx, text: String = "none".into()) -> String {
+        Ok(text)
+    }
+
     /// Gives the job a grain.
     Volatile "saltutil.refresh_grains" fn refresh_grains(cx) -> bool {
         cx.set_grains(map! { "fresh" => true });
@@ -518,4 +525,42 @@ fn a_guard_that_is_killed_has_given_no_answer() {
     let results = device(main).apply().value;
     assert_eq!(column(&results, "result"), ["False", "False"]);
     assert_eq!(column(&results, "changes"), ["{}", "{'mode': 1}"]);
+}
+
+#[test]
+fn a_function_runs_without_what_salt_ignores_and_the_state_says_so() {
+    let main = "a: {module.run: [mock.swallow: [txet: 1, unmask: true]]}\n\
+                b: {module.run: [name: mock.pillar, key: x, refresh: true]}\n\
+                c: {module.run: [mock.swallow: [root: /mnt]]}\n\
+                d: {module.run: [name: mock.swallow, root: /mnt]}\n\
+                e: {module.run: [mock.pillar: [key: x, refresh: true]]}\n\
+                f: {mock.change: [mode: {{ salt['mock.swallow']('ran', quiet=True) }}]}";
+    let results = device(main).apply().value;
+    assert_eq!(column(&results, "result"), ["True", "True", "False", "False", "False", "True"]);
+    let all = results.as_map().unwrap().values();
+    let warnings: Vec<_> = all.filter_map(|it| it.get("warnings")?.as_list()).flatten().collect();
+    let wanted = [
+        "mock.swallow ignores the argument 'txet' (did you mean \"text\"?)",
+        "mock.pillar ignores the argument 'refresh'",
+    ];
+    assert_eq!(warnings.iter().map(ToString::to_string).collect::<Vec<_>>(), wanted);
+
+    let wanted = [
+        ("main.sls:3:", "'root' of mock.swallow is not supported"),
+        ("main.sls:4:", "'root' of mock.swallow is not supported"),
+        ("main.sls:5:", "unknown argument 'refresh'"),
+        ("note: main.sls:1:", "txet"),
+        ("note: main.sls:2:", "refresh"),
+        ("note: main.sls:6:", "quiet"),
+    ];
+    assert_finds(&lint(&[("states/main.sls", main)]).0, &wanted);
+}
+
+#[test]
+fn strict_arguments_hold_for_functions_too() {
+    let main = "a: {module.run: [mock.swallow: [quiet: 1]]}\n\
+                b: {module.run: [name: mock.pillar, key: x, refresh: true]}";
+    let strict = ("minion.d/strict.conf", "state_strict_arguments: true");
+    let results = Device::with(&[("states/main.sls", main), strict]).apply().value;
+    assert_eq!(column(&results, "result"), ["False", "False"]);
 }

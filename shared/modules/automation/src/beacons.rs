@@ -11,6 +11,8 @@ use crate::section::{BEACONS, ENABLED, Options};
 
 functions! {
     /// Lists the beacons.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Volatile "beacons.list" fn list(cx, return_yaml: bool = true, include_pillar: bool = true, include_opts: bool = true) -> Value {
         let entries = match (include_pillar, include_opts) {
             (true, true) => BEACONS.entries(cx, None)?,
@@ -43,6 +45,8 @@ functions! {
     }
 
     /// Adds a beacon with this list of settings, until the agent next starts or `beacons.save`.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.add" fn add(cx, name: String, beacon_data: Value, test: bool = false) -> Map {
         if find(cx, &name)?.is_some() {
             return outcome(unchanged(format!("Beacon {name} is already configured.")));
@@ -51,36 +55,50 @@ functions! {
     }
 
     /// Replaces a beacon's settings.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.modify" fn modify(cx, name: String, beacon_data: Value, test: bool = false) -> Map {
         outcome(existing(cx, &name).and_then(|_| edit(cx, &name, &beacon_data, ("Modified", "modified"), test)))
     }
 
     /// Removes a beacon. One that is in the config comes back when the agent next starts.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.delete" fn delete(cx, name: String, test: bool = false) -> Map {
         outcome(existing(cx, &name).and_then(|_| edit(cx, &name, &Value::Null, ("Deleted", "deleted"), test)))
     }
 
     /// Makes the changes to beacons outlast a restart.
+    #[lacks = "include_opts=True"]
+    #[ignores = "*"]
     Durable "beacons.save" fn save(cx) -> Map {
         outcome(BEACONS.save(cx).and_then(|()| unchanged("Beacons saved.")))
     }
 
     /// Lets the beacons run again.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.enable" fn enable(cx, test: bool = false) -> Map {
         outcome(switch_all(cx, true, test))
     }
 
     /// Stops all beacons.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.disable" fn disable(cx, test: bool = false) -> Map {
         outcome(switch_all(cx, false, test))
     }
 
     /// Lets one beacon run again.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.enable_beacon" fn enable_beacon(cx, name: String, test: bool = false) -> Map {
         outcome(switch_one(cx, &name, true, test))
     }
 
     /// Stops one beacon.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.disable_beacon" fn disable_beacon(cx, name: String, test: bool = false) -> Map {
         outcome(switch_one(cx, &name, false, test))
     }

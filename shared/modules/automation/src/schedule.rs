@@ -10,6 +10,7 @@ use crate::section::{ENABLED, Options, SCHEDULE};
 
 functions! {
     /// Lists the scheduled jobs: all, or those `where` says, which is `pillar` or `opts`.
+    #[lacks = "offline"]
     Volatile "schedule.list" fn list(
         cx,
         show_all: bool = false,
@@ -43,11 +44,15 @@ functions! {
     }
 
     /// Removes a job. One that is in the config comes back when the agent next starts.
+    #[lacks = "offline"]
+    #[ignores = "*"]
     Durable "schedule.delete" fn delete(cx, name: String, test: bool = false, persist: bool = true) -> Map {
         outcome(delete_job(cx, &name, Options { test, persist }))
     }
 
     /// Removes every job that is not the pillar's.
+    #[lacks = "offline"]
+    #[ignores = "*"]
     Durable "schedule.purge" fn purge(cx, test: bool = false, persist: bool = true) -> Map {
         let (mut comments, mut changes) = (Vec::new(), Map::new());
         let entries = SCHEDULE.entries(cx, Some("opts"))?;
@@ -60,21 +65,25 @@ functions! {
     }
 
     /// Lets the schedule run again.
+    #[ignores = "*"]
     Durable "schedule.enable" fn enable(cx, test: bool = false, persist: bool = true) -> Map {
         outcome(switch_all(cx, true, Options { test, persist }))
     }
 
     /// Stops the schedule. Runs that are under way go on.
+    #[ignores = "*"]
     Durable "schedule.disable" fn disable(cx, test: bool = false, persist: bool = true) -> Map {
         outcome(switch_all(cx, false, Options { test, persist }))
     }
 
     /// Lets one job run again.
+    #[ignores = "*"]
     Durable "schedule.enable_job" fn enable_job(cx, name: String, test: bool = false, persist: bool = true) -> Map {
         outcome(switch_job(cx, &name, true, Options { test, persist }))
     }
 
     /// Stops one job from running.
+    #[ignores = "*"]
     Durable "schedule.disable_job" fn disable_job(cx, name: String, test: bool = false, persist: bool = true) -> Map {
         outcome(switch_job(cx, &name, false, Options { test, persist }))
     }
@@ -91,6 +100,8 @@ functions! {
     }
 
     /// Keeps the changes that were made with `persist=False`.
+    #[lacks = "test"]
+    #[ignores = "*"]
     Durable "schedule.save" fn save(cx) -> Map {
         outcome(SCHEDULE.save(cx).and_then(|()| unchanged("Schedule (non-pillar items) saved.")))
     }
@@ -102,6 +113,7 @@ functions! {
     }
 
     /// Returns when a job is next due, in the device's time zone.
+    #[ignores = "*"]
     Volatile "schedule.show_next_fire_time" fn show_next_fire_time(cx, name: String) -> Map {
         Ok(match status(cx, &name)?.remove("_next_fire_time") {
             Some(time) => map! { "next_fire_time" => time, "result" => true },
@@ -120,6 +132,7 @@ functions! {
 
     /// Returns a job's definition, with `_last_run`, `_next_fire_time`, and counts of its runs:
     /// `_running`, `_missed`, and `_skipped` for `maxrunning`. `_held` says it waits for the clock.
+    #[lacks = "time_fmt=%Y-%m-%dT%H:%M:%S"]
     Volatile "schedule.job_status" fn job_status(cx, name: String) -> Map {
         let Some(Value::Map(mut job)) = SCHEDULE.entry(cx, &name)? else { return Ok(Map::new()) };
         job.extend(status(cx, &name)?);

@@ -1,6 +1,7 @@
 //! The `schedule` and `beacon` states.
 
-use pinch_runtime::{Extra, Report, Result, Step, states};
+use pinch_runtime::{Cx, Extra, Report, Result, Step, states};
+use pinch_schedule::{UNSUPPORTED_KEYS, unsupported};
 use pinch_value::{Map, Value, map};
 
 use crate::section::{BEACONS, Options, SCHEDULE};
@@ -8,6 +9,7 @@ use crate::{beacons, schedule};
 
 states! {
     /// Makes sure that a job is scheduled, with just these keys; see `schedule.add`.
+    #[refuses = unusable_job]
     "schedule.present" fn schedule_present(step, name: String, persist: bool = true, kwargs: Extra) {
         let options = Options { test: step.test, persist };
         let new = schedule::build(&name, Map::new(), kwargs.0);
@@ -57,6 +59,12 @@ states! {
         beacons::store(step, &name, &Value::Null, Options { test: step.test, persist: save })?;
         report(step, format!("Removed {name} from beacons"), map! { name => "removed" })
     }
+}
+
+/// So that `state.lint` finds what the run would refuse.
+fn unusable_job(_: &Cx, given: &Map) -> Option<String> {
+    let key = UNSUPPORTED_KEYS.split(' ').find(|key| given.get(key).is_some_and(Value::truthy))?;
+    Some(unsupported(key))
 }
 
 fn report(step: &Step<'_>, comment: String, changes: Map) -> Result<Report> {

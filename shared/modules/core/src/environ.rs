@@ -29,12 +29,14 @@ functions! {
     }
 
     /// Sets a variable for the rest of this job. False empties it or, with `false_unsets`, removes it.
+    #[ignores = "permanent"]
     Volatile "environ.setval" fn setval(cx, key: String, val: Value, false_unsets: bool = false) -> Value {
         set(cx, &key, &val, false_unsets)
     }
 
     /// Sets several variables as `environ.setval` does. `clear_all` sets all others to False.
     /// With `update_minion`, later jobs get them too, until the agent restarts.
+    #[ignores = "permanent"]
     Durable "environ.setenv" fn setenv(
         cx,
         environ: Map,

@@ -36,6 +36,7 @@ functions! {
     }
 
     /// Sends the master an event whose data is any value, now or when the master is back.
+    #[lacks = "preload"]
     Durable "event.fire_master" fn fire_master(cx, data: Value, tag: String) -> bool {
         deliver(cx, &tag, data).map(|()| true)
     }

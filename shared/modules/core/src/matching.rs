@@ -87,6 +87,7 @@ functions! {
 
     /// Takes pairs of a target and a value, and then a default. Returns the value of the first target
     /// that matches or is True. Templates know it as `ifelse`.
+    #[lacks = "merge merge_lists"]
     Volatile "match.ifelse" fn ifelse(
         cx, args: Rest, tgt_type: String = "compound".into(), minion_id: Option<String> = None,
     ) -> Value {

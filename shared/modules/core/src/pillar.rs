@@ -47,6 +47,7 @@ functions! {
 
     /// Returns the whole pillar, or only the given keys. `pillar` is merged over it. Values are
     /// masked as for `pillar.get`.
+    #[lacks = "pillar_enc"]
     Volatile "pillar.items" fn items(
         cx,
         keys: Rest,
@@ -79,11 +80,13 @@ functions! {
     }
 
     /// Lists the pillar's top-level keys.
+    #[lacks = "pillar pillar_enc unmask"]
     Volatile "pillar.ls" fn ls(cx, pillarenv: Option<String> = None, saltenv: Option<String> = None) -> Value {
         Ok(chosen(cx, saltenv, pillarenv)?.keys().collect())
     }
 
     /// Lists the keys of the mapping at a path.
+    #[lacks = "unmask"]
     Volatile "pillar.keys" fn keys(cx, key: String, delimiter: String = ":".into()) -> Value {
         match traverse(&*cx.pillar()?, &key, &delimiter) {
             Some(Value::Map(found)) => Ok(found.keys().collect()),
@@ -103,6 +106,7 @@ functions! {
     }
 
     /// Returns the pillar, or only the given keys, with each value replaced by its type.
+    #[lacks = "pillar pillar_enc unmask"]
     Volatile "pillar.obfuscate" fn obfuscate(
         cx,
         keys: Rest,
@@ -130,6 +134,7 @@ functions! {
     /// Fetches the pillar again, for the rest of this job and for the agent's schedules and
     /// beacons. Every job gets a fresh pillar anyway. It returns when the pillar has come, whatever
     /// `wait` says.
+    #[lacks = "timeout=30 clean_cache=True"]
     Volatile "saltutil.refresh_pillar" fn refresh(cx, wait: bool = true) -> bool {
         let _ = wait;
         let pillar = cx.set_pillar(cx.load_pillar(None, None, Map::new())?);

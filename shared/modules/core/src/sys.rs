@@ -16,11 +16,13 @@ functions! {
     }
 
     /// Lists functions: all, or those named by module, by name or by glob.
+    #[ignores = "*"]
     Volatile "sys.list_functions" fn list_functions(cx, args: Rest) -> Value {
         Ok(chosen(cx, Callable::Function, &args.0)?.into_iter().map(|it| it.name).collect())
     }
 
     /// As `sys.list_functions`, for states.
+    #[ignores = "*"]
     Volatile "sys.list_state_functions" fn list_state_functions(cx, args: Rest) -> Value {
         Ok(chosen(cx, Callable::State, &args.0)?.into_iter().map(|it| it.name).collect())
     }

@@ -63,6 +63,23 @@ fn refusal(name: &str, args: Args) -> String {
 }
 
 #[test]
+fn a_job_passes_over_what_salt_ignores_unless_it_was_surely_meant() {
+    assert_eq!(
+        outcome(args!["echo hi"; quiet = true, output_encoding = "utf-8"]),
+        ("hi".into(), 0)
+    );
+    for (args, reason) in [
+        (args!["true"; runass = "pi"], "did you mean \"runas\""),
+        (args!["true"; user = "pi"], "did you mean \"runas\""),
+        (args!["true"; test = true], "unknown argument 'test'"),
+        (args!["true"; output_encoding = "latin-1"], "is not supported"),
+    ] {
+        let message = refusal("cmd.run", args);
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
 fn each_cmd_function_returns_its_part() {
     let line = "echo ' out '; echo err >&2; exit 3";
     assert_eq!(outcome(args![line]), (" out \nerr".into(), 3));

@@ -19,6 +19,7 @@ macro_rules! python_files {
 const PYTHON_FILES: &[(&str, &str)] = &python_files! {
     "pinch_host/__init__.py"
     "pinch_host/bridge/__init__.py"
+    "pinch_host/bridge/cache.py"
     "pinch_host/bridge/fence.py"
     "pinch_host/bridge/loaders.py"
     "pinch_host/bridge/serve.py"

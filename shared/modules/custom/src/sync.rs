@@ -17,6 +17,7 @@ functions! {
     /// Syncs every kind of users' own module, and lists the new and changed ones by kind. Without
     /// `saltenv` they come from the environments that the top file gives this device. With
     /// `refresh`, the grains are collected again if there are modules for them.
+    #[lacks = "extmod_whitelist extmod_blacklist clean_pillar_cache"]
     Durable "saltutil.sync_all" fn all(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Map {
         let changed = sync_and_refresh(cx, &Kind::ON_AGENT, saltenv, refresh)?;
         let key = |kind| if kind == Kind::Proxy { "proxymodules" } else { Kind::name(kind) };
@@ -24,36 +25,43 @@ functions! {
     }
 
     /// As `saltutil.sync_all`, for `_modules`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_modules" fn modules(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Modules, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_states`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_states" fn states(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::States, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_grains`.
+    #[lacks = "extmod_whitelist extmod_blacklist clean_pillar_cache"]
     Durable "saltutil.sync_grains" fn grains(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Grains, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_beacons`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_beacons" fn beacons(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Beacons, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_utils`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_utils" fn utils(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Utils, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_proxy`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_proxymodules" fn proxy(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Proxy, saltenv, refresh)
     }
 
     /// As `saltutil.sync_all`, for `_renderers`.
+    #[lacks = "extmod_whitelist extmod_blacklist"]
     Durable "saltutil.sync_renderers" fn renderers(cx, saltenv: Environments = OneOrMany::default(), refresh: bool = true) -> Value {
         sync_one(cx, Kind::Renderers, saltenv, refresh)
     }
@@ -66,6 +74,8 @@ functions! {
     }
 
     /// Makes this job load users' own modules afresh. Every new job does so anyway.
+    #[lacks = "async=True"]
+    #[ignores = "*"]
     Volatile "saltutil.refresh_modules" fn refresh_modules(cx) -> bool {
         cx.reload_custom();
         Ok(true)

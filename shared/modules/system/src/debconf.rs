@@ -27,6 +27,7 @@ functions! {
     }
 
     /// Sets the answers in a file of the form that `debconf-set-selections` reads.
+    #[ignores = "*"]
     Durable "debconf.set_file" fn set_file(
         cx, path: String, saltenv: String = "base".into(),
     ) -> bool {

@@ -49,6 +49,7 @@ functions! {
     }
 
     /// Sets all the names of an address, with spaces between; none removes it.
+    #[lacks = "comment"]
     Durable "hosts.set_host" fn set_host(cx, ip: String, alias: String) -> bool {
         edit(cx, &|hosts| hosts.set(&ip, machine::words(&alias)).map(|()| true))
     }

@@ -33,6 +33,8 @@ functions! {
     }
 
     /// Generates a locale.
+    #[lacks = "verbose"]
+    #[ignores = "*"]
     Durable "locale.gen_locale" fn gen_locale(cx, locale: String) -> bool {
         generate(cx, &locale).map(|()| true)
     }

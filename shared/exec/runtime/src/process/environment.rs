@@ -90,6 +90,16 @@ pub(super) fn log_in(variables: &mut Environment, user: &User) {
     }
 }
 
+/// Lets `systemctl --user`, `gsettings` and their kin reach a user who is logged in or lingers.
+pub(super) fn join_session(variables: &mut Environment, user: &User) {
+    let folder = format!("/run/user/{}", user.uid);
+    if Path::new(&folder).is_dir() {
+        variables
+            .insert("DBUS_SESSION_BUS_ADDRESS".into(), format!("unix:path={folder}/bus").into());
+        variables.insert("XDG_RUNTIME_DIR".into(), folder.into());
+    }
+}
+
 /// The executable file that this job would run for `name`.
 pub fn which(cx: &Cx, name: &str) -> Option<PathBuf> {
     let runnable =

@@ -56,6 +56,7 @@ const DIFFERENCES: Differences = Differences {
     lacks: "binds executable output_encoding pillar pillar_override pillarenv root",
     ignores: "password use_vt *",
     refuses: None,
+    passes: &[],
 };
 
 /// A script is never run in another root, so those two names are free for its template.
@@ -76,7 +77,7 @@ pub const STATES: &[State] = &[
              with `test_name`, a command for test runs. As in Salt, `LC_CTYPE` is `C` unless `env`\n\
              sets it or `reset_system_locale` is False.",
         ),
-        differences: DIFFERENCES,
+        differences: &DIFFERENCES,
         body: |step, bound| run(step, given(bound, COMMAND_PARAMS)?, Launch::Command),
     },
     State {
@@ -88,7 +89,7 @@ pub const STATES: &[State] = &[
              first, with any further arguments, `defaults` and `context` as its variables.\n\
              Otherwise as `cmd.run`.",
         ),
-        differences: SCRIPT_DIFFERENCES,
+        differences: &SCRIPT_DIFFERENCES,
         body: |step, bound| run(step, given(bound, SCRIPT_PARAMS)?, Launch::Script),
     },
     State {
@@ -97,12 +98,12 @@ pub const STATES: &[State] = &[
             COMMAND_PARAMS,
             "As `cmd.run`, but only when a state that it watches has changed.",
         ),
-        differences: DIFFERENCES,
+        differences: &DIFFERENCES,
         body: wait,
     },
     State {
         declaration: Declaration::new("cmd.watch", COMMAND_PARAMS, "Another name for `cmd.wait`."),
-        differences: DIFFERENCES,
+        differences: &DIFFERENCES,
         body: wait,
     },
     State {
@@ -111,7 +112,7 @@ pub const STATES: &[State] = &[
             SCRIPT_PARAMS,
             "As `cmd.script`, but only when a state that it watches has changed.",
         ),
-        differences: SCRIPT_DIFFERENCES,
+        differences: &SCRIPT_DIFFERENCES,
         body: wait,
     },
     State {
@@ -120,7 +121,7 @@ pub const STATES: &[State] = &[
             WATCH_PARAMS,
             "Runs the command or the script of a watching `cmd` state.",
         ),
-        differences: SCRIPT_DIFFERENCES,
+        differences: &SCRIPT_DIFFERENCES,
         body: |step, bound| {
             let mut arguments = given(bound, WATCH_PARAMS)?;
             let is_script =

@@ -1,7 +1,9 @@
 //! Calls execution functions from a state.
 
-use pinch_runtime::{Args, Callable, Cx, Error, Extra, Report, Result, Step, states};
-use pinch_value::{Map, Value, map};
+use pinch_runtime::{
+    Args, Callable, Cx, Error, Extra, Fate, Function, Report, Result, Step, states,
+};
+use pinch_value::{Map, Value, did_you_mean, map};
 
 states! {
     /// Calls execution functions. Each argument with a dot in its name is a function, and holds a
@@ -123,6 +125,7 @@ fn older_arguments(cx: &Cx, low: &Map, function: &str, given: Map) -> Result<Arg
     let described = cx.describe(Callable::Function).into_iter().find(|it| it.name == function);
     let described =
         described.or_else(|| cx.bridge()?.declared(cx, Callable::Function, function).ok()?.pop());
+    let is_known = described.is_some();
     let params = described.map(|it| it.params).unwrap_or_default();
     let names: Vec<&str> =
         params.iter().map(|it| it.split_once('=').map_or(&**it, |it| it.0)).collect();
@@ -139,6 +142,14 @@ fn older_arguments(cx: &Cx, low: &Map, function: &str, given: Map) -> Result<Arg
             Value::List(items) if is_rest && !is_declared => rest = Some(items),
             Value::Map(named) if name == "kwargs" && !is_declared => args.named.extend(named),
             _ if !is_declared && crate::run::guard_takes(low, name) => {}
+            // Salt hands on only what its function declares.
+            value if is_known && !is_declared && is_stray(cx, function, &names, name, &value) => {
+                if cx.config().state_strict_arguments() {
+                    return Err(Error::invalid(format!("{function} has no argument '{name}'")));
+                }
+                let hint = did_you_mean(name, names.iter().copied());
+                cx.warn(format!("{function} ignores the argument '{name}'{hint}"));
+            }
             value => drop(args.named.insert(name, value)),
         }
     }
@@ -151,6 +162,13 @@ fn older_arguments(cx: &Cx, low: &Map, function: &str, given: Map) -> Result<Arg
         args.positional.extend(rest);
     }
     Ok(args)
+}
+
+/// Whether an argument that is not among a function's `params` is unknown to Salt's function too.
+fn is_stray(cx: &Cx, function: &str, params: &[&str], name: &str, value: &Value) -> bool {
+    let is_lacked = |it: &Function| it.fate(name, value, &Map::new()) == Fate::Lacking;
+    !params.iter().any(|it| it.starts_with("**"))
+        && !cx.registry().function(function).is_some_and(is_lacked)
 }
 
 fn is_failure(returned: &Value) -> bool {

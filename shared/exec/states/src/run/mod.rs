@@ -88,6 +88,7 @@ impl Runner<'_> {
         let attempt = Attempt { cx: self.cx, chunk, test: self.options.test };
         // What was bridged before this state, by a template say, is not this state's.
         self.cx.take_bridged();
+        self.cx.take_warnings();
         let listener;
         let (chunk, mut report) = match &task {
             _ if let Some(error) = unlogged => (chunk, Report::failed(error.message)),
@@ -99,6 +100,7 @@ impl Runner<'_> {
                 (&listener, attempt.react())
             }
         };
+        self.cx.take_warnings().into_iter().for_each(|warning| report.warn(warning));
         let bridged = self.cx.take_bridged();
         if !bridged.is_empty() {
             report.extra.insert("bridged", bridged);

@@ -9,8 +9,8 @@ mod script;
 use pinch_runtime::{Cx, Extra, OneOrMany, Output, Rest, Result, functions, process};
 use pinch_value::{Map, Value, map};
 
-use options::Options;
 pub use options::default_shell;
+use options::{LACKED, Options, PARAMS};
 use reply::{Reply, Run};
 use script::{Script, Source};
 
@@ -26,11 +26,17 @@ functions! {
     /// `hide_output`, `output_loglevel`, `use_vt`, `ignore_retcode`, `raise_err`,
     /// `success_retcodes`, `success_stdout`, `success_stderr`, `saltenv` and `bg`. A command gets
     /// no terminal, whatever `use_vt` says; `--follow` shows its output live.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.run" fn run([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Text, out)
     }
 
     /// As `cmd.run`, through the shell wherever it is called from.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.shell" fn shell([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         let mut options = Options::bind(options.0, kwargs.0)?;
         options.python_shell.get_or_insert(true);
@@ -38,26 +44,41 @@ functions! {
     }
 
     /// As `cmd.run`, returning `pid`, `stdout`, `stderr` and `retcode`.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.run_all" fn run_all([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::All, out)
     }
 
     /// As `cmd.run`, returning stdout alone.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.run_stdout" fn run_stdout([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Stdout, out)
     }
 
     /// As `cmd.run`, returning stderr alone.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.run_stderr" fn run_stderr([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Stderr, out)
     }
 
     /// As `cmd.run`, returning the exit code.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.retcode" fn retcode([cx, out], cmd: Value, options: Rest, kwargs: Extra) {
         run_line(cx, &cmd, Options::bind(options.0, kwargs.0)?, Reply::Retcode, out)
     }
 
     /// Starts a command that outlives the job, and returns its `pid`. Its output is discarded.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.run_bg" fn run_bg(cx, cmd: Value, cwd: Value = Value::Null, kwargs: Extra) -> Map {
         let mut options = Options { bg: true, ..Options::bind(vec![cwd], kwargs.0)? };
         Ok(map! { "pid" => options.command_line(cx, &cmd)?.detach()? })
@@ -65,6 +86,9 @@ functions! {
 
     /// Fetches a script and runs it, returning what `cmd.run_all` does. `args` is a list or a
     /// string of words. With `template` it is first rendered, with `context` over `defaults`.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.script" fn script(
         [cx, out],
         source: String,
@@ -79,6 +103,9 @@ functions! {
     }
 
     /// As `cmd.script`, returning the exit code.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.script_retcode" fn script_retcode(
         [cx, out],
         source: String,
@@ -94,6 +121,9 @@ functions! {
     }
 
     /// Runs `code` with the interpreter `lang`, and returns its stdout.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.exec_code" fn exec_code(
         [cx, out],
         lang: String,
@@ -106,6 +136,9 @@ functions! {
     }
 
     /// As `cmd.exec_code`, returning what `cmd.run_all` does.
+    #[lacks = LACKED]
+    #[ignores = "password encoded_cmd *"]
+    #[passes = PARAMS]
     Durable "cmd.exec_code_all" fn exec_code_all(
         [cx, out],
         lang: String,

@@ -16,13 +16,14 @@ macro_rules! options {
             $(pub $name: $type,)*
         }
 
+        pub const PARAMS: &[Param] = &[$(Param {
+            name: stringify!($name),
+            kind: <$type>::KIND,
+            default: stringify!($default),
+        }),*];
+
         impl Options {
             pub fn bind(positional: Vec<Value>, named: Map) -> Result<Self> {
-                const PARAMS: &[Param] = &[$(Param {
-                    name: stringify!($name),
-                    kind: <$type>::KIND,
-                    default: stringify!($default),
-                }),*];
                 let mut bound = Bound::new(PARAMS, Args { positional, named })?;
                 Ok(Self { $($name: take!(bound, $default),)* })
             }
@@ -58,6 +59,10 @@ options! {
     bg: bool = false,
     use_vt: bool = false,
 }
+
+/// The options of Salt's that pinch lacks.
+pub const LACKED: &str =
+    "output_encoding=utf-8 log_callback with_communicate=True pillar pillarenv pillar_override";
 
 /// The agent's `$SHELL`, unless that is one that refuses to run anything.
 pub fn default_shell() -> String {

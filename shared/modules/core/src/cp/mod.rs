@@ -14,6 +14,8 @@ use pinch_value::{Map, Value, map};
 functions! {
     /// Copies a file to `dest`, which may be a folder, and returns its path. If there is no such
     /// file it returns an empty string, and fails as a job.
+    #[lacks = "template gzip pillar pillarenv"]
+    #[ignores = "*"]
     Durable "cp.get_file" fn get_file(
         [cx, out],
         path: String,
@@ -52,6 +54,8 @@ functions! {
     }
 
     /// Copies a folder of the master into the folder `dest`, and lists the files it made.
+    #[lacks = "template gzip pillar pillarenv"]
+    #[ignores = "*"]
     Durable "cp.get_dir" fn get_dir(cx, path: String, dest: PathBuf, saltenv: Option<String> = None) -> Vec<Value> {
         let (saltenv, prefix) = folder(&path, &cx.saltenv(saltenv))?;
         let listing = cx.files().list(&saltenv, &prefix)?;
@@ -73,6 +77,7 @@ functions! {
 
     /// Fetches a file and returns a path at which to read it, or `False` if there is no such file.
     /// It is checked against `source_hash`, a SHA-256, if given.
+    #[lacks = "verify_ssl=True use_etag"]
     Volatile "cp.cache_file" fn cache_file(
         cx,
         path: String,
@@ -89,6 +94,7 @@ functions! {
     }
 
     /// As `cp.cache_file`, for every file below a folder of the master.
+    #[lacks = "include_empty include_pat exclude_pat"]
     Volatile "cp.cache_dir" fn cache_dir(cx, path: String, saltenv: Option<String> = None) -> Value {
         let (saltenv, prefix) = folder(&path, &cx.saltenv(saltenv))?;
         let fetch = |file| Ok(cached(cx, cx.files().find(&format!("salt://{file}"), &saltenv)?));

@@ -18,6 +18,7 @@ use crate::limits::PUSHED_FILES;
 functions! {
     /// Sends a file to the master, which must have `file_recv` on. It is stored under this device's
     /// id, at its own path or at `upload_path`.
+    #[lacks = "keep_symlinks"]
     Durable "cp.push" fn push(
         cx,
         path: PathBuf,

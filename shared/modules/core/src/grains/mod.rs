@@ -16,11 +16,14 @@ pub use collect::{boot_id, collect, refresh, run_custom};
 
 functions! {
     /// Returns all grains.
+    #[lacks = "sanitize"]
     Instant "grains.items" fn items(cx) -> Map {
         Ok(Map::clone(&cx.grains()))
     }
 
     /// Returns the grains that are named.
+    #[lacks = "sanitize"]
+    #[ignores = "*"]
     Instant "grains.item" fn item(
         cx,
         args: Rest,
@@ -33,6 +36,7 @@ functions! {
     }
 
     /// Returns one grain. A key such as `dns:nameservers:0` reaches into it.
+    #[lacks = "ordered=True"]
     Instant "grains.get" fn get(
         cx,
         key: String,
@@ -61,6 +65,7 @@ functions! {
     }
 
     /// Collects the grains again, with those of users' own modules, and tells the master.
+    #[lacks = "clean_pillar_cache"]
     Volatile "saltutil.refresh_grains" fn refresh_grains(cx, refresh_pillar: bool = true) -> bool {
         collect::refresh_with_pillar(cx, refresh_pillar).map(|()| true)
     }

@@ -167,6 +167,7 @@ functions! {
     }
 
     /// Tries a TCP connection. `family` is `ipv4` or `ipv6`.
+    #[ignores = "*"]
     Volatile "network.connect" fn connect(
         _cx,
         host: String,

@@ -18,6 +18,7 @@ use crate::states::foreseen;
 
 functions! {
     /// Returns the entries of each path's access control lists.
+    #[ignores = "*"]
     Volatile "acl.getfacl" fn getfacl(_cx, args: Rest, recursive: bool = false) -> Map {
         let mut all = Map::new();
         for root in paths(args)? {
@@ -32,18 +33,25 @@ functions! {
         Ok(all)
     }
 
-    /// Sets an entry on each path, as the state `acl.present` does. A failure is always an error.
+    /// Sets an entry on each path, as the state `acl.present` does. A failure is an error,
+    /// unless `raise_err=False` is given: then it is a warning.
+    #[ignores = "*"]
     Durable "acl.modfacl" fn modfacl(
-        _cx, acl_type: Kind, acl_name: String = String::new(), perms: String = String::new(),
-        args: Rest, recursive: bool = false, raise_err: bool = false,
+        cx, acl_type: Kind, acl_name: String = String::new(), perms: String = String::new(),
+        args: Rest, recursive: bool = false, raise_err: bool = true,
     ) -> bool {
-        let _ = raise_err;
         let edit = Edit::new(acl_type, &[acl_name], Some(&perms), false)?;
-        paths(args)?.iter().try_for_each(|it| edit.apply(it, recursive, false).map(drop))?;
+        for path in paths(args)? {
+            match edit.apply(&path, recursive, false) {
+                Err(error) if !raise_err => cx.warn(error.message),
+                applied => drop(applied?),
+            }
+        }
         Ok(true)
     }
 
     /// Removes an entry from each path.
+    #[ignores = "*"]
     Durable "acl.delfacl" fn delfacl(
         _cx, acl_type: Kind, acl_name: String = String::new(), args: Rest, recursive: bool = false,
     ) -> bool {
@@ -53,10 +61,8 @@ functions! {
     }
 
     /// Removes every entry but those of each path's mode.
-    Durable "acl.wipefacls" fn wipefacls(
-        _cx, args: Rest, recursive: bool = false, raise_err: bool = false,
-    ) -> bool {
-        let _ = raise_err;
+    #[ignores = "*"]
+    Durable "acl.wipefacls" fn wipefacls(_cx, args: Rest, recursive: bool = false) -> bool {
         for root in paths(args)? {
             each(&root, Follow::ToChange, recursive, &mut |path, mut lists| {
                 lists.wipe();

@@ -43,11 +43,13 @@ functions! {
     }
 
     /// Removes a file, a link or a whole folder. Returns whether there was one.
+    #[ignores = "*"]
     Durable "file.remove" fn remove(_cx, path: UserPath) -> bool {
         tree::remove(path.absolute()?)
     }
 
     /// Removes an empty folder.
+    #[lacks = "recurse verbose older_than"]
     Durable "file.rmdir" fn rmdir(_cx, path: UserPath) -> bool {
         tree::remove_folder(path.absolute()?).map(|()| true)
     }
@@ -96,6 +98,7 @@ functions! {
 
     /// Makes `path` a symbolic link to `src`. With `force` or `atomic`, a file or link that is
     /// there is replaced, in one step.
+    #[lacks = "follow_symlinks=True"]
     Durable "file.symlink" fn symlink(
         _cx, src: std::path::PathBuf, path: UserPath, force: bool = false, atomic: bool = false,
     ) -> bool {

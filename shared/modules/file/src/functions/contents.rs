@@ -38,6 +38,7 @@ functions! {
 
     /// Replaces a file's contents with these lines. It also writes to devices and to /proc and
     /// /sys.
+    #[ignores = "*"]
     Durable "file.write" fn write(
         _cx, path: UserPath, lines: Rest, args: OneOrMany<Value> = OneOrMany::default(),
     ) -> String {
@@ -54,6 +55,7 @@ functions! {
     }
 
     /// Adds lines to the end of a file. This is done in place, so a log can stay open.
+    #[ignores = "*"]
     Durable "file.append" fn append(
         _cx, path: UserPath, lines: Rest, args: OneOrMany<Value> = OneOrMany::default(),
     ) -> String {
@@ -68,6 +70,7 @@ functions! {
     }
 
     /// Adds lines to the start of a file.
+    #[ignores = "*"]
     Durable "file.prepend" fn prepend(
         _cx, path: UserPath, lines: Rest, args: OneOrMany<Value> = OneOrMany::default(),
     ) -> String {

@@ -17,6 +17,7 @@ use crate::text::TextFile;
 functions! {
     /// Replaces what a regular expression matches in a file, as the state `file.replace` does.
     /// Returns the diff, or without `show_changes` whether there was one.
+    #[lacks = "preserve_inode=True encoding"]
     Durable "file.replace" fn replace(
         _cx, path: UserPath, pattern: String, repl: String, count: u32 = 0, flags: Flags = Flags(8),
         bufsize: BufferSize = 1.into(), append_if_not_found: bool = false,

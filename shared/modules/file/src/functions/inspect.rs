@@ -33,6 +33,7 @@ functions! {
     }
 
     /// Returns whether a path is a symbolic link.
+    #[lacks = "nostat"]
     Volatile "file.is_link" fn is_link(_cx, path: UserPath) -> bool {
         Ok(path.is_symlink())
     }
@@ -135,6 +136,7 @@ functions! {
     }
 
     /// Returns a file's hash: md5, sha1, sha224, sha256, sha384 or sha512.
+    #[ignores = "chunk_size"]
     Volatile "file.get_hash" fn get_hash(
         _cx, path: UserPath, form: String = "sha256".into(),
     ) -> String {

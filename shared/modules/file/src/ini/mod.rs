@@ -16,6 +16,7 @@ use crate::text::{Save, TextFile};
 functions! {
     /// Sets options: `sections` maps each section's name to its options, and may also hold options
     /// that are outside any section. Returns what changed.
+    #[lacks = "encoding"]
     Durable "ini.set_option" fn set_option(
         _cx, file_name: UserPath, sections: Map = Map::new(), separator: String = "=".into(),
         no_spaces: bool = false,
@@ -27,6 +28,7 @@ functions! {
     }
 
     /// Returns an option's value, or None. A section of None means outside any section.
+    #[lacks = "encoding"]
     Volatile "ini.get_option" fn get_option(
         _cx, file_name: UserPath, section: Option<String>, option: String,
         separator: String = "=".into(),
@@ -35,6 +37,7 @@ functions! {
     }
 
     /// Removes an option and returns the value that it had.
+    #[lacks = "encoding"]
     Durable "ini.remove_option" fn remove_option(
         _cx, file_name: UserPath, section: Option<String>, option: String,
         separator: String = "=".into(),
@@ -46,6 +49,7 @@ functions! {
     }
 
     /// Returns the options of a section.
+    #[lacks = "encoding"]
     Volatile "ini.get_section" fn get_section(
         _cx, file_name: UserPath, section: String, separator: String = "=".into(),
     ) -> Map {
@@ -53,6 +57,7 @@ functions! {
     }
 
     /// Removes a section and returns the options that it had.
+    #[lacks = "encoding"]
     Durable "ini.remove_section" fn remove_section(
         _cx, file_name: UserPath, section: String, separator: String = "=".into(),
     ) -> Option<Map> {
@@ -63,6 +68,7 @@ functions! {
     }
 
     /// Returns every section and option.
+    #[lacks = "encoding"]
     Volatile "ini.get_ini" fn get_ini(
         _cx, file_name: UserPath, separator: String = "=".into(),
     ) -> Map {

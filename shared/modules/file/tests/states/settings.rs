@@ -1,8 +1,8 @@
 //! logrotate, access control lists and mail aliases, beside the programs that read them.
 
-use pinch_runtime::args;
 use pinch_runtime::process::set_variable;
-use pinch_value::{Value, map};
+use pinch_runtime::{Args, args};
+use pinch_value::{Map, Value, map};
 
 use crate::Device;
 
@@ -79,6 +79,13 @@ fn every_change_of_an_acl_is_what_setfacl_makes() {
     let shown = device.cx.call("acl.getfacl", args![&*ours]).unwrap();
     let users = shown.get(ours.to_str().unwrap()).unwrap().get("user").unwrap().as_list().unwrap();
     assert_eq!(users[1].get("61003").unwrap().get("octal"), Some(&4.into()));
+    let modify = |more: Map| {
+        let args = Args { named: more, ..args!["user", "61003", "r", &*device.path("gone")] };
+        device.cx.call("acl.modfacl", args)
+    };
+    assert!(modify(Map::new()).is_err());
+    assert_eq!(modify(map! { "raise_err" => false }), Ok(true.into()));
+    assert!(device.cx.take_warnings()[0].contains("gone"));
     device.cx.call("acl.wipefacls", args![&*ours; recursive = true]).unwrap();
     device.sh("setfacl -R -b b");
     assert_eq!(lists("a"), lists("b"));

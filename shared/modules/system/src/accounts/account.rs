@@ -49,7 +49,7 @@ pub fn describe(name: &str) -> Result<Map> {
 }
 
 /// What is wanted of an account. What is not given is left as it is.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Account {
     pub uid: Option<u32>,
     /// A name or a number.
@@ -158,7 +158,15 @@ impl Account {
     }
 
     pub fn add(&self, cx: &Cx, name: &str, how: &Creation) -> Result<()> {
-        let mut tool = self.tool(cx, "useradd", "")?;
+        // As with Salt, a user whose only group is the primary one is not listed as its member.
+        let own = self.gid.as_deref().unwrap_or(name);
+        let is_primary = |it: &String| {
+            it == own || matches!(group::find(it), Ok(Some(found)) if found.gid.to_string() == own)
+        };
+        let may_be_primary = self.gid.is_some() || how.usergroup != Some(false);
+        let groups =
+            self.groups.clone().filter(|all| !(may_be_primary && all.iter().all(is_primary)));
+        let mut tool = Self { groups, ..self.clone() }.tool(cx, "useradd", "")?;
         tool.arg(if how.create_home { "--create-home" } else { "--no-create-home" });
         tool.flag(how.system, "--system").flag(how.no_log_init, "--no-log-init");
         match how.usergroup {
@@ -178,10 +186,16 @@ impl Account {
         if plan.is_empty() {
             return Ok(());
         }
+        // As with Salt, the user is not listed as a member of the primary group.
+        let primary = self.primary_id()?.unwrap_or(user.gid);
+        let mut groups = self.groups.clone().filter(|_| plan.contains("groups"));
+        if let Some(groups) = &mut groups {
+            groups.retain(|it| !matches!(group::find(it), Ok(Some(found)) if found.gid == primary));
+        }
         let needed = Self {
             uid: self.uid.filter(|_| plan.contains("uid")),
             gid: self.gid.clone().filter(|_| plan.contains("gid")),
-            groups: self.groups.clone().filter(|_| plan.contains("groups")),
+            groups,
             home: self.home.clone().filter(|_| plan.contains("home")),
             shell: self.shell.clone(),
             gecos: self.gecos.clone(),

@@ -10,16 +10,19 @@ use crate::tool::Tool;
 
 functions! {
     /// Returns a group's id and members, or an empty map.
+    #[lacks = "root"]
     Volatile "group.info" fn info(_cx, name: String) -> Map {
         describe(&name)
     }
 
     /// Returns every local group.
+    #[lacks = "refresh root"]
     Volatile "group.getent" fn getent(_cx) -> Vec<Map> {
         names_in("/etc/group")?.iter().map(|name| describe(name)).collect()
     }
 
     /// Adds a group.
+    #[lacks = "root local"]
     Durable "group.add" fn add(
         cx, name: String, gid: Option<u32> = None, system: bool = false, non_unique: bool = false,
     ) -> bool {
@@ -27,27 +30,32 @@ functions! {
     }
 
     /// Removes a group.
+    #[lacks = "root local"]
     Durable "group.delete" fn delete(cx, name: String) -> bool {
         change(cx, "groupdel", &name, None, false, false)
     }
 
     /// Changes a group's id.
+    #[lacks = "root"]
     Durable "group.chgid" fn chgid(cx, name: String, gid: u32, non_unique: bool = false) -> bool {
         change(cx, "groupmod", &name, Some(gid), false, non_unique)
     }
 
     /// Adds a user to a group.
+    #[lacks = "root"]
     Durable "group.adduser" fn adduser(cx, name: String, username: String) -> bool {
         gpasswd(cx, "--add", check_name(&username)?, &name)
     }
 
     /// Takes a user out of a group.
+    #[lacks = "root"]
     Durable "group.deluser" fn deluser(cx, name: String, username: String) -> bool {
         let group = find(&name)?.ok_or_else(|| no_such("Group", &name))?;
         Ok(!group.members.contains(&username) || gpasswd(cx, "--delete", &username, &name)?)
     }
 
     /// Sets all of a group's members.
+    #[lacks = "root"]
     Durable "group.members" fn members(cx, name: String, members_list: Names) -> bool {
         gpasswd(cx, "--members", &members_list.checked()?.join(","), &name)
     }

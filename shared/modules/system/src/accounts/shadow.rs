@@ -25,6 +25,7 @@ pub const AGES: [[&str; 3]; 6] = [
 
 functions! {
     /// Returns a user's password hash and its ageing; every value is "" for an unknown user.
+    #[lacks = "root"]
     Volatile "shadow.info" fn info(_cx, name: String) -> Map {
         let Some(entry) = Shadow::find(&name)? else {
             return Ok(["name", "passwd"]
@@ -39,6 +40,7 @@ functions! {
     }
 
     /// Returns the users in the shadow file.
+    #[lacks = "root"]
     Volatile "shadow.list_users" fn list_users(_cx) -> Vec<String> {
         names_in("/etc/shadow")
     }
@@ -60,51 +62,61 @@ functions! {
     }
 
     /// Sets a user's password hash.
+    #[lacks = "use_usermod root"]
     Durable "shadow.set_password" fn set_password(cx, name: String, password: String) -> bool {
         set_hash(cx, &name, &password).map(|()| true)
     }
 
     /// Lets a user log in with no password.
+    #[lacks = "root"]
     Durable "shadow.del_password" fn del_password(cx, name: String) -> bool {
         passwd(cx, "--delete", &name).map(|()| true)
     }
 
     /// Locks a user's password.
+    #[lacks = "root"]
     Durable "shadow.lock_password" fn lock_password(cx, name: String) -> bool {
         passwd(cx, "--lock", &name).map(|()| true)
     }
 
     /// Unlocks a user's password.
+    #[lacks = "root"]
     Durable "shadow.unlock_password" fn unlock_password(cx, name: String) -> bool {
         passwd(cx, "--unlock", &name).map(|()| true)
     }
 
     /// Sets the day of the last password change, in days since 1970.
+    #[lacks = "root"]
     Durable "shadow.set_date" fn set_date(cx, name: String, date: String) -> bool {
         set_age(cx, &name, "date", &date)
     }
 
     /// Sets the least number of days between password changes.
+    #[lacks = "root"]
     Durable "shadow.set_mindays" fn set_mindays(cx, name: String, mindays: String) -> bool {
         set_age(cx, &name, "mindays", &mindays)
     }
 
     /// Sets the number of days that a password lasts.
+    #[lacks = "root"]
     Durable "shadow.set_maxdays" fn set_maxdays(cx, name: String, maxdays: String) -> bool {
         set_age(cx, &name, "maxdays", &maxdays)
     }
 
     /// Sets the number of days of warning before a password expires.
+    #[lacks = "root"]
     Durable "shadow.set_warndays" fn set_warndays(cx, name: String, warndays: String) -> bool {
         set_age(cx, &name, "warndays", &warndays)
     }
 
     /// Sets the number of days from a password's expiry to the account's locking.
+    #[lacks = "root"]
     Durable "shadow.set_inactdays" fn set_inactdays(cx, name: String, inactdays: String) -> bool {
         set_age(cx, &name, "inactdays", &inactdays)
     }
 
     /// Sets the day on which the account expires, in days since 1970; -1 for never.
+    #[lacks = "root"]
     Durable "shadow.set_expire" fn set_expire(cx, name: String, expire: String) -> bool {
         set_age(cx, &name, "expire", &expire)
     }

@@ -61,6 +61,7 @@ functions! {
     }
 
     /// Removes a job, and returns "removed" or "absent".
+    #[lacks = "minute hour daymonth month dayweek"]
     Durable "cron.rm_job" fn rm_job(
         cx, user: String, cmd: String, identifier: Option<String> = None,
     ) -> &'static str {

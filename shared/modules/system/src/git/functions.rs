@@ -9,6 +9,8 @@ use crate::{check, machine};
 
 functions! {
     /// Returns the commit that `rev` names in the repository at `cwd`.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.revision" fn revision(
         cx, cwd: String, rev: String = "HEAD".into(), short: bool = false,
         user: Option<String> = None,
@@ -18,6 +20,8 @@ functions! {
     }
 
     /// Returns what `git rev-parse` prints.
+    #[lacks = "git_opts ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.rev_parse" fn rev_parse(
         cx, cwd: String, rev: Option<String> = None, opts: String = String::new(),
         user: Option<String> = None,
@@ -28,11 +32,15 @@ functions! {
     }
 
     /// Returns the branch that is checked out, or "HEAD".
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.current_branch" fn current_branch(cx, cwd: String, user: Option<String> = None) -> String {
         ask(cx, &cwd, &user, &["rev-parse", "--abbrev-ref", "HEAD"])
     }
 
     /// Names a revision by the nearest tag, or else by its commit.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.describe" fn describe(
         cx, cwd: String, rev: String = "HEAD".into(), user: Option<String> = None,
     ) -> String {
@@ -40,6 +48,8 @@ functions! {
     }
 
     /// Returns the local branches, or with `remote` those that are tracked.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.list_branches" fn list_branches(
         cx, cwd: String, remote: bool = false, user: Option<String> = None,
     ) -> Vec<String> {
@@ -47,11 +57,15 @@ functions! {
     }
 
     /// Returns the tags.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.list_tags" fn list_tags(cx, cwd: String, user: Option<String> = None) -> Vec<String> {
         refs(cx, &cwd, &user, "refs/tags/")
     }
 
     /// Returns whether a folder is in a repository's working tree.
+    #[lacks = "output_encoding"]
+    #[ignores = "password"]
     Volatile "git.is_worktree" fn is_worktree(cx, cwd: String, user: Option<String> = None) -> bool {
         let answer = open(cx, &cwd, &user)?.ask(&["rev-parse", "--is-inside-work-tree"])?;
         Ok(answer.as_deref() == Some("true"))
@@ -59,6 +73,8 @@ functions! {
 
     /// Returns an option of the repository at `cwd`, or with `global` of a user; with `all`, each
     /// of its values. None if it is not set.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.config_get" fn config_get(
         cx, key: String, cwd: Option<String> = None, user: Option<String> = None,
         global: bool = false, all: bool = false,
@@ -72,6 +88,8 @@ functions! {
     }
 
     /// Returns the commit of each ref of the repository at `url`, or only of `heads` or `tags`.
+    #[lacks = "ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.remote_refs" fn remote_refs(
         cx, url: String, heads: bool = false, tags: bool = false, user: Option<String> = None,
         identity: OneOrMany<String> = OneOrMany::default(), https_user: Option<String> = None,
@@ -84,6 +102,8 @@ functions! {
     }
 
     /// As `git.remote_refs`, for an address or a remote of the repository at `cwd`.
+    #[lacks = "git_opts ignore_retcode output_encoding"]
+    #[ignores = "password"]
     Volatile "git.ls_remote" fn ls_remote(
         cx, cwd: String = "/".into(), remote: String = "origin".into(), r#ref: Option<String> = None,
         opts: String = String::new(), user: Option<String> = None,
@@ -96,6 +116,7 @@ functions! {
     }
 
     /// Returns git's own version.
+    #[lacks = "versioninfo"]
     Volatile "git.version" fn version(cx) -> Option<String> {
         Ok(ask(cx, "/", &None, &["--version"])?.split(' ').nth(2).map(Into::into))
     }

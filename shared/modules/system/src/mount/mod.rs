@@ -46,6 +46,7 @@ functions! {
     }
 
     /// Puts an entry in `fstab`, and returns "present", "new" or "change".
+    #[lacks = "test match_on=auto not_change"]
     Durable "mount.set_fstab" fn set_fstab(
         _cx, name: String, device: String, fstype: String,
         opts: OneOrMany<String> = OneOrMany::default(), dump: u32 = 0, pass_num: u32 = 0,
@@ -66,6 +67,7 @@ functions! {
     }
 
     /// Mounts a device; with `mkmnt`, makes the folder first.
+    #[lacks = "util=mount"]
     Durable "mount.mount" fn mount(
         cx, name: String, device: String, mkmnt: bool = false, fstype: String = "auto".into(),
         opts: OneOrMany<String> = OneOrMany::default(), user: Option<String> = None,
@@ -74,6 +76,7 @@ functions! {
     }
 
     /// Changes the options of a mount.
+    #[lacks = "mkmnt fstype user"]
     Durable "mount.remount" fn remount(
         cx, name: String, device: String, opts: OneOrMany<String> = OneOrMany::default(),
     ) -> bool {
@@ -81,6 +84,7 @@ functions! {
     }
 
     /// Unmounts; with `lazy`, as soon as nothing uses the place.
+    #[lacks = "device util=mount"]
     Durable "mount.umount" fn umount(
         cx, name: String, user: Option<String> = None, lazy: bool = false,
     ) -> bool {

@@ -15,6 +15,8 @@ use crate::{check, machine, source};
 functions! {
     /// Returns the installed Python packages whose names start with `prefix`, and their versions.
     /// `bin_env` is a virtual environment or a `pip` program.
+    #[lacks = "cwd env_vars env"]
+    #[ignores = "*"]
     Volatile "pip.list" fn list(
         cx, prefix: String = String::new(), bin_env: Option<String> = None,
         user: Option<String> = None,
@@ -25,6 +27,8 @@ functions! {
     }
 
     /// Returns the installed Python packages as requirements.
+    #[lacks = "cwd env_vars env"]
+    #[ignores = "use_vt *"]
     Volatile "pip.freeze" fn freeze(
         cx, bin_env: Option<String> = None, user: Option<String> = None,
     ) -> Vec<String> {
@@ -34,6 +38,7 @@ functions! {
     }
 
     /// Returns pip's own version.
+    #[lacks = "cwd user"]
     Volatile "pip.version" fn version(cx, bin_env: Option<String> = None) -> Option<String> {
         Ok(Pip { bin_env, ..Pip::new(cx) }
             .tool("--version")
@@ -44,6 +49,13 @@ functions! {
     }
 
     /// Installs `pkgs` or the file `requirements`, and returns pip's output.
+    #[lacks = "use_wheel no_use_wheel log proxy timeout editable find_links extra_index_url \
+        no_index mirrors build target download download_cache source force_reinstall \
+        ignore_installed exists_action no_install no_download global_options install_options \
+        pre_releases cert allow_all_external allow_external allow_unverified \
+        process_dependency_links env_vars trusted_host no_cache_dir cache_dir no_binary \
+        disable_version_check"]
+    #[ignores = "use_vt"]
     Durable "pip.install" fn install(
         cx, pkgs: OneOrMany<String> = OneOrMany::default(), requirements: Option<String> = None,
         bin_env: Option<String> = None, upgrade: bool = false, index_url: Option<String> = None,
@@ -59,6 +71,8 @@ functions! {
     }
 
     /// Removes Python packages, and returns pip's output.
+    #[lacks = "requirements log proxy timeout cwd saltenv=base"]
+    #[ignores = "use_vt"]
     Durable "pip.uninstall" fn uninstall(
         cx, pkgs: OneOrMany<String>, bin_env: Option<String> = None, user: Option<String> = None,
         extra_args: OneOrMany<Value> = OneOrMany::default(),

@@ -12,6 +12,8 @@ use super::{Install, Packages, apt, hold_change, version};
 functions! {
     /// Returns a package's installed version, or "" if it is not installed. For several names or a
     /// glob, returns a map.
+    #[lacks = "versions_as_list removed purge_desired"]
+    #[ignores = "*"]
     Volatile "pkg.version" fn version(cx, names: Rest) -> Value {
         let database = Packages::new(cx)?.database()?;
         let (mut found, mut globbed) = (Map::new(), false);
@@ -31,6 +33,7 @@ functions! {
     }
 
     /// Compares two versions as the package manager does: -1, 0 or 1.
+    #[ignores = "*"]
     Volatile "pkg.version_cmp" fn version_cmp(
         cx, pkg1: String, pkg2: String, ignore_epoch: bool = false,
     ) -> i32 {
@@ -44,6 +47,8 @@ functions! {
 
     /// Returns the installed packages and their versions; with `removed`, those that have only
     /// configuration files left.
+    #[lacks = "purge_desired attr"]
+    #[ignores = "*"]
     Volatile "pkg.list_pkgs" fn list_pkgs(
         cx, versions_as_list: bool = false, removed: bool = false,
     ) -> Map {
@@ -57,6 +62,8 @@ functions! {
 
     /// Fetches the package indexes, unless they are younger than `cache_valid_time` seconds. With
     /// `failhard`, an index that could not be fetched is an error.
+    #[lacks = "timeout enablerepo disablerepo disableexcludes setopt"]
+    #[ignores = "*"]
     Durable "pkg.refresh_db" fn refresh_db(
         cx, cache_valid_time: Duration = Duration::default(), failhard: bool = false,
     ) -> Map {
@@ -73,6 +80,8 @@ functions! {
 
     /// Returns the version that would be installed, or "" if there is none newer than the installed
     /// one. For several names, returns a map.
+    #[lacks = "repo show_installed enablerepo disablerepo disableexcludes setopt"]
+    #[ignores = "*"]
     Durable "pkg.latest_version" fn latest_version(
         cx, names: Rest, refresh: Option<bool> = None, fromrepo: Option<String> = None,
         cache_valid_time: Duration = Duration::default(),
@@ -87,6 +96,7 @@ functions! {
     }
 
     /// Returns whether a newer version of a package can be installed.
+    #[ignores = "*"]
     Durable "pkg.upgrade_available" fn upgrade_available(cx, name: String) -> bool {
         let packages = Packages::indexed(cx, "pkg.upgrade_available")?;
         packages.refresh_if(None, Duration::ZERO)?;
@@ -94,6 +104,8 @@ functions! {
     }
 
     /// Returns the versions that the repositories have of the named packages, newest first.
+    #[lacks = "byrepo fromrepo enablerepo disablerepo disableexcludes setopt"]
+    #[ignores = "*"]
     Volatile "pkg.list_repo_pkgs" fn list_repo_pkgs(cx, names: Rest) -> Map {
         let packages = Packages::indexed(cx, "pkg.list_repo_pkgs")?;
         let targets = Target::list("", None, Some(names.0.into()))?;
@@ -102,6 +114,8 @@ functions! {
     }
 
     /// Returns the packages that an upgrade would install, with their new versions.
+    #[lacks = "enablerepo disablerepo disableexcludes setopt"]
+    #[ignores = "*"]
     Durable "pkg.list_upgrades" fn list_upgrades(
         cx, refresh: bool = true, dist_upgrade: bool = true, fromrepo: Option<String> = None,
         cache_valid_time: Duration = Duration::default(),
@@ -113,6 +127,9 @@ functions! {
 
     /// Installs `name`, or `pkgs` (names, or `{name: version}`), or `sources` (`{name: file}`), and
     /// returns the old and new version of each package that changed.
+    #[lacks = "debconf normalize=True env repo split_arch=True advisory_ids update_holds enablerepo \
+        disablerepo disableexcludes setopt"]
+    #[ignores = "*"]
     Durable "pkg.install" fn install(
         cx, name: String = String::new(), refresh: bool = false, fromrepo: Option<String> = None,
         skip_verify: bool = false, pkgs: Option<Value> = None, sources: Option<Value> = None,
@@ -134,6 +151,8 @@ functions! {
     }
 
     /// Removes `name` or `pkgs`, and returns what changed.
+    #[lacks = "env setopt"]
+    #[ignores = "*"]
     Durable "pkg.remove" fn remove(
         cx, name: String = String::new(), pkgs: Option<Value> = None,
     ) -> Map {
@@ -141,6 +160,8 @@ functions! {
     }
 
     /// Removes `name` or `pkgs` with their configuration files, and returns what changed.
+    #[lacks = "env setopt"]
+    #[ignores = "*"]
     Durable "pkg.purge" fn purge(
         cx, name: String = String::new(), pkgs: Option<Value> = None,
     ) -> Map {
@@ -148,6 +169,9 @@ functions! {
     }
 
     /// Upgrades every package, and returns what changed.
+    #[lacks = "allow_downgrades download_only name pkgs env enablerepo disablerepo disableexcludes \
+        setopt"]
+    #[ignores = "*"]
     Durable "pkg.upgrade" fn upgrade(
         cx, refresh: bool = true, dist_upgrade: bool = false, fromrepo: Option<String> = None,
         skip_verify: bool = false, downloadonly: bool = false, force_yes: bool = false,
@@ -175,6 +199,8 @@ functions! {
     }
 
     /// Keeps `name` or `pkgs` from being upgraded or removed.
+    #[lacks = "sources"]
+    #[ignores = "*"]
     Durable "pkg.hold" fn hold(
         cx, name: String = String::new(), pkgs: Option<Value> = None,
     ) -> Map {
@@ -182,6 +208,8 @@ functions! {
     }
 
     /// Releases held packages.
+    #[lacks = "sources"]
+    #[ignores = "*"]
     Durable "pkg.unhold" fn unhold(
         cx, name: String = String::new(), pkgs: Option<Value> = None,
     ) -> Map {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinch_runtime::{OneOrMany, Only, Report, Result, Step, args, fail, states};
+use pinch_runtime::{Cx, OneOrMany, Only, Report, Result, Step, args, fail, states};
 use pinch_value::{Map, Value};
 
 use super::target::{self, Target, summary};
@@ -23,6 +23,7 @@ states! {
     /// `disableexcludes` and `setopt` are for dnf.
     #[lacks = "pkg_verify downloadonly repo beacon env verify_ssl=True"]
     #[ignores = "*"]
+    #[refuses = hold_without_apt]
     "pkg.installed" fn installed(
         step, name: String, version: Option<String> = None, refresh: Option<bool> = None,
         fromrepo: Option<String> = None, skip_verify: bool = false, pkgs: Option<Value> = None,
@@ -59,6 +60,7 @@ states! {
     #[lacks = "debconf downloadonly reinstall repo sources enablerepo disablerepo disableexcludes \
         setopt env"]
     #[ignores = "watch_flags *"]
+    #[refuses = hold_without_apt]
     "pkg.latest" fn latest(
         step, name: String, refresh: Option<bool> = None, fromrepo: Option<String> = None,
         skip_verify: bool = false, pkgs: Option<Value> = None, hold: Option<bool> = None,
@@ -87,15 +89,15 @@ states! {
         Ok(report)
     }
 
-    /// Removes `name` or `pkgs`; with a version, only if that is the one installed.
+    /// Removes `name` or `pkgs`; with a version, only if that is the one installed. The native
+    /// architecture is always dropped from a name, so `normalize` must be True.
     #[lacks = "env beacon setopt"]
     #[ignores = "*"]
     "pkg.removed" fn removed(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
-        ignore_epoch: Option<bool> = None, normalize: bool = true,
+        ignore_epoch: Option<bool> = None, normalize: Only<true> = Only(true),
     ) {
-        // A name is found with its architecture or without.
-        let _ = normalize;
+        let Only(_) = normalize;
         uninstall(step, &Target::list(&name, version, pkgs)?, false, ignore_epoch)
     }
 
@@ -104,9 +106,9 @@ states! {
     #[ignores = "*"]
     "pkg.purged" fn purged(
         step, name: String, version: Option<String> = None, pkgs: Option<Value> = None,
-        ignore_epoch: Option<bool> = None, normalize: bool = true,
+        ignore_epoch: Option<bool> = None, normalize: Only<true> = Only(true),
     ) {
-        let _ = normalize;
+        let Only(_) = normalize;
         uninstall(step, &Target::list(&name, version, pkgs)?, true, ignore_epoch)
     }
 
@@ -160,6 +162,7 @@ states! {
     /// Holds `name` or `pkgs`. With `replace`, releases every other package.
     #[lacks = "version"]
     #[ignores = "*"]
+    #[refuses = without_apt]
     "pkg.held" fn held(step, name: String, pkgs: Option<Value> = None, replace: bool = false) {
         let packages = Packages::apt(step, "pkg.held")?;
         let names = target::names(&packages.expand(Target::list(&name, None, pkgs)?, false)?);
@@ -175,6 +178,7 @@ states! {
     /// Releases `name` or `pkgs`, or with `all` every held package.
     #[lacks = "version"]
     #[ignores = "*"]
+    #[refuses = without_apt]
     "pkg.unheld" fn unheld(step, name: String, pkgs: Option<Value> = None, all: bool = false) {
         let packages = Packages::apt(step, "pkg.unheld")?;
         let names = match all {
@@ -185,6 +189,14 @@ states! {
         mark(step, &packages, &names, false, &mut report)?;
         Ok(or_no_changes(report))
     }
+}
+
+fn without_apt(cx: &Cx, _: &Map) -> Option<String> {
+    Packages::new(cx).ok()?.need_apt("holding packages").err().map(|error| error.message)
+}
+
+fn hold_without_apt(cx: &Cx, given: &Map) -> Option<String> {
+    given.get("hold").filter(|it| !it.is_null()).and_then(|_| without_apt(cx, given))
 }
 
 fn dnf_options(values: [OneOrMany<String>; 4]) -> Vec<String> {
@@ -207,9 +219,6 @@ impl Installation<'_> {
     fn converge(mut self, mut targets: Vec<Target>) -> Result<Report> {
         if targets.is_empty() {
             return Ok(Report::unchanged("No packages to install provided"));
-        }
-        if self.hold.is_some() {
-            self.packages.need_apt("'hold'")?;
         }
         targets = self.packages.expand(targets, true)?;
         if targets.iter().any(Target::is_glob) {
@@ -239,6 +248,17 @@ impl Installation<'_> {
             .refresh_if(if self.step.test { Some(false) } else { refresh }, self.cache_valid_time)
     }
 
+    /// In a test run the release may be one that an earlier state would add, which apt refuses.
+    fn newer(&self, names: &[String], release: Option<&str>) -> Result<Map> {
+        match self.packages.newer(names, release) {
+            Err(error) if self.step.test && release.is_some() => {
+                self.step.warn(error.message);
+                Ok(Map::new())
+            }
+            newer => newer,
+        }
+    }
+
     /// Gives a version to each target that wants the latest one or comes from a file.
     fn resolve(&mut self, targets: &mut [Target]) -> Result<()> {
         let latest: Vec<_> = targets.iter().filter(|it| it.version == "latest").cloned().collect();
@@ -246,14 +266,12 @@ impl Installation<'_> {
         if !latest.is_empty() {
             self.packages.need_index("the version 'latest'")?;
             self.refresh()?;
-            newer = self.packages.newer(&target::names(&latest), self.how.fromrepo)?;
+            newer = self.newer(&target::names(&latest), self.how.fromrepo)?;
         }
         let database = self.packages.database()?;
         for target in targets {
             if target.version == "latest" {
-                let own = |release| {
-                    self.packages.newer(std::slice::from_ref(&target.name), Some(release))
-                };
+                let own = |release| self.newer(std::slice::from_ref(&target.name), Some(release));
                 let own = target.release.as_deref().map(own).transpose()?;
                 let version = own.as_ref().unwrap_or(&newer).str(database.normal(&target.name));
                 *target = target.at(version.unwrap_or_default())?;
@@ -298,7 +316,7 @@ impl Installation<'_> {
 
     fn forecast(&self, missing: &[Target]) -> Result<Report> {
         let database = self.packages.database()?;
-        let offered = self.packages.newer(&target::names(missing), self.how.fromrepo)?;
+        let offered = self.newer(&target::names(missing), self.how.fromrepo)?;
         let mut changes = Map::new();
         for target in missing {
             let name = database.normal(&target.name);

@@ -24,6 +24,7 @@ use crate::{check, machine};
 
 functions! {
     /// Returns apt's sources, by address, or dnf's repositories, by name.
+    #[ignores = "*"]
     Volatile "pkg.list_repos" fn list_repos(cx) -> Map {
         if is_dnf(cx) {
             return yum::list(cx);
@@ -37,6 +38,8 @@ functions! {
 
     /// Returns the source that a `deb` line names, or dnf's repository of that name, or an empty
     /// map.
+    #[lacks = "ppa_auth"]
+    #[ignores = "*"]
     Volatile "pkg.get_repo" fn get_repo(cx, repo: String) -> Map {
         if is_dnf(cx) {
             return Ok(yum::list(cx)?.remove(&repo).and_then(Value::into_map).unwrap_or_default());
@@ -49,6 +52,8 @@ functions! {
     }
 
     /// Adds or changes the source that a `deb` line names, and returns it.
+    #[lacks = "saltenv=base aptkey=True architectures comments comps consolidate dist enabled=True \
+        key_text key_url keydir keyid keyserver ppa_auth refresh_db signedby trusted type"]
     Durable "pkg.mod_repo" fn mod_repo(
         cx, repo: String, file: Option<String> = None, disabled: bool = false, refresh: bool = true,
     ) -> Map {
@@ -62,6 +67,8 @@ functions! {
     }
 
     /// Removes the source that a `deb` line names.
+    #[lacks = "ppa_auth"]
+    #[ignores = "*"]
     Durable "pkg.del_repo" fn del_repo(cx, repo: String) -> String {
         let packages = Packages::apt(cx, "pkg.del_repo")?;
         let mut sources = Sources::read(cx, None)?;

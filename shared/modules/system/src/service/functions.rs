@@ -34,26 +34,32 @@ functions! {
     }
 
     /// Returns whether a service starts at boot.
+    #[lacks = "root"]
+    #[ignores = "*"]
     Volatile "service.enabled" fn enabled(cx, name: String) -> bool {
         is_enabled(cx, &name)
     }
 
     /// Returns whether a service does not start at boot.
+    #[lacks = "root"]
     Volatile "service.disabled" fn disabled(cx, name: String) -> bool {
         Ok(!is_enabled(cx, &name)?)
     }
 
     /// Returns every service.
+    #[lacks = "root"]
     Volatile "service.get_all" fn get_all(cx) -> Vec<String> {
         listed(cx, None)
     }
 
     /// Returns the services that start at boot.
+    #[lacks = "root"]
     Volatile "service.get_enabled" fn get_enabled(cx) -> Vec<String> {
         listed(cx, Some(true))
     }
 
     /// Returns the services that could start at boot and do not.
+    #[lacks = "root"]
     Volatile "service.get_disabled" fn get_disabled(cx) -> Vec<String> {
         listed(cx, Some(false))
     }
@@ -64,11 +70,13 @@ functions! {
     }
 
     /// Returns the properties of a systemd unit.
+    #[lacks = "root"]
     Volatile "service.show" fn show(cx, name: String) -> Map {
         Systemd::required(cx, &name)?.show(&name, None)
     }
 
     /// Starts a service. With `no_block`, systemd does not wait for it.
+    #[lacks = "unmask unmask_runtime"]
     Durable "service.start" fn start(cx, name: String, no_block: bool = false) -> bool {
         control(cx, &name, Action::Start, no_block)
     }
@@ -79,16 +87,19 @@ functions! {
     }
 
     /// Restarts a service.
+    #[lacks = "unmask unmask_runtime"]
     Durable "service.restart" fn restart(cx, name: String, no_block: bool = false) -> bool {
         control(cx, &name, Action::Restart, no_block)
     }
 
     /// Has a service read its configuration again.
+    #[lacks = "unmask unmask_runtime"]
     Durable "service.reload" fn reload(cx, name: String, no_block: bool = false) -> bool {
         control(cx, &name, Action::Reload, no_block)
     }
 
     /// Reloads a service, or restarts one that cannot reload.
+    #[lacks = "unmask unmask_runtime"]
     Durable "service.force_reload" fn force_reload(
         cx, name: String, no_block: bool = true,
     ) -> bool {
@@ -96,26 +107,33 @@ functions! {
     }
 
     /// Makes a service start at boot.
+    #[lacks = "no_block unmask unmask_runtime root"]
+    #[ignores = "*"]
     Durable "service.enable" fn enable(cx, name: String) -> bool {
         set_enabled(cx, &name, true)
     }
 
     /// Keeps a service from starting at boot.
+    #[lacks = "no_block root"]
+    #[ignores = "*"]
     Durable "service.disable" fn disable(cx, name: String) -> bool {
         set_enabled(cx, &name, false)
     }
 
     /// Returns whether a systemd unit is masked; with `runtime`, until the next boot.
+    #[lacks = "root"]
     Volatile "service.masked" fn masked(cx, name: String, runtime: bool = false) -> bool {
         Ok(Systemd::required(cx, &name)?.is_masked(&name, runtime))
     }
 
     /// Masks a systemd unit, so that nothing can start it.
+    #[lacks = "root"]
     Durable "service.mask" fn mask(cx, name: String, runtime: bool = false) -> bool {
         Systemd::required(cx, &name)?.set_masked(&name, true, runtime).map(|()| true)
     }
 
     /// Unmasks a systemd unit.
+    #[lacks = "root"]
     Durable "service.unmask" fn unmask(cx, name: String, runtime: bool = false) -> bool {
         Systemd::required(cx, &name)?.set_masked(&name, false, runtime).map(|()| true)
     }

@@ -28,6 +28,7 @@ functions! {
     }
 
     /// Authorizes a key, and returns "new", "replace" or "no change".
+    #[lacks = "cache_keys fingerprint_hash_type"]
     Durable "ssh.set_auth_key" fn set_auth_key(
         _cx, user: String, key: String, enc: Option<String> = None, comment: String = String::new(),
         options: OneOrMany<String> = OneOrMany::default(),
@@ -38,6 +39,7 @@ functions! {
     }
 
     /// Removes an authorized key.
+    #[lacks = "fingerprint_hash_type"]
     Durable "ssh.rm_auth_key" fn rm_auth_key(
         _cx, user: String, key: String, config: String = ".ssh/authorized_keys".into(),
     ) -> &'static str {

@@ -24,6 +24,7 @@ functions! {
     }
 
     /// Asks a host for its keys.
+    #[lacks = "hash_known_hosts=True"]
     Volatile "ssh.recv_known_host_entries" fn recv_known_host_entries(
         cx, hostname: String, enc: Option<String> = None, port: u32 = 22, timeout: u32 = 5,
         fingerprint_hash_type: String = "sha256".into(),
@@ -36,7 +37,8 @@ functions! {
 
 states! {
     /// Makes a host known to a user, or with none to the system. Its `key` is given, or else it is
-    /// asked for its keys: then only one with `fingerprint` is taken, if that is given.
+    /// asked for its keys: then only one with `fingerprint` is taken, if that is given. Beside a
+    /// `key`, the fingerprint is not used.
     "ssh_known_hosts.present" fn present(
         step, name: String, user: Option<String> = None, fingerprint: Option<String> = None,
         key: Option<String> = None, port: u32 = 22, enc: Option<String> = None,
@@ -47,7 +49,7 @@ states! {
         let kind = enc.as_deref().map(kind_named).transpose()?;
         let given = given_key(key, kind)?;
         if given.is_some() && fingerprint.is_some() {
-            fail!(r#"Specify either "key" or "fingerprint", not both."#);
+            step.warn("ssh_known_hosts.present ignores 'fingerprint' beside 'key'".into());
         }
         if step.test && is_missing(user.as_deref())? {
             return Ok(Report::pending(format!("Key for {name} is set to be added"), Map::new()));

@@ -14,6 +14,8 @@ const CONDITIONS: [&str; 6] = ["creates", "onchanges", "onfail", "onlyif", "prer
 impl Linter<'_> {
     /// `is_applied` if it is in this device's highstate, or was asked for.
     pub(super) fn chunk(&mut self, chunk: &Chunk, is_applied: bool) {
+        // Those of a rendering are found again in the template's text, with their lines.
+        self.cx.take_warnings();
         let findings = run::check_values(self.cx, chunk);
         findings.errors.iter().for_each(|error| self.report(Severity::Error, error));
         findings.warnings.iter().for_each(|warning| self.report(Severity::Note, warning));
@@ -43,6 +45,9 @@ impl Linter<'_> {
                 }
             }
         }
+        for warning in self.cx.take_warnings() {
+            self.report(Severity::Note, format_args!("{}: {warning}", chunk.place(None)));
+        }
         self.sources(chunk, is_applied);
     }
 
@@ -59,14 +64,18 @@ impl Linter<'_> {
         {
             return;
         }
-        let (problem, may_bridge) = match (registry.function(name).map(|it| &it.declaration), args)
-        {
+        let (problem, may_bridge) = match (registry.function(name), args) {
             (None, _) => (None, true),
             (Some(_), None) => return,
-            (Some(declaration), Some(args)) => {
-                let may_bridge = args.named.keys().any(|key| !declaration.takes(&key.to_string()));
-                let Err(error) = Bound::new(declaration.params, args) else { return };
-                (Some(format!("{name}: {error}")), may_bridge)
+            (Some(function), Some(Args { positional, named: given })) => {
+                let checked = function.admit(cx, &given, false).and_then(|(named, warnings)| {
+                    for warning in warnings {
+                        self.report(Severity::Note, format_args!("{place}: {warning}"));
+                    }
+                    Bound::new(function.declaration.params, Args { positional, named })
+                });
+                let Err(error) = checked else { return };
+                (Some(format!("{name}: {error}")), function.falls_short(&given))
             }
         };
         let bridge = cx.bridge().filter(|_| may_bridge);

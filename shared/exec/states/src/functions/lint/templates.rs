@@ -69,7 +69,8 @@ impl Linter<'_> {
             Used::Function { name, arguments } => {
                 let args = arguments.map(|(count, names)| Args {
                     positional: vec![Value::Null; count],
-                    named: names.into_iter().map(|name| (name, Value::Null)).collect(),
+                    // The values are not known, and null would ask for nothing.
+                    named: names.into_iter().map(|name| (name, "?")).collect(),
                 });
                 self.function(place, &name, args, severity);
             }

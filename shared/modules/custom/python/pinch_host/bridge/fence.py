@@ -18,7 +18,7 @@ CHUNK_BYTES = 1024 * 1024
 PINCHS = {
     "module": r"(beacons|event|mine|publish|saltutil|schedule|state|sys)\.|cp\.push"
     r"|pillar\.(items|data|ext|ls|obfuscate)$|grains\.(set|del|append|remove)",
-    "states": r"salt\.",
+    "states": r"(beacon|salt|schedule)\.",
     "runners": r"(auth|batch|cache|cluster|doc|event|fileserver|git_pillar|jobs|manage|match|mine"
     r"|net|pillar|pki|reactor|resource|saltutil|ssh|state|winrepo)\.",
 }

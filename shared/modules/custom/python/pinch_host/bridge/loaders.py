@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pinch_host import dunders
-from pinch_host.bridge import fence, sources
+from pinch_host.bridge import cache, fence, sources
 from pinch_host.link import Unavailable
 from salt.exceptions import CommandExecutionError
 
@@ -24,6 +24,9 @@ SALTS_GRAINS = {
     "pythonversion": list(sys.version_info),
     "ps": "ps -efHww",
 }
+
+# A master has no `file_cache_size`.
+MASTERS_ROOM = 256 * 1024 * 1024
 
 
 def tag(kind: str) -> str:
@@ -49,6 +52,7 @@ class Loaders:
         self.made: dict[str, Any] = {}
         self.data: tuple[Any, Any] = (None, None)
         self.files: dict[str, dict[str, list[str]]] = {}
+        self.has_cache = False
 
     def sources(self, kind: str) -> dict[str, list[str]]:
         if kind not in self.files:
@@ -61,6 +65,9 @@ class Loaders:
             self.made, self.data = {}, (grains, pillar)
         if kind not in self.made:
             os.makedirs(self.opts["cachedir"], 0o700, exist_ok=True)
+            if not self.has_cache:
+                cache.use(self.opts["cachedir"], self.opts.get("file_cache_size", MASTERS_ROOM))
+                self.has_cache = True
             grains = {**SALTS_GRAINS, **grains}
             self.made[kind] = self.make(kind, {**self.opts, "grains": grains, "pillar": pillar})
         return self.made[kind]
