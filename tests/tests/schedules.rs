@@ -269,3 +269,33 @@ fn an_agent_with_no_schedule_or_beacons_keeps_no_process_and_no_file_for_them() 
     }
     assert_eq!(jids(&fleet, "saltutil.*"), [""; 0]);
 }
+
+#[test]
+fn lint_finds_the_jobs_and_beacons_that_would_not_run() {
+    let main = "fine: {schedule.present: [function: test.ping, hours: 1, requires: [x]]}\n\
+                sends: {schedule.present: [function: test.ping, hours: 1, returner: syslog]}\n\
+                lost: {schedule.present: [function: no.such, hours: 1]}\n\
+                laod: beacon.present";
+    let pillar = "schedule: {never: {function: test.ping, cron: often}, gone: {function: not.here}}\n\
+                  beacons: {diskusgae: [/: 90%]}";
+    let fleet = Fleet::plan()
+        .agents(&["pi"])
+        .file("srv/main.sls", main)
+        .file("srv/top.sls", "base: {'*': [main]}")
+        .file("pillar/top.sls", TOP)
+        .file("pillar/device.sls", pillar)
+        .start();
+    let found = ask(&fleet, &["state.lint"]);
+    let wanted = ["event_return", "no.such", "laod", "diskusgae", "not.here", "never", "requires"];
+    assert_eq!(found.as_array().unwrap().len(), wanted.len(), "{found:#}");
+    for (finding, word) in found.as_array().unwrap().iter().zip(wanted) {
+        assert!(finding.as_str().unwrap().contains(word), "{word}: {found:#}");
+    }
+    assert_eq!(
+        ask(&fleet, &["schedule.list", "where=opts", "return_yaml=False"]).get("fine"),
+        None
+    );
+    fleet
+        .job(&["pi", "state.sls_id", "fine", "main"])
+        .expect(0, &["ignores the argument 'requires'"]);
+}

@@ -25,14 +25,16 @@ const OTHER_KEYS: &str = "name function fun func args kwargs range skip_during_r
                           catch_up auto_revert health_check health_timeout soak";
 
 /// Salt's, and not implemented: an error unless empty or false.
-pub const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
-                                run_explicit skip_explicit skip_function dry_run";
+const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
+                                run_explicit skip_explicit skip_function dry_run offline";
 
-/// What to say of one of the [`UNSUPPORTED_KEYS`].
-pub fn unsupported(key: &str) -> String {
-    let instead =
-        if key.starts_with("return") { ", and set event_return on the master" } else { "" };
-    format!("{key} is not supported; remove it{instead}")
+/// If a job cannot have this key, in Salt either, a hint at the one that was meant. It may be empty.
+pub fn unknown_key(key: &str) -> Option<String> {
+    let known = || TIMING_KEYS.split(' ').chain(OTHER_KEYS.split(' '));
+    // Salt saves its own notes on a job under keys that start with an underscore.
+    let is_known =
+        key.starts_with('_') || known().chain(UNSUPPORTED_KEYS.split(' ')).any(|it| it == key);
+    (!is_known).then(|| did_you_mean(key, known()))
 }
 
 /// Entries of a schedule that are settings for all its jobs, and not jobs.
@@ -194,16 +196,17 @@ impl<'a> Fields<'a> {
     }
 
     fn check_keys(&self) -> Result<(), String> {
-        let known = || TIMING_KEYS.split(' ').chain(OTHER_KEYS.split(' '));
         for (key, value) in self.own {
             let key = key.to_string();
-            if UNSUPPORTED_KEYS.split(' ').any(|unsupported| unsupported == key) {
-                if value.truthy() {
-                    return Err(unsupported(&key));
-                }
-            // Salt saves its own notes on a job under keys that start with an underscore.
-            } else if !key.starts_with('_') && !known().any(|known| known == key) {
-                return Err(format!("{key:?} is not a known key{}", did_you_mean(&key, known())));
+            if let Some(hint) = unknown_key(&key) {
+                return Err(format!("{key:?} is not a known key{hint}"));
+            } else if value.truthy() && UNSUPPORTED_KEYS.split(' ').any(|it| it == key) {
+                let instead = if key.starts_with("return") {
+                    ", and set event_return on the master"
+                } else {
+                    ""
+                };
+                return Err(format!("{key} is not supported; remove it{instead}"));
             }
         }
         Ok(())

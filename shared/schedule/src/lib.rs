@@ -18,5 +18,5 @@ mod timer;
 mod window;
 
 pub use clock::Clock;
-pub use definition::{Job, JobError, UNSUPPORTED_KEYS, is_job_name, unsupported};
+pub use definition::{Job, JobError, is_job_name, unknown_key};
 pub use scheduler::{Scheduler, Status};

@@ -10,6 +10,7 @@ mod run;
 pub mod undo;
 
 pub use functions::keep_lock;
+pub use functions::lint::RETURNERS;
 use pinch_runtime::Module;
 pub use run::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 

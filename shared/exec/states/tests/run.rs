@@ -513,9 +513,13 @@ fn lint_passes_a_tree_that_would_run() {
 
 #[test]
 fn lint_checks_the_masters_settings() {
-    let master = "master_tops: {ext_nodes: x}\next_pillar: [cmd_json: x, vault: {}]\nret_prot: 1";
+    let master = "master_tops: {ext_nodes: x}\next_pillar: [cmd_json: x, vault: {}]\nret_prot: 1\n\
+                  event_return: [syslog, elastic]";
     let (found, retcode) = lint(&[("states/main.sls", "a: mock.change"), ("master", master)]);
-    assert_finds(&found, &[("/", "vault"), ("/", "master_tops"), ("note: /", "ret_prot")]);
+    assert_finds(
+        &found,
+        &[("/", "elastic"), ("/", "vault"), ("/", "master_tops"), ("note: /", "ret_prot")],
+    );
     assert_eq!(retcode, 1);
 }
 

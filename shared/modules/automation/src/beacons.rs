@@ -44,6 +44,14 @@ functions! {
         outcome(unchanged(if test { "Beacons would be reset." } else { "Beacon configuration reset." }))
     }
 
+    /// Says why each beacon of the pillar and the config that would not run would not. `state.lint`
+    /// asks this.
+    Volatile "beacons.check" fn check(cx) -> Vec<String> {
+        let all = BEACONS.merged(cx.config(), &*cx.pillar()?);
+        let beacons = all.iter().filter(|(name, _)| name.as_str() != Some(ENABLED));
+        Ok(beacons.filter_map(|(name, settings)| fault(cx, &name.to_string(), settings)).collect())
+    }
+
     /// Adds a beacon with this list of settings, until the agent next starts or `beacons.save`.
     #[lacks = "timeout"]
     #[ignores = "*"]
@@ -116,15 +124,20 @@ pub(crate) fn store(cx: &Cx, name: &str, settings: &Value, options: Options) -> 
     if name == ENABLED {
         fail!("{name:?} cannot be a beacon's name");
     }
-    if !settings.is_null() {
-        let mut items = settings.as_list().unwrap_or_default().iter();
-        let module = items.find_map(|item| item.get("beacon_module")?.as_str()).unwrap_or(name);
-        let custom = is_synced(cx.config(), Kind::Beacons, Some(module)).then_some(run_beacon as _);
-        if let Some(error) = Beacons::new(&map! { name => settings }, custom).1.first() {
-            return Err(Error::invalid(error));
-        }
+    if let Some(fault) = fault(cx, name, settings) {
+        return Err(Error::invalid(fault));
     }
     BEACONS.set(cx, name, settings, options)
+}
+
+fn fault(cx: &Cx, name: &str, settings: &Value) -> Option<String> {
+    if settings.is_null() {
+        return None;
+    }
+    let mut items = settings.as_list().unwrap_or_default().iter();
+    let module = items.find_map(|item| item.get("beacon_module")?.as_str()).unwrap_or(name);
+    let custom = is_synced(cx.config(), Kind::Beacons, Some(module)).then_some(run_beacon as _);
+    Beacons::new(&map! { name => settings }, custom).1.first().map(ToString::to_string)
 }
 
 fn edit(cx: &Cx, name: &str, settings: &Value, words: (&str, &str), test: bool) -> Result<Done> {

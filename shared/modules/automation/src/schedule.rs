@@ -32,6 +32,23 @@ functions! {
         Ok(SCHEDULE.listing(entries, return_yaml))
     }
 
+    /// Says why each job of the pillar and the config that would not run would not. `state.lint`
+    /// asks this.
+    Volatile "schedule.check" fn check(cx) -> Vec<String> {
+        let mut faults = Vec::new();
+        for (name, definition) in SCHEDULE.merged(cx.config(), &*cx.pillar()?) {
+            let name = name.to_string();
+            match is_job_name(&name).then(|| Job::parse(&name, &definition)) {
+                Some(Ok(job)) if !cx.has_function(&job.function) => {
+                    faults.push(format!("scheduled job {name:?}: {}", cx.unavailable(&job.function)));
+                }
+                Some(Err(fault)) => faults.push(fault.to_string()),
+                _ => {}
+            }
+        }
+        Ok(faults)
+    }
+
     /// Adds a job. It takes the keys of a job in the config, with `job_args` and `job_kwargs` for
     /// `args` and `kwargs`. With `persist=False` it lasts until the agent next starts.
     Durable "schedule.add" fn add(cx, name: String, test: bool = false, persist: bool = true, kwargs: Extra) -> Map {

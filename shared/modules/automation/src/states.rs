@@ -1,7 +1,7 @@
 //! The `schedule` and `beacon` states.
 
-use pinch_runtime::{Cx, Extra, Report, Result, Step, states};
-use pinch_schedule::{UNSUPPORTED_KEYS, unsupported};
+use pinch_runtime::{Extra, Report, Result, Step, states};
+use pinch_schedule::unknown_key;
 use pinch_value::{Map, Value, map};
 
 use crate::section::{BEACONS, Options, SCHEDULE};
@@ -9,10 +9,14 @@ use crate::{beacons, schedule};
 
 states! {
     /// Makes sure that a job is scheduled, with just these keys; see `schedule.add`.
-    #[refuses = unusable_job]
     "schedule.present" fn schedule_present(step, name: String, persist: bool = true, kwargs: Extra) {
         let options = Options { test: step.test, persist };
-        let new = schedule::build(&name, Map::new(), kwargs.0);
+        let mut new = schedule::build(&name, Map::new(), kwargs.0);
+        // Salt's state passes over what it does not know.
+        new.retain(|key, _| {
+            let hint = unknown_key(&key.to_string()).filter(|_| !step.config().state_strict_arguments());
+            hint.map(|hint| step.warn(format!("schedule.present ignores the argument '{key}'{hint}"))).is_none()
+        });
         let Some(old) = schedule::find(step, &name)? else {
             schedule::store(step, &name, new, options)?;
             return report(step, format!("Adding new job {name} to schedule"), map! { name => "added" });
@@ -59,12 +63,6 @@ states! {
         beacons::store(step, &name, &Value::Null, Options { test: step.test, persist: save })?;
         report(step, format!("Removed {name} from beacons"), map! { name => "removed" })
     }
-}
-
-/// So that `state.lint` finds what the run would refuse.
-fn unusable_job(_: &Cx, given: &Map) -> Option<String> {
-    let key = UNSUPPORTED_KEYS.split(' ').find(|key| given.get(key).is_some_and(Value::truthy))?;
-    Some(unsupported(key))
 }
 
 fn report(step: &Step<'_>, comment: String, changes: Map) -> Result<Report> {

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use pinch_custom::Kind;
 use pinch_runtime::{Cx, Error, Result, args, fail};
+use pinch_states::RETURNERS as BUILT_IN;
 use pinch_value::{Map, Value, did_you_mean};
 
 use crate::limits::{RETURNER_CONTEXT_TIME, RETURNER_SLICE};
@@ -16,8 +17,6 @@ use crate::modules;
 /// Takes `name`, and a list under `events` or `returns`. Gives how many of the first were taken,
 /// which is one at least. With an empty list, it only makes sure that there is such a returner.
 pub const TASK: &str = "a returner";
-
-const BUILT_IN: [&str; 2] = ["rawfile_json", "syslog"];
 
 /// Does [`TASK`].
 pub(crate) fn deliver(context: &dyn Fn() -> Cx, task: &Map) -> Result<Value, String> {

@@ -14,6 +14,7 @@ use std::fmt::Display;
 use pinch_runtime::{Cx, Extra, Output, Result, functions};
 use pinch_value::{Map, Sort, Value};
 
+pub use self::settings::RETURNERS;
 use super::options::{Options, split_names};
 use super::session::Session;
 use super::tree::Files;
@@ -21,7 +22,8 @@ use crate::run::COMPILE_FAILED;
 
 functions! {
     /// Lists what would not run, each as `FILE:LINE: what`: renderers, template syntax, filters,
-    /// functions, grains, states, arguments, sources, requisites and the master's settings. Advice
+    /// functions, grains, states, arguments, sources, requisites, schedules, beacons and the master's
+    /// settings. Advice
     /// starts with `note: `, and includes what would be bridged. It checks every state file and the
     /// templates they manage, or else `mods` and what they include. Files are rendered as for
     /// `state.show_sls`, and your own modules are synced, but no state is run. The return code is 0
@@ -79,6 +81,7 @@ fn lint_tree(cx: &Cx, mods: Value, options: Map, out: &mut dyn Output) -> Result
         linter.managed_templates();
     } else {
         linter.whole_tree(&environments);
+        linter.schedule_and_beacons();
     }
     for name in cx.take_bridged() {
         linter.report(Severity::Note, format_args!("'{name}' was bridged to render this tree"));

@@ -1,6 +1,6 @@
 //! Checks one state: its arguments, the functions that it calls and the files that it reads.
 
-use pinch_runtime::{Args, Bound, Callable, ErrorKind};
+use pinch_runtime::{Args, Bound, Callable, ErrorKind, Step};
 use pinch_sls::compile::{Chunk, is_engine_argument};
 use pinch_value::{Map, Value};
 
@@ -10,6 +10,10 @@ use crate::run;
 
 /// A state with one of these may never need its source.
 const CONDITIONS: [&str; 6] = ["creates", "onchanges", "onfail", "onlyif", "prereq", "unless"];
+
+fn own_arguments(chunk: &Chunk) -> Map {
+    chunk.low.iter().filter(|(key, _)| !key.as_str().is_some_and(is_engine_argument)).collect()
+}
 
 impl Linter<'_> {
     /// `is_applied` if it is in this device's highstate, or was asked for.
@@ -32,10 +36,14 @@ impl Linter<'_> {
                 self.function(&chunk.place(Some(&key)), function, None, Severity::Error);
             }
         }
+        if matches!(&*chunk.module, "schedule" | "beacon")
+            && chunk.function == "present"
+            && findings.errors.is_empty()
+        {
+            self.automation(chunk);
+        }
         if chunk.module == "module" {
-            let is_own = |key: &Value| !key.as_str().is_some_and(is_engine_argument);
-            let arguments: Map = chunk.low.iter().filter(|(key, _)| is_own(key)).collect();
-            match module::calls(self.cx, &chunk.low, &chunk.name, arguments) {
+            match module::calls(self.cx, &chunk.low, &chunk.name, own_arguments(chunk)) {
                 Ok(calls) => calls.into_iter().for_each(|(key, args)| {
                     let place = chunk.place(Some(&key));
                     self.function(&place, module::function_of(&key), Some(args), Severity::Error);
@@ -49,6 +57,20 @@ impl Linter<'_> {
             self.report(Severity::Note, format_args!("{}: {warning}", chunk.place(None)));
         }
         self.sources(chunk, is_applied);
+    }
+
+    /// These states take any argument, and only a test run of them checks it. That touches nothing.
+    fn automation(&mut self, chunk: &Chunk) {
+        let (cx, place) = (self.cx, chunk.place(None));
+        let step =
+            Step { cx, id: &chunk.id, sls: "", saltenv: "base", test: true, low: &chunk.low };
+        let args = Args { positional: vec![(&*chunk.name).into()], named: own_arguments(chunk) };
+        if let Err(error) = step.run_state(&format!("{}.present", chunk.module), args) {
+            self.report(Severity::Error, format_args!("{place}: {error}"));
+        } else if let Some(name) = chunk.low.str("function").filter(|_| chunk.module == "schedule")
+        {
+            self.function(&place, name, None, Severity::Error);
+        }
     }
 
     /// Checks that a function exists and, if they are known, that it takes the arguments.

@@ -1,7 +1,7 @@
 //! Reads templates without rendering them, which also covers the branches that this device skips.
 
 use pinch_jinja::{Reach, Use, Used};
-use pinch_runtime::Args;
+use pinch_runtime::{Args, Error};
 use pinch_sls::render::Host;
 use pinch_value::Value;
 
@@ -64,6 +64,7 @@ impl Linter<'_> {
     fn used(&mut self, place: &str, what: Used, reach: Reach, severity: Severity) {
         match what {
             Used::Foreign { function, error } if !self.cx.has_function(&function) => {
+                let error = self.cx.advise_bridge(Error::failed(error));
                 self.report(severity, format_args!("{place}: {error}"));
             }
             Used::Function { name, arguments } => {
