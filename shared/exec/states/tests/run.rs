@@ -494,6 +494,7 @@ fn lint_passes_a_tree_that_would_run() {
         ("states/main.sls", &main),
         ("states/conf", guarded),
         ("states/for_others.sls", "{{ pillar.role.name }}: mock.change"),
+        ("states/old.sls", "a: {mock.change: [unless: [salt-call --local test.true]]}"),
         ("states/defaults.sls", "app: {port: 80, hosts: [a, b]}"),
         ("states/pillar/app.sls", "app: {example.com: []}"),
         ("states/test/case.sls", "a: no.such"),
@@ -506,6 +507,7 @@ fn lint_passes_a_tree_that_would_run() {
         ("note: for_others.sls:1:", "role"),
         ("note: main.sls:1:", "x.y"),
         ("note: main.sls:6:", "mdoe"),
+        ("note: old.sls:1:", "pinch-salt-names"),
     ];
     assert_finds(&found, &wanted);
     assert_eq!(retcode, 0);

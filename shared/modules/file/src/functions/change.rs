@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use pinch_runtime::{Doing, Error, Result, fail, functions};
+use pinch_runtime::{Doing, Error, FromArg, Result, fail, functions};
 use pinch_value::{Value, map};
 
 use crate::disk::path::{UserPath, follow, lstat, normalize, parent};
@@ -80,13 +80,15 @@ functions! {
     /// Copies a file with its owner and mode; with `recurse`, a folder's contents. With
     /// `remove_existing`, what was in the destination folder is removed first.
     Durable "file.copy" fn copy(
-        _cx, src: UserPath, dst: UserPath, recurse: bool = false, remove_existing: bool = false,
+        _cx, src: UserPath, dst: UserPath, recurse: Value = Value::Bool(false),
+        remove_existing: bool = false,
     ) -> bool {
         let metadata = src.absolute()?.metadata().doing("read", src.display())?;
         if !metadata.is_dir() && !dst.is_dir() {
             return tree::copy_file(&src, &follow(&dst)?.0, &Access::for_copy).map(|()| true);
         }
-        if !recurse || !metadata.is_dir() {
+        // A file's copy takes any value here: as a `check_cmd`, this gets a path in that place.
+        if bool::from_arg(recurse) != Some(true) || !metadata.is_dir() {
             return Err(Error::invalid("give two files, or two folders and recurse=True"));
         }
         tree::refuse_nested(&src, &dst)?;

@@ -221,3 +221,14 @@ fn a_schedule_keeps_the_latest_and_the_first_of_each_period() {
     );
     assert_eq!(device.names_in("backups"), ["db-2023-03-01.gz"]);
 }
+
+/// `check_cmd: salt-call file.copy A B` is how formulas keep a backup, and gets a path appended.
+#[test]
+fn copying_a_file_passes_over_a_third_argument() {
+    let device = Device::new();
+    let (file, backup) = (device.write("folder/conf", "old"), device.path("backup"));
+    device.cx.call("file.copy", args![&*file, &*backup, "/tmp/draft"]).unwrap();
+    assert_eq!(device.text("backup"), "old");
+    let folders = args![&*device.path("folder"), &*device.path("other"), "/tmp/draft"];
+    assert!(device.cx.call("file.copy", folders).is_err());
+}

@@ -32,6 +32,13 @@ impl Linter<'_> {
             for (function, args) in guards {
                 self.function(&chunk.place(Some(&key)), &function, Some(args), Severity::Error);
             }
+            let is_command = matches!(&*key, "onlyif" | "unless" | "check_cmd")
+                || key == "name" && chunk.module == "cmd";
+            if is_command && value.to_string().contains("salt-call ") {
+                let place = chunk.place(Some(&key));
+                let advice = "once Salt is gone, salt-call needs the package pinch-salt-names";
+                self.report(Severity::Note, format_args!("{place}: {advice}"));
+            }
             if let Some(function) = value.as_str().and_then(run::slot_function) {
                 self.function(&chunk.place(Some(&key)), function, None, Severity::Error);
             }
