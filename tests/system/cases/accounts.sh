@@ -92,6 +92,7 @@ rm "${keys%/*}"
 
 known=/home/lee/.ssh/known_hosts
 converges ssh_known_hosts.present name=git.example user=ann port=2222 key="$one"
+prints 600 stat -c %a "$known"
 holds ssh-keygen -F '[git.example]:2222' -f $known
 holds not grep -q example $known
 converges ssh_known_hosts.present name=git.example user=ann port=2222 key="$two"

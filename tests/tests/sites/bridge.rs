@@ -129,14 +129,14 @@ fn an_extensions_outside_pillar_is_merged_and_its_failure_is_an_error() {
 #[test]
 fn salts_returner_gets_a_jobs_return_and_its_settings() {
     let Some(mut config) = salt_python() else { return };
-    config["highstate"] = json!({
-        "report_everything": true, "report_format": "json", "file_output": "@ROOT@/{id}.json",
-    });
+    config["highstate.report_everything"] = true.into();
+    config["highstate.report_format"] = "json".into();
+    config["highstate.file_output"] = "@ROOT@/report".into();
     let fleet =
         Fleet::plan().master(config).agents(&["pi"]).file("srv/main.sls", "fine: test.nop").start();
     fleet.job(&["--return", "highstate", "pi", "state.apply", "main"]).expect(0, &[]);
     let report: Json = wait_for("the report", || {
-        serde_json::from_str(&fs::read_to_string(fleet.path("pi.json")).ok()?).ok()
+        serde_json::from_str(&fs::read_to_string(fleet.path("report")).ok()?).ok()
     });
     assert_eq!(report[0]["stats"][0]["total"], 1, "{report}");
 }

@@ -90,7 +90,7 @@ states! {
             };
             lines.push(format!("{label} {} {}", key.kind, key.blob));
         }
-        file.write(&lines, 0o644)?;
+        file.write(&lines, if user.is_some() { 0o600 } else { 0o644 })?;
         let [old, new] = [old, new].map(|keys| host.describe(&keys, &fingerprint_hash_type));
         Ok(Report::changed(
             format!("{name}'s key saved to {path}"),
