@@ -254,9 +254,9 @@ tls.load_cert_chain('cert.pem', 'key.pem')
 class Front(socketserver.BaseRequestHandler):
     def handle(self):
         with tls.wrap_socket(self.request, server_side=True) as near:
-            request = near.recv(65536)
             with socket.create_connection(('127.0.0.1', int(sys.argv[1]))) as far:
-                far.sendall(request)
+                far.sendall(near.recv(65536))
+                far.shutdown(socket.SHUT_WR)
                 near.sendall(far.makefile('rb').read())
 server = socketserver.ThreadingTCPServer(('127.0.0.1', 0), Front)
 print(server.server_address[1], flush=True)
