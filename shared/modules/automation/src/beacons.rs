@@ -24,6 +24,8 @@ functions! {
     }
 
     /// Lists the kinds of beacon that this device has, users' own too.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Volatile "beacons.list_available" fn list_available(cx, return_yaml: bool = true) -> Value {
         let own = pinch_custom::list(cx, Kind::Beacons);
         let own = own.iter().filter_map(|function| function.name.strip_suffix(".beacon"));
@@ -37,6 +39,8 @@ functions! {
     }
 
     /// Removes every beacon that is not from the pillar, as `beacons.delete` would.
+    #[lacks = "timeout"]
+    #[ignores = "*"]
     Durable "beacons.reset" fn reset(cx, test: bool = false) -> Map {
         for name in BEACONS.entries(cx, Some("opts"))?.keys() {
             BEACONS.set(cx, &name.to_string(), &Value::Null, Options { test, persist: false })?;

@@ -31,5 +31,7 @@ def trim(home: str, room: int) -> None:
         if room < 0:
             with suppress(OSError):
                 os.remove(path)
-                while (path := os.path.dirname(path)) != home:
-                    os.rmdir(path)
+                folder = os.path.dirname(path)
+                while folder != home:
+                    os.rmdir(folder)
+                    folder = os.path.dirname(folder)
