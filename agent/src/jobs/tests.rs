@@ -7,7 +7,8 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::limits::{
-    LEAST_SPOOL_BYTES, MEMORY_SPOOLS, MOST_SPOOL_BYTES, SET_ASIDE_FILES, STALLED_RETURN, STOP_GRACE,
+    LEAST_SPOOL_BYTES, MEMORY_SPOOLS, MOST_SPOOL_BYTES, SET_ASIDE_FILES, STALLED_RETURN,
+    STOP_GRACE, UNDO_WORKERS,
 };
 use crate::outbox::spool::{self, Progress, Writer};
 use crate::outbox::{Folder, JOURNAL_NAME};
@@ -266,4 +267,37 @@ fn few_damaged_files_are_kept_and_a_newer_journal_is_left_alone() {
     device.restart("");
     assert!(matches!(device.launch(1).keeping, Keeping::InMemory { recorded: false, .. }));
     assert_eq!(fs::read(journal).unwrap(), b"pinch-journal\x02something new");
+}
+
+#[test]
+#[cfg(feature = "states")]
+fn a_job_with_a_run_to_settle_outlasts_its_workers_but_not_for_ever() {
+    let mut device = Device::new(1, 64 * MIB);
+    let ticket = device.launch(1).ticket;
+    let marker = device.folder.path().join(undo_name(ticket));
+    fs::write(&marker, "").unwrap();
+    device.restart("second boot");
+    for _ in 0..UNDO_WORKERS {
+        assert_eq!(device.launches().pop().unwrap().function, SETTLE);
+        device.jobs.worker_gone(ticket, Status::cut(Ending::Stopped, "it ended early"));
+    }
+    assert!(device.launches().is_empty() && device.jobs.iter().all(Job::is_finished));
+    device.jobs.stored(ticket);
+    assert!(!marker.exists());
+}
+
+#[test]
+#[cfg(feature = "states")]
+fn the_undoing_of_a_stopped_job_is_not_stopped_in_its_turn() {
+    let mut device = Device::new(1, 64 * MIB);
+    let ticket = device.launch(1).ticket;
+    fs::write(device.folder.path().join(undo_name(ticket)), "").unwrap();
+    device.jobs.stop(ticket, device.now);
+    device.jobs.worker_gone(ticket, Status::cut(Ending::Stopped, "it ended early"));
+    assert_eq!(device.launches().pop().unwrap().function, SETTLE);
+    device.jobs.launched(ticket, 7);
+    device.jobs.stop(ticket, device.now);
+    let effects = device.advance(STOP_GRACE);
+    assert!(!effects.iter().any(|it| matches!(it, Effect::Signal { .. })));
+    assert!(effects.iter().any(|it| matches!(it, Effect::Sweep { pid: 101, kill: true })));
 }

@@ -88,10 +88,9 @@ pub fn main() -> io::Result<()> {
             reboot::keep_in(&cx, outbox.0.join(pause_name(ticket)));
         }
         #[cfg(feature = "states")]
-        let task = task.map(|mut task| {
+        let task = task.and_then(|task| {
             let marker = on_disk.then(|| outbox.0.join(crate::jobs::undo_name(ticket)));
-            undo::arrange(&cx, ticket, marker, &function, &mut task);
-            task
+            undo::arrange(&cx, ticket, marker, &function, task)
         });
         let departure = run(&cx, &host, &function, task, &mut output);
         output.own_up();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pinch_proto::{REVERTED, Status, Ticket};
-use pinch_runtime::{Cx, Result};
+use pinch_runtime::{Callable, Custom, Cx, Result, fail};
 use pinch_states::undo::{self, Job, Verdict};
 use pinch_value::Map;
 
@@ -15,7 +15,17 @@ use crate::jobs::SETTLE;
 use crate::limits::RETURN_AFTER_UNDO;
 
 /// Tells the job's state run what it needs. `marker` is `None` for a job that is not kept on disk.
-pub fn arrange(cx: &Cx, ticket: Ticket, marker: Option<PathBuf>, function: &str, task: &mut Task) {
+pub fn arrange(
+    cx: &Cx,
+    ticket: Ticket,
+    marker: Option<PathBuf>,
+    function: &str,
+    mut task: Task,
+) -> Result<Task> {
+    let is_replaced = |own: &dyn Custom| own.defines(cx, Callable::Function, function) == Ok(true);
+    if task.auto_revert.is_some() && cx.registry().custom().is_some_and(is_replaced) {
+        fail!("auto_revert needs pinch's own {function}, which a module of yours replaces");
+    }
     if let Some(marker) = marker.as_ref().filter(|_| function == SETTLE) {
         task.tree = Tree::named(&std::fs::read_to_string(marker).unwrap_or_default());
     }
@@ -30,6 +40,7 @@ pub fn arrange(cx: &Cx, ticket: Ticket, marker: Option<PathBuf>, function: &str,
         check_health: Some(check_health),
     };
     undo::arrange(cx, job);
+    Ok(task)
 }
 
 fn check_health(cx: &Cx, mut saved: Map, limit: Duration) -> Result<()> {

@@ -6,7 +6,7 @@ mod network;
 
 use std::fs;
 
-use pinch_tests::{Fleet, Json, Ran, has_namespaces, json, wait_until};
+use pinch_tests::{Fleet, Json, Ran, Relay, has_namespaces, json, wait_until};
 
 const CHANGE: &str = "
 conf: {file.managed: [name: '@ROOT@/app/conf', contents: new]}
@@ -124,23 +124,30 @@ fn a_health_check_that_fails_or_hangs_undoes_the_run() {
     let hangs = ["--auto-revert=5s", "--health-check=sleep 999", "pi", "state.apply", "main"];
     fleet.job(&hangs).expect(1, &["reverted: "]);
     assert!(is_put_back(&fleet));
+
+    // With nothing to undo it is a plain failure.
+    let idle = ["--auto-revert=1m", "--health-check=false", "pi", "state.single", "test.nop", "x"];
+    assert_eq!(fleet.wait_outcomes(&fleet.submit(&idle)), json!({"failed": ["pi"]}));
 }
 
 #[test]
-fn the_time_runs_while_a_step_waits_for_a_master_that_has_gone_silent() {
+fn the_time_runs_while_a_step_waits_for_the_master() {
     let fetch = "
 big: {file.managed: [name: '@ROOT@/app/big', source: 'salt://big']}
 later: {cmd.run: [name: 'touch @ROOT@/later']}
 ";
     let fleet = device(&format!("{CHANGE}{GATE}{fetch}"));
     fleet.write("srv/big", &(0..50_000).map(|it| it.to_string()).collect::<String>());
-    let jid = run_to_gate(&fleet, &["--auto-revert=2s"]);
-    fleet.relay().swallow(true);
-    fleet.write("go", "");
-    wait_until("the undo", || is_put_back(&fleet));
-    fleet.relay().swallow(false);
-    fleet.relay().cut();
-    wait_reverted(&fleet, &jid, "a step waited for the master for 2 s");
+    for cut_off in [Relay::swallow, Relay::block] {
+        let jid = run_to_gate(&fleet, &["--auto-revert=2s"]);
+        cut_off(fleet.relay(), true);
+        fleet.write("go", "");
+        wait_until("the undo", || is_put_back(&fleet));
+        cut_off(fleet.relay(), false);
+        fleet.relay().cut();
+        wait_reverted(&fleet, &jid, "a step waited for the master for 2 s");
+        ["go", "reached"].iter().for_each(|name| fs::remove_file(fleet.path(name)).unwrap());
+    }
     assert!(!fleet.path("later").exists());
 }
 

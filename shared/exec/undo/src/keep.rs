@@ -11,14 +11,14 @@ use crate::limits::FOLDER_DEPTH;
 use crate::log::Log;
 use crate::record::{Record, Was};
 
-/// How the names of pinch's temporary files begin.
-const TEMPORARY: &[u8] = b".pinch-";
-
 /// The rank of a lasting change that is part of a step.
 const NO_STEP: u32 = u32::MAX;
 
+/// Whether the path is one of pinch's temporary files, or is in a temporary folder.
 fn is_temporary(path: &Path) -> bool {
-    path.iter().any(|name| name.as_bytes().starts_with(TEMPORARY))
+    path.iter().filter_map(|name| name.as_bytes().strip_prefix(b".pinch-")).any(|rest| {
+        matches!(rest, [b'0'..=b'9', ..] | b"unpack" | b"localtime") || rest.ends_with(b".part")
+    })
 }
 
 impl Log {

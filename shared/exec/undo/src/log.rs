@@ -251,8 +251,11 @@ impl Log {
     }
 
     /// Neither of the two records is synced, since the run can be undone without them.
-    pub fn end_step(&mut self, rank: u32, has_changed: bool, result: Vec<u8>) {
-        if !has_changed && self.lasting.contains(&rank) {
+    pub fn end_step(&mut self, rank: u32, has_changed: bool, has_failed: bool, result: Vec<u8>) {
+        // A watcher that fails may have stopped what it could not start again.
+        let is_due =
+            if self.has_watcher(rank) { !has_failed } else { self.lasting.contains(&rank) };
+        if !has_changed && is_due {
             self.add(&Record::Unchanged(rank));
         }
         if self.result_bytes + result.len() as u64 <= RESULT_BYTES {

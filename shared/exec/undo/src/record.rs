@@ -81,7 +81,7 @@ pub enum Record {
     },
     /// The watcher of this rank is reacting.
     Reacting(u32),
-    /// The step of this rank, which was said to be lasting, has changed nothing after all.
+    /// The step of this rank, which was said to be lasting or reacting, has changed nothing after all.
     Unchanged(u32),
     Result(Vec<u8>),
     /// Every step has succeeded.

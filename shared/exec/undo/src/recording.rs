@@ -67,8 +67,8 @@ pub fn fault() -> Option<String> {
 }
 
 /// As [`Log::end_step`], for the step that has begun last.
-pub fn end_step(has_changed: bool, mut result: Vec<u8>) {
-    visit(&mut |it| it.log.end_step(it.rank, has_changed, std::mem::take(&mut result)));
+pub fn end_step(has_changed: bool, has_failed: bool, mut result: Vec<u8>) {
+    visit(&mut |it| it.log.end_step(it.rank, has_changed, has_failed, std::mem::take(&mut result)));
 }
 
 fn witness(path: &Path, change: Change<'_>) -> io::Result<()> {

@@ -134,7 +134,7 @@ impl Board {
                 }
                 _ => (0..3).for_each(|_| drop(changer.make_any_change(&mut rng))),
             }
-            log.end_step(rank, true, vec![rank as u8]);
+            log.end_step(rank, true, false, vec![rank as u8]);
         }
         if self.flaw == Flaw::StepFails {
             log.condemn("a step failed");

@@ -120,12 +120,13 @@ impl<'a> Guard<'a> {
 
     /// `result` is as the return has it. A step that was skipped has not begun.
     pub fn end_step(&mut self, chunk: &Chunk, has_begun: bool, result: &Map) {
-        if result.get("result") == Some(&false.into()) {
+        let has_failed = result.get("result") == Some(&false.into());
+        if has_failed {
             self.failed.get_or_insert_with(|| coverage::label(chunk));
         }
         let has_changed = !has_begun || result.get("changes").is_some_and(Value::truthy);
         let packed = pack(&map! { chunk.tag() => result.clone() }.into()).unwrap_or_default();
-        recording::end_step(has_changed, packed);
+        recording::end_step(has_changed, has_failed, packed);
     }
 
     /// Why no further step may run, if none may.

@@ -45,7 +45,7 @@ pub struct Job {
 #[derive(Clone)]
 pub enum Verdict {
     Kept,
-    /// It had changed nothing. There may be a note that says why it failed.
+    /// It had changed nothing, and has failed for this reason.
     Failed(String),
     Reverted(String),
 }

@@ -8,16 +8,13 @@ use super::Verdict;
 use super::device::ThisDevice;
 use crate::limits::{PATHS_SHOWN, UNDO_MASTER_WAIT};
 
-/// Takes the job's own log to its end, and leaves the verdict. Gives the run's last step, unless
-/// its changes are kept.
+/// Takes the job's own log to its end, and leaves the verdict. Gives the run's last step, if
+/// something has been undone or should have been.
 pub(super) fn settle(cx: &Cx, log: &mut Log) -> Option<Report> {
     cx.host().limit_waits(UNDO_MASTER_WAIT);
     let (verdict, report) = match log.settle(&ThisDevice(cx)) {
         Ok(None) => (Verdict::Kept, None),
-        Ok(Some(Account { why, .. })) if !log.has_changes() => {
-            let report = Report::failed(format!("Nothing had changed, and {why}"));
-            (Verdict::Failed(why), Some(report))
-        }
+        Ok(Some(Account { why, .. })) if !log.has_changes() => (Verdict::Failed(why), None),
         Ok(Some(account)) => {
             let report = describe(&account, Some(false), &format!("Reverted: {}", account.why));
             (Verdict::Reverted(note(&account)), Some(report))
