@@ -66,6 +66,8 @@ struct State {
     unsynced: Vec<Operation>,
     /// How many more steps the power lasts for.
     steps_left: Option<u32>,
+    /// Syncs of paths that end so do nothing, to show that the simulation would notice.
+    unheeded: Option<&'static str>,
 }
 
 /// Every path outside `/var/undo`, with all that a user can see of it.
@@ -79,6 +81,10 @@ impl SimDisk {
         let disk = Self(Rc::default());
         disk.new_node(Kind::Folder);
         disk
+    }
+
+    pub fn ignore_syncs_of(&self, name: Option<&'static str>) {
+        self.0.borrow_mut().unheeded = name;
     }
 
     pub fn cut_after(&self, steps: Option<u32>) {
@@ -278,6 +284,9 @@ impl Disk for SimDisk {
         let mut nodes = vec![self.node(path)?];
         self.step();
         let state = &mut *self.0.borrow_mut();
+        if state.unheeded.is_some_and(|name| path.ends_with(name)) {
+            return Ok(());
+        }
         // A rename takes with it what came before it in its other folder.
         let mut synced = Vec::new();
         for at in (0..state.unsynced.len()).rev() {

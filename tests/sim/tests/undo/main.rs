@@ -178,12 +178,13 @@ impl Board {
 }
 
 /// Gives what became of the run, or `None` if it ended before the power was cut.
-fn simulate(seed: u64, cut: u32) -> Option<&'static str> {
+fn simulate(seed: u64, cut: u32, unsynced: Option<&'static str>) -> Option<&'static str> {
     let flaws = [Flaw::None, Flaw::CutsTheLink, Flaw::Offline, Flaw::StepFails, Flaw::Unhealthy];
     let (flaw, mut rng) = (flaws[seed as usize % flaws.len()], Rng::with_seed(seed));
     let board = Board::new(flaw, &mut rng);
     let (case, before) = (&format!("seed {seed}, {flaw:?}, cut {cut}"), board.disk.tree());
     let (for_run, rng) = (rng.fork(), &mut Rng::with_seed(seed << 32 | u64::from(cut)));
+    board.disk.ignore_syncs_of(unsynced);
     board.disk.cut_after(Some(cut));
     let whole = board.unless_cut(rng, || board.run(for_run));
     let was_cut = whole.is_none();
@@ -231,12 +232,20 @@ fn a_run_is_kept_whole_or_undone_whole_wherever_the_power_is_cut() {
     let seeds = std::env::var("PINCH_SEEDS").map_or(5, |it| it.parse().expect("a number"));
     let mut tally = BTreeMap::new();
     for seed in 0..seeds {
-        for became in (0..).map_while(|cut| simulate(seed, cut)) {
+        for became in (0..).map_while(|cut| simulate(seed, cut, None)) {
             *tally.entry(became).or_insert(0) += 1;
         }
     }
     println!("{tally:?}");
     assert_eq!(Vec::from_iter(tally.into_keys()), ["kept", "never begun", "timed out", "undone"]);
+}
+
+#[test]
+fn a_missing_sync_is_noticed() {
+    for name in ["log-1", "open", "undo", "etc"] {
+        let run = || (0..).map_while(|cut| simulate(0, cut, Some(name))).count();
+        assert!(catch_unwind(run).is_err(), "no sync of {name} is needed");
+    }
 }
 
 #[test]
