@@ -69,7 +69,7 @@ pub const PACE_FLOOR_BYTES: u64 = 12 * 1024;
 pub const PACE_QUEUE: Duration = Duration::from_millis(700);
 
 /// What `PACE_FLOOR_BYTES` and `PACE_QUEUE` are while somebody has a terminal open on the link.
-pub const TERMINAL_PACE_FLOOR_BYTES: u64 = 7 * 1024;
+pub const TERMINAL_PACE_FLOOR_BYTES: u64 = 6 * 1024;
 pub const TERMINAL_PACE_QUEUE: Duration = Duration::from_millis(250);
 
 /// Shell sessions on one device, each forwarded connection among them. One more is refused.

@@ -114,7 +114,7 @@ mod tests {
     fn an_open_terminal_shortens_the_queue_and_the_link_is_still_used() {
         for bytes_per_second in [8_000.0, 125_000.0] {
             let (used, wait) = saturate(bytes_per_second, true);
-            assert!(used > 0.7 && wait < 0.9, "{bytes_per_second}: used {used}, waited {wait}");
+            assert!(used > 0.7 && wait < 0.8, "{bytes_per_second}: used {used}, waited {wait}");
         }
     }
 }

@@ -114,11 +114,15 @@ fn memory() {
         std::thread::sleep(Duration::from_secs(8));
         fleet.agent("pi").memory("RssAnon") as f64 / 1024.0
     };
-    row("the idle agent's own memory, before any session", settled(&mut fleet), "KiB", Goal::None);
-    timed(fleet.command(
-        "pinch-shell",
-        "master",
-        &["-n", "pi", "head", "-c", "20000000", "/dev/zero"],
-    ));
-    row("  after one that carried 20 MB", settled(&mut fleet), "KiB", Goal::None);
+    // The link's own buffers are touched by any large transfer.
+    write_noise(&fleet.path("noise"), 20_000_000);
+    timed(fleet.command("pinch", "master", &["pi", "cmd.run", "cat @ROOT@/noise"]));
+    row(
+        "the idle agent's own memory, after a return of 20 MB",
+        settled(&mut fleet),
+        "KiB",
+        Goal::None,
+    );
+    timed(fleet.command("pinch-shell", "master", &["-n", "pi", "cat", "@ROOT@/noise"]));
+    row("  after a session that carried as much", settled(&mut fleet), "KiB", Goal::None);
 }

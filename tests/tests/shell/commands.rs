@@ -102,6 +102,21 @@ fn a_session_that_cannot_be_had_is_refused_with_the_reason() {
 }
 
 #[test]
+fn a_device_that_bars_commands_gives_no_shell_either() {
+    let fleet = usual()
+        .agent("no-cmd", json!({"disable_modules": ["cmdmod"]}))
+        .agent("listed", json!({"whitelist_modules": ["test", "shell.pull"]}))
+        .agent("dark", json!({"minion_blackout": true}))
+        .start();
+    for (id, why) in [("no-cmd", "disable_modules"), ("listed", "whitelist"), ("dark", "blackout")]
+    {
+        fleet.run("pinch-shell", &[id, "touch", "@ROOT@/ran"]).expect(255, &[why]);
+    }
+    fleet.run("pinch-cp", &["--pull", "listed", "@ROOT@/pi/conf", "got"]).expect(0, &[]);
+    assert!(!fleet.path("ran").exists());
+}
+
+#[test]
 fn a_released_agent_or_master_refuses_and_keeps_its_link() {
     let released = std::env::var_os("PINCH_RELEASED_BIN").map(PathBuf::from);
     if !can(released.is_some(), "the released build, in PINCH_RELEASED_BIN") {
