@@ -84,6 +84,8 @@ fn of_fifty_devices_a_wrong_and_a_hanging_one_harm_no_other_and_recover() {
     assert!(pings["dev001"].as_str().unwrap().contains("call_timeout"), "{pings}");
     assert!(ids[2..].iter().all(|id| pings[id] == true), "{pings}");
 
+    fleet.run("pinch-shell", &["dev002", "true"]).expect(255, &["a proxied device has no shell"]);
+
     let sound = ids[2..].join(",");
     let jobs = [["pkg.version", "x"], ["config.get", "name"], ["grains.get", "serial"]].map(
         |[function, arg]| {

@@ -23,6 +23,9 @@ pub const FORWARD_WAIT: Duration = Duration::from_secs(90);
 /// that the link is away.
 pub const SILENT_LINK: Duration = Duration::from_secs(5);
 
+/// After this much of such silence, `pinch-shell` connects to the master afresh.
+pub const SILENT_ATTACHMENT: Duration = Duration::from_secs(30);
+
 /// How long a session without a terminal may be cut off before `pinch-shell` mentions it.
 pub const UNMENTIONED_ABSENCE: Duration = Duration::from_secs(2);
 

@@ -3,6 +3,7 @@
 mod commands;
 mod forwards;
 mod grants;
+mod laptop;
 mod pulls;
 mod recordings;
 mod resuming;

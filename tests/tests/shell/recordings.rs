@@ -80,3 +80,13 @@ fn what_must_be_recorded_and_cannot_be_is_refused_or_ended() {
         fleet.run("pinch-shell", &["--recordings"]).out.contains("0; its recording is not whole")
     });
 }
+
+#[test]
+fn a_session_that_began_unrecorded_does_not_outlive_the_rule() {
+    let mut fleet = usual().start();
+    let mut screen = terminal(&fleet);
+    fleet.configure_master(json!({"shell_record_required": true}));
+    fleet.start_master();
+    screen.expect("must now record it");
+    wait_until_nothing_is_left(&mut fleet);
+}

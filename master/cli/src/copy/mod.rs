@@ -106,13 +106,14 @@ fn run(flags: Flags) -> Result<u8> {
 
 fn fetch(flags: &Flags, target: &str, sources: &[PathBuf], dest: &Path) -> Result<u8> {
     pull::check(sources)?;
+    let process = Process::start("pinch-cp", flags.general.general.clone(), false)?;
     let request = flags.targets.request(target, flags.compound);
     let only = target.parse().ok().filter(|_| request.str("tgt_type") == Some("glob"));
     let by_id = only.is_none();
     let ids = match only {
         Some(id) => vec![id],
         None => {
-            let ids = flags.general.connect()?.1.targets(request)?;
+            let ids = process.connect()?.targets(request)?;
             let ids = ids.as_list().unwrap_or_default().iter();
             ids.filter_map(|id| id.as_str()?.parse().ok()).collect()
         }
@@ -120,7 +121,6 @@ fn fetch(flags: &Flags, target: &str, sources: &[PathBuf], dest: &Path) -> Resul
     if ids.is_empty() {
         return Err(Stop::no_match());
     }
-    let process = Process::start("pinch-cp", flags.general.general.clone(), false)?;
     process.finish(Ok(pull::run(&process, &ids, by_id, sources, dest)))
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, PipeReader, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_signal::{Signal, Signals};
-use pinch_client::{Master, Result};
+use pinch_client::{Dial, Master, Result};
 use pinch_output::harmless;
 use pinch_session::record::Size;
 use pinch_value::map;
@@ -25,6 +25,8 @@ struct State {
 pub(crate) struct Process {
     name: &'static str,
     general: General,
+    /// Kept from the first connection, since a token's file may be a pipe that can be read once.
+    dial: OnceLock<Dial>,
     is_quiet: bool,
     /// A thread that ends the process keeps it locked, so the others say nothing more.
     state: Mutex<State>,
@@ -47,7 +49,14 @@ impl Process {
         let hangup = (!pinch_os::interrupt::ignores_hangup()).then_some(Signal::Hup);
         let caught = [Signal::Winch, Signal::Cont, Signal::Int, Signal::Term, Signal::Quit];
         let signals = Signals::new(caught.into_iter().chain(hangup))?;
-        let process = Arc::new(Self { name, general, is_quiet, state: Mutex::default(), resized });
+        let process = Arc::new(Self {
+            name,
+            general,
+            dial: OnceLock::new(),
+            is_quiet,
+            state: Mutex::default(),
+            resized,
+        });
         let watched = process.clone();
         std::thread::Builder::new().spawn(move || {
             for signal in smol::stream::block_on(signals).flatten() {
@@ -64,8 +73,13 @@ impl Process {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn connect(&self) -> Result<Master> {
-        self.general.connect(None).map(|(_, master)| master)
+    pub fn connect(&self) -> Result<Master> {
+        if let Some(dial) = self.dial.get() {
+            return Master::by(dial.clone(), crate::exit::notice);
+        }
+        let (_, master) = self.general.connect(None)?;
+        self.dial.get_or_init(|| master.dial());
+        Ok(master)
     }
 
     /// Tells the operator something that may quote a device.

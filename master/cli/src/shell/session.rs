@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use pinch_client::limits::ANSWER_WAIT;
 use pinch_client::{Master, Result, Stop};
 use pinch_proto::fleet::SessionKind;
 use pinch_session::limits::OPENING_BYTES;
@@ -14,7 +15,8 @@ use pinch_value::{Map, Value, map};
 use super::process::{Process, terminal_size};
 use crate::flags::user;
 use crate::limits::{
-    FIRST_REATTACH, FORWARD_WAIT, LONGEST_REATTACH, SILENT_LINK, UNMENTIONED_ABSENCE,
+    FIRST_REATTACH, FORWARD_WAIT, LONGEST_REATTACH, SILENT_ATTACHMENT, SILENT_LINK,
+    UNMENTIONED_ABSENCE,
 };
 
 /// Makes one of the requests about sessions.
@@ -44,6 +46,7 @@ pub(crate) struct Session<'a> {
     id: &'a str,
     kind: SessionKind,
     linger: Duration,
+    attached_at: Instant,
     pub is_recorded: bool,
     pub pump: Pump,
 }
@@ -55,6 +58,8 @@ struct Absence {
     mention_at: Option<Instant>,
     retry_at: Instant,
     pause: Duration,
+    /// Why the master could not be reached at the last try.
+    trouble: Option<Stop>,
 }
 
 impl Absence {
@@ -65,6 +70,7 @@ impl Absence {
             mention_at: Some(now + unmentioned),
             retry_at: now,
             pause: FIRST_REATTACH,
+            trouble: None,
         }
     }
 }
@@ -109,6 +115,7 @@ impl<'a> Session<'a> {
             id,
             kind: purpose.kind(),
             linger: Duration::from_millis(linger.unsigned_abs()),
+            attached_at: Instant::now(),
             is_recorded: opened.get("recorded").is_some_and(Value::truthy),
             pump: Pump::new(Endpoint::client(purpose.kind())),
         };
@@ -163,11 +170,12 @@ impl<'a> Session<'a> {
 
     /// Attaches again and tells the operator, when each is due. Gives the next time that one is.
     fn endure(&mut self, absence: &mut Absence) -> Result<Option<Instant>> {
-        // What has come is delivered first: the session may need nothing more.
-        let is_needed = !self.pump.is_attached() && !self.pump.endpoint.has_exited();
-        if is_needed && Instant::now() >= absence.retry_at {
-            if !self.reattach()? && absence.since.elapsed() > self.linger {
-                return Err(Stop::failed("the master has been away for longer than shell_linger"));
+        if self.next_try(absence).is_some_and(|at| Instant::now() >= at) {
+            absence.trouble = self.reattach()?;
+            if let Some(trouble) = &absence.trouble
+                && absence.since.elapsed() > self.linger
+            {
+                return Err(Stop::Failed(format!("the session is given up: {trouble}")));
             }
             absence.retry_at = Instant::now() + absence.pause;
             absence.pause = LONGEST_REATTACH.min(absence.pause * 2);
@@ -176,20 +184,35 @@ impl<'a> Session<'a> {
             let kept =
                 if self.kind == SessionKind::Terminal { "; what you type is kept" } else { "" };
             self.process.say(&format!("the link to {} is away; waiting for it{kept}", self.id));
+            absence.trouble.iter().for_each(|trouble| self.process.say(&trouble.to_string()));
         }
-        let retry_at = (is_needed && !self.pump.is_attached()).then_some(absence.retry_at);
-        Ok(retry_at.into_iter().chain(absence.mention_at).min())
+        Ok(self.next_try(absence).into_iter().chain(absence.mention_at).min())
     }
 
-    /// False if the master is away. An error is its word that the session is over.
-    fn reattach(&mut self) -> Result<bool> {
-        let Ok(mut master) = self.process.connect() else { return Ok(false) };
+    fn next_try(&self, absence: &Absence) -> Option<Instant> {
+        // The silence may be that of a laptop's connection to the master, which nothing will close.
+        let given_up = self.attached_at.max(absence.since) + SILENT_ATTACHMENT;
+        let at =
+            if self.pump.is_attached() { given_up.max(absence.retry_at) } else { absence.retry_at };
+        (!self.pump.endpoint.has_exited()).then_some(at)
+    }
+
+    /// Gives the reason if the master is away. An error is its word that the session is over.
+    fn reattach(&mut self) -> Result<Option<Stop>> {
+        let mut master = match self.process.connect() {
+            Ok(master) => master,
+            Err(trouble) => return Ok(Some(trouble)),
+        };
         let request = map! { "session" => &self.name, "begun" => self.pump.endpoint.has_begun() };
+        let asked = Instant::now();
         match ask(&mut master, "shell.resume", request) {
-            Ok(_) => Ok(self.pump.attach(master.into_socket()?).map(|()| true)?),
-            Err(Stop::Disconnected(_)) => Ok(false),
-            Err(stop) => Err(stop),
+            Ok(_) => self.pump.attach(master.into_socket()?)?,
+            Err(trouble @ Stop::Disconnected(_)) => return Ok(Some(trouble)),
+            Err(trouble) if asked.elapsed() >= ANSWER_WAIT => return Ok(Some(trouble)),
+            Err(stop) => return Err(stop),
         }
+        self.attached_at = Instant::now();
+        Ok(None)
     }
 }
 

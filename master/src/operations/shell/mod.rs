@@ -173,6 +173,11 @@ impl Request for ResumeShell {
             operations.end_shell(&shell, Err(refusal.message.clone()));
             return Err(refusal);
         }
+        if operations.must_record(&shell) && shell.recording.is_none() {
+            let why = "the master must now record it, and it began without";
+            operations.end_shell(&shell, Err(why.into()));
+            return Err(format!("the session has ended: {why}").into());
+        }
         Ok(Attached::new(operations, principal, shell, !self.has_begun))
     }
 }

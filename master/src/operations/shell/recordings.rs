@@ -60,6 +60,10 @@ impl Operations {
         }
     }
 
+    pub(super) fn must_record(&self, shell: &Shell) -> bool {
+        self.config.shell_record_required() && self.records(shell.purpose.kind())
+    }
+
     fn cast_path(&self, id: ShellId) -> PathBuf {
         self.config.state_dir().join(format!("recordings/{id}.cast"))
     }
@@ -95,7 +99,7 @@ impl Operations {
 
     /// An error means that the session must not go on.
     pub(super) async fn record(&self, shell: &Shell, shown: Vec<Shown>) -> Result<(), String> {
-        let is_required = self.config.shell_record_required() && self.records(shell.purpose.kind());
+        let is_required = self.must_record(shell);
         let Some(recording) =
             shell.recording.as_ref().filter(|it| is_required || !it.has_failed.get())
         else {
