@@ -111,7 +111,7 @@ impl Traffic {
     }
 
     pub fn fill(&self, room: &mut [u8]) -> Option<(StreamId, usize)> {
-        self.shells.fill(room, &mut |room| self.fill_for_jobs(room))
+        self.shells.fill(room, |room| self.fill_for_jobs(room))
     }
 
     /// Returns and uploads take turns.

@@ -44,7 +44,7 @@ impl Shells {
     pub fn fill(
         &self,
         room: &mut [u8],
-        others: &mut dyn FnMut(&mut [u8]) -> Option<(StreamId, usize)>,
+        mut others: impl FnMut(&mut [u8]) -> Option<(StreamId, usize)>,
     ) -> Option<(StreamId, usize)> {
         others(room)
     }

@@ -219,7 +219,7 @@ impl Shells {
     pub fn fill(
         &self,
         room: &mut [u8],
-        others: &mut dyn FnMut(&mut [u8]) -> Option<(StreamId, usize)>,
+        mut others: impl FnMut(&mut [u8]) -> Option<(StreamId, usize)>,
     ) -> Option<(StreamId, usize)> {
         let others_go_first = self.has_had_turn.take();
         if others_go_first && let Some(filled) = others(room) {

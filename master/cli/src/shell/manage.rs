@@ -19,9 +19,7 @@ pub(super) fn list(master: &mut Master, id: Option<&str>, recordings: bool) -> R
     let columns = ["session", "id", "user", "started", state, "what"];
     let mut rows = vec![columns.map(str::to_uppercase)];
     for row in listed.as_list().unwrap_or_default() {
-        rows.push(
-            columns.map(|key| harmless(row.get(key).and_then(Value::as_str).unwrap_or("")).into()),
-        );
+        rows.push(columns.map(|key| harmless(row.get(key).and_then(Value::as_str).unwrap_or(""))));
     }
     let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
     let (widths, mut out) = ([0, 1, 2, 3, 4, 5].map(width), io::stdout().lock());
