@@ -401,6 +401,9 @@ pub const HELD_ANSWER_BYTES: usize = 64 * 1024 * 1024;
 /// How long a request waits for its job or runner. Then the answer is 504, and that goes on.
 pub const LONGEST_ANSWER_WAIT: Duration = Duration::from_secs(12 * 3600);
 
+/// Connections of commands on other machines. Past it the answer is 503.
+pub const REMOTE_COMMANDS: usize = 256;
+
 /// Open event streams of the API. Past it the answer is 503.
 pub const EVENT_STREAMS: usize = 2048;
 

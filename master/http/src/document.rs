@@ -88,6 +88,8 @@ impl Document {
         if self.json.writer().len() >= most {
             self.whole = None;
             self.outlet.send(std::mem::take(self.json.writer())).await;
+            // A client that keeps up must not have the thread to itself.
+            smol::future::yield_now().await;
         }
     }
 

@@ -43,6 +43,39 @@ impl Encoding {
     }
 }
 
+/// JSON with quotes around each whole number that 64 bits cannot hold. Clients in Python send a jid
+/// as such a number, and as a float it would lose its last digits.
+pub fn quote_long_numbers(json: &str) -> String {
+    let (mut out, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some(first) = rest.chars().next() {
+        let length = match first {
+            '"' => string_length(rest),
+            '-' | '0'..='9' => {
+                rest.find(|it| !"+-.eE0123456789".contains(it)).unwrap_or(rest.len())
+            }
+            _ => first.len_utf8(),
+        };
+        let token;
+        (token, rest) = rest.split_at(length);
+        let is_long = token.bytes().all(|it| it.is_ascii_digit()) && token.parse::<i64>().is_err();
+        out.extend(if is_long { ["\"", token, "\""] } else { ["", token, ""] });
+    }
+    out
+}
+
+/// Of the JSON string that a text begins with, or of all the text if that has no end.
+fn string_length(text: &str) -> usize {
+    let mut bytes = text.bytes().enumerate().skip(1);
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => _ = bytes.next(),
+            _ => {}
+        }
+    }
+    text.len()
+}
+
 /// The fields of a form or a query string. A name that is repeated has a list.
 pub fn form(text: &str) -> Map {
     let mut fields = Map::new();
@@ -111,6 +144,20 @@ mod tests {
             let (one, two) = (text(), text());
             let fields = form(&format!("a={0}&b={0}&b={1}", escaped(&one), escaped(&two)));
             assert_eq!(fields, map! { "a" => &one, "b" => vec![&one, &two] });
+        }
+    }
+
+    #[test]
+    fn only_a_number_that_is_too_long_is_quoted() {
+        let jid = "20261225130755000123";
+        let json = r#"[J, "J", "\" J é\\", 1.J, 1e-J, 7, {"a":J}]"#.replace('J', jid);
+        let wanted = r#"["J", "J", "\" J é\\", 1.J, 1e-J, 7, {"a":"J"}]"#.replace('J', jid);
+        assert_eq!(quote_long_numbers(&json), wanted);
+        for cut in (0..json.len()).filter(|at| json.is_char_boundary(*at)) {
+            assert_eq!(
+                quote_long_numbers(&json[..cut]).replace('"', ""),
+                json[..cut].replace('"', "")
+            );
         }
     }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use pinch_http::formats::Encoding;
+use pinch_http::formats::{Encoding, quote_long_numbers};
 use pinch_http::{Problem, Request, Response, Result, StatusCode, header};
 use pinch_proto::control;
 use pinch_runtime::Args;
@@ -167,8 +167,11 @@ impl<'a> Call<'a> {
             || text.contains("\\u0026")
             || (encoding != Encoding::Form && text.contains('&'));
         let is_light = text.len() <= LIGHT_BODY_BYTES && encoding != Encoding::Yaml && !has_anchor;
+        let is_json = matches!(encoding, Encoding::Json | Encoding::Text);
+        let keeps_digits = is_json && self.route.family == Family::Salt;
         let work = move || {
-            let value = encoding.decode(&text)?;
+            let quoted = keeps_digits.then(|| Encoding::Json.decode(&quote_long_numbers(&text)));
+            let value = quoted.and_then(Result::ok).map_or_else(|| encoding.decode(&text), Ok)?;
             within_growth(weight(&value), &text)?;
             make(value, Posted { text, encoding })
         };
@@ -177,8 +180,10 @@ impl<'a> Call<'a> {
         }
         // A task of its own keeps its turn even if the client goes away.
         let (api, (tell, told)) = (self.api.clone(), async_channel::bounded(1));
+        let is_stranger = self.route.needs == Needs::Credentials || self.is_open();
         self.runtime().spawn(async move {
-            let _turn = api.decoder.acquire().await;
+            let decoder = if is_stranger { &api.strangers_decoder } else { &api.decoder };
+            let _turn = decoder.acquire().await;
             if !tell.is_closed() {
                 let _ = tell.try_send(api.master.control.runtime.unblock(work).await);
             }

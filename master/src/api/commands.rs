@@ -14,6 +14,8 @@ pub(super) async fn carry(call: &mut Call<'_>) -> Result<Response> {
     for client in [Client::Local, Client::Runner, Client::Wheel] {
         call.need_client(&[client])?;
     }
+    let place = call.api.commands.try_acquire_arc();
+    let place = place.ok_or(Problem::unavailable("too many commands are connected"))?;
     let (near, far) = Async::<UnixStream>::pair().map_err(Problem::unavailable)?;
     let (control, principal) = (call.api.master.control.clone(), call.principal.clone());
     socket::accept(call.request, async move |socket| {
@@ -22,5 +24,6 @@ pub(super) async fn carry(call: &mut Call<'_>) -> Result<Response> {
             future::zip(served, socket.bridge(near)).await;
         };
         future::or(principal.revoked(), both).await;
+        drop(place);
     })
 }

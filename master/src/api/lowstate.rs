@@ -191,7 +191,8 @@ impl Lowstate {
 
     /// For a runner or the wheel, every key that is left is a named argument.
     pub fn into_args(self) -> Args {
-        let Self { mut args, keys, .. } = self;
+        let Self { mut args, mut keys, .. } = self;
+        keys.remove("print_event");
         for (key, value) in keys.into_iter().filter(|(_, value)| !value.is_null()) {
             if args.named.get_key(&key).is_none() {
                 args.named.insert(key, value);

@@ -23,6 +23,7 @@ mod v1;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_config::Config;
@@ -39,6 +40,7 @@ use self::sign_on::SignOn;
 use crate::control::Control;
 use crate::events::Events;
 use crate::fleet::Fleet;
+use crate::limits::REMOTE_COMMANDS;
 use crate::reactor::Reactor;
 
 /// The parts of the master that the API is given. All but `control` are only counted, or read for
@@ -60,6 +62,9 @@ struct Api {
     feeds: Feeds,
     /// Bodies that may take long to read take turns, away from the master's own thread.
     decoder: Semaphore,
+    /// The same for those who have shown no token, so that they hold up nobody who has.
+    strangers_decoder: Semaphore,
+    commands: Arc<Semaphore>,
     /// Since 1970.
     started: Duration,
     /// How many requests have had each status.
@@ -89,6 +94,8 @@ pub fn start(master: Parts) -> Result<(), String> {
         sign_on,
         feeds: Feeds::default(),
         decoder: Semaphore::new(1),
+        strangers_decoder: Semaphore::new(1),
+        commands: Semaphore::new(REMOTE_COMMANDS).into(),
         started: runtime.unix_time(),
         answered: RefCell::default(),
     };

@@ -12,6 +12,8 @@ use super::{clients, sessions};
 use crate::limits::HELD_ANSWER_BYTES;
 use crate::operations::{Hook, Principal, Trace};
 
+const START_TIME: &str = "%Y, %b %d %H:%M:%S.%6f";
+
 pub(super) async fn welcome(call: &mut Call<'_>) -> Result<Response> {
     let clients: Value = Client::ALL.into_iter().map(|(_, name)| name).collect();
     Ok(call.request.format()?.respond(map! { "return" => "Welcome", "clients" => clients }))
@@ -40,6 +42,7 @@ async fn carry_out(call: &mut Call<'_>, lowstates: Vec<Lowstate>) -> Result<Vec<
         let parts = clients::run(call, low).await?;
         held_bytes += parts.iter().map(Part::weight).sum::<usize>();
         answers.extend(parts);
+        smol::future::yield_now().await;
     }
     Ok(answers)
 }
@@ -93,9 +96,13 @@ pub(super) async fn jobs(call: &mut Call<'_>) -> Result<Response> {
 pub(super) async fn job(call: &mut Call<'_>) -> Result<Response> {
     let format = call.request.format()?;
     let unknown = |reason| {
+        let start = call
+            .part()
+            .parse()
+            .map(|jid: pinch_proto::Jid| jid.time().strftime(START_TIME).to_string());
         Part::from(map! {
             "jid" => call.part(), "Function" => "unknown-function", "Arguments" => Value::List(Vec::new()),
-            "Target" => "unknown-target", "Target-type" => "", "User" => "unknown", "StartTime" => "",
+            "Target" => "unknown-target", "Target-type" => "", "User" => "unknown", "StartTime" => start.unwrap_or_default(),
             "Result" => Map::new(), "Error" => reason,
         })
     };

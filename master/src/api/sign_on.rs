@@ -121,7 +121,12 @@ pub(super) async fn finish(call: &mut Call<'_>) -> Result<Response> {
         Problem::unauthorised(format!("the sign-on has failed: {reason}"))
     })?;
     let session = call.operations().sign_on(&person.name, person.groups, Some(call.address)).await;
-    let session = session.map_err(|refusal| call.problem(refusal))?;
+    let session = session.map_err(|refusal| match refusal.denial() {
+        Some(_) => {
+            Problem::new(StatusCode::FORBIDDEN, format!("{} has no access here", person.name))
+        }
+        None => call.problem(refusal),
+    })?;
     let response = match kept.str("next").filter(|next| is_own_page(next)) {
         Some(next) => {
             let onward = Response::empty(StatusCode::SEE_OTHER).with(header::LOCATION, next);

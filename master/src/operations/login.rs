@@ -41,7 +41,15 @@ impl Operations {
         groups: Vec<String>,
         from: Option<IpAddr>,
     ) -> Result<Session, Refusal> {
-        let who = self.access.vouched("oidc", user, groups);
+        // A provider may know all the world, and they are not to fill the list of sessions.
+        let is_known =
+            Account::new(&self.access, "oidc", user, groups.clone(), None).listed_grants().truthy();
+        let who = match is_known {
+            true => self.access.vouched("oidc", user, groups),
+            false => {
+                Err(Failure::Undecided("no grant names this user, or a group of theirs".into()))
+            }
+        };
         let who = who.map_err(|failure| self.failed_login("oidc", user, from, failure))?;
         self.open_session(who, None, from).await
     }

@@ -149,6 +149,12 @@ static MISSING: &[Missing] = &[
     Missing {
         stops: false,
         roles: Master,
+        names: "state_events",
+        reason: "set it on the agents, or give a run state_events=True",
+    },
+    Missing {
+        stops: false,
+        roles: Master,
         names: "pillar_opts",
         reason: "the master's configuration is never put in pillar",
     },
@@ -249,7 +255,7 @@ const INERT: &str = "\
     scheduler_before_connect search serial show_jid show_timeout sign_pub_messages \
     signing_algorithm signing_key_pass snapper_states_config sock_pool_size source_publish_port \
     source_ret_port sqlite_queue_dir start_event_grains state_aggregate state_compress_ids \
-    state_events state_max_parallel state_output_pct state_queue state_tabular strip_colors \
+    state_max_parallel state_output_pct state_queue state_tabular strip_colors \
     token_dir tracing transport unique_jid \
     update_restart_services update_url use_master_when_local use_os_truststore use_superseded \
     username verify_env win_gitrepos win_repo win_repo_mastercachefile worker_pools \
@@ -311,9 +317,13 @@ mod tests {
     #[test]
     fn no_name_is_on_two_lists() {
         let mut names: std::collections::HashSet<_> = KEYS.iter().map(|key| key.name).collect();
-        // A master's key may be one that an agent must refuse.
-        let is_masters = |name| KEYS.iter().any(|key| key.name == name && key.roles == Master);
-        let foreign = missing().filter(|(it, name, _)| it.roles != Agent || !is_masters(*name));
+        // One role's key may be one that the other must refuse.
+        let is_others = |name, roles| {
+            KEYS.iter().any(|key| {
+                key.name == name && key.roles != Both && roles != Both && key.roles != roles
+            })
+        };
+        let foreign = missing().filter(|(it, name, _)| !is_others(*name, it.roles));
         for name in foreign.map(|(_, name, _)| name).chain(INERT.split(' ')) {
             assert!(names.insert(name), "{name}");
         }

@@ -144,6 +144,7 @@ keys! {
     Agent {
         hosts_file as "hosts.file": Text = "/etc/hosts", "The file that the `host` states edit.";
         master: Texts = "salt", "The master's name, address or `wss://` URL, or several to try in turn; see [Networks](networks.md).";
+        state_events: Flag = "false", "Send each state's result as it ends, as `salt/job/JID/prog/ID/N`.";
         master_port: Port = "4506", "The master's `ret_port`.";
         master_proxy: Text, "A web proxy to dial through, as `http://user:password@host:port`.";
         master_command: Texts, "A shell line, or a program and its arguments, whose stdin and stdout carry the link.";

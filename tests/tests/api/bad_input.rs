@@ -107,3 +107,12 @@ fn a_mistake_in_the_config_stops_the_start_and_is_named() {
         fleet.run("pinch-master", &["--check-config"]).expect(1, &[wanted]);
     }
 }
+
+#[test]
+fn a_request_that_never_ends_is_given_up() {
+    let site = Site::of(&[]);
+    let mut head = site.raw(b"GET / HTTP/1.1\r\nA:");
+    let mut body = site.raw(b"POST /login HTTP/1.1\r\nContent-Length: 9\r\n\r\n{");
+    assert_eq!(body.status(), Some(408));
+    assert!(matches!(std::io::Read::read(&mut head.0, &mut [0]), Ok(0)), "it is still open");
+}

@@ -87,12 +87,13 @@ fn a_key_starts_one_job_even_across_a_restart() {
 #[test]
 fn a_release_is_made_rolled_out_and_steered() {
     let plan = Fleet::plan().agents(&["a", "b", "c"]).file("srv/s.sls", "x: test.nop");
+    let plan = plan.file("srv/top.sls", "base: {'*': [s]}");
     let site = Site::start(plan, json!({}), json!({}));
     let token = site.log_in("admin");
     let post = |path: &str, body| site.ask(&token, "POST", path, body);
     let made = post("/api/v1/releases", json!({"name": "r1"}));
     assert_eq!(made.json(201), site.get(&token, made.header("location")).json(200));
-    let rollout = json!({"target": "*", "function": "state.apply", "args": ["s"], "release": "r1", "canary": 1, "canary_pause": true});
+    let rollout = json!({"target": "*", "function": "state.apply", "release": "r1", "canary": 1, "canary_pause": true});
     let path = post("/api/v1/rollouts", rollout).header("location").to_owned();
     assert_eq!(wait_state(&site, &token, &path, "paused")["not_started"], 2);
     assert_eq!(post(&format!("{path}/resume"), Json::Null).status, 204);

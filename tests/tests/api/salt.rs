@@ -95,3 +95,29 @@ fn the_functions_that_saltgui_asks_for_are_there() {
     let connected = site.call(&token, json!({"client": "wheel", "fun": "minions.connected"}));
     assert_eq!(connected["data"]["return"], json!(["pi"]));
 }
+
+#[test]
+fn a_run_tells_of_its_progress_and_is_found_by_a_jid_that_is_a_number() {
+    let plan = Fleet::plan().agents(&["pi"]).file("srv/two.sls", "a: test.nop\nb: test.nop");
+    let site = Site::start(plan, json!({}), json!({}));
+    let token = site.log_in("admin");
+    let mut events = site.events(&token);
+    let run = json!({"client": "local", "tgt": "pi", "fun": "state.apply", "arg": ["two", "state_events=True"], "full_return": true});
+    let ran = site.call(&token, run)["pi"].take();
+    let jid = ran["jid"].as_str().unwrap();
+    let wanted = format!("salt/job/{jid}/prog/pi/1");
+    let step = std::iter::from_fn(|| events.next_event()).find(|it| it["tag"] == wanted).unwrap();
+    assert_eq!(
+        [&step["data"]["data"]["ret"]["__id__"], &step["data"]["data"]["len"]],
+        [&json!("b"), &json!(2)]
+    );
+    // As pepper sends `jid=...`.
+    let lookup = format!(r#"{{"client": "runner", "fun": "jobs.lookup_jid", "jid": {jid}}}"#);
+    let found = site.send(
+        "POST",
+        "/",
+        &[("x-auth-token", &token), ("content-type", "application/json")],
+        &lookup,
+    );
+    assert_eq!(found.json(200)["return"][0]["pi"], ran["ret"]);
+}

@@ -93,6 +93,7 @@ fn a_sign_on_gives_the_groups_grants_to_the_browser_that_began_it() {
     assert_eq!([site.get(token, "/jobs").status, site.get(token, "/keys").status], [200, 401]);
     let onward = sign_on("?next=/app%3Fa%3D1", json!({}), true);
     assert_eq!((onward.status, onward.header("location")), (303, "/app?a=1"));
+    assert_eq!(sign_on("", json!({"groups": ["others"]}), true).status, 403);
     assert_eq!(sign_on("", json!({}), false).status, 401);
     for wrong in [json!({"nonce": "n"}), json!({"email_verified": false}), json!({"challenge": ""})]
     {

@@ -11,7 +11,7 @@ use crate::api::answer::Part;
 use crate::api::call::Call;
 use crate::api::routes::Needs;
 
-pub(super) const NAME: Schema = Matching("[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}");
+pub(super) const NAME: Schema = Matching("[A-Za-z0-9][A-Za-z0-9_./+-]{0,99}");
 const ID: Field = required("name", NAME, "The release's name.");
 const LABEL: Field =
     optional("label", Text, "Only for devices with this label, such as `ring:beta`.");

@@ -40,8 +40,14 @@ impl EventRow {
         if event.data.len() > EVENT_BYTES {
             return Err(format!("its data is over {EVENT_BYTES} bytes"));
         }
-        let (agent, data) = (Some(agent.to_string()), Some(event.data.into()));
-        let (tag, jid) = (event.tag.into(), event.jid);
+        // A step of a state run, under `state_events`. The id in its tag is the connection's.
+        let step =
+            event.tag.strip_prefix("salt/state_progress/").and_then(|it| it.parse::<u32>().ok());
+        let tag = match (event.jid, step) {
+            (Some(jid), Some(step)) => format!("salt/job/{jid}/prog/{agent}/{step}"),
+            _ => event.tag.into(),
+        };
+        let (agent, jid, data) = (Some(agent.to_string()), event.jid, Some(event.data.into()));
         Ok(Self { tag, stamp, kind: Kind::Agent, agent, jid, cause: None, data })
     }
 

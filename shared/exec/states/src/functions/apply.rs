@@ -21,6 +21,7 @@ functions! {
     /// - `exclude` names SLS files to leave out, or lists `{sls: NAME}` and `{id: ID}`.
     /// - `failhard=True` stops at the first failure.
     /// - `queue=True` waits for a run that is going; `concurrent=True` runs beside it.
+    /// - `state_events=True` sends each result as an event as soon as it is there.
     /// - `sync_mods=all` syncs your own modules first, as a highstate always does.
     Durable "state.apply" fn apply([cx, out], mods: Value = Value::Null, options: Extra) {
         apply_any(cx, mods, options.0, out)

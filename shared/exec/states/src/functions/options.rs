@@ -19,6 +19,7 @@ const PARAMS: &[Param] = &[
     option("queue"),
     option("concurrent"),
     option("sync_mods"),
+    option("state_events"),
 ];
 
 pub(crate) struct Options {
@@ -34,6 +35,7 @@ pub(crate) struct Options {
     pub queue: bool,
     pub concurrent: bool,
     pub sync_mods: bool,
+    pub state_events: bool,
 }
 
 /// The names in a list, or in a string with commas between them.
@@ -69,6 +71,7 @@ impl Options {
             queue: bound.optional()?.as_ref().map_or(cx.is_queued(), Value::truthy),
             concurrent: bound.optional()?.unwrap_or_default(),
             sync_mods: bound.optional()?.as_ref().is_some_and(Value::truthy),
+            state_events: bound.optional()?.unwrap_or(config.state_events()),
         })
     }
 

@@ -170,16 +170,29 @@ impl Runner<'_> {
     }
 
     fn fire_event(&self, chunk: &Chunk, result: &mut Map) {
+        if self.cx.is_masterless() {
+            return;
+        }
+        if self.options.state_events && self.cx.jid().is_some() {
+            // The master gives it Salt's tag, which an agent may not use.
+            let tag = format!(
+                "salt/state_progress/{}",
+                result.get("__run_num__").unwrap_or(&Value::Null)
+            );
+            self.send_result(tag, map! { "len" => self.plan.chunks().len() }, result);
+        }
         let name = match chunk.low.get("fire_event") {
-            _ if self.cx.is_masterless() => return,
             Some(Value::Str(name)) => name,
             Some(Value::Bool(true)) => &chunk.name,
             _ => return,
         };
         let (jid, id) = (self.cx.jid().unwrap_or("req"), self.cx.id());
-        let tag = format!("salt/state_result/{jid}/{id}/{name}");
-        if let Err(error) = self.cx.call("event.send", args![tag, map! { "ret" => result.clone() }])
-        {
+        self.send_result(format!("salt/state_result/{jid}/{id}/{name}"), Map::new(), result);
+    }
+
+    fn send_result(&self, tag: String, mut data: Map, result: &mut Map) {
+        data.insert("ret", result.clone());
+        if let Err(error) = self.cx.call("event.send", args![tag, data]) {
             let warning = Value::from(format!("The event was not sent: {error}"));
             match result.slot("warnings") {
                 Value::List(warnings) => warnings.push(warning),
