@@ -27,6 +27,11 @@ impl Backoff {
     }
 }
 
+/// A checksum of a message without its digits, since a command's complaint may hold the time.
+fn gist(message: &str) -> u32 {
+    crc32fast::hash(&message.bytes().filter(|it| !it.is_ascii_digit()).collect::<Vec<_>>())
+}
+
 /// How a visitor's try at the masters went.
 pub enum Visit {
     Linked,
@@ -68,7 +73,7 @@ impl Connector {
                 let ended = self.sessions.attend(route, Role::Agent(instance)).await;
                 let fault = format!("no link to {route}: {ended}");
                 // A fault that stays the same is logged once, so a long outage does not fill the disk.
-                let checksum = crc32fast::hash(fault.as_bytes());
+                let checksum = gist(&fault);
                 let is_news =
                     route.logged.replace(checksum) != checksum || matches!(ended, Ended::Lost(_));
                 log::log!(if is_news { log::Level::Warn } else { log::Level::Debug }, "{fault}");

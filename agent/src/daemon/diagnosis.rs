@@ -110,13 +110,17 @@ fn way_out(route: &Route, step: Step, error: &io::Error) -> (&'static str, &'sta
         #[cfg(feature = "wss")]
         (Step::Tls, _) => (
             "tls",
-            "the server, and whatever inspects TLS on the way, must have TLS 1.3; a port without \
-             TLS, such as ret_port, takes ws://",
+            "the server needs a certificate for this name, and TLS 1.3, as does whatever inspects \
+             TLS on the way; a port without TLS, such as ret_port, takes ws://",
         ),
         (Step::WebSocket, _) => (
             "websocket",
             "check the address, and that the reverse proxy passes that path's upgrade to the \
              master's ret_port",
+        ),
+        (Step::Handshake, _) if matches!(route.way, Ok((_, Via::Command(_)))) => (
+            "handshake",
+            "master_command must lead to the master's ret_port, and print nothing of its own on stdout",
         ),
         (Step::Handshake, _) if is_plain => (
             "handshake",

@@ -42,9 +42,12 @@ impl Display for Route {
 }
 
 impl Route {
-    fn new(config: &Config, master: &str, via: Result<Via, String>) -> Self {
+    fn new(config: &Config, entry: &str, via: Result<Via, String>) -> Self {
+        let master = entry.split(' ').next().unwrap_or_default();
         let address = Address::parse(master, config.master_port());
-        let shown = if address.is_ok() { Some(master) } else { master.rsplit('@').next() };
+        // What is wrong with it may be that it has a password.
+        let after_login = entry.rsplit('@').next().and_then(|rest| rest.split(' ').next());
+        let shown = if address.is_ok() && via.is_ok() { Some(master) } else { after_login };
         let mut label = shown.unwrap_or_default().to_owned();
         match &via {
             Ok(Via::Proxy(proxy)) => label += &format!(" via proxy {}", proxy.host),
@@ -89,7 +92,7 @@ fn command(config: &Config) -> Option<Result<Via, String>> {
 fn configured(config: &Config) -> Vec<Route> {
     let mut routes = Vec::new();
     for entry in config.master().map(str::trim) {
-        let (master, way) = entry.split_once(' ').unwrap_or((entry, ""));
+        let way = entry.split_once(' ').map_or("", |(_, way)| way);
         let unset = |key| Some(Err(format!("{key} is not set")));
         let vias = match way.trim() {
             "" => match [proxy(config), command(config)] {
@@ -105,7 +108,7 @@ fn configured(config: &Config) -> Vec<Route> {
             ],
         };
         for via in vias.into_iter().flatten() {
-            routes.push(Route::new(config, master, via));
+            routes.push(Route::new(config, entry, via));
         }
     }
     routes.shrink_to_fit();
@@ -245,6 +248,7 @@ mod tests {
         for (masters, more, cause) in [
             (&[][..], map! {}, "master is empty"),
             (&["hub via proxy"], map! {}, "master: hub: master_proxy is not set"),
+            (&["http://me:secret x@hub"], map! {}, "master: hub: a URL must"),
             (&["hub by pigeon"], map! {}, "only `direct`"),
             (&["hub direct"], map! { "master_proxy" => "ftp://me:secret@p" }, "master_proxy: it"),
         ] {

@@ -66,13 +66,14 @@ pub fn closed() -> io::Error {
 
 /// Waits for at least one byte. The end of the stream is an error.
 pub async fn read_some(transport: &dyn Transport, into: &mut [u8]) -> io::Result<usize> {
-    poll_fn(|context| {
-        loop {
-            match unless_blocked(transport.read(into))? {
-                Some(0) => return Poll::Ready(Err(closed())),
-                Some(length) => return Poll::Ready(Ok(length)),
-                None => ready!(transport.poll_readable(context))?,
-            }
+    poll_fn(|context| match unless_blocked(transport.read(into))? {
+        Some(0) => Poll::Ready(Err(closed())),
+        Some(length) => Poll::Ready(Ok(length)),
+        None => {
+            ready!(transport.poll_readable(context))?;
+            // A peer can keep a layer ready with input that holds no data. Others have a turn first.
+            context.waker().wake_by_ref();
+            Poll::Pending
         }
     })
     .await

@@ -12,6 +12,7 @@ pub mod limits;
 #[cfg(test)]
 mod mock;
 mod proxy;
+mod stream;
 #[cfg(feature = "tls")]
 pub mod tls;
 mod unsent;
@@ -20,6 +21,7 @@ pub mod websocket;
 pub use address::{Address, Host, Scheme};
 pub use forwarded::TrustedProxies;
 pub use proxy::Proxy;
+pub use stream::Stream;
 
 use std::io;
 

@@ -172,7 +172,7 @@ fn a_mixed_list_begins_with_the_route_that_worked_even_after_a_restart() {
         json!({
             "master": ["127.0.0.2 direct", "hub via command", "hub via proxy", working],
             "master_proxy": format!("127.0.0.2:{}", fleet.port),
-            "master_command": "echo try >>@ROOT@/tries",
+            "master_command": "echo try >>@ROOT@/tries; echo $$ has failed >&2",
         }),
     );
     let links = |fleet: &Fleet| fleet.log("pi").matches("connected to ws://").count();
@@ -183,5 +183,6 @@ fn a_mixed_list_begins_with_the_route_that_worked_even_after_a_restart() {
     assert_eq!((fleet.lines("tries").len(), fleet.log("pi").matches("no link").count()), (1, 3));
 
     fleet.master().kill_tree();
-    wait_until("the others to be tried again", || fleet.lines("tries").len() > 1);
+    wait_until("the others to be tried again", || fleet.lines("tries").len() > 4);
+    assert_eq!(fleet.log("pi").matches("has failed").count(), 2, "once for each start");
 }

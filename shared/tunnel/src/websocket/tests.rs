@@ -77,6 +77,6 @@ fn what_is_not_an_agents_upgrade_is_answered_with_the_reason() {
 fn endless_empty_frames_do_not_hold_the_thread() {
     let empty = b"\x82\x80\0\0\0\0".repeat(100 * READS_IN_A_ROW);
     let socket = WebSocket::server(Box::new(Mock::ending(&[], 0)), empty);
-    assert_eq!(socket.read(&mut [0; 6]).unwrap_err().kind(), ErrorKind::WouldBlock);
+    assert!(smol::block_on(smol::future::poll_once(read_some(&socket, &mut [0; 6]))).is_none());
     assert!(!socket.early.borrow().is_empty());
 }
