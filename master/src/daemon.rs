@@ -90,6 +90,10 @@ fn run(config: Config) -> Result<(), String> {
         events: coordinator.events.clone(),
         fleet: fleet.clone(),
         reactor: coordinator.reactor.clone(),
+        agents: {
+            let entrance = entrance.clone();
+            Box::new(move |request| entrance.upgrade(request))
+        },
     })
     .inspect_err(|_| control::unbind(&config))?;
     let port = gateway::bind(&config).inspect_err(|_| control::unbind(&config))?;

@@ -51,7 +51,11 @@ pub struct Parts {
     pub events: Rc<Events>,
     pub fleet: Rc<Fleet>,
     pub reactor: Rc<Reactor>,
+    pub agents: AgentsUpgrade,
 }
+
+/// Answers a request if it is an agent's, which then leaves the API for a gateway.
+pub type AgentsUpgrade = Box<dyn Fn(&mut Request) -> Option<Response>>;
 
 struct Api {
     master: Parts,
@@ -105,6 +109,9 @@ pub fn start(master: Parts) -> Result<(), String> {
 
 impl Handler for Api {
     async fn handle(self: &Rc<Self>, request: &mut Request) -> Response {
+        if let Some(response) = (self.master.agents)(request) {
+            return response;
+        }
         let (family, found) = self.router.find(request);
         let response = match found {
             Ok(Found::Route(route, parts)) => {

@@ -65,7 +65,7 @@ fn warn_of_limit(limit: usize) {
 /// The one way in for agents, whichever port they have come to.
 pub struct Entrance {
     gateway: Rc<Gateway>,
-    proxies: TrustedProxies,
+    pub(super) proxies: TrustedProxies,
     limit: usize,
     connections: Cell<usize>,
     has_warned: Cell<bool>,
@@ -74,7 +74,7 @@ pub struct Entrance {
 }
 
 /// A connection that is ready for Noise, and the device's address.
-pub type Opened = (Box<dyn Transport>, IpAddr);
+pub(super) type Opened = (Box<dyn Transport>, IpAddr);
 type Opening = Pin<Box<dyn Future<Output = io::Result<Opened>>>>;
 
 impl Entrance {
@@ -93,9 +93,7 @@ impl Entrance {
     /// Serves `ret_port`.
     pub async fn listen(self: Rc<Self>, listener: Async<TcpListener>) {
         loop {
-            while !self.make_room() {
-                Timer::after(PAUSE).await;
-            }
+            self.until_room().await;
             match listener.accept().await {
                 Ok((socket, peer)) => self.admit(peer, Box::pin(self.clone().open(socket, peer))),
                 Err(error) => {
@@ -120,8 +118,14 @@ impl Entrance {
         Ok((Box::new(socket), device))
     }
 
-    /// Returns whether one more connection can be admitted.
-    pub fn make_room(&self) -> bool {
+    /// Waits until one more connection can be admitted.
+    pub(super) async fn until_room(&self) {
+        while !self.make_room() {
+            Timer::after(PAUSE).await;
+        }
+    }
+
+    fn make_room(&self) -> bool {
         if self.connections.get() >= self.limit {
             if !self.has_warned.replace(true) {
                 warn_of_limit(self.limit);
@@ -139,7 +143,7 @@ impl Entrance {
     }
 
     /// Gives a connection from `peer` its task. `opening` counts as a part of its handshake.
-    pub fn admit(self: &Rc<Self>, peer: SocketAddr, opening: Opening) {
+    pub(super) fn admit(self: &Rc<Self>, peer: SocketAddr, opening: Opening) {
         let (number, evicted) = (self.gateway.next_serial(), Rc::new(Signal::default()));
         self.handshakes.borrow_mut().insert(number, (now(), evicted.clone()));
         self.connections.update(|count| count + 1);

@@ -12,6 +12,8 @@ mod push;
 mod requests;
 mod session;
 mod streams;
+#[cfg(feature = "http")]
+mod web;
 mod wire;
 
 use std::cell::{Cell, RefCell};

@@ -15,14 +15,16 @@ mod salt;
 mod scale;
 mod shell;
 mod states;
+mod tunnels;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("api", api::run),
     ("floor", floor::run),
     ("states", states::run),
+    ("tunnels", tunnels::run),
     ("swarm", scale::run),
     ("fleet", fleet::run),
     ("links", links::run),
@@ -47,7 +49,7 @@ fn main() -> ExitCode {
             }
             _ => {
                 eprintln!(
-                    "usage: bench [--salt DIR] [--chart FILE] [salt|api|floor|states|swarm|fleet|links|shell|releases]..."
+                    "usage: bench [--salt DIR] [--chart FILE] [salt|api|floor|states|swarm|fleet|links|tunnels|shell|releases]..."
                 );
                 return ExitCode::from(64);
             }

@@ -5,9 +5,9 @@ mod servers;
 
 use std::fs;
 
-use pinch_tests::{Fleet, Json, has_ended, json, wait_for, wait_until};
+use pinch_tests::{Fleet, Json, has_ended, json, reserve_port, wait_for, wait_until};
 
-use self::servers::{P256, P384, RSA, Server, nginx, tinyproxy};
+use self::servers::{P256, P384, RSA, Server, certificate, nginx, nginx_before, tinyproxy};
 
 const TLS_1_3: &str = "ssl_protocols TLSv1.2 TLSv1.3;";
 /// Needs nothing but bash.
@@ -53,6 +53,39 @@ fn wss_passes_nginx_with_any_usual_certificate() {
         fleet.add_agent(id, wss(&fleet, nginx.port, "/link"));
         carries_bulk_both_ways(&fleet, id);
     }
+}
+
+#[test]
+fn the_apis_own_port_takes_agents_with_or_without_tls_and_with_no_login() {
+    let (mut fleet, (port, _reserved)) = (Fleet::plan().lay_out(), reserve_port());
+    for (id, key) in [("rsa", RSA), ("p256", P256), ("bare", P256)] {
+        let Some(stem) = certificate(&fleet, key) else { return };
+        let api = json!({
+            "host": "127.0.0.1", "port": port, "authorized_ips": ["192.0.2.1"],
+            "ssl_crt": format!("{stem}.crt"), "ssl_key": format!("{stem}.key"),
+            "disable_ssl": id == "bare",
+        });
+        fleet.configure_master(json!({"rest_cherrypy": api, "trusted_proxies": "127.0.0.1"}));
+        fleet.start_master();
+        let plain = json!({"master": format!("ws://127.0.0.1:{port}/events")});
+        fleet.add_agent(id, if id == "bare" { plain } else { wss(&fleet, port, "/link") });
+        carries_bulk_both_ways(&fleet, id);
+        fleet.kill_agent(id);
+    }
+
+    let Some(nginx) = nginx_before(&fleet, port, P256, TLS_1_3) else { return };
+    fleet.add_agent("behind", wss(&fleet, nginx.port, "/link"));
+    fleet.wait_up("behind");
+    assert_eq!(fleet.runner(&["manage.present", "show_ip=True"]), json!({"behind": "127.0.0.9"}));
+    fleet.configure_master(json!({
+        "rest_cherrypy": {"host": "127.0.0.1", "port": port, "disable_ssl": true},
+        "trusted_proxies": "127.0.0.9",
+    }));
+    fleet.start_master();
+    fleet.wait_up("behind");
+    assert_eq!(fleet.runner(&["manage.present", "show_ip=True"]), json!({"behind": "127.0.0.1"}));
+    fleet.run("pinch-key", &["-y", "-r", "behind", "--include-accepted"]).expect(0, &[]);
+    fleet.wait_log("behind", "its key has been rejected");
 }
 
 #[test]

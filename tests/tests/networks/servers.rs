@@ -57,9 +57,13 @@ pub fn certificate(fleet: &Fleet, key: &str) -> Option<String> {
     Some(stem)
 }
 
-/// Passes `/link` to the master as the manual says, and `/bare` without the upgrade.
 pub fn nginx(fleet: &Fleet, key: &str, settings: &str) -> Option<Server> {
-    let (stem, master) = (certificate(fleet, key)?, fleet.port);
+    nginx_before(fleet, fleet.port, key, settings)
+}
+
+/// Passes `/link` to the port `master` as the manual says, and `/bare` without the upgrade.
+pub fn nginx_before(fleet: &Fleet, master: u16, key: &str, settings: &str) -> Option<Server> {
+    let stem = certificate(fleet, key)?;
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let folders = folders.map(|name| format!("{name}_temp_path {stem}.{name};")).concat();
     let config = format!(
