@@ -73,6 +73,33 @@ fn a_local_user_has_the_grants_of_the_sockets_credentials() {
 }
 
 #[test]
+fn status_and_history_show_a_reader_only_their_devices_and_jobs() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: this test needs root, to act as another user");
+    }
+    let config = |mine| {
+        let grants =
+            json!({"nobody": [{"N@mine": ["test.echo"]}, {"@fleet": ["status", "history"]}]});
+        json!({"nodegroups": {"mine": mine}, "publisher_acl": grants})
+    };
+    let fleet = Fleet::plan().agents(&["web1", "db1"]).master(config("web1")).start();
+    fs::set_permissions(fleet.root(), fs::Permissions::from_mode(0o755)).unwrap();
+    fleet.job(&["*", "state.single", "test.fail_without_changes", "secret"]).expect(1, &[]);
+    fleet.job(&["*", "test.echo", "hi"]).expect(0, &[]);
+    let run =
+        |args: &[&str]| as_nobody(&fleet, "pinch-run", &[args, &["--out=json"]].concat()).wait();
+    let ids = |rows: Json| Vec::from_iter(rows.as_object().unwrap().keys().cloned());
+
+    let status = run(&["fleet.status"]).expect(0, &["failed"]);
+    assert!(ids(status.json()) == ["web1"] && !status.out.contains("secret"), "{status}");
+    let history = run(&["fleet.history", "web1"]).expect(0, &["test.echo"]);
+    assert!(!history.out.contains("secret"), "{history}");
+    run(&["fleet.history", "db1"]).expect(1, &["there is no device"]);
+    fleet.configure_master(config("db1"));
+    assert_eq!(ids(run(&["fleet.status"]).json()), ["db1"]);
+}
+
+#[test]
 fn agents_publish_what_peer_allows_and_nothing_twice() {
     let config = json!({
         "peer": {"web": ["test.arg", "publish.*", {"db*": ["cmd.run"]}]},

@@ -337,6 +337,8 @@ pub(crate) fn given(mut request: Map) -> Map {
     request
 }
 
+const TEXT_ARGUMENTS: &str = "tgt id after version release reason label name old new comment";
+
 /// A function or a runner, with its arguments.
 pub(crate) struct Call {
     pub function: String,
@@ -351,22 +353,22 @@ impl Call {
         Self { function: function.into(), positional, named }
     }
 
-    /// As [`typed`](Self::typed), but a release's name stays as it is written, since 1.10 is not 1.1.
+    /// As [`typed`](Self::typed), but ids, labels and the names of releases stay as they are written,
+    /// since 007 is not 7 and 1.10 is not 1.1.
     pub(crate) fn of_runner(runner: &str, words: &[String]) -> Self {
         let mut call = Self::typed(runner, words);
-        if runner.starts_with("release.") && runner != "release.let_go" {
-            let is_named = |word: &&String| pinch_yaml::split_keyword(word).is_some();
-            let unnamed = words.iter().filter(|word| !is_named(word));
-            let named = words.iter().filter_map(|word| pinch_yaml::split_keyword(word));
-            let keep = |value: &mut Value, word: &str| {
-                if value.as_str().is_none() {
-                    *value = word.into();
-                }
-            };
-            call.positional.iter_mut().zip(unnamed).for_each(|(value, word)| keep(value, word));
-            for (key, word) in
-                named.filter(|(key, _)| ["name", "old", "new", "comment"].contains(key))
-            {
+        if !["fleet.", "label.", "release."].iter().any(|module| runner.starts_with(module)) {
+            return call;
+        }
+        let keep = |value: &mut Value, word: &str| {
+            if !matches!(value, Value::Str(_) | Value::List(_) | Value::Map(_)) {
+                *value = word.into();
+            }
+        };
+        let unnamed = words.iter().filter(|word| pinch_yaml::split_keyword(word).is_none());
+        call.positional.iter_mut().zip(unnamed).for_each(|(value, word)| keep(value, word));
+        for (key, word) in words.iter().filter_map(|word| pinch_yaml::split_keyword(word)) {
+            if runner == "label.set" || TEXT_ARGUMENTS.split(' ').any(|name| name == key) {
                 keep(call.named.slot(key), word);
             }
         }

@@ -89,7 +89,9 @@ impl Reader {
         }
         let note = report.as_ref().map_or("", |report| &report.status.note);
         let failed_step = outline.files.values().find_map(|findings| findings.failed.as_deref());
-        let said = [failed_step.unwrap_or(&outline.message), note];
+        // The note of a run that was undone has its outcome and its failure in it.
+        let is_undone = report.as_ref().is_some_and(|report| report.status.is_reverted());
+        let said = [if is_undone { "" } else { failed_step.unwrap_or(&outline.message) }, note];
         let detail =
             shortened(Vec::from_iter(said.into_iter().filter(|it| !it.is_empty())).join("; "));
         let ended = job.finished.unwrap_or(self.now).min(self.now);
@@ -129,7 +131,7 @@ impl Reader {
             failure: match (outcome, detail.is_empty()) {
                 (Outcome::Succeeded, _) => None,
                 (Outcome::Failed, _) if outline.failed > 0 => None,
-                (Outcome::Failed, false) => Some(detail),
+                (Outcome::Failed | Outcome::Reverted, false) => Some(detail),
                 (other, true) => Some(other.name().into()),
                 (other, false) => Some(format!("{other}: {detail}")),
             },

@@ -28,7 +28,6 @@ fn labels_are_the_masters_word_and_outlast_a_restart() {
     let all = json!({"a": {"ring": "2", "site": "Lobby"}, "b": {"site": "Lobby"}, "c": {}});
     for (bad, why) in [
         (["nobody", "site=x"], "no device matches"),
-        (["a", "version=1.10"], "quote it"),
         (["a", "site=x*"], "none of *?["),
         (["a", "site=[x, y]"], "must be text"),
         (["a", "tgt_type=glob"], "give a label"),
@@ -78,6 +77,15 @@ fn released_agents_read_labels_alike() {
     let mut fleet = labelled_tree().lay_out();
     fleet.agent_build = Some(released);
     check_tree(fleet);
+}
+
+#[test]
+fn ids_and_labels_that_look_like_numbers_are_taken_as_written() {
+    let fleet = Fleet::of(&["007", "7"]);
+    let set = fleet.runner(&["label.set", "007", "model=1.10", "online=yes", "limit=01"]);
+    assert_eq!(set, json!({"007": {"limit": "01", "model": "1.10", "online": "yes"}}));
+    assert_eq!(fleet.runner(&["fleet.retire", "007"]), json!(["007"]));
+    assert_eq!(fleet.runner(&["label.list"]), json!({"7": {}}));
 }
 
 #[test]

@@ -79,10 +79,7 @@ fn checked(name: &str, value: &Value) -> Result<(String, String), String> {
         Value::Int(number) => number.to_string(),
         Value::Bool(flag) => flag.to_string(),
         other => {
-            return Err(format!(
-                "the label {name} must be text, not {}; quote it, as in {name}='\"1.10\"'",
-                other.kind()
-            ));
+            return Err(format!("the label {name} must be text, not {}", other.kind()));
         }
     };
     // A value is put into targets, where a wildcard would make it match other devices' too.
