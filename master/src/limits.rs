@@ -449,3 +449,13 @@ pub const LOST_PIN_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// How long the last tree that was frozen for a canary is kept, so that the next one copies only what
 /// has changed.
 pub const SPARE_TREE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Sets of grains, and sets of pillar keys, whose values are kept for targeting. The one longest
+/// unused is forgotten.
+pub const TARGET_INDEXES: usize = 8;
+
+/// The values of one such set, as text, in all agents together. Past it they are read for each target.
+pub const TARGET_INDEX_BYTES: usize = 8 * 1024 * 1024;
+
+/// Changes of grains that an index may be behind. Past it the index is made anew.
+pub const GRAIN_CHANGES: usize = 512;

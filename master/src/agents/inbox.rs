@@ -111,6 +111,7 @@ impl Agents {
 
     fn take_grains(&self, id: &AgentId, grains: Result<Payload, String>) {
         let mut directory = self.fleet.directory_mut();
+        directory.note_new_grains(id);
         let Some(known) = directory.agents.get_mut(id).map(|agent| &mut agent.record.grains) else {
             return;
         };

@@ -1,7 +1,7 @@
 //! Every agent that the master knows of, in memory.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use pinch_proto::AgentId;
 use pinch_proto::keys::PublicKey;
 
-use crate::limits::RESTART_GRACE;
+use crate::limits::{GRAIN_CHANGES, RESTART_GRACE};
 use crate::messages::{Caller, ConnectionId, Facts};
 use crate::runtime::Runtime;
 use crate::store::{self, AgentRecord, Hold, KeyState, Labels, Reads, Standing};
@@ -120,6 +120,9 @@ pub struct Directory {
     pub waiting: usize,
     pub present: usize,
     loaded_at: Duration,
+    /// How often an agent's grains have changed, and whose did last.
+    pub(super) grain_changes: u64,
+    changed_grains: VecDeque<AgentId>,
 }
 
 impl Directory {
@@ -132,6 +135,8 @@ impl Directory {
             waiting: 0,
             present: 0,
             loaded_at: runtime.now(),
+            grain_changes: 0,
+            changed_grains: VecDeque::new(),
         };
         for (id, hold) in saved.holds()? {
             directory.agents.entry(id).and_modify(|agent| agent.hold = Some(hold.into()));
@@ -184,6 +189,7 @@ impl Directory {
             self.denied.insert(id.clone(), key);
             return None;
         }
+        self.note_new_grains(id);
         let mut before = self.remove(id);
         let same = before.take_if(|agent| agent.record.key == key);
         let mut agent = same.unwrap_or_else(|| Agent::new(AgentRecord::new(state, key)));
@@ -191,6 +197,19 @@ impl Directory {
         self.pending += usize::from(state == KeyState::Pending);
         self.agents.insert(id.clone(), agent);
         before
+    }
+
+    /// Whoever changes an agent's grains must call this.
+    pub fn note_new_grains(&mut self, id: &AgentId) {
+        self.grain_changes += 1;
+        self.changed_grains.push_front(id.clone());
+        self.changed_grains.truncate(GRAIN_CHANGES);
+    }
+
+    /// Those whose grains have changed since there had been `changes`, if that is still known.
+    pub(super) fn new_grains_since(&self, changes: u64) -> Option<BTreeSet<AgentId>> {
+        let count = (self.grain_changes - changes) as usize;
+        (count <= GRAIN_CHANGES).then(|| self.changed_grains.iter().take(count).cloned().collect())
     }
 
     pub fn label(&mut self, id: &AgentId, set: &Labels, remove: &[String]) {

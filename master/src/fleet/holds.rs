@@ -26,6 +26,7 @@ impl Fleet {
         self.store.try_write(Vec::from_iter(ids.iter().cloned().map(Write::ForgetDevice))).await?;
         let mut directory = self.directory_mut();
         for id in ids {
+            directory.note_new_grains(id);
             if let Some(agent) = directory.agents.get_mut(id) {
                 (agent.record.grains, agent.record.labels, agent.hold, agent.standing) =
                     Default::default();

@@ -4,11 +4,14 @@
 
 mod directory;
 mod freezing;
+mod grain_index;
 mod holds;
 pub mod keyring;
 mod labels;
 mod mine;
 mod pillar;
+mod pillar_index;
+mod recent;
 mod releases;
 mod selection;
 mod sieve;
@@ -22,6 +25,7 @@ pub use self::directory::{Agent, Connection, Directory, Stage};
 use self::freezing::Freezing;
 pub use self::freezing::{Freezer, Held};
 pub use self::pillar::Pillars;
+use self::recent::Recent;
 pub use self::releases::{Releases, default_for};
 pub use self::selection::{Resolved, Selection};
 pub use self::status::{Census, Condition};
@@ -34,6 +38,8 @@ pub struct Fleet {
     store: Store,
     pillars: Pillars,
     directory: RefCell<Directory>,
+    grain_indexes: Recent<std::sync::Arc<grain_index::GrainIndex>>,
+    pillar_indexes: pillar_index::PillarIndexes,
     releases: RefCell<Releases>,
     freezing: Freezing,
 }
@@ -49,7 +55,17 @@ impl Fleet {
         let (mut releases, freezing) = (Releases::default(), Freezing::default());
         saved.releases()?.into_iter().for_each(|change| releases.apply(change));
         let (runtime, store) = (runtime.clone(), store.clone());
-        Ok(Self { runtime, store, pillars, directory, releases: releases.into(), freezing })
+        let (grain_indexes, pillar_indexes) = Default::default();
+        Ok(Self {
+            grain_indexes,
+            pillar_indexes,
+            runtime,
+            store,
+            pillars,
+            directory,
+            releases: releases.into(),
+            freezing,
+        })
     }
 
     /// It must not be held across an `await`.

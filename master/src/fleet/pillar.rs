@@ -71,6 +71,16 @@ impl Pillars {
         self.compile(map! { "id" => id, "pillarenv" => pillarenv }, facts).await
     }
 
+    /// Only these keys, with any `_errors` and [`pinch_render::VARIES_KEY`].
+    pub(super) async fn pick(
+        &self,
+        id: &str,
+        facts: &Facts,
+        names: &[String],
+    ) -> Result<Map, String> {
+        self.compile(map! { "id" => id, "pick" => names.to_vec() }, facts).await
+    }
+
     /// For an operator: its `_errors` give their reasons, which may quote secrets.
     pub async fn explain(
         &self,

@@ -1,12 +1,14 @@
 //! Resolves a target expression against the accepted agents.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::sync::Arc;
 
 use pinch_client::request::Target as Expression;
 use pinch_proto::AgentId;
-use pinch_target::{Subject, Target};
+use pinch_target::{Partial, Target};
 use pinch_value::Map;
 
+use super::grain_index::Shortlist;
 use super::sieve::unpack_entries;
 use super::{Agent, Fleet};
 use crate::messages::Facts;
@@ -42,35 +44,13 @@ impl Resolved {
     }
 }
 
-/// An agent under test, which notes whether its pillar had a say.
-struct Candidate<'a> {
-    id: &'a AgentId,
-    grains: Map,
-    labels: &'a Map,
-    pillar: &'a Map,
-    read_pillar: Cell<bool>,
+/// An agent under test.
+struct Candidate {
+    id: AgentId,
+    facts: Facts,
+    /// Those that the target reads, once they are unpacked.
+    grains: Option<Arc<Map>>,
 }
-
-impl Subject for Candidate<'_> {
-    fn id(&self) -> &str {
-        self.id.as_str()
-    }
-
-    fn grains(&self) -> &Map {
-        &self.grains
-    }
-
-    fn pillar(&self) -> &Map {
-        self.read_pillar.set(true);
-        self.pillar
-    }
-
-    fn labels(&self) -> Option<&Map> {
-        Some(self.labels)
-    }
-}
-
-type Candidates = Vec<(AgentId, Facts)>;
 
 impl Selection {
     /// With nodegroups other than the fleet's, such as those of a config that is being checked.
@@ -87,23 +67,31 @@ impl Selection {
         !self.0.needs_pillar() && !self.0.needs_grains()
     }
 
-    /// Whether the agent matches, and whether its pillar was read to tell.
-    fn test(&self, id: &AgentId, facts: &Facts, pillar: &Map) -> Result<(bool, bool), String> {
-        let is_read = |key: &[u8]| str::from_utf8(key).is_ok_and(|key| self.0.reads_grain(key));
-        let grains = self.0.needs_grains().then(|| unpack_entries(&facts.grains, &is_read));
-        let grains = grains.flatten().unwrap_or_default();
-        let candidate =
-            Candidate { id, grains, labels: facts.labels.map(), pillar, read_pillar: false.into() };
-        Ok((self.0.matches(&candidate)?, candidate.read_pillar.get()))
+    /// `None` if that takes its pillar. Its grains are unpacked only if they are needed.
+    fn test(&self, candidate: &Candidate, pillar: Option<&Map>) -> Result<Option<bool>, String> {
+        let Candidate { id, facts, grains } = candidate;
+        let decide = |grains: Option<&Map>| {
+            let (id, labels) = (Some(id.as_str()), Some(facts.labels.map()));
+            self.0.decide(&Partial { id, grains, labels, pillar })
+        };
+        match decide(grains.as_deref())? {
+            None if grains.is_none() && self.0.needs_grains() => {
+                let is_read =
+                    |key: &[u8]| str::from_utf8(key).is_ok_and(|key| self.0.reads_grain(key));
+                let unpacked = unpack_entries(&facts.grains, &is_read).unwrap_or_default();
+                decide(Some(&unpacked))
+            }
+            verdict => Ok(verdict),
+        }
     }
 
     /// Those that match whatever their pillar is, and those whose pillar is needed.
-    fn sort(&self, candidates: Candidates) -> Result<(Vec<AgentId>, Candidates), String> {
-        let (mut matched, mut open, no_pillar) = (Vec::new(), Vec::new(), Map::new());
-        for (id, facts) in candidates {
-            match self.test(&id, &facts, &no_pillar)? {
-                (_, true) => open.push((id, facts)),
-                (matches, false) => matched.extend(matches.then_some(id)),
+    fn sort(&self, candidates: Vec<Candidate>) -> Result<(Vec<AgentId>, Vec<Candidate>), String> {
+        let (mut matched, mut open) = (Vec::new(), Vec::new());
+        for candidate in candidates {
+            match self.test(&candidate, None)? {
+                None => open.push(candidate),
+                Some(matches) => matched.extend(matches.then_some(candidate.id)),
             }
         }
         Ok((matched, open))
@@ -119,52 +107,85 @@ impl Fleet {
 
     /// Tests one agent, whatever the state of its key. It fails where only pillar could decide.
     pub fn matches(&self, selection: &Selection, id: &str) -> Result<bool, String> {
-        match selection.test(&id.parse()?, &self.facts(id), &Map::new())? {
-            (_, true) => Err("a target by pillar cannot be used here".into()),
-            (matches, false) => Ok(matches),
-        }
+        let candidate = Candidate { id: id.parse()?, facts: self.facts(id), grains: None };
+        selection
+            .test(&candidate, None)?
+            .ok_or_else(|| "a target by pillar cannot be used here".into())
     }
 
     /// Offline agents match by the grains they last sent.
     pub async fn resolve(&self, selection: &Selection) -> Result<Resolved, String> {
-        let (candidates, unknown) = self.candidates(selection);
-        let (mut ids, open) = if candidates.len() <= MATCHED_IN_PLACE && !selection.0.needs_grains()
-        {
-            selection.sort(candidates)?
-        } else {
-            let selection = selection.clone();
-            self.runtime.unblock(move || selection.sort(candidates)).await?
-        };
+        let is_large = self.directory().agents.len() > MATCHED_IN_PLACE;
+        let shortlist = if is_large { self.shortlist(&selection.0).await } else { None };
+        let (candidates, unknown) = self.candidates(selection, shortlist);
+        let is_quick = |it: &Candidate| it.grains.is_some() || !selection.0.needs_grains();
+        let (mut ids, open) =
+            if candidates.len() <= MATCHED_IN_PLACE && candidates.iter().all(is_quick) {
+                selection.sort(candidates)?
+            } else {
+                let selection = selection.clone();
+                self.runtime.unblock(move || selection.sort(candidates)).await?
+            };
         let mut undecided = Vec::new();
-        for (id, facts) in open {
-            let facts = Facts { tree: self.tree_of(id.as_str()), ..facts };
-            match self.pillars.render(id.as_str(), &facts, None).await {
-                Ok(pillar) if !pillar.contains("_errors") => {
-                    ids.extend(selection.test(&id, &facts, &pillar)?.0.then_some(id));
-                }
-                _ => undecided.push(id),
+        for (Candidate { id, .. }, verdict) in
+            open.iter().zip(self.by_pillar(selection, &open).await)
+        {
+            match verdict? {
+                Some(matches) => ids.extend(matches.then(|| id.clone())),
+                None => undecided.push(id.clone()),
             }
         }
         ids.sort();
+        undecided.sort();
         Ok(Resolved { ids, unknown, undecided })
     }
 
-    fn candidates(&self, selection: &Selection) -> (Candidates, Vec<String>) {
-        let directory = self.directory();
-        let candidate = |(id, agent): (&AgentId, &Agent)| {
-            let is_accepted = agent.record.state == KeyState::Accepted;
-            is_accepted.then(|| (id.clone(), agent.facts()))
-        };
-        let Some(named) = selection.0.exact_ids() else {
-            return (directory.agents.iter().filter_map(candidate).collect(), Vec::new());
-        };
-        let (mut candidates, mut unknown) = (Vec::new(), Vec::new());
-        for id in named {
-            match directory.agents.get_key_value(id).and_then(candidate) {
-                Some(found) => candidates.push(found),
-                None => unknown.push(id.into()),
+    /// A verdict for each; `None` if its pillar does not render.
+    async fn by_pillar(
+        &self,
+        selection: &Selection,
+        open: &[Candidate],
+    ) -> Vec<Result<Option<bool>, String>> {
+        let verdicts = RefCell::new(vec![Ok(None); open.len()]);
+        let with_tree =
+            |it: &Candidate| Facts { tree: self.tree_of(it.id.as_str()), ..it.facts.clone() };
+        let agents = Vec::from_iter(open.iter().map(|it| (&it.id, with_tree(it))));
+        let take = |at: usize, pillar: Option<&Map>| {
+            if pillar.is_some() {
+                verdicts.borrow_mut()[at] = selection.test(&open[at], pillar);
             }
+        };
+        if !open.is_empty() {
+            self.each_pillar(&agents, selection.0.pillar_names().as_deref(), &take).await;
         }
+        verdicts.take()
+    }
+
+    fn candidates(
+        &self,
+        selection: &Selection,
+        shortlist: Option<Shortlist>,
+    ) -> (Vec<Candidate>, Vec<String>) {
+        let directory = self.directory();
+        let candidate = |(id, agent): (&AgentId, &Agent), grains| {
+            let is_accepted = agent.record.state == KeyState::Accepted;
+            is_accepted.then(|| Candidate { id: id.clone(), facts: agent.facts(), grains })
+        };
+        let named = |id: &str, grains| candidate(directory.agents.get_key_value(id)?, grains);
+        let mut unknown = Vec::new();
+        let candidates = match (selection.0.exact_ids(), shortlist) {
+            (Some(ids), _) => (ids.into_iter())
+                .filter_map(|id| {
+                    let found = named(id, None);
+                    unknown.extend(found.is_none().then(|| id.into()));
+                    found
+                })
+                .collect(),
+            (None, Some(list)) => {
+                list.into_iter().filter_map(|(id, grains)| named(id.as_str(), grains)).collect()
+            }
+            (None, None) => directory.agents.iter().filter_map(|it| candidate(it, None)).collect(),
+        };
         (candidates, unknown)
     }
 }

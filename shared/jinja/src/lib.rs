@@ -18,6 +18,7 @@ mod host;
 pub mod limits;
 mod object;
 mod output;
+pub mod outside;
 mod paths;
 mod session;
 mod survey;

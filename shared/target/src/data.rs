@@ -52,6 +52,10 @@ impl DataTest {
         self.0.first().is_some_and(|(key, _)| key == "*" || key == name)
     }
 
+    pub(crate) fn first_key(&self) -> Option<&str> {
+        self.0.first().map(|(key, _)| &**key)
+    }
+
     pub(crate) fn holds(&self, data: &Map) -> Verdict {
         below(data, &self.0)
     }

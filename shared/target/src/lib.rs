@@ -4,6 +4,7 @@ mod compound;
 mod data;
 pub mod limits;
 mod network;
+mod partial;
 mod subnet;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use pinch_value::{Map, Value, did_you_mean};
 use compound::Parser;
 use data::DataTest;
 use network::Network;
+pub use partial::Partial;
 pub use subnet::{PRIVATE_NETWORKS, Subnet, is_in_networks};
 
 /// Every kind of target, as `tgt_type` and a top file's `match` name them.
@@ -39,10 +41,6 @@ pub trait Subject {
     fn id(&self) -> &str;
     fn grains(&self) -> &Map;
     fn pillar(&self) -> &Map;
-
-    fn labels(&self) -> Option<&Map> {
-        self.pillar().get(LABELS_KEY)?.as_map()
-    }
 }
 
 /// A subject whose data is at hand.
@@ -145,6 +143,10 @@ impl Target {
     }
 }
 
+fn has_label(labels: &Map, name: &str, pattern: &str) -> bool {
+    labels.get(name).is_some_and(|value| glob(pattern, &value.to_string().to_lowercase()))
+}
+
 impl Node {
     fn ids(ids: &mut dyn Iterator<Item = String>) -> Self {
         let mut set = BTreeSet::new();
@@ -186,8 +188,10 @@ impl Node {
             Self::Regex(regex) => regex.match_start(subject.id())?.is_some(),
             Self::Grain(test) => test.holds(subject.grains())?,
             Self::Pillar(test) => test.holds(subject.pillar())?,
-            Self::Label(name, pattern) => (subject.labels().and_then(|labels| labels.get(name)))
-                .is_some_and(|value| glob(pattern, &value.to_string().to_lowercase())),
+            Self::Label(name, pattern) => {
+                (subject.pillar().get(LABELS_KEY).and_then(Value::as_map))
+                    .is_some_and(|labels| has_label(labels, name, pattern))
+            }
             Self::Network(network) => network.has_address_in(subject.grains()),
             Self::Not(node) => !node.matches(subject)?,
             Self::All(nodes) => !any_is(nodes, false)?,

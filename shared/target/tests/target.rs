@@ -1,7 +1,7 @@
 //! Each kind of target, against one device.
 
 use pinch_target::limits::{DEPTH, EXPANDED_BYTES, KEY_PARTS, WORDS};
-use pinch_target::{KINDS, Known, Target};
+use pinch_target::{KINDS, Known, Partial, Target};
 use pinch_value::{Map, Value, map};
 
 fn nodegroups() -> Map {
@@ -141,4 +141,34 @@ fn negation_inverts_any_target_that_parses() {
             assert_ne!(matches(&target), matches(&negated), "{text}");
         }
     }
+}
+
+#[test]
+fn a_verdict_from_a_part_is_the_verdict_from_the_whole() {
+    let words = [
+        "a*", "b", "G@x:1", "G@x:2", "I@y:1", "I@y:2", "N@z:1", "N@z:2", "and", "or", "not", "(",
+        ")",
+    ];
+    let (grains, labels) = (map! { "x" => 1 }, map! { "z" => "1" });
+    let pillar = map! { "y" => 1, "_labels" => labels.clone() };
+    let (mut rng, mut decided) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..50_000 {
+        let text =
+            Vec::from_iter((0..rng.usize(1..7)).map(|_| words[rng.usize(..words.len())])).join(" ");
+        let Ok(target) = parse("compound", &text) else { continue };
+        let whole = target.matches(&Known { id: "a", grains: &grains, pillar: &pillar }).unwrap();
+        let part = Partial {
+            id: rng.bool().then_some("a"),
+            grains: rng.bool().then_some(&grains),
+            labels: rng.bool().then_some(&labels),
+            pillar: rng.bool().then_some(&pillar),
+        };
+        let is_whole = part.id.and(part.grains).and(part.labels).and(part.pillar).is_some();
+        let verdict = target.decide(&part).unwrap();
+        assert!(verdict == Some(whole) || verdict.is_none() && !is_whole, "{text}");
+        decided += usize::from(verdict.is_some() && !is_whole && text.contains(' '));
+    }
+    assert!(decided > 500, "{decided}");
+    let by_id = Partial { id: Some("a"), ..Partial::default() };
+    assert_eq!(parse("compound", "I@y:1 and b").unwrap().decide(&by_id), Ok(Some(false)));
 }

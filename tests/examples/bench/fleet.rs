@@ -1,4 +1,4 @@
-//! What the master tells of a large fleet.
+//! What the master tells of a large fleet, and how fast it finds a part of it.
 
 use pinch_tests::{Fleet, json, swarm};
 
@@ -9,11 +9,15 @@ use crate::scale::{release, wait_all_up};
 const AGENTS: u32 = 15_000;
 
 pub fn run() {
-    heading("Fleet status");
+    heading("Fleet status and targeting");
     swarm::raise_file_limit();
     let agents =
         std::env::var("PINCH_BENCH_AGENTS").map_or(AGENTS, |it| it.parse().expect("a count"));
-    let fleet = Fleet::plan().master(json!({"log_level": "warning"})).start();
+    let fleet = Fleet::plan()
+        .master(json!({"log_level": "warning"}))
+        .file("pillar/top.sls", "base: {'*': [site]}")
+        .file("pillar/site.sls", "site: {{ grains.site }}")
+        .start();
     let _swarm = release(&fleet, "agents", fleet.port, 0..agents);
     wait_all_up(&fleet, agents);
     let time = |program, args: &[&str]| timed(fleet.command(program, "master", args)) * 1e3;
@@ -34,4 +38,23 @@ pub fn run() {
     let ping = ["*", "test.ping", "--out=grouped"];
     assert!(fleet.pinch(&ping).out.starts_with(&format!("{agents} devices: ")));
     report("a grouped ping", median(5, || time("pinch", &ping)), second());
+
+    let picked = Vec::from_iter((7..agents).step_by(100).map(swarm::id));
+    let ping = |flag, target| time("pinch", &[flag, target, "test.ping"]);
+    let list = picked.join(",");
+    let by_list = median(9, || ping("-L", &list));
+    report(&format!("a ping to {} by list", picked.len()), by_list, Goal::None);
+    for (kind, flag) in [("grain", "-G"), ("pillar key", "-I")] {
+        report(
+            &format!("to them by a {kind}, when it is first used"),
+            ping(flag, "site:site-8"),
+            Goal::None,
+        );
+        let again = median(9, || ping(flag, "site:site-7"));
+        report(&format!("to them by that {kind} from then on"), again, Goal::None);
+        let goal = if flag == "-G" { Goal::AtMost(2.0) } else { Goal::None };
+        row("    over the ping by list", again / by_list, "times", goal);
+        let matched = fleet.pinch(&[flag, "site:site-7", "--preview-target", "--out=json"]).json();
+        assert_eq!(matched, json!(picked));
+    }
 }

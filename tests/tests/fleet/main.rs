@@ -5,6 +5,7 @@ mod labels;
 mod output;
 mod reload;
 mod status;
+mod targeting;
 
 use std::path::PathBuf;
 

@@ -32,6 +32,9 @@ pub use sdb::with_sdb_values;
 pub use sources::Sources;
 pub use worker::{Tasks, serve, worker_main};
 
+/// Marks a picked pillar that may come out otherwise next time, though no file or fact has changed.
+pub const VARIES_KEY: &str = "_varies";
+
 pub const WORKER_FLAG: &str = "--render-worker";
 
 /// What templates on the master can call: the master's own functions, before a device's.

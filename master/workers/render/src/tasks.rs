@@ -23,7 +23,7 @@ pub(crate) fn run(config: &Config, task: &str, args: Map) -> Result<Value, Strin
 }
 
 /// Takes `id`, `grains`, `labels`, `pillarenv`, `explain`, a frozen `tree`, and the `credential` by
-/// which it may call runners.
+/// which it may call runners. With `pick`, a list of keys, it gives only those.
 fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     runners::act_by(args.str("credential").unwrap_or_default());
     let mut grains = args.remove("grains").and_then(Value::into_map).unwrap_or_default();
@@ -44,7 +44,18 @@ fn pillar_of(config: &Config, mut args: Map) -> Result<Value, String> {
     if args.get("explain").is_some_and(Value::truthy) {
         config.set(key::pillar_safe_render_error, false);
     }
-    Ok(pillar::compile(&context(config, grains), pillarenv, &labels).into())
+    let has_outside_sources = !config.ext_pillar().is_empty();
+    pinch_jinja::outside::take();
+    let mut pillar = pillar::compile(&context(config, grains), pillarenv, &labels);
+    if let Some(names) = args.get("pick").and_then(Value::as_list) {
+        // Keys that are numbers stay, since a name may be read as one.
+        pillar.retain(|key, _| {
+            key.as_str().is_none_or(|text| text == "_errors" || names.contains(key))
+        });
+        let varies = pinch_jinja::outside::take() || has_outside_sources;
+        pillar.extend(varies.then_some((crate::VARIES_KEY, true)));
+    }
+    Ok(pillar.into())
 }
 
 /// Each task has a context of its own, so nothing of one device is left for the next.

@@ -4,6 +4,7 @@ use crate::error::{Result, fault, refuse};
 use crate::object::Object;
 
 pub fn fill(bytes: &mut [u8]) -> Result<()> {
+    crate::outside::note();
     getrandom::fill(bytes).map_err(|error| fault!("no random numbers: {error}"))
 }
 

@@ -5,7 +5,7 @@ pub mod gpg;
 use std::sync::Arc;
 
 use pinch_config::Config;
-use pinch_jinja::Session;
+use pinch_jinja::{Session, outside};
 use pinch_roots::Roots;
 use pinch_runtime::{Cx, files, functions};
 use pinch_sls::render::{Host, Template};
@@ -17,6 +17,10 @@ use crate::render::CxHost;
 /// The sources of `ext_pillar` that the master has built in.
 pub const OUTSIDE_SOURCES: [&str; 7] =
     ["cmd_json", "cmd_yaml", "file_tree", "git", "gpg", "nodegroups", "stack"];
+
+/// Functions whose result depends on nothing but their arguments and the device's grains and labels.
+const REPEATABLE: &str = "grains.get grains.item grains.items grains.filter_by grains.has_value \
+                          pillar.get pillar.decrypt slsutil.merge slsutil.update defaults.merge";
 
 functions! {
     /// Says whether a file is beneath `pillar_roots`, in `saltenv` or in any environment. It is for
@@ -84,6 +88,9 @@ impl Host for PillarHost {
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {
+        if !function.starts_with("match.") && !REPEATABLE.split(' ').any(|it| it == function) {
+            outside::note();
+        }
         self.device.call(function, positional, named)
     }
 
@@ -112,6 +119,7 @@ impl Host for PillarHost {
     }
 
     fn bridged(&self, pipeline: &str, template: Template<'_>) -> Option<Result<Value, String>> {
+        outside::note();
         // This makes Salt look for a template's imports in `pillar_roots`.
         let mut context = template.context.clone();
         context.insert("_pillar_rend", true);
@@ -119,6 +127,7 @@ impl Host for PillarHost {
     }
 
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {
+        outside::note();
         self.device.python(source, path, context)
     }
 }

@@ -19,6 +19,7 @@ pub const ALL: Table = &[
 
 fn path(subject: &Object) -> Result<&Path> {
     budget::spend(CALL_FUEL)?;
+    crate::outside::note();
     Ok(Path::new(&**subject.text()?))
 }
 

@@ -138,6 +138,7 @@ fn human_to_bytes(subject: &Object, args: &mut Args) -> Result<Object> {
 
 /// Formats `None` or "now", seconds since 1970, or an ISO date, in the device's time zone.
 fn strftime(subject: &Object, args: &mut Args) -> Result<Object> {
+    crate::outside::note();
     let (format, zone) = (args.text_or("format", "%Y-%m-%d")?, TimeZone::system());
     let time = match (subject, to_float(subject)?) {
         (Object::None, _) => Ok(pinch_os::clock::now().to_zoned_datetime(zone)),
