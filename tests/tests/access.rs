@@ -37,7 +37,7 @@ fn a_local_user_has_the_grants_of_the_sockets_credentials() {
     let run = |program, args: &[&str]| as_nobody(&fleet, program, args).wait();
     let grant = |grants: Json| {
         fleet.configure_master(json!({"publisher_acl": grants}));
-        fleet.runner(&["auth.reload"]);
+        fleet.runner(&["master.reload"]);
     };
     run("pinch", &["web1", "test.ping"]).expect(1, &["permission denied"]);
 
@@ -224,25 +224,28 @@ fn a_purged_job_leaves_no_byte_in_the_masters_folder() {
             Command::new("grep").args(["-rl", "k3y-Zq9"]).arg(fleet.path("master")).output();
         String::from_utf8(found.unwrap().stdout).unwrap()
     };
-    let jids = [&["cmd.run", "echo k3y-Zq9"][..], &["event.send", "note", "{word: k3y-Zq9}"]]
-        .map(|words| fleet.submit(&[&["pi"], words].concat()));
+    let jids = [
+        &["cmd.run", "echo k3y-Zq9"][..],
+        &["event.send", "note", "{word: k3y-Zq9}"],
+        &["state.single", "cmd.run", "echo k3y-Zq9; false"],
+    ]
+    .map(|words| fleet.submit(&[&["pi"], words].concat()));
     for jid in &jids {
         fleet.wait_outcomes(jid);
     }
     wait_for("the event", || {
         fleet.runner(&["event.read", "note", "since=0"])["events"].get(0).cloned()
     });
-    fleet.runner(&["jobs.list_jobs"]);
+    for words in [&["jobs.list_jobs"][..], &["fleet.status"], &["fleet.history", "pi"]] {
+        assert!(fleet.runner(words).to_string().contains("k3y-Zq9"), "{words:?}");
+    }
     assert_ne!(holders(), "");
     for jid in &jids {
         fleet.runner(&["jobs.purge", jid]);
         fleet.run("pinch-run", &["jobs.lookup_jid", jid]).expect(1, &["not in the job cache"]);
-        assert_eq!(
-            fleet.runner(&["audit.search", &format!("jid={jid}")])[0]["outcome"],
-            "succeeded"
-        );
+        assert_eq!(fleet.runner(&["audit.search", &format!("jid={jid}")])[0]["ids"], json!(["pi"]));
     }
     assert_eq!(holders(), "");
     let lines = fleet.run("pinch-run", &["audit.export", "function=jobs.purge"]).expect(0, &[]).out;
-    assert_eq!(lines.lines().filter(|line| serde_json::from_str::<Json>(line).is_ok()).count(), 2);
+    assert_eq!(lines.lines().filter(|line| serde_json::from_str::<Json>(line).is_ok()).count(), 3);
 }

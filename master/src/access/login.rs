@@ -89,6 +89,10 @@ impl Access {
         let mut identity = self.vouched(eauth, username, Vec::new())?;
         let groups = match (eauth.as_str(), rules.passwords.clone()) {
             _ if !is_usable(password) => None,
+            // A secret that could not be looked up is left as its address, which is no secret.
+            ("sharedsecret", _) if rules.config().sharedsecret().starts_with("sdb://") => {
+                return Err(Failure::Undecided("sharedsecret could not be looked up".into()));
+            }
             ("sharedsecret", _) => is_same(rules.config().sharedsecret(), password).then(Vec::new),
             ("pam", _) => {
                 pam::check(rules.config(), username, password).await.map_err(Failure::Undecided)?

@@ -83,16 +83,14 @@ impl Access {
         self.rules.borrow().clone()
     }
 
-    /// Takes the rules from a config that has been read again, and gives its warnings. After an
-    /// error the old rules stay.
-    pub async fn reload(&self, config: &Config) -> Result<Vec<String>, String> {
-        let rules = Rules::read(config)?;
+    /// Puts new rules in force, and gives their warnings.
+    pub async fn reload(&self, rules: Rules) -> Vec<String> {
         let warnings = rules.warnings.clone();
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         self.rules.replace(rules.into());
         self.changed.notify(usize::MAX);
         self.end_stale_sessions().await;
-        Ok(warnings)
+        warnings
     }
 
     /// Ends at the next change of the rules, or sooner.

@@ -7,6 +7,10 @@ use pinch_value::{Map, Value};
 /// Functions and runners whose returns are pillar, or are made of it or of other jobs.
 const REVEALING: &[&str] = &[
     "audit.",
+    "event.read",
+    "fleet.history",
+    "fleet.status",
+    "reactor.failures",
     "jobs.active",
     "jobs.last_run",
     "jobs.list_jobs",

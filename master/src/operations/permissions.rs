@@ -28,7 +28,6 @@ pub const RUNNERS: &[(&str, Need)] = &[
     ("auth.create_token", Code),
     ("auth.list_sessions", Fleet),
     ("auth.list_tokens", Fleet),
-    ("auth.reload", Fleet),
     ("auth.revoke_sessions", Fleet),
     ("auth.revoke_token", Fleet),
     ("auth.whoami", View),

@@ -1,4 +1,4 @@
-//! Takes up nodegroups and roots when the master's config files change.
+//! Takes up nodegroups, roots and grants when the master's config files change.
 
 use std::cell::{Cell, RefCell};
 use std::os::unix::fs::MetadataExt;
@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use pinch_config::{Config, Role, key};
+use pinch_config::{Config, Role};
 use smol::lock::Mutex;
 
 use super::Operations;
+use crate::access::Rules;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -78,12 +79,13 @@ impl Operations {
         }
     }
 
-    pub(super) async fn reload_config(&self) -> Result<(), String> {
+    /// Gives the warnings about grants.
+    pub(super) async fn reload_config(&self) -> Result<Vec<String>, String> {
         let _turn = self.config_files.turn.lock().await;
         self.load_config().await
     }
 
-    async fn load_config(&self) -> Result<(), String> {
+    async fn load_config(&self) -> Result<Vec<String>, String> {
         let (files, main) = (&self.config_files, self.config.conf_file());
         for _ in 0..10 {
             if !files.have_changed() {
@@ -100,16 +102,14 @@ impl Operations {
         let (newer, read) = self.runtime.unblock(load).await;
         files.watch(&main, &read);
         let newer = if is_gone { Err(format!("{} is gone", main.display())) } else { newer };
-        let newer =
-            newer.map_err(|reason| format!("nodegroups and roots stay as they were: {reason}"))?;
+        let newer = newer.and_then(|newer| Ok((Rules::read(&newer)?, newer)));
+        let (rules, newer) = newer.map_err(|reason| {
+            format!("grants, nodegroups and roots stay as they were: {reason}")
+        })?;
         let changed = self.fleet.pillars().sources().settings().take(&newer);
         if !changed.is_empty() {
             log::info!("reloaded {}", changed.join(", "));
         }
-        // Grants name nodegroups, and must not go on reaching a device that has left one.
-        if changed.contains(&key::nodegroups.as_str()) {
-            self.access.reload(&newer).await?;
-        }
-        Ok(())
+        Ok(self.access.reload(rules).await)
     }
 }

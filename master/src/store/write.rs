@@ -11,7 +11,7 @@ use pinch_roots::Digest;
 
 use super::{
     AgentRecord, AuditRow, Body, EventRow, Hold, KeyState, Labels, LoginRow, Noted, Phase,
-    ReactionRow, ReleaseChange, Report, ReturnerRow, RuleKey, Token,
+    ReactionRow, ReleaseChange, Report, ReturnerRow, RuleKey, Standing, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -145,9 +145,13 @@ pub enum Write {
         cutoff: i64,
         most_bytes: u64,
     },
-    /// Erases a job that is not open, with the data of its events and its arguments in the audit
-    /// log. It counts 0 if there was nothing, and gives the returns' blobs.
-    PurgeJob(Jid),
+    /// Erases a job that is not open, with its lines in histories, the data of its events and its
+    /// arguments in the audit log. `standings` replace those that may quote it. It counts 0 if there
+    /// was nothing, and gives the returns' blobs.
+    PurgeJob {
+        jid: Jid,
+        standings: Vec<(AgentId, Standing)>,
+    },
 }
 
 /// What writes did, where their documentation says that they count or give something.

@@ -137,7 +137,7 @@ fn a_stream_ends_when_a_grant_is_lost_and_not_when_one_is_gained() {
         assert!(poll_once(&mut revoked).await.is_none());
         master.site.configure("external_auth: {file: {}}");
         assert!(
-            master.run(&owner(), "auth.reload", args![]).await.unwrap_err().contains("^filename")
+            master.run(&owner(), "master.reload", args![]).await.unwrap_err().contains("^filename")
         );
         assert!(master.gate.execute(&ann, job("*|cmd.run")).await.is_ok());
         master.reload(&shared("ann: [test.ping]")).await;

@@ -195,7 +195,7 @@ impl Master<'_> {
 
     async fn reload(&self, config: &str) {
         self.site.configure(config);
-        self.run(&owner(), "auth.reload", args![]).await.unwrap();
+        self.run(&owner(), "master.reload", args![]).await.unwrap();
     }
 
     /// The audit log's rows that a search finds, oldest first.

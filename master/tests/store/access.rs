@@ -46,7 +46,10 @@ pub fn an_audit_row_gets_one_outcome_and_outlives_its_job(backend: &dyn Backend)
         [audit(10, Some(1), STARTED), at(1, [created(1, &["pi"])]), audit(20, None, STARTED)],
     )
     .unwrap();
-    assert_eq!(commit(backend, [Write::PurgeJob(Jid(1))]).unwrap().count, 0);
+    assert_eq!(
+        commit(backend, [Write::PurgeJob { jid: Jid(1), standings: Vec::new() }]).unwrap().count,
+        0
+    );
     let end = at(1, [returned(1, "pi", report(b"x")), finished(1)]);
     commit(
         backend,
@@ -55,7 +58,10 @@ pub fn an_audit_row_gets_one_outcome_and_outlives_its_job(backend: &dyn Backend)
     .unwrap();
     assert_eq!(told(), ["1 succeeded [1]", "2 failed [1]", "3 refused [1]"]);
 
-    assert!(commit(backend, [Write::PurgeJob(Jid(1))]).unwrap().count > 0);
+    assert!(
+        commit(backend, [Write::PurgeJob { jid: Jid(1), standings: Vec::new() }]).unwrap().count
+            > 0
+    );
     assert_eq!(
         (backend.reads().job(Jid(1)), backend.reads().body(Jid(1), id("pi"))),
         (Ok(None), Ok(None))

@@ -1,7 +1,9 @@
 //! Reading the audit log, and purging a job.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use pinch_proto::Jid;
+use pinch_proto::{AgentId, Jid};
 use pinch_value::{Map, Value, json, map};
 
 use super::jobs::jid_at;
@@ -9,7 +11,7 @@ use super::{Context, runners};
 use crate::limits::{LISTED_AUDIT_BYTES, LISTED_AUDIT_ROWS};
 use crate::operations::{Answer, Operations, Tree};
 use crate::store::blobs::Area;
-use crate::store::{AuditQuery, AuditRow, Store, Write};
+use crate::store::{AuditQuery, AuditRow, Standing, Store, Write, is_state_run};
 
 /// The rows that a search finds, a page at a time.
 pub struct AuditRows {
@@ -80,6 +82,26 @@ async fn rows(
     Ok(AuditRows { store, query, shows_arguments: cx.principal.reads_all_jobs() })
 }
 
+/// Takes the details out of the standings that may quote a job's returns, and gives those.
+async fn unquote(cx: &Context, jid: Jid) -> Result<Vec<(AgentId, Standing)>, String> {
+    let run = cx.store.job_with_targets(jid).await?.filter(|(job, _)| is_state_run(&job.function));
+    let targets = run.map(|(_, targets)| targets).unwrap_or_default();
+    let mut changed = Vec::new();
+    for (id, agent) in &mut cx.fleet.directory_mut().agents {
+        let was_target = targets.binary_search_by(|target| target.agent.cmp(id)).is_ok();
+        let may_quote =
+            |it: &&mut Arc<Standing>| !it.troubles.is_empty() && (was_target || it.jid == jid.0);
+        if let Some(standing) = agent.standing.as_mut().filter(may_quote) {
+            Arc::make_mut(standing)
+                .troubles
+                .iter_mut()
+                .for_each(|trouble| trouble.detail = "(purged)".into());
+            changed.push((id.clone(), Standing::clone(standing)));
+        }
+    }
+    Ok(changed)
+}
+
 runners! {
     on Operations;
 
@@ -130,8 +152,8 @@ runners! {
         rows(cx, terms, after, false).await.map(|rows| Tree::Lines(rows.into()))
     }
 
-    /// Erases a finished job: its arguments and returns, in the job cache, the event log and the
-    /// audit log. The audit log still says who ran which function where.
+    /// Erases a finished job: its arguments and returns, in the job cache, histories, the event
+    /// log and the audit log. The audit log still says who ran which function where.
     "jobs.purge" fn purge(cx, jid: String) -> Map {
         let parsed: Jid = jid.parse()?;
         if cx.jobs.machine().job(parsed).is_some() {
@@ -139,7 +161,9 @@ runners! {
         }
         cx.jobs.store_changes(None);
         cx.store.flush().await?;
-        let purged = cx.store.try_write([Write::PurgeJob(parsed)]).await?;
+        cx.history.catch_up().await?;
+        let standings = unquote(cx, parsed).await?;
+        let purged = cx.store.try_write([Write::PurgeJob { jid: parsed, standings }]).await?;
         let (blobs, names) = (cx.blobs.clone(), purged.blobs);
         cx.runtime.unblock(move || names.iter().for_each(|name| blobs.remove(Area::Returns, name))).await;
         match purged.count {

@@ -1,9 +1,9 @@
-//! API tokens, sessions, and reading the grants again.
+//! API tokens and sessions.
 
 use std::rc::Rc;
 
 use jiff::Timestamp;
-use pinch_config::{Config, Role, parse_duration};
+use pinch_config::parse_duration;
 use pinch_value::{Map, Value, map};
 
 use super::{Context, runners};
@@ -49,7 +49,7 @@ runners! {
         let mut made = map! { "name" => &name, "token" => token, "grants" => account.listed_grants() };
         made.extend(account.session.iter().flat_map(|it| describe(it).remove("expires")).map(|it| ("expires", it)));
         let notice = account.grants().is_empty().then(|| {
-            format!("The token allows nothing yet: list grants for {name} under `external_auth: token`, and run auth.reload")
+            format!("The token allows nothing yet: list grants for {name} under `external_auth: token`")
         });
         Ok(Answer { notice, ..made.into() })
     }
@@ -85,19 +85,6 @@ runners! {
         let is_meant = |backend: &str| backend != API_TOKEN && eauth.as_ref().is_none_or(|it| it == backend);
         let sessions = cx.access.sessions_where(|it| it.row.name == user && is_meant(&it.row.backend));
         revoke(cx, sessions).await.map(Value::from)
-    }
-
-    /// Reads the grants, the blacklist and the backends from the config again. If it has an error,
-    /// nothing changes. A stream ends if its user has lost a grant.
-    "auth.reload" fn reload(cx) -> Answer {
-        let folder = cx.config.conf_dir();
-        let load = move || {
-            let loaded = Config::load(Role::Master, Some(&folder)).map_err(|invalid| invalid.to_string())?;
-            pinch_render::with_sdb_values(&loaded.config)
-        };
-        let warnings = cx.access.reload(&cx.runtime.unblock(load).await?).await?;
-        let notice = (!warnings.is_empty()).then(|| warnings.join("\n"));
-        Ok(Answer { notice, ..Value::from(true).into() })
     }
 
     /// Says who the caller is, and what they are granted.

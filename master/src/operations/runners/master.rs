@@ -7,7 +7,7 @@ use pinch_value::{Map, Value, map};
 
 use super::{Context, runners};
 use crate::fleet::keyring::Keyring;
-use crate::operations::{Operations, backup};
+use crate::operations::{Answer, Operations, backup};
 
 /// Accepted agents that may not have heard of the newest key.
 fn uninformed(cx: &Context) -> Vec<String> {
@@ -28,10 +28,13 @@ fn install(cx: &Context, keyring: Keyring) -> Map {
 runners! {
     on Operations;
 
-    /// Reads `nodegroups`, `file_roots` and `pillar_roots` from the config files again, and fails if
-    /// those have a mistake. The master does so by itself when one changes, but can then only log that.
-    "master.reload" fn reload(cx) -> pinch_value::Value {
-        cx.reload_config().await.map(|()| true.into())
+    /// Reads the grants, `nodegroups`, `file_roots` and `pillar_roots` from the config files again,
+    /// and fails if those have a mistake. The master does so by itself when one changes, but can
+    /// then only log the mistake.
+    "master.reload" fn reload(cx) -> Answer {
+        let warnings = cx.reload_config().await?;
+        let notice = (!warnings.is_empty()).then(|| warnings.join("\n"));
+        Ok(Answer { notice, ..Value::from(true).into() })
     }
 
     /// Writes the store, the returns and the master's keys to a new folder, while the master runs.

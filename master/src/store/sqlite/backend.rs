@@ -25,7 +25,7 @@ impl Backend for Database {
             }
             Ok(applied)
         });
-        if writes.iter().any(|write| matches!(write, Write::PurgeJob(_))) {
+        if writes.iter().any(|write| matches!(write, Write::PurgeJob { .. })) {
             self.forget_old_pages();
         }
         outcome
@@ -87,7 +87,7 @@ impl Database {
             Write::PruneAudit { cutoff, most_bytes } => {
                 return self.prune_audit(*cutoff, *most_bytes);
             }
-            Write::PurgeJob(jid) => return self.purge_job(*jid, blobs),
+            Write::PurgeJob { jid, standings } => return self.purge_job(*jid, standings, blobs),
             Write::PruneReactions => return self.prune_reactions(),
         }
         Ok(0)

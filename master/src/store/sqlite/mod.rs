@@ -11,6 +11,7 @@ mod logins;
 mod mine;
 mod open;
 mod prune;
+mod purge;
 mod reactions;
 mod releases;
 mod returners;
