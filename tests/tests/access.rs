@@ -1,11 +1,14 @@
-//! Access on real processes: local users, agents that publish, a device's own limits, and purging.
+//! Access on real processes: local users, PAM, agents that publish, a device's own limits, and purging.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use pinch_tests::{Fleet, Json, Process, Work, binary, json, wait_for, wait_until};
+use pinch_tests::api::Site;
+use pinch_tests::{
+    Fleet, Json, Process, Work, binary, can, has_namespaces, json, wait_for, wait_until,
+};
 
 const REFUSED: &str = "Authorization error occurred";
 const LEFT_OUT: &str = "is not available";
@@ -97,6 +100,49 @@ fn status_and_history_show_a_reader_only_their_devices_and_jobs() {
     run(&["fleet.history", "db1"]).expect(1, &["there is no device"]);
     fleet.configure_master(config("db1"));
     assert_eq!(ids(run(&["fleet.status"]).json()), ["db1"]);
+}
+
+#[test]
+fn pam_checks_passwords_and_accounts_and_gives_groups() {
+    let load = Command::new("python3")
+        .args(["-c", "import ctypes; ctypes.CDLL('libpam.so.0')"])
+        .env("PATH", "/usr/bin:/bin")
+        .output();
+    if !has_namespaces() || !can(load.is_ok_and(|it| it.status.success()), "python3 and libpam") {
+        return;
+    }
+    // The password is `open`. The account `old` has expired, `shut` is locked, and `bare` has no password.
+    let hash = "$6$pinchsalt$WU.M5PDS1Qk3zhb/vY1yIX5t8uV9r0/oMs/jKntI0KJeSJsx0a5mGiiYHugaHbB/QUkj4dl.zxBeh59tuFTVx0";
+    let passwd = ["root", "ann", "old", "shut", "bare"]
+        .iter()
+        .enumerate()
+        .map(|(uid, name)| format!("{name}:x:{uid}:{uid}::/:/bin/sh\n"));
+    let plan = Fleet::plan()
+        .file("etc/passwd", &passwd.collect::<String>())
+        .file("etc/group", "root:x:0:\nann:x:1:\nops:x:9:ann\n")
+        .file("etc/shadow", &format!("ann:{hash}:19000:0::7:::\nold:{hash}:19000:0::7::1:\nshut:!{hash}:19000:0::7:::\nbare::19000:0::7:::\n"))
+        .file("etc/pam.d/pinch", "auth required pam_unix.so nodelay nullok\naccount required pam_unix.so\n");
+    let config =
+        json!({"auth.pam.service": "pinch", "external_auth": {"pam": {"ops%": ["test.ping"]}}});
+    let mut site = Site::start(plan, json!({}), config);
+    let mounts = "for it in passwd group shadow pam.d; do mount --bind @ROOT@/etc/$it /etc/$it || exit; done";
+    site.fleet.start_master_as(site.fleet.in_namespace("pinch-master", "master", mounts));
+    let log_in = |name: &str, password: &str| {
+        site.ask(
+            "",
+            "POST",
+            "/login",
+            json!({"eauth": "pam", "username": name, "password": password}),
+        )
+    };
+    assert_eq!(log_in("ann", "open").json(200)["return"][0]["perms"], json!(["test.ping"]));
+    for (name, password) in
+        [("ann", "opem"), ("old", "open"), ("shut", "open"), ("bare", "x"), ("no one", "open")]
+    {
+        assert_eq!(log_in(name, password).status, 401, "{name}");
+    }
+    let log = site.fleet.log("master");
+    assert!(!log.contains("cannot ask PAM") && !log.contains("opem"), "{log}");
 }
 
 #[test]

@@ -123,6 +123,7 @@ impl Account {
                 return;
             }
             had = has;
+            self.refresh_scopes().await;
             let session = self.session.as_ref().filter(|_| !under_way);
             let left = session.map(|it| (it.row.expires - runtime.unix_micros()).max(0) as u64);
             runtime

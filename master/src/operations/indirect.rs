@@ -3,6 +3,8 @@
 use pinch_runtime::{Args, ParamKind};
 use pinch_value::Value;
 
+pub(super) const SHELL: &str = "cmd.run";
+
 /// Functions that take code, or states to run, from their arguments. Some exist only by the bridge.
 const TAKING_CODE: [&str; 19] = [
     "cp.get_template",
@@ -79,11 +81,19 @@ pub(super) fn of(function: &str, args: &Args) -> Option<Indirect> {
     }
 }
 
+/// The command that a call has a device run after a job, as `schedule.add` can.
+pub(super) fn health_check(args: &Args) -> Option<Args> {
+    let command = args.named.get("health_check").filter(|it| it.truthy())?;
+    Some(Args { positional: vec![command.clone()], ..Args::default() })
+}
+
 /// The functions that a call names, itself among them, for the blacklist.
 pub(super) fn named_by(function: &str, args: &Args) -> Vec<String> {
     let mut names = vec![function.to_owned()];
     let mut next = of(function, args);
+    names.extend(health_check(args).map(|_| SHELL.into()));
     while let Some(Indirect::Call(inner, args)) = next {
+        names.extend(health_check(&args).map(|_| SHELL.into()));
         next = of(&inner, &args);
         names.push(inner);
         if names.len() > crate::limits::INDIRECT_CALLS {

@@ -228,6 +228,7 @@ pub const OPERATOR_FUNCTIONS: &[&str] = &[
     "service.stop",
     "state.apply",
     "state.highstate",
+    "state.revert",
     "state.sls",
     "state.sls_id",
     "state.test",

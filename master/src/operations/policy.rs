@@ -4,13 +4,11 @@ use pinch_proto::AgentId;
 use pinch_runtime::Args;
 use pinch_value::{Map, Value};
 
-use super::indirect::{self, Indirect};
+use super::indirect::{self, Indirect, SHELL};
 use super::permissions::{self, Need, OPERATOR_FUNCTIONS, SETTINGS, Setting, VIEWER_FUNCTIONS};
 use super::{Action, Origin, Policy, Principal};
 use crate::access::{Account, Grant, PEER, Pattern, Role, Rules, What};
 use crate::limits::INDIRECT_CALLS;
-
-const SHELL: &str = "cmd.run";
 
 /// Owners may do all that is not blacklisted, and everyone else what they are granted.
 pub struct Granted;
@@ -189,6 +187,10 @@ fn check_call(
     let what =
         || format!("{function:.200}{}", if is_fenced() { " with these arguments" } else { "" });
     require(account, targets, &|it| allows_call(it, function, args), what)?;
+    if let Some(command) = indirect::health_check(args) {
+        check_call(account, SHELL, &command, targets, depth)
+            .map_err(|why| format!("for health_check, {why}"))?;
+    }
     let any = |fits: &dyn Fn(&Pattern) -> bool| {
         covers(account, targets, &|it| matches!(&it.what, What::Function(pattern) if fits(pattern)))
     };

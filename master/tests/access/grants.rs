@@ -109,6 +109,8 @@ fn code_needs_its_own_grant_however_it_is_spelled() {
         yes ann *|schedule.add|x|function=test.ping
         no ann *|schedule.add|x|function=mine.send|job_args=[cmd.run]
         no ann *|schedule.add|x|function=[test.ping, cmd.run]
+        no ann *|schedule.add|x|function=test.ping|health_check=id
+        no ann *|schedule.modify|x|health_check=id
         no ann *|schedule.modify|x|job_args=[id]
         no ann *|mine.send|cmd.run|id
         no ann *|mine.send|name=cmd.run

@@ -5,6 +5,8 @@ mod grants;
 mod logins;
 mod page;
 mod sight;
+#[cfg(feature = "http")]
+mod walk;
 
 use std::fs;
 use std::rc::Rc;
