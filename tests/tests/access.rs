@@ -161,7 +161,7 @@ fn agents_publish_what_peer_allows_and_nothing_twice() {
     for (id, words) in [
         ("web1", &["publish.publish", "*", "cmd.run", "id"][..]),
         ("web1", &["publish.publish", "db1", "publish.publish"]),
-        ("web1", &["publish.publish", "a:b", "test.arg", "tgt_type=pillar"]),
+        ("web1", &["publish.publish", "a:b*", "test.arg", "tgt_type=pillar"]),
         ("web1", &["publish.publish", "db1", "saltutil.find_job", "1"]),
         ("web1", &["publish.runner", "manage.up"]),
         ("db1", &["publish.publish", "web1", "test.arg"]),

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use pinch_client::request::{JobRequest, Target};
+use pinch_pattern::has_wildcards;
 use pinch_proto::control::Problem;
 use pinch_proto::{AgentId, Jid, Payload};
 use pinch_value::pack::pack;
@@ -112,8 +113,28 @@ impl Operations {
         let selection = self.fleet.select(target).map_err(Refusal::usage)?;
         if selection.needs_pillar() {
             principal.may_render_pillar()?;
+            if searches_pillar(target) && !principal.reads_all_pillar() {
+                let why = "a pattern could spell out a device's pillar, so it needs pillar.items on every device; match whole values";
+                let refusal = Refusal::denied(Denial::Forbidden, why);
+                return Err(self.refuse(principal, Action::Match { targets: &[] }, refusal));
+            }
         }
         Ok(selection)
+    }
+}
+
+/// Whether it matches pillar by a glob or a regular expression of its caller's own.
+fn searches_pillar(Target { expression, kind, .. }: &Target) -> bool {
+    let words = expression.as_list().unwrap_or(std::slice::from_ref(expression));
+    let searches =
+        |word: &str| word.starts_with('J') || (word.starts_with('I') && has_wildcards(word));
+    match kind.as_str() {
+        "nodegroup" => false,
+        "pillar" => has_wildcards(&expression.to_string()),
+        "compound" => words.iter().map(ToString::to_string).any(|text| {
+            text.split_whitespace().chain([&*text]).any(|word| word.contains('@') && searches(word))
+        }),
+        _ => true,
     }
 }
 

@@ -12,7 +12,7 @@ use pinch_runtime::Args;
 use pinch_value::{Map, Value, map};
 use smol::lock::OnceCell;
 
-use super::{Denial, Operations, Origin, Principal, Refusal, RunRequest, Trace, Tree};
+use super::{Operations, Origin, Principal, Refusal, RunRequest, Trace, Tree};
 use crate::access::{Account, PEER};
 use crate::jobs::News;
 use crate::limits::{PEER_CALLS, PEER_WAIT};
@@ -112,20 +112,6 @@ impl Operations {
         }
         let mut request = JobRequest::new(Target::take(call), &function, args);
         request.options.ret = call.str("ret").filter(|names| !names.is_empty()).map(Into::into);
-        // A guess at a pillar's value would be answered by whether it matched.
-        if self.fleet.select(&request.target).is_ok_and(|selection| selection.needs_pillar()) {
-            let action = super::Action::Job {
-                function: &function,
-                args: &request.args,
-                targets: &[],
-                request: &Map::new(),
-            };
-            return Err(self.refuse(
-                principal,
-                action,
-                Refusal::denied(Denial::Forbidden, "an agent cannot target by pillar"),
-            ));
-        }
         Ok(self.execute(principal, request).await?.submit()?)
     }
 

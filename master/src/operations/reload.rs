@@ -9,7 +9,7 @@ use std::time::Duration;
 use pinch_config::{Config, Role};
 use smol::lock::Mutex;
 
-use super::Operations;
+use super::{Operations, Principal};
 use crate::access::Rules;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
@@ -103,6 +103,8 @@ impl Operations {
         files.watch(&main, &read);
         let newer = if is_gone { Err(format!("{} is gone", main.display())) } else { newer };
         let newer = newer.and_then(|newer| Ok((Rules::read(&newer)?, newer)));
+        let row = self.audit.row(&Principal::console("master"), "reload", "");
+        self.audit.write(row, if newer.is_ok() { "succeeded" } else { "failed" }, "");
         let (rules, newer) = newer.map_err(|reason| {
             format!("grants, nodegroups and roots stay as they were: {reason}")
         })?;

@@ -88,6 +88,14 @@ impl Principal {
                 .any(|it| allows_call(it, function, &Args::default()) && account.reaches(it, id))
     }
 
+    pub(super) fn reads_all_pillar(&self) -> bool {
+        let Some(account) = &self.account else { return self.is_owner() };
+        let reads = |it: &Rc<Grant>| {
+            it.scope.is_none() && allows_call(it, "pillar.items", &Args::default())
+        };
+        account.grants().iter().any(reads) || runs_anything(account)
+    }
+
     /// Whether every job is its to read.
     pub fn reads_all_jobs(&self) -> bool {
         let Some(account) = &self.account else { return self.is_owner() };

@@ -60,6 +60,8 @@ fn functions_targets_and_arguments_match_as_in_salt() {
         yes cy db1|cmd.run|a|b|x=true
         no cy db1|cmd.run|a|b
         yes dee *|test.version
+        no ann I@key:s*|test.echo
+        no ann web1 and ( J;@key;s )|test.echo
         no ops% *|test.ping
         no ann.* *|test.echo
         no ann run|test.arg",

@@ -191,7 +191,8 @@ impl Walk {
             let setting = stated
                 .unwrap_or_else(|| panic!("state what {name} needs, in operations/permissions.rs"))
                 .1;
-            let mut job = json!({"target": "web1", "function": "test.ping", "batch": 1, "canary": 1});
+            let mut job =
+                json!({"target": "web1", "function": "test.ping", "batch": 1, "canary": 1});
             job[name] = match name {
                 "tgt" | "tgt_type" | "delimiter" => continue,
                 "health_check" | "ret" | "site_label" => "true".into(),
@@ -275,7 +276,7 @@ impl Walk {
         let fleet = &self.site.fleet;
         for (words, is_allowed) in [
             (&["pinch", "--preview-target", "*"][..], user != User::NoOne),
-            (&["pinch-cp", "vault", "srv/app.sls", "/nowhere/a"], false),
+            (&["pinch-cp", "*", "srv/app.sls", "/nowhere/a"], false),
             (&["pinch-cp", "--pull", "web1", "/etc/hostname", "scratch"], false),
             (&["pinch-shell", "web1", "--", "true"], false),
             (&["pinch-key", "--create-token"], false),
