@@ -272,7 +272,7 @@ fn an_agent_with_no_schedule_or_beacons_keeps_no_process_and_no_file_for_them() 
 
 #[test]
 fn lint_finds_the_jobs_and_beacons_that_would_not_run() {
-    let main = "fine: {schedule.present: [function: test.ping, hours: 1, requires: [x]]}\n\
+    let main = "fine: {schedule.present: [function: test.ping, hours: 1, offline: true, requires: [x]]}\n\
                 sends: {schedule.present: [function: test.ping, hours: 1, returner: syslog]}\n\
                 lost: {schedule.present: [function: no.such, hours: 1]}\n\
                 laod: beacon.present";

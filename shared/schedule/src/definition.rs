@@ -26,7 +26,7 @@ const OTHER_KEYS: &str = "name function fun func args kwargs range skip_during_r
 
 /// Salt's, and not implemented: an error unless empty or false.
 const UNSUPPORTED_KEYS: &str = "returner return_config return_kwargs run_after_skip_range \
-                                run_explicit skip_explicit skip_function dry_run offline";
+                                run_explicit skip_explicit skip_function dry_run";
 
 /// If a job cannot have this key, in Salt either, a hint at the one that was meant. It may be empty.
 pub fn unknown_key(key: &str) -> Option<String> {

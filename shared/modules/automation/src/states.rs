@@ -8,9 +8,10 @@ use crate::section::{BEACONS, Options, SCHEDULE};
 use crate::{beacons, schedule};
 
 states! {
-    /// Makes sure that a job is scheduled, with just these keys; see `schedule.add`.
-    "schedule.present" fn schedule_present(step, name: String, persist: bool = true, kwargs: Extra) {
-        let options = Options { test: step.test, persist };
+    /// Makes sure that a job is scheduled, with just these keys; see `schedule.add`. No agent needs
+    /// to be running, so `offline` only makes sure that the job is saved.
+    "schedule.present" fn schedule_present(step, name: String, persist: bool = true, offline: bool = false, kwargs: Extra) {
+        let options = Options { test: step.test, persist: persist || offline };
         let mut new = schedule::build(&name, Map::new(), kwargs.0);
         // Salt's state passes over what it does not know.
         new.retain(|key, _| {
@@ -27,9 +28,9 @@ states! {
     }
 
     /// Makes sure that a job is not scheduled.
-    #[lacks = "offline"]
     #[ignores = "*"]
-    "schedule.absent" fn schedule_absent(step, name: String, persist: bool = true) {
+    "schedule.absent" fn schedule_absent(step, name: String, persist: bool = true, offline: bool = false) {
+        let persist = persist || offline;
         if schedule::find(step, &name)?.is_none() {
             return Ok(Report::unchanged(format!("Job {name} not present in schedule")));
         }
