@@ -12,6 +12,8 @@ holds grep -q -- '--dport 22' /etc/iptables/rules.v4
 iptables --append INPUT -p tcp -m multiport ! --dports 80,443 ! -s 10.0.0.0/8 --jump LOG --log-prefix 'web: '
 web=(name=web chain=INPUT target=LOG log-prefix="'web: '" protocol=tcp dports="['!80', 443]" source='not 10.0.0.0/8')
 settled iptables.append "${web[@]}"
+settled iptables.append "${web[@]}" position=last
+reported "ignores the argument 'position'"
 converges iptables.append "${ssh[@]}" save=True
 converges iptables.chain_present name=extra
 converges iptables.insert name=first chain=INPUT position=1 if=lo jump=extra

@@ -147,6 +147,10 @@ fn edit(step: &Step, how: Edit, name: &str, mut arguments: Map) -> Result<Report
     let save = arguments.remove("save").unwrap_or_default();
     let rule = rule::build(arguments)?;
     let position = match position.map(|it| it.parse::<i64>()) {
+        Some(_) if how == Edit::Append => {
+            step.warn("iptables.append ignores the argument 'position'".into());
+            None
+        }
         Some(Ok(from_end @ ..0)) => Some((table.count(&chain)? + from_end + 1).max(1)),
         Some(Ok(position)) => Some(position),
         None if how != Edit::Insert => None,
