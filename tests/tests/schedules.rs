@@ -264,8 +264,12 @@ fn an_agent_with_no_schedule_or_beacons_keeps_no_process_and_no_file_for_them() 
     let mut fleet = Fleet::of(&["pi"]);
     fleet.wait_log("pi", "saltutil.refresh_pillar");
     wait_until("the worker to end", || fleet.agent("pi").tree().len() == 1);
-    for name in ["edits", "pillar-duties", "schedule-times", "cache"] {
+    for name in ["edits", "pillar-duties", "schedule-times"] {
         assert!(!fleet.path("pi/state").join(name).exists(), "{name}");
+    }
+    // The grains keep that one file, on a machine that has systemd.
+    for cached in fs::read_dir(fleet.path("pi/state/cache")).into_iter().flatten() {
+        assert_eq!(cached.unwrap().file_name(), "systemd-version");
     }
     assert_eq!(jids(&fleet, "saltutil.*"), [""; 0]);
 }
