@@ -58,7 +58,7 @@ fn a_shell_a_forward_a_pull_and_a_recording_each_need_their_own_grant() {
     }
     let grant = |grants: Json| {
         fleet.configure_master(json!({"publisher_acl": {"nobody": grants}}));
-        fleet.runner(&["auth.reload"]);
+        fleet.runner(&["master.reload"]);
     };
     let run = |program: &str, args: &[&str]| -> Ran {
         Process::start(as_nobody(&fleet, program, args), &fleet.scratch_path("nobody")).wait()
