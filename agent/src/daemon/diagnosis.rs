@@ -116,7 +116,7 @@ fn way_out(route: &Route, step: Step, error: &io::Error) -> (&'static str, &'sta
         (Step::WebSocket, _) => (
             "websocket",
             "check the address, and that the reverse proxy passes that path's upgrade to the \
-             master's ret_port or its API",
+             master's ret_port or its API; a master of the first release takes none",
         ),
         (Step::Handshake, _) if matches!(route.way, Ok((_, Via::Command(_)))) => (
             "handshake",

@@ -25,9 +25,11 @@ use crate::limits::{READS_IN_A_ROW, TLS_READ_BYTES, TLS_WRITE_BYTES};
 use crate::unsent::Unsent;
 use crate::{Host, invalid};
 
+type Engine = Pin<Box<dyn Future<Output = Result<(), TlsError>>>>;
+
 pub struct Tls {
     /// `None` once it has failed.
-    engine: RefCell<Option<Pin<Box<dyn Future<Output = Result<(), TlsError>>>>>>,
+    engine: RefCell<Option<Engine>>,
     shared: Rc<Shared>,
 }
 
