@@ -7,8 +7,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::limits::{
-    LEAST_SPOOL_BYTES, MEMORY_SPOOLS, MOST_SPOOL_BYTES, SET_ASIDE_FILES, STALLED_RETURN,
-    STOP_GRACE, UNDO_WORKERS,
+    LEAST_SPOOL_BYTES, MEMORY_SPOOLS, MOST_SPOOL_BYTES, SET_ASIDE_FILES, STALLED_RETURN, STOP_GRACE,
 };
 use crate::outbox::spool::{self, Progress, Writer};
 use crate::outbox::{Folder, JOURNAL_NAME};
@@ -277,7 +276,7 @@ fn a_job_with_a_run_to_settle_outlasts_its_workers_but_not_for_ever() {
     let marker = device.folder.path().join(undo_name(ticket));
     fs::write(&marker, "").unwrap();
     device.restart("second boot");
-    for _ in 0..UNDO_WORKERS {
+    for _ in 0..crate::limits::UNDO_WORKERS {
         assert_eq!(device.launches().pop().unwrap().function, SETTLE);
         device.jobs.worker_gone(ticket, Status::cut(Ending::Stopped, "it ended early"));
     }

@@ -40,6 +40,7 @@ fn a_thousand_storms_break_no_promise() {
         "stalls",
         "worker kills",
     ];
+    // Undo has a simulation of its own.
     let outcomes = Outcome::ALL.into_iter().filter(|it| *it != Outcome::Reverted);
     for event in events.into_iter().chain(outcomes.map(Outcome::name)) {
         assert!(tally.0.contains_key(event), "no seed had any of: {event}");

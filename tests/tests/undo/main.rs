@@ -6,7 +6,7 @@ mod network;
 
 use std::fs;
 
-use pinch_tests::{Fleet, Json, Ran, Relay, has_namespaces, json, wait_until};
+use pinch_tests::{Fleet, Json, Ran, Relay, Work, has_namespaces, json, wait_until};
 
 const CHANGE: &str = "
 conf: {file.managed: [name: '@ROOT@/app/conf', contents: new]}
@@ -167,6 +167,22 @@ fn a_run_that_is_cut_short_is_undone_with_no_master() {
     let jid = run_to_gate(&fleet, &["--auto-revert=10m"]);
     fleet.runner(&["rollout.cancel", &jid]);
     wait_reverted(&fleet, &jid, "the job was stopped");
+}
+
+#[test]
+fn the_master_waits_for_a_device_that_may_be_undoing_a_run() {
+    let mut fleet = device(&format!("{CHANGE}{GATE}"));
+    fleet.configure_master(json!({"gather_job_timeout": 0.5}));
+    fleet.start_master();
+    fleet.wait_up("pi");
+    let jid = run_to_gate(&fleet, &["-t", "4", "--auto-revert=10m"]);
+    let work = Work::gated(&fleet);
+    let plain = fleet.submit(&["-t", "4", "pi", "cmd.run", &work.command]);
+    work.wait_started(1);
+    fleet.kill_agent("pi");
+    assert_eq!(fleet.wait_outcomes(&plain), json!({"lost": ["pi"]}));
+    boot(&mut fleet, "second");
+    wait_reverted(&fleet, &jid, "power loss");
 }
 
 #[test]

@@ -23,7 +23,7 @@ impl Site {
         if !can(has_all, "network namespaces, ip, nft and iptables") {
             return None;
         }
-        let plan = Fleet::plan().master(json!({"interface": MASTER, "gather_job_timeout": 1}));
+        let plan = Fleet::plan().master(json!({"interface": MASTER}));
         let mut fleet = plan.file("srv/main.sls", sls).lay_out();
         let script = format!("ip link set lo up && ip address add {MASTER} dev lo && exec \"$@\"");
         let mut command = Command::new("unshare");

@@ -148,6 +148,11 @@ impl Log {
         self.folder().join(at.to_string())
     }
 
+    pub(crate) fn drop_kept_files(&self) {
+        let paths = self.disk.list(&self.folder()).unwrap_or_default();
+        paths.iter().filter(|path| !path.ends_with(FILE)).for_each(|it| drop(self.disk.remove(it)));
+    }
+
     pub(crate) fn next_offset(&self) -> u64 {
         self.length + self.unwritten.len() as u64
     }

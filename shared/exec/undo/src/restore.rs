@@ -87,7 +87,12 @@ impl Log {
             news.push((u64::MAX, outcome));
         }
         records.extend(news);
-        Ok(self.account(&records, None))
+        let account = self.account(&records, None);
+        // Power loss can leave a file that no record names.
+        if account.failed.is_empty() {
+            self.drop_kept_files();
+        }
+        Ok(account)
     }
 
     /// What undoing the run would do.
