@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import resource
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from statistics import median
-from typing import cast
 
 from api import PING, Api, Site, pinged, same, start
 from fleet import MIB, Fleet, Product
@@ -19,23 +19,14 @@ STREAMS = 1000
 _apis: dict[Fleet, Api] = {}
 
 
-class Maker:
-    """Stands in for a lab. The benchmark ends the fleet itself."""
-
-    def __init__(self, product: Product) -> None:
-        self.product = product
-
-    def fresh(self, agents: dict[str, dict[str, object]], master: dict[str, object],
-              files: dict[str, str]) -> Fleet:
-        tuning = ("worker_threads", "timeout")  # both sides keep their defaults
-        return Fleet(self.product, agents, files=files,
-                     master={key: value for key, value in master.items() if key not in tuning})
-
-
-def api_agent(product: Product) -> Fleet:
-    api = start(cast(Lab, Maker(product)), Site(agents={"web1": {}}, grants={}, tls=True))
-    _apis[api.fleet] = api
-    return api.fleet
+@contextmanager
+def api_agent(product: Product) -> Iterator[Fleet]:
+    # Salt's own number of workers, in the place of the scenarios' three.
+    site = Site(agents={"web1": {}}, grants={}, tls=True, master={"worker_threads": 5})
+    with closing(Lab(product)) as lab:
+        api = start(lab, site)
+        _apis[api.fleet] = api
+        yield api.fleet
 
 
 def ping_ms(fleet: Fleet) -> float:
