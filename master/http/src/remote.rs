@@ -116,6 +116,9 @@ impl Remote {
                 let said = json::parse(&body).ok().and_then(|it| it.get("return").cloned());
                 Err(said.map_or(refusal.status().to_string(), |said| said.to_string()))
             }
+            Err(SocketError::Protocol(error)) if self.tls.is_none() => {
+                Err(format!("{error}; if it has TLS, the URL begins with https://"))
+            }
             Err(error) => Err(words(error)),
         }
     }

@@ -48,12 +48,13 @@ impl Operations {
         while before > oldest {
             let page = self.store.jobs_before(before, false).await?;
             before = page.last().map_or(oldest, |job| job.jid);
-            for job in page.iter().filter(|job| !job.adopted) {
+            for job in page.iter().filter(|job| !job.adopted && job.jid >= oldest) {
                 let request = job.request();
                 let mark =
                     request.get("metadata").and_then(|it| it.get(MARK)?.as_str()?.split_once(':'));
                 if let (Some((key, content)), Some(user)) = (mark, request.str("user")) {
-                    index.entry((user.into(), key.into())).or_insert((job.jid, content.into()));
+                    // The oldest wins, since a retry of a job has its metadata too.
+                    index.insert((user.into(), key.into()), (job.jid, content.into()));
                 }
             }
         }

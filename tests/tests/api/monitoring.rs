@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use pinch_tests::api::Site;
-use pinch_tests::{Fleet, Json, json, wait_until};
+use pinch_tests::{Fleet, Json, has_namespaces, json, wait_until};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/examples/prometheus");
 
@@ -58,6 +58,39 @@ fn metrics_count_what_has_happened_and_have_all_that_the_alerts_use() {
             .unwrap();
         assert!(ran.status.success(), "{ran:?}");
     }
+}
+
+#[test]
+fn a_rule_that_is_held_up_shows_as_lag_until_it_has_caught_up() {
+    let wait = "{% do salt['cmd.run']('until [ -e @ROOT@/go ]; do sleep 0.05; done', python_shell=True) %}";
+    let config = json!({"reactor": [{"x": ["salt://wait.sls"]}]});
+    let site = Site::start(Fleet::plan().file("srv/wait.sls", wait), json!({}), config);
+    let token = site.log_in("viewer");
+    let name = "pinch_reactor_lag_seconds{rule=\"x -> salt://wait.sls\"}";
+    let lag = || figure(&site.get(&token, "/metrics").text, name);
+    site.fleet.runner(&["event.send", "x"]);
+    wait_until("the lag to grow", || lag() > 1.0);
+    site.fleet.write("go", "");
+    wait_until("the lag to end", || lag() == 0.0);
+}
+
+#[test]
+fn a_master_with_a_full_disk_is_alive_not_ready_and_still_measured() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut site = Site::start(Fleet::plan(), json!({}), json!({"sock_dir": "@ROOT@/run"}));
+    let small = "mount -t tmpfs -o size=4m none $0";
+    site.fleet.start_master_as(site.fleet.in_namespace("pinch-master", "master", small));
+    let (token, pid) = (site.log_in("admin"), site.fleet.master().pid());
+    let filler = format!("/proc/{pid}/root{}/filler", site.fleet.path("master/state").display());
+    assert!(std::fs::write(&filler, vec![1; 5 << 20]).is_err());
+    let hook = || site.ask(&token, "POST", "/hook/a", json!({"a": "a".repeat(50_000)})).status;
+    wait_until("the store to fail", || hook() == 503);
+    assert_eq!([site.get("", "/healthz").status, site.get("", "/readyz").status], [200, 503]);
+    assert_eq!(figure(&site.get(&token, "/metrics").text, "pinch_store_healthy"), 0.0);
+    std::fs::remove_file(filler).unwrap();
+    wait_until("the master to be ready", || site.get("", "/readyz").status == 200);
 }
 
 #[test]
