@@ -5,6 +5,8 @@
 
 use pinch_runtime::{Args, Cx};
 
+use crate::limits::GIVE_BACK_WAIT;
+
 /// Whose tree a job has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tree {
@@ -33,6 +35,7 @@ impl Tree {
 /// Fetches the device's own modules, list of files and pillar again. Requests must no longer name the job.
 pub fn give_back(cx: &Cx) {
     let own = Cx::new(cx.config().clone(), cx.grains(), cx.registry(), cx.host().clone(), None);
+    own.host().wait_out_outages(GIVE_BACK_WAIT);
     for function in ["saltutil.sync_all", "saltutil.refresh_pillar"] {
         if own.registry().function(function).is_some()
             && let Err(error) = own.call(function, Args::default())

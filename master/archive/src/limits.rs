@@ -12,3 +12,7 @@ pub const SINGLY_SYNCED_FILES: usize = 64;
 /// A tree's pillar files are checked before a render, unless the last check began less than this many
 /// times its own length ago. So a large pillar tree costs the master a small share of one core.
 pub const PILLAR_CHECK_SPACING: u32 = 20;
+
+/// The room that freezing leaves on the disk, or a quarter of a smaller disk. A tree that does not fit
+/// beside it is refused, and nothing of it stays.
+pub const SPARED_BYTES: u64 = 128 * 1024 * 1024;

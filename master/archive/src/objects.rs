@@ -12,7 +12,7 @@ use pinch_value::Value;
 use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
 
-use crate::limits::SINGLY_SYNCED_FILES;
+use crate::limits::{SINGLY_SYNCED_FILES, SPARED_BYTES};
 use crate::{lock, remove_folder};
 
 pub(crate) const TREES: &str = "trees";
@@ -120,6 +120,15 @@ impl<'a> Batch<'a> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
             opened => opened?,
         };
+        let disk = rustix::fs::statvfs(&self.objects.top)?;
+        let [free, size] =
+            [disk.f_bavail, disk.f_blocks].map(|it| it.saturating_mul(disk.f_frsize));
+        // Some file systems say that they have no size.
+        if size > 0 && free < info.size.saturating_add(SPARED_BYTES.min(size / 4)) {
+            return Err(io::Error::other(
+                "it would fill the master's disk; delete releases, or give it more room",
+            ));
+        }
         let copy = self.objects.place(INCOMING, info.sha256);
         io::copy(&mut from, &mut File::create(&copy)?)?;
         let is_same = Digest::of_reader(&mut File::open(&copy)?)? == info.sha256;

@@ -27,6 +27,7 @@ impl Fleet {
         let mut directory = self.directory_mut();
         for id in ids {
             directory.note_new_grains(id);
+            self.forget_release_of(id);
             if let Some(agent) = directory.agents.get_mut(id) {
                 (agent.record.grains, agent.record.labels, agent.hold, agent.standing) =
                     Default::default();

@@ -98,7 +98,7 @@ impl Fleet {
         self.releases.borrow_mut().apply(change.clone());
     }
 
-    /// For an id whose key the store has removed, and its rows here with it.
+    /// For an id whose rows the store has removed already.
     pub fn forget_release_of(&self, id: &AgentId) {
         let mut releases = self.releases.borrow_mut();
         releases.devices.remove(id);

@@ -4,12 +4,15 @@ use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use pinch_client::request::{JobRequest, Target};
 use pinch_link::Signal;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
 use pinch_roots::Digest;
+use pinch_value::pack::pack;
 
 use super::machine::{Batch, Effect, Jobs, Spec};
+use super::pins::Followed;
 use super::recording::Unrecorded;
 use super::{Tally, Trees, Watch, Watchers, pins};
 use crate::fleet::Fleet;
@@ -99,7 +102,7 @@ impl Dispatch {
         let Batch { mut changes, mark } =
             batch.unwrap_or(Batch { changes: Vec::new(), mark: None });
         changes.iter().for_each(|change| self.tally.borrow_mut().count(change));
-        let pins =
+        let Followed { changes: pins, strayed } =
             pins::follow(&changes, &self.machine(), &self.fleet, self.runtime.unix_seconds());
         let pins = (!pins.is_empty()).then_some(Write::Releases(pins));
         let must_last = mark.is_some() || also.is_some() || pins.is_some();
@@ -115,6 +118,31 @@ impl Dispatch {
         } else if !writes.is_empty() {
             self.store.write_all_later(writes);
         }
+        for function in ["saltutil.sync_all", "saltutil.refresh_pillar"] {
+            if !strayed.is_empty()
+                && let Err(why) = self.submit_own(function, &strayed)
+            {
+                log::warn!(
+                    "{function} is not sent to {} old agents after a release's job: {why}",
+                    strayed.len()
+                );
+            }
+        }
+    }
+
+    /// Starts a job that nobody has asked for, as part of one that has passed the gate.
+    fn submit_own(&self, function: &str, agents: &[AgentId]) -> Result<Jid, String> {
+        let request =
+            JobRequest::new(Target::list(agents.iter().map(AgentId::as_str)), function, Vec::new());
+        let spec = super::spec(
+            &request,
+            agents.len(),
+            &self.fleet.pillars().sources().settings().config(),
+        )?;
+        let mut request = request.into_map();
+        request.insert("user", "master");
+        let request = pack(&request.into()).map_err(|error| error.to_string())?;
+        self.change(|machine, now| machine.submit(spec, request.into(), agents.into(), now))
     }
 
     /// Makes an operator's changes to releases, after those that follow from jobs so far. They count

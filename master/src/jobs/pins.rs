@@ -3,7 +3,7 @@
 //!
 //! Both kinds are stored in one transaction, so no crash leaves a device between two releases.
 
-use pinch_proto::{AgentId, Jid, Outcome, Ticket};
+use pinch_proto::{AgentId, Capabilities, Jid, Outcome, Ticket};
 use pinch_roots::Digest;
 
 use super::machine::Jobs;
@@ -12,21 +12,24 @@ use crate::fleet::{Fleet, default_for};
 use crate::limits::LOST_PIN_TIME;
 use crate::store::{Change, Pin, ReleaseChange, Store, Write};
 
+#[derive(Default)]
+pub(super) struct Followed {
+    /// They are made in memory, and are for the store.
+    pub changes: Vec<ReleaseChange>,
+    /// Agents that have run a job from a release which is not theirs, and are too old to fetch their
+    /// own modules and pillar again by themselves.
+    pub strayed: Vec<AgentId>,
+}
+
 struct Follower<'a> {
     fleet: &'a Fleet,
-    made: Vec<ReleaseChange>,
+    followed: Followed,
     /// Seconds since 1970.
     now: i64,
 }
 
-/// Makes the changes in memory, and gives them for the store.
-pub(super) fn follow(
-    changes: &[Change],
-    machine: &Jobs,
-    fleet: &Fleet,
-    now: i64,
-) -> Vec<ReleaseChange> {
-    let mut follower = Follower { fleet, made: Vec::new(), now };
+pub(super) fn follow(changes: &[Change], machine: &Jobs, fleet: &Fleet, now: i64) -> Followed {
+    let mut follower = Follower { fleet, followed: Followed::default(), now };
     for change in changes {
         match change {
             Change::Sent { jid, agent, .. } => {
@@ -35,16 +38,19 @@ pub(super) fn follow(
                 }
             }
             Change::Unsent { jid, agent } => follower.end(agent, *jid, Outcome::Skipped),
-            Change::Ended { jid, agent, outcome, .. } => follower.end(agent, *jid, *outcome),
+            Change::Ended { jid, agent, outcome, report: None } => {
+                follower.end(agent, *jid, *outcome)
+            }
+            Change::Ended { jid, agent, outcome, .. } => follower.reported(agent, *jid, *outcome),
             Change::Unawaited { agent, ticket: Ticket::Issued(epoch, jid), report, .. }
                 if *epoch == machine.epoch() =>
             {
-                follower.end(agent, *jid, report.outcome());
+                follower.reported(agent, *jid, report.outcome());
             }
             _ => {}
         }
     }
-    follower.made
+    follower.followed
 }
 
 /// Gives up the jobs that have been lost for too long. It follows the storing of the machine's changes.
@@ -65,7 +71,7 @@ impl Follower<'_> {
     fn make(&mut self, changes: impl IntoIterator<Item = ReleaseChange>) {
         for change in changes {
             self.fleet.change_release(&change);
-            self.made.push(change);
+            self.followed.changes.push(change);
         }
     }
 
@@ -86,6 +92,20 @@ impl Follower<'_> {
         let defaults = defaults.iter().map(|(label, tree)| (&**label, *tree));
         let own = releases.devices.get(agent).map(|name| releases.tree(name));
         own.or_else(|| default_for(defaults, &self.fleet.labels(agent.as_str())))
+    }
+
+    fn reported(&mut self, agent: &AgentId, jid: Jid, outcome: Outcome) {
+        let fleet = self.fleet;
+        let Some(tree) = fleet.releases().pin(agent, jid).map(|pin| pin.tree) else { return };
+        self.end(agent, jid, outcome);
+        let directory = fleet.directory();
+        let connection = directory.agents.get(agent).and_then(|agent| agent.connection.as_ref());
+        if connection.is_some_and(|it| !it.caller.capabilities.has(Capabilities::ROLLOUTS))
+            && fleet.tree_of(agent.as_str()) != Some(tree)
+            && fleet.releases().all.values().any(|release| release.tree == tree)
+        {
+            self.followed.strayed.push(agent.clone());
+        }
     }
 
     fn end(&mut self, agent: &AgentId, jid: Jid, outcome: Outcome) {

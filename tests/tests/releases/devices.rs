@@ -72,6 +72,9 @@ fn a_default_serves_the_devices_that_are_on_no_release() {
     delete("v3").expect(0, &[]);
     fleet.wait_up("bound");
     assert_eq!(nightly(&fleet, &["bound", "beta"]), ["v1", "v1"]);
+    roll_out(&fleet, "v1", "plain", &[]).expect(0, &[]);
+    fleet.runner(&["fleet.retire", "plain"]);
+    assert_eq!(fleet.runner(&["release.list"])["v1"]["devices"], 0);
 }
 
 #[test]
@@ -168,6 +171,7 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
         return;
     }
     let mut fleet = with_app(&[]).start();
+    let synced = |fleet: &Fleet| fleet.job(&["b", "saltutil.list_extmods"]).json()["b"].take();
     fleet.agent_build = released;
     for id in ["a", "b"] {
         fleet.add_agent(id, json!({}));
@@ -176,6 +180,7 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     release(&fleet, "v1");
     let jid = fleet.submit(&["--canary=1", "--canary-pause", "*", "state.apply"]);
     wait_until("the pause", || fleet.runner(&["rollout.show", &jid])["state"] == "paused");
+    fleet.write("srv/_utils/new.py", "");
     release(&fleet, "v2");
     fleet.runner(&["rollout.resume", &jid]);
     assert_eq!(fleet.wait_outcomes(&jid), json!({"succeeded": ["a", "b"]}));
@@ -184,12 +189,15 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     roll_out(&fleet, "v1", "*", &[]).expect(0, &[]);
     roll_out(&fleet, "v2", "*", &["--canary-target=b", "--health-check=false"]).expect(1, &[]);
     assert_eq!(["a", "b"].map(|id| installed(&fleet, id)), ["v1", "v2"]);
+    wait_until("its own modules", || synced(&fleet) == json!({}));
     assert_eq!(nightly(&fleet, &["a", "b"]), ["v1", "v1"]);
     for flag in ["--soak=1", "--health-timeout=1", "--window=00:00-23:59"] {
         roll_out(&fleet, "v2", "a", &["--health-check=true", flag]).expect(1, &["a newer agent"]);
         assert_eq!(installed(&fleet, "a"), "v1");
     }
     roll_out(&fleet, "v2", "a", &["--health-check=false", "--soak=1", "test=True"]).expect(0, &[]);
+    roll_out(&fleet, "v2", "b", &[]).expect(0, &[]);
+    assert_eq!(synced(&fleet), json!({"utils": ["new"]}));
 }
 
 #[test]

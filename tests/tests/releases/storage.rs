@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use pinch_tests::{Fleet, Json, can, json, wait_until};
+use pinch_tests::{Fleet, Json, can, has_namespaces, json, wait_until};
 use rustix::process::Signal;
 
 use crate::{edit, nightly, release, roll_out, with_app};
@@ -185,4 +185,18 @@ fn a_release_has_its_commits_and_no_decrypted_secret() {
         (["two", "SECRET-two"].map(Json::from), ["one", "SECRET-one"].map(Json::from))
     );
     assert_eq!(sh("grep -rl SECRET master/state/releases || true"), "");
+}
+
+#[test]
+fn a_tree_that_would_fill_the_disk_is_refused_and_leaves_nothing() {
+    if !has_namespaces() {
+        return;
+    }
+    let mut fleet = with_app(&[]).file("srv/image", &"x".repeat(7 << 20)).lay_out();
+    let small_disk = "mkdir -p $0 && mount -t tmpfs -o size=8m,mode=700 none $0";
+    fleet.configure_master(json!({"sock_dir": "@ROOT@/sockets"}));
+    fleet.start_master_as(fleet.in_namespace("pinch-master", "master", small_disk));
+    fleet.run("pinch-run", &["release.create", "v1"]).expect(1, &["image: it would fill"]);
+    fleet.write("srv/image", &"x".repeat(3 << 20));
+    release(&fleet, "v1");
 }

@@ -144,7 +144,7 @@ impl Database {
     }
 
     pub(super) fn forget_device(&self, id: &AgentId) -> Result<()> {
-        for table in ["mine", "holds", "standings"] {
+        for table in ["mine", "holds", "standings", "device_releases", "pins"] {
             self.run(&format!("DELETE FROM {table} WHERE agent = ?"), [id.as_str()])?;
         }
         let sql = "UPDATE agents SET grains = x'', grains_checksum = NULL, labels = NULL,
