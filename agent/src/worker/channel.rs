@@ -41,6 +41,8 @@ pub struct Channel {
     outage_began: Option<Duration>,
     /// Whether requests for files and pillar say which job they are for.
     names_job: bool,
+    /// Whether the job has a tree of its own, for which no cache can stand in.
+    needs_master: bool,
     /// The most that `unanswered` may come to, if the job has said.
     wait_limit: Option<Duration>,
     /// How long requests have waited since the master last answered one.
@@ -60,6 +62,7 @@ impl Channel {
             outage_wait: None,
             outage_began: None,
             names_job: false,
+            needs_master: false,
             wait_limit: None,
             unanswered: Duration::ZERO,
             counted_until: None,
@@ -275,8 +278,9 @@ impl DaemonHost {
     }
 
     /// Has the master serve this job's own tree, if it has one, and not the device's.
-    pub fn name_job(&self, names_job: bool) {
-        self.channel().names_job = names_job;
+    pub fn name_job(&self, names_job: bool, needs_master: bool) {
+        let mut channel = self.channel();
+        (channel.names_job, channel.needs_master) = (names_job, needs_master);
     }
 
     fn with_job(&self, name: &str, mut args: Map) -> Map {
@@ -354,6 +358,10 @@ impl Host for DaemonHost {
     }
 
     fn request_if_linked(&self, name: &str, args: Map) -> Result<Value> {
+        if self.channel().needs_master {
+            // The caller would fall back on its cache for an error of the kind `Offline`.
+            return self.request(name, args).map_err(|error| Error::failed(error.message));
+        }
         // Whoever has just sent a job means the master's newest, so that job outwaits a short cut.
         let is_sent = matches!(self.channel().ticket, Some(Ticket::Issued(..)));
         let patience = Patience::Until(if is_sent { REQUEST_PATIENCE } else { CACHE_PATIENCE });

@@ -152,7 +152,8 @@ fn run(
         if is_test && tree == Some(Tree::Trial) {
             fail!("not run: `test` is set in this agent's config, so say test=True or test=False");
         }
-        host.name_job(tree.is_some() || is_resumed);
+        // What is cached when a run goes on after a reboot is that run's own.
+        host.name_job(tree.is_some() || is_resumed, tree.is_some());
         // Another state run would change what the check is to judge.
         let is_judged = health.as_ref().is_some_and(Health::is_repeated);
         keep_runs_off(cx, is_resumed || is_state_run && (is_judged || tree.is_some()));
@@ -202,7 +203,7 @@ fn run(
         output.status.add_note(&format!("the health check failed: {error}"));
     }
     if tree.is_some_and(|tree| tree.is_given_back(output.status.retcode == 0)) {
-        host.name_job(false);
+        host.name_job(false, false);
         tree::give_back(cx);
     }
     keep_runs_off(cx, false);

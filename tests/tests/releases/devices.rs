@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pinch_tests::{Fleet, Work, can, json, wait_until};
 use rustix::process::Signal;
 
-use crate::{APP, edit, installed, nightly, release, roll_out, with_app};
+use crate::{APP, edit, has, installed, nightly, release, roll_out, with_app};
 
 #[test]
 fn only_a_real_highstate_that_succeeds_moves_a_device() {
@@ -21,9 +21,16 @@ fn only_a_real_highstate_that_succeeds_moves_a_device() {
     roll_out(&fleet, "1.10", "*", &["mods=app"]).expect(0, &[]);
     roll_out(&fleet, "1.10", "*", &["--health-check=false"]).expect(1, &[]);
     assert_eq!(installed(&fleet, "a"), "1.10");
-    roll_out(&fleet, "1.10", "b", &["--auto-revert=1m", "--health-check=false"])
-        .expect(1, &["reverted"]);
     assert_eq!(nightly(&fleet, &["a", "b"]), ["1.1", "1.1"]);
+    let jid = fleet.submit(&[
+        "--release=1.10",
+        "--auto-revert=1m",
+        "--health-check=false",
+        "b",
+        "state.apply",
+    ]);
+    assert_eq!(fleet.wait_outcomes(&jid), json!({"reverted": ["b"]}));
+    assert_eq!(fleet.runner(&["fleet.status"])["b"]["release"], "1.1");
 
     roll_out(&fleet, "1.10", "b", &[]).expect(0, &[]);
     fleet.master().end_with(Signal::KILL);
@@ -120,7 +127,7 @@ fn a_lost_target_keeps_its_jobs_tree_and_joins_when_its_success_arrives() {
 
 #[test]
 fn other_jobs_keep_to_the_devices_tree_and_a_failed_release_leaves_no_module() {
-    if !can(std::process::Command::new("python3").arg("-V").output().is_ok(), "python3") {
+    if !has("python3") {
         return;
     }
     let fleet = with_app(&["a"]).start();
@@ -167,11 +174,11 @@ fn a_run_keeps_its_release_and_its_soak_across_a_reboot() {
 #[test]
 fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     let released = std::env::var_os("PINCH_RELEASED_BIN").map(PathBuf::from);
-    if !can(released.is_some(), "the released build, in PINCH_RELEASED_BIN") {
+    if !can(released.is_some(), "the released build, in PINCH_RELEASED_BIN") || !has("python3") {
         return;
     }
     let mut fleet = with_app(&[]).start();
-    let synced = |fleet: &Fleet| fleet.job(&["b", "saltutil.list_extmods"]).json()["b"].take();
+    let synced = |fleet: &Fleet| fleet.job(&["b", "new.is_there"]).code == 0;
     fleet.agent_build = released;
     for id in ["a", "b"] {
         fleet.add_agent(id, json!({}));
@@ -180,7 +187,7 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     release(&fleet, "v1");
     let jid = fleet.submit(&["--canary=1", "--canary-pause", "*", "state.apply"]);
     wait_until("the pause", || fleet.runner(&["rollout.show", &jid])["state"] == "paused");
-    fleet.write("srv/_utils/new.py", "");
+    fleet.write("srv/_modules/new.py", "def is_there():\n    return True\n");
     release(&fleet, "v2");
     fleet.runner(&["rollout.resume", &jid]);
     assert_eq!(fleet.wait_outcomes(&jid), json!({"succeeded": ["a", "b"]}));
@@ -189,7 +196,7 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     roll_out(&fleet, "v1", "*", &[]).expect(0, &[]);
     roll_out(&fleet, "v2", "*", &["--canary-target=b", "--health-check=false"]).expect(1, &[]);
     assert_eq!(["a", "b"].map(|id| installed(&fleet, id)), ["v1", "v2"]);
-    wait_until("its own modules", || synced(&fleet) == json!({}));
+    wait_until("its own modules", || !synced(&fleet));
     assert_eq!(nightly(&fleet, &["a", "b"]), ["v1", "v1"]);
     for flag in ["--soak=1", "--health-timeout=1", "--window=00:00-23:59"] {
         roll_out(&fleet, "v2", "a", &["--health-check=true", flag]).expect(1, &["a newer agent"]);
@@ -197,7 +204,7 @@ fn the_first_agents_are_bound_too_and_refuse_what_they_cannot_do() {
     }
     roll_out(&fleet, "v2", "a", &["--health-check=false", "--soak=1", "test=True"]).expect(0, &[]);
     roll_out(&fleet, "v2", "b", &[]).expect(0, &[]);
-    assert_eq!(synced(&fleet), json!({"utils": ["new"]}));
+    assert!(synced(&fleet));
 }
 
 #[test]
@@ -233,4 +240,29 @@ fn stages_and_reactions_take_the_new_options_and_a_queue() {
     fleet.runner(&["release.let_go", "*"]);
     fleet.runner(&["event.send", "again"]);
     wait_until("the reaction", || on_it(&fleet) == json!(["a", "b"]));
+}
+
+#[test]
+fn the_cached_tree_never_passes_for_a_release() {
+    let config = json!({"minion_pillar_cache": true, "state_outage_wait": 0.1});
+    let fleet = with_app(&[]).agent("a", config).relayed().start();
+    release(&fleet, "v1");
+    roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
+    release(&fleet, "v2");
+    let work = Work::gated(&fleet);
+    fleet.submit(&["a", "state.single", "cmd.run", &format!("name={}", work.command)]);
+    work.wait_started(1);
+    let check = "--health-check=touch @ROOT@/passed";
+    let jid = fleet.submit(&["--release=v2", check, "a", "state.apply", "queue=True"]);
+    wait_until("the job", || fleet.job(&["a", "saltutil.running"]).out.contains(&jid));
+    fleet.relay().block(true);
+    fleet.relay().cut();
+    work.release();
+    wait_until("the run's end", || {
+        fleet.log("a").contains("out of reach; waiting") || fleet.path("passed").exists()
+    });
+    fleet.relay().block(false);
+    // It has failed, or the link came back in time.
+    let has_joined = fleet.wait_outcomes(&jid) == json!({"succeeded": ["a"]});
+    assert_eq!(installed(&fleet, "a"), if has_joined { "v2" } else { "v1" });
 }

@@ -4,10 +4,14 @@ mod canaries;
 mod devices;
 mod storage;
 
-use pinch_tests::{Fleet, Plan, Ran};
+use pinch_tests::{Fleet, Plan, Ran, can};
 
 /// Each device writes its version from a file, and from pillar.
 const APP: &str = "@ROOT@/{{ grains.id }}.app:\n  file.managed:\n    - source: salt://app.j2\n    - template: jinja\n";
+
+fn has(program: &str) -> bool {
+    can(std::process::Command::new(program).arg("--version").output().is_ok(), program)
+}
 
 fn with_app(agents: &[&str]) -> Plan {
     let plan = Fleet::plan().agents(agents).file("srv/app.sls", APP);

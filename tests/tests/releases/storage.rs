@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use pinch_tests::{Fleet, Json, can, has_namespaces, json, wait_until};
+use pinch_tests::{Fleet, Json, has_namespaces, json, wait_until};
 use rustix::process::Signal;
 
-use crate::{edit, nightly, release, roll_out, with_app};
+use crate::{edit, has, nightly, release, roll_out, with_app};
 
 fn objects(fleet: &Fleet) -> usize {
     fs::read_dir(fleet.path("master/state/releases/objects")).unwrap().count()
@@ -138,7 +138,6 @@ fn a_backup_has_the_releases_and_damage_fails_a_run() {
 
 #[test]
 fn a_release_has_its_commits_and_no_decrypted_secret() {
-    let has = |program| can(Command::new(program).arg("--version").output().is_ok(), program);
     if !has("git") || !has("gpg") {
         return;
     }
