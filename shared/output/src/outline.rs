@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::mem::swap;
 
 use pinch_value::{Sink, Token};
 
@@ -25,7 +26,7 @@ pub struct Outline {
     is_map: [bool; 2],
     awaits_key: [bool; 2],
     text: Vec<u8>,
-    field: String,
+    field: Vec<u8>,
     step: Step,
 }
 
@@ -38,69 +39,87 @@ pub struct Findings {
 
 #[derive(Debug, Default)]
 struct Step {
-    key: String,
-    sls: String,
-    comment: String,
+    key: Vec<u8>,
+    sls: Vec<u8>,
+    comment: Vec<u8>,
     result: Option<Option<bool>>,
     has_changes: bool,
 }
 
 impl Outline {
-    /// A scalar has ended at the present depth, or a container that began there.
+    /// A scalar has ended at the present depth, or a container that began there. This runs for every
+    /// field of every step in the fleet, so it trades buffers and makes none.
     fn item(&mut self, token: Token<'_>) {
-        let text = String::from_utf8_lossy(&self.text).into_owned();
-        self.text.clear();
-        let Some(level) = self.depth.checked_sub(1).filter(|level| self.is_map[*level]) else {
-            return if self.depth < 2 { self.say(&text) } else { () };
-        };
-        let is_key = self.awaits_key[level];
-        self.awaits_key[level] = !is_key;
-        match (level, is_key, &*self.field) {
-            (0, true, _) => self.step = Step { key: text, ..Step::default() },
-            (0, false, _) if self.step.key == "name" => self.say(&text),
-            (0, false, _) => self.end_step(),
-            (_, true, _) => self.field = text,
-            (_, _, "__sls__") => self.step.sls = text,
-            (_, _, "comment") => self.step.comment = text,
-            (_, _, "result") => {
-                let result = (token != Token::Null).then_some(token != Token::Bool(false));
-                self.step.result = Some(result);
+        match self.depth.checked_sub(1).filter(|level| self.is_map[*level]) {
+            None if self.depth < 2 => self.say(),
+            None => {}
+            Some(level) => {
+                let is_key = self.awaits_key[level];
+                self.awaits_key[level] = !is_key;
+                let Self { text, field, step, .. } = self;
+                match (level, is_key, &field[..]) {
+                    (0, true, _) => step.begin(text),
+                    (0, false, _) if step.key == b"name" => self.say(),
+                    (0, false, _) => self.end_step(),
+                    (_, true, _) => swap(field, text),
+                    (_, _, b"__sls__") => swap(&mut step.sls, text),
+                    (_, _, b"comment") => swap(&mut step.comment, text),
+                    (_, _, b"result") => {
+                        let result = (token != Token::Null).then_some(token != Token::Bool(false));
+                        step.result = Some(result);
+                    }
+                    _ => {}
+                }
             }
-            _ => {}
         }
+        self.text.clear();
     }
 
-    fn say(&mut self, text: &str) {
-        if !text.is_empty() && self.message.len() < OUTLINED_TEXT_BYTES {
+    fn say(&mut self) {
+        if !self.text.is_empty() && self.message.len() < OUTLINED_TEXT_BYTES {
             self.message += if self.message.is_empty() { "" } else { " " };
-            self.message += text;
+            self.message += &String::from_utf8_lossy(&self.text);
         }
     }
 
     fn end_step(&mut self) {
-        let Step { key, mut sls, comment, result, has_changes } = std::mem::take(&mut self.step);
-        let (Some(id), Some(result)) = (key.split("_|-").nth(1), result) else { return };
-        let changes = has_changes || result.is_none();
+        let Step { key, sls, comment, result, has_changes } = &self.step;
+        let [key, sls] = [key, sls].map(|bytes| String::from_utf8_lossy(bytes));
+        let (Some(id), Some(result)) = (key.split("_|-").nth(1), *result) else { return };
+        let changes = *has_changes || result.is_none();
         self.steps += 1;
         self.changed += u32::from(changes);
         self.pending += u32::from(result.is_none());
         self.failed += u32::from(result == Some(false));
-        if self.files.len() >= OUTLINED_FILES && !self.files.contains_key(&sls) {
-            sls.clear();
-        }
-        let findings = self.files.entry(sls).or_default();
+        let has_room = self.files.len() < OUTLINED_FILES;
+        let findings = match self.files.get_mut(&*sls) {
+            Some(findings) => findings,
+            None => {
+                self.files.entry(if has_room { sls.into() } else { String::new() }).or_default()
+            }
+        };
         if result == Some(false) {
-            findings.failed.get_or_insert_with(|| format!("{id}: {comment}"));
+            let why = || format!("{id}: {}", String::from_utf8_lossy(comment));
+            findings.failed.get_or_insert_with(why);
         } else if changes {
             findings.changed.get_or_insert_with(|| id.into());
         }
     }
 }
 
+impl Step {
+    fn begin(&mut self, key: &mut Vec<u8>) {
+        swap(&mut self.key, key);
+        self.sls.clear();
+        self.comment.clear();
+        (self.result, self.has_changes) = (None, false);
+    }
+}
+
 impl Sink for Outline {
     fn token(&mut self, token: Token<'_>) -> io::Result<()> {
         let is_in_step = self.depth > 2 && self.is_map == [true; 2];
-        self.step.has_changes |= is_in_step && self.field == "changes" && token != Token::End;
+        self.step.has_changes |= is_in_step && self.field == b"changes" && token != Token::End;
         if let (Token::Piece(bytes) | Token::Text(bytes), ..=2) = (token, self.depth) {
             let room = OUTLINED_TEXT_BYTES - self.text.len();
             self.text.extend_from_slice(&bytes[..bytes.len().min(room)]);

@@ -36,6 +36,9 @@ fn todays_build_opens_the_files_that_the_released_one_wrote() {
 
     fleet.configure_master(stored::master_config());
     stored::check_fleet(&mut fleet);
+    let runs = fleet.runner(&["fleet.history", "pi", "fun=state.apply"]);
+    let first = runs.as_array().and_then(|runs| runs.last()).expect("the stored runs are history");
+    assert_eq!([&first["args"], &first["outcome"]], ["", "succeeded"]);
 }
 
 #[test]
