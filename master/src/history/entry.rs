@@ -127,7 +127,7 @@ impl Reader {
             jid: job.jid,
             time,
             is_test: asked.is_test || outline.pending > 0,
-            scope: asked.scope.clone(),
+            scope: asked.scope,
             failure: match (outcome, detail.is_empty()) {
                 (Outcome::Succeeded, _) => None,
                 (Outcome::Failed, _) if outline.failed > 0 => None,
