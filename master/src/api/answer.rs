@@ -134,8 +134,8 @@ impl Part {
     }
 }
 
-/// A return that is not whole is an error, so that no client takes a part for the whole. One that is
-/// gone or damaged before a byte of it is written is replaced by the reason.
+/// A failure to read on is an error, so that no client takes a part for the whole. A return that is
+/// found to be gone or damaged before a byte of it is written is replaced by the reason.
 async fn write_return(
     control: &Control,
     document: &mut Document,
@@ -155,7 +155,10 @@ async fn write_return(
     };
     let unreadable = |why: &str| Value::from(format!("Minion did not return. [Its return {why}]"));
     match body {
-        None => return Ok(document.value(&unreadable("has left the job cache")).await),
+        None => {
+            document.value(&unreadable("has left the job cache")).await;
+            return Ok(());
+        }
         Some(Body::Inline(bytes)) => feed(document, &bytes).await,
         Some(Body::File { name, length }) => {
             let blobs = control.blobs.clone();
@@ -164,9 +167,8 @@ async fn write_return(
             let (mut reading, mut bytes) = match opened.await {
                 Ok(reading) => (reading, Vec::new()),
                 Err(error) => {
-                    return Ok(document
-                        .value(&unreadable(&format!("cannot be read: {error}")))
-                        .await);
+                    document.value(&unreadable(&format!("cannot be read: {error}"))).await;
+                    return Ok(());
                 }
             };
             loop {

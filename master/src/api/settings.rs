@@ -22,6 +22,9 @@ const INERT: [&str; 6] = [
     "thread_pool",
 ];
 
+/// For each user, or `*`, where a password is taken from; `None` for anywhere.
+type AddressesByUser = Vec<(String, Option<Vec<IpAddr>>)>;
+
 pub(super) struct Settings {
     pub host: String,
     pub port: u16,
@@ -43,8 +46,7 @@ pub(super) struct Settings {
     pub proxies: TrustedProxies,
     /// Empty for any.
     authorized_ips: Vec<IpAddr>,
-    /// For each user, or `*`, where a password is taken from; `None` for anywhere.
-    api_acl: Vec<(String, Option<Vec<IpAddr>>)>,
+    api_acl: AddressesByUser,
     cors_origin: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -87,7 +89,7 @@ impl Block {
         }
     }
 
-    fn api_acl(&mut self) -> Result<Vec<(String, Option<Vec<IpAddr>>)>, String> {
+    fn api_acl(&mut self) -> Result<AddressesByUser, String> {
         let Some(acl) = self.take::<Map>("api_acl")?.filter(|it| !it.is_empty()) else {
             return Ok(Vec::new());
         };
