@@ -76,7 +76,7 @@ impl Drop for Device {
 fn the_released_agent_becomes_todays() {
     let Some(released) = released() else { return };
     let mut device = Device::new(&released, Some(released.clone()));
-    let updated = device.fleet.job(&["pi", "agent.update"]).expect(0, &[]).json();
+    let updated = device.fleet.job(&["--canary=1", "pi", "agent.update"]).expect(0, &[]).json();
     assert_eq!(updated["pi"]["changed"], true);
     device.assert_runs(&binary("pinch-agent"));
 
