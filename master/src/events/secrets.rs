@@ -1,6 +1,6 @@
 //! Keeps pillar, passwords and tokens out of the events of jobs and runners, which reactors and returners pass on.
 
-use pinch_render::masks::{MASK, hide_plaintexts};
+use pinch_render::masks::{MASK, hide_logins, hide_plaintexts};
 use pinch_runtime::ParamKind;
 use pinch_value::{Map, Value};
 
@@ -80,6 +80,7 @@ pub fn hide_pillar(data: &mut Map) {
             mask_named(returned)
         }
         hide_plaintexts(returned);
+        hide_logins(returned);
     }
 }
 
@@ -112,11 +113,12 @@ fn mask_by_position(function: &str, args: &mut [Value]) {
     }
 }
 
-/// Masks what is named as a password or a token however deep, pinch's own tokens, and the lines of
-/// decrypted secrets.
+/// Masks what is named as a password or a token however deep, pinch's own tokens, the lines of
+/// decrypted secrets, and the logins in URLs.
 pub fn hide_secrets(value: &mut Value) {
     mask_secret_names(value);
     hide_plaintexts(value);
+    hide_logins(value);
 }
 
 fn mask_secret_names(value: &mut Value) {

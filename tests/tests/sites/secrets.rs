@@ -40,7 +40,7 @@ fn each_message_is_decrypted_once_for_the_whole_fleet() {
     }
     let keyring = Keyring::new();
     let [psk, token, whole] =
-        ["s3: {{ cret }}\\n", "T0KEN", "whole: file"].map(|it| keyring.encrypt(it));
+        ["s3: {{ cret }}\\n", "T0KEN", "whole: in-a-file"].map(|it| keyring.encrypt(it));
     let marked = json!({"wifi": {"psk": psk, "ssid": "depot"}, "urls": [format!("x://{token}")]});
     let by_path = json!({"vault": {"token": token.trim_end().replace('\n', "\\n")}, "left": token});
     let mut fleet = Fleet::plan()
@@ -63,18 +63,21 @@ fn each_message_is_decrypted_once_for_the_whole_fleet() {
 
     let wanted = json!({
         "wifi": {"psk": "s3: {{ cret }}", "ssid": "depot"}, "urls": ["x://T0KEN"],
-        "vault": {"token": "T0KEN"}, "left": token, "whole": "file",
+        "vault": {"token": "T0KEN"}, "left": token, "whole": "in-a-file",
     });
     let pillars = fleet.job(&["*", "pillar.items", "unmask=True"]).expect(0, &[]).json();
     assert_eq!(pillars, json!({"a": wanted, "b": wanted, "c": wanted}));
     assert_eq!(fleet.lines("runs").len(), 3);
 
-    fleet.write("srv/say.sls", "say: {cmd.run: [name: 'echo said {{ pillar.wifi.psk }}']}");
+    fleet.job(&["a", "test.echo", "https://me:T0KEN@host/"]).expect(0, &["T0KEN"]);
+    let say = "say: {cmd.run: [name: 'echo said {{ pillar.wifi.psk }} {{ pillar.whole }}']}";
+    fleet.write("srv/say.sls", say);
     let ran = fleet.job(&["a", "state.apply", "say"]).expect(0, &["said s3: {{ cret }}"]);
     let is_return = |line: &String| line.contains("/ret/a") && line.contains("said **********");
     wait_until("its event", || fleet.lines("events").iter().any(is_return));
     for text in [fleet.log("master"), fleet.lines("events").concat()] {
-        assert!(!text.contains("T0KEN") && !text.contains("cret }}"), "{text}\n{}", ran.out);
+        let leaks = ["T0KEN", "cret }}", "in-a-file"].iter().any(|it| text.contains(it));
+        assert!(!leaks, "{text}\n{}", ran.out);
     }
 }
 

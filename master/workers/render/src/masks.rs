@@ -1,4 +1,5 @@
-//! Finds the secrets that this master has decrypted in what devices send back, such as a file's diff.
+//! Finds secrets in what devices are sent and send back, such as a file's diff: those that this
+//! master has decrypted, and the logins in URLs.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, PoisonError, RwLock};
@@ -25,18 +26,80 @@ pub(crate) fn add(plaintext: &[u8]) {
     if lines.bytes > PLAINTEXTS_BYTES {
         *lines = Lines::default();
     }
-    lines.add(str::from_utf8(plaintext).unwrap_or_default());
+    lines.add_message(str::from_utf8(plaintext).unwrap_or_default());
 }
 
 /// Masks every line of a decrypted secret in the texts of a value.
 pub fn hide_plaintexts(value: &mut Value) {
     let lines = LINES.read().unwrap_or_else(PoisonError::into_inner);
     if lines.bytes > 0 {
-        lines.hide(value);
+        rewrite(value, &|text| lines.hidden(text));
     }
 }
 
+/// Masks the password of every URL in the texts of a value, or a token in a web URL's user's place.
+pub fn hide_logins(value: &mut Value) {
+    rewrite(value, &without_logins);
+}
+
+fn rewrite(value: &mut Value, hidden: &dyn Fn(&str) -> String) {
+    match value {
+        Value::List(items) => items.iter_mut().for_each(|item| rewrite(item, hidden)),
+        Value::Map(map) => {
+            // A state's key has its name, which may be a command.
+            let entries = std::mem::take(map).into_iter().map(|(mut key, mut item)| {
+                rewrite(&mut key, hidden);
+                rewrite(&mut item, hidden);
+                (key, item)
+            });
+            *map = entries.collect();
+        }
+        Value::Str(text) => *text = hidden(text),
+        _ => {}
+    }
+}
+
+fn without_logins(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut hidden = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let is_web = hidden.ends_with("http") || hidden.ends_with("https");
+        let authority = part.split(|it: char| it.is_whitespace() || "/\"|".contains(it)).next();
+        let login = authority.and_then(|it| it.rsplit_once('@')).map_or("", |it| it.0);
+        let host = &part[login.len()..];
+        match login.split_once(':') {
+            Some((user, password)) if !password.is_empty() => {
+                hidden.extend(["://", user, ":", MASK, host])
+            }
+            _ if is_web && !login.is_empty() => hidden.extend(["://", MASK, host]),
+            _ => hidden.extend(["://", part]),
+        }
+    }
+    hidden
+}
+
 impl Lines {
+    /// A file that is encrypted whole gives devices its values, and not its lines.
+    fn add_message(&mut self, plaintext: &str) {
+        self.add(plaintext);
+        match pinch_yaml::load(plaintext) {
+            Ok(data) => self.add_values(&data),
+            // It may be a template, whose plain lines still show their values.
+            Err(_) => {
+                let lines = plaintext.lines().filter_map(|line| pinch_yaml::load(line).ok());
+                lines.for_each(|data| self.add_values(&data));
+            }
+        }
+    }
+
+    fn add_values(&mut self, data: &Value) {
+        match data {
+            Value::List(items) => items.iter().for_each(|item| self.add_values(item)),
+            Value::Map(map) => map.values().for_each(|item| self.add_values(item)),
+            plain => self.add(&plain.to_string()),
+        }
+    }
+
     fn add(&mut self, plaintext: &str) {
         for line in plaintext.lines().map(str::trim) {
             let Some(start) = line.as_bytes().first_chunk() else { continue };
@@ -45,23 +108,6 @@ impl Lines {
                 known.insert(at, line.into());
                 self.bytes += line.len() + size_of::<String>();
             }
-        }
-    }
-
-    fn hide(&self, value: &mut Value) {
-        match value {
-            Value::List(items) => items.iter_mut().for_each(|item| self.hide(item)),
-            Value::Map(map) => {
-                // A state's key has its name, which may be a command.
-                let entries = std::mem::take(map).into_iter().map(|(mut key, mut item)| {
-                    self.hide(&mut key);
-                    self.hide(&mut item);
-                    (key, item)
-                });
-                *map = entries.collect();
-            }
-            Value::Str(text) => *text = self.hidden(text),
-            _ => {}
         }
     }
 
@@ -98,6 +144,29 @@ mod tests {
             ("a pin", "a pin"),
         ] {
             assert_eq!(lines.hidden(text).replace(MASK, "#"), wanted);
+        }
+    }
+
+    #[test]
+    fn the_values_of_an_encrypted_file_are_masked() {
+        let mut lines = Lines::default();
+        lines.add_message("wifi:\n  psk: 'it''s mine' # depot\n  pins: [12345678]\n");
+        lines.add_message("{% if true %}\ntoken: \"hunter2\"\n{% endif %}");
+        let hidden = lines.hidden("psk=it's mine 12345678 hunter2 token");
+        assert_eq!(hidden.replace(MASK, "#"), "psk=# # # token");
+    }
+
+    #[test]
+    fn the_login_of_each_url_is_masked() {
+        for (text, wanted) in [
+            ("deb http://me:p@ss@host/a@b main", "deb http://me:#@host/a@b main"),
+            ("git+https://token@host mqtt://:word@host:1", "git+https://#@host mqtt://:#@host:1"),
+            (
+                "ssh://git@host:22/a http://host:80 a@b ://",
+                "ssh://git@host:22/a http://host:80 a@b ://",
+            ),
+        ] {
+            assert_eq!(without_logins(text).replace(MASK, "#"), wanted);
         }
     }
 }
