@@ -120,6 +120,13 @@ impl Layout {
             && !self.blacklist.iter().any(matches)
     }
 
+    /// The branch that the environment `base` is taken from, unless that is hidden or is another's.
+    pub fn base_branch(&self) -> Option<&String> {
+        let own = self.saltenvs.get("base").and_then(|it| it.reference.as_ref());
+        let branch = self.all_saltenvs.as_ref().or(own).unwrap_or(&self.base);
+        (self.branch.is_none() && self.exposes("base")).then_some(branch)
+    }
+
     pub fn is_mounted(&self) -> bool {
         !self.usual.mountpoint.is_empty()
     }

@@ -51,6 +51,14 @@ impl Remote {
         for tree in new.trees.iter().filter(|tree| old.own_tree(&tree.saltenv) != Some(tree)) {
             log::info!("{self}: {} is at {}", tree.saltenv, tree.commit);
         }
+        if let Some(branch) = self.layout.base_branch()
+            && new.error.is_none()
+            && new.own_tree("base").is_none()
+        {
+            log::warn!(
+                "{self} has no branch or tag '{branch}', so it adds nothing to the environment base"
+            );
+        }
         match (&new.error, &old.error) {
             (Some(why), _) if new.trees.is_empty() => log::error!("{self} serves nothing: {why}"),
             (Some(why), _) => log::warn!("{self} still serves what was last fetched: {why}"),

@@ -328,3 +328,14 @@ fn a_key_with_a_passphrase_opens_a_known_host_and_no_other() {
     fleet.run("pinch-run", &["fileserver.update"]).expect(1, &["Host key verification failed"]);
     assert_eq!(fleet.runner(&["fileserver.file_list"]), json!(["known/motd"]));
 }
+
+#[test]
+fn a_remote_without_the_base_branch_is_warned_of() {
+    if !has("git") {
+        return;
+    }
+    let site = repository("printf one > motd");
+    sh(site.path(), "git branch -m main");
+    let fleet = Fleet::plan().master(gitfs(json!([url(&site)]))).start();
+    wait_until("the warning", || fleet.log("master").contains("has no branch or tag 'master'"));
+}

@@ -168,3 +168,11 @@ fn a_pillar_calls_runners_but_none_that_would_render_it_again() {
     let shown = fleet.run("pinch-run", &["pillar.show_pillar", "loop"]);
     assert!(shown.out.contains("cannot call what renders pillar"), "{}", shown.out);
 }
+
+#[test]
+fn output_that_is_not_text_is_an_error_and_not_another_value() {
+    let sources = json!([{"cmd_yaml": "printf 'word: caf\\351'"}]);
+    let fleet = Fleet::plan().master(json!({"ext_pillar": sources})).start();
+    let shown = fleet.run("pinch-run", &["pillar.show_pillar", "pi"]).out;
+    assert!(shown.contains("not UTF-8") && !shown.contains("caf"), "{shown}");
+}

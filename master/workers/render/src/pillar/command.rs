@@ -44,5 +44,9 @@ fn run(command: &mut Command) -> Result<String, Failure> {
         let clue = format!("its command exited with code {}", ran.code);
         return Err(Failure::quoting(&clue, format_args!("{:.1000}", ran.stderr.trim())));
     }
+    // This stands for the bytes that were not text, and a secret with it would be a wrong one.
+    if ran.stdout.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("its output is not UTF-8, or holds U+FFFD".to_owned().into());
+    }
     Ok(ran.stdout)
 }
