@@ -31,7 +31,12 @@ states! {
         };
         let mut install = gem.tool("install");
         install.arg(documents).flag(pre_releases, "--prerelease").option("--version", version.as_deref());
-        install.option("--http-proxy", proxy.as_deref()).option("--source", source.as_deref()).run()?;
+        match proxy.as_deref() {
+            // `ps` would show its password on a command line.
+            Some(proxy) if proxy.contains('@') => install.env("http_proxy", proxy).env("https_proxy", proxy),
+            plain => install.option("--http-proxy", plain),
+        };
+        install.option("--source", source.as_deref()).run()?;
         Ok(Report::changed("Gem was successfully installed", changes))
     }
 

@@ -32,7 +32,12 @@ states! {
             return Ok(Report::pending(format!("{names} would be installed"), changes));
         }
         let before = npm.list(None)?;
-        npm.tool("install").option("--registry", registry.as_deref()).arg("--").strings(&wanted).run()?;
+        let mut install = npm.tool("install");
+        if let Some(registry) = &registry {
+            // Its address may hold a password, which `ps` would show on a command line.
+            install.env("npm_config_registry", registry);
+        }
+        install.arg("--").strings(&wanted).run()?;
         if !force_reinstall && npm.list(None)? == before {
             return Ok(Report::unchanged("All packages are already installed"));
         }

@@ -64,8 +64,9 @@ functions! {
     ) -> Map {
         let mut pip = Pip { bin_env, user, cwd, ..Pip::new(cx) };
         pip.set("INDEX_URL", index_url.as_slice());
+        let extra_args = pip.take_secrets(flatten(&extra_args.0))?;
         let mut tool = pip.tool("install");
-        tool.flag(upgrade, "--upgrade").flag(no_deps, "--no-deps").strings(&flatten(&extra_args.0));
+        tool.flag(upgrade, "--upgrade").flag(no_deps, "--no-deps").strings(&extra_args);
         pip.name_wanted(&mut tool, &parse(&pkgs.0)?, requirements.as_deref(), &saltenv)?;
         Ok(map! { "retcode" => 0, "stdout" => tool.run()? })
     }
@@ -131,12 +132,13 @@ states! {
         ] {
             pip.set(option, values);
         }
+        let extra_args = pip.take_secrets(flatten(&extra_args.0))?;
         let mut tool = pip.tool("install");
         tool.flag(upgrade, "--upgrade").flag(force_reinstall, "--force-reinstall");
         tool.flag(ignore_installed, "--ignore-installed").flag(no_deps, "--no-deps");
         tool.flag(no_index, "--no-index").flag(pre_releases, "--pre");
         tool.flag(no_cache_dir, "--no-cache-dir").option("--target", pip.target.as_deref());
-        tool.strings(&flatten(&extra_args.0));
+        tool.strings(&extra_args);
         install_options.0.iter().fold(&mut tool, |tool, it| tool.args(&["--install-option", it]));
         let has_file = requirements.is_some();
         let wanted = match pkgs {
@@ -152,7 +154,7 @@ states! {
         if let Some(project) = &editable {
             // As a line of a requirements file, an address stays off the command line.
             match is_secret(check::line("editable", project)?) {
-                true => pip.input = format!("-e {project}\n"),
+                true => pip.input += &format!("-e {project}\n"),
                 false => _ = tool.args(&["--editable", project]),
             }
         }
@@ -232,6 +234,35 @@ impl<'a> Pip<'a> {
         if !value.is_empty() {
             self.variables.insert(format!("PIP_{option}"), value);
         }
+    }
+
+    /// Gives these options without those whose address has a login, which pip gets in other ways.
+    fn take_secrets(&mut self, words: Vec<String>) -> Result<Vec<String>> {
+        let mut kept: Vec<String> = Vec::new();
+        for word in words {
+            let (option, value) = match word.split_once('=') {
+                Some(joined) if word.starts_with("--") => joined,
+                _ if word.starts_with('-') => word.split_at_checked(2).unwrap_or_default(),
+                _ => (kept.last().map_or("", String::as_str), &*word),
+            };
+            match option {
+                // In a requirements file, an index would do away with the extra ones.
+                "-i" | "--index-url" if is_secret(value) => self.set("INDEX_URL", &[value.into()]),
+                "--proxy" if value.contains('@') => self.set("PROXY", &[value.into()]),
+                "--extra-index-url" | "-f" | "--find-links" | "-e" | "--editable" | "-r"
+                | "--requirement" | "-c" | "--constraint"
+                    if is_secret(value) =>
+                {
+                    self.input += &format!("{option} {}\n", check::line("extra_args", value)?);
+                }
+                _ => {
+                    kept.push(word);
+                    continue;
+                }
+            }
+            kept.pop_if(|_| !word.starts_with('-'));
+        }
+        Ok(kept)
     }
 
     fn program(&self) -> String {

@@ -39,3 +39,28 @@ esac"#,
     ["there", "default"].iter().for_each(|name| system.write(name, ""));
     assert_eq!(system.run("gem.removed", args!["rake"], false).result, Some(false));
 }
+
+#[test]
+fn a_password_in_an_address_of_an_index_or_a_proxy_is_on_no_command_line() {
+    let system = System::with(&[]);
+    let record = r#"echo "$*" >>log; [ "$1" != install ] || { env; cat; } >given"#;
+    system.script("bin/pip3", record);
+    system.script("bin/npm", &format!("{record}; echo '{{}}'"));
+    system.script("bin/gem", &format!("{record}; echo false"));
+    let url = "https://me:hush@host/a?b=c";
+    let extra = format!(
+        "--pre -i {url} --proxy=me:hush@proxy --extra-index-url={url} -f{url} -c {url} -f /wheels"
+    );
+    let extra: Vec<_> = extra.split(' ').collect();
+    system.run("pip.installed", args!["six"; extra_args = extra], false);
+    assert!(system.read("log").contains("install --pre -f /wheels -r /dev/stdin -- six\n"));
+    let was_given = |text: &str| assert!(system.read("given").contains(text), "{text}");
+    was_given(&format!("PIP_INDEX_URL={url}\n"));
+    was_given("PIP_PROXY=me:hush@proxy\n");
+    was_given(&format!("--extra-index-url {url}\n-f {url}\n-c {url}\n"));
+    system.run("npm.installed", args!["pm2"; registry = url], false);
+    was_given(&format!("npm_config_registry={url}\n"));
+    system.run("gem.installed", args!["rake"; proxy = url], false);
+    was_given(&format!("https_proxy={url}\n"));
+    assert!(!system.read("log").contains("hush"));
+}
