@@ -211,3 +211,45 @@ fn a_template_reads_what_mine_functions_left() {
     fleet.job(&["b", "state.apply", "peers"]).expect(0, &[]);
     assert_eq!(fs::read_to_string(fleet.path("peers")).unwrap(), "{'a': 'roof'}\n");
 }
+
+#[test]
+fn lint_finds_missing_imports_and_what_a_container_or_a_loop_lacks() {
+    let container = "docker_container.running: [image: a, require: [file: conf], order: 1";
+    let sound = format!(
+        "conf: {{file.managed: [name: '@ROOT@/conf', source: salt://conf, template: jinja]}}\n\
+         app: {{{container}, env: [A=1], names: [a, b], listen: [file: conf], onlyif: a]}}\n"
+    );
+    let optional = "{% include 'a' ignore missing %}{% include ['b', 'empty'] %}\
+                    {% if pillar.c %}{% include 'c' %}{% endif %}";
+    let fleet = Fleet::plan()
+        .agents(&["pi"])
+        .file("srv/main.sls", &sound)
+        .file("srv/conf", optional)
+        .file("srv/empty", "")
+        .start();
+    assert_eq!(fleet.job(&["pi", "state.lint", "main"]).json(), json!({"pi": []}));
+
+    fleet.write("srv/conf", "{% from 'map.jinja' import map %}");
+    let more = format!(
+        "gpu: {{{container}, device_requests: [all]]}}\n\
+         again: {{{container}, restart_policy: {{Name: always}}]}}\n\
+         no.such: {{loop.until_no_eval: [expected: 1]}}\n"
+    );
+    fleet.write("srv/main.sls", &(sound + &more));
+    let found =
+        ["conf:1: the template 'map.jinja'", "device_requests", "restart_policy", "no.such"];
+    fleet.pinch(&["pi", "state.lint", "main"]).expect(1, &found);
+}
+
+#[test]
+fn an_images_build_arguments_are_on_no_command_line() {
+    let build = "app: {docker_image.present: [build: /src, buildargs: {TOKEN: hush, HOME: /app}]}";
+    let fleet = Fleet::plan().agents(&["pi"]).file("srv/app.sls", build).start();
+    let mock = "#!/bin/sh\n[ $1 = build ] && echo \"$* [$TOKEN]\" >@ROOT@/built\necho '[]'\n";
+    let docker = fleet.write("bin/docker", mock);
+    std::fs::set_permissions(docker, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut call = fleet.command("pinch-call", "pi", &["state.apply", "app"]);
+    call.env("PATH", format!("{}:/usr/bin:/bin", fleet.path("bin").display())).output().unwrap();
+    let wanted = "build --quiet --tag app --build-arg TOKEN --build-arg HOME=/app /src [hush]";
+    assert_eq!(fleet.lines("built"), [wanted]);
+}

@@ -33,8 +33,9 @@ pub enum Used {
     Function { name: String, arguments: Option<(usize, Vec<String>)> },
     /// Required if its absence is an error.
     Grain { name: String, is_required: bool },
-    /// An import or an include, by its path beneath the roots.
-    File(String),
+    /// An import or an include, by its path beneath the roots. Required if its path is certain and
+    /// its absence is an error.
+    File { path: String, is_required: bool },
 }
 
 pub(crate) struct Survey<'a> {
@@ -71,11 +72,10 @@ impl Survey<'_> {
             Tag::Print(value) | Tag::Do(value) | Tag::Set(_, value) => self.expression(value),
             Tag::Import { path, binding: Binding::Module { filter: Some(filter), .. }, .. } => {
                 self.filter(filter, line);
-                self.file(path);
+                self.file(path, true);
             }
-            Tag::Import { path, .. } | Tag::Include { paths: path, .. } | Tag::Extends(path) => {
-                self.file(path)
-            }
+            Tag::Import { path, .. } | Tag::Extends(path) => self.file(path, true),
+            Tag::Include { paths, ignore_missing, .. } => self.file(paths, !ignore_missing),
             Tag::If { branches, otherwise } => self.branches(branches, otherwise),
             Tag::For(tag) => {
                 self.expression(&tag.items);
@@ -178,16 +178,19 @@ impl Survey<'_> {
         }
     }
 
-    fn file(&mut self, path: &Expression) {
+    fn file(&mut self, path: &Expression, is_required: bool) {
         if let Form::List(choices) = &*path.kind {
-            return choices.iter().for_each(|choice| self.file(choice));
+            return choices.iter().for_each(|choice| self.file(choice, false));
         }
         self.expression(path);
         let Some(name) = self.spelt(path) else { return };
         let is_relative = name.starts_with("./") || name.starts_with("../");
         let folder = if is_relative { paths::folder(self.path) } else { "" };
         if let Some(found) = paths::join(folder, &name) {
-            self.note(path.line, Used::File(found));
+            // `tpldir` may be a state file's folder, and a relative path may start from two.
+            let is_certain = !is_relative && matches!(&*path.kind, Form::Constant(_));
+            let is_required = is_required && is_certain;
+            self.note(path.line, Used::File { path: found, is_required });
         }
     }
 

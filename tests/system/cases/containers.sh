@@ -42,7 +42,7 @@ holds not call state.single "${app[@]}" command=missing network_mode=none
 holds not call state.single "${app[@]}" command='sleep 1' restart_policy=sometimes
 prints "$first running" about '{{.Id}} {{.State.Status}}'
 prints app podman ps --all --format '{{.Names}}'
-refuses "'colour' is not supported" "${app[@]}" colour=blue
+refuses "'colour' of docker_container.running is not supported" "${app[@]}" colour=blue
 
 printf 'poke: test.succeed_with_changes
 app: {docker_container.running: [image: "localhost/tiny:1", command: sleep 1000, network_mode: none, shutdown_timeout: 0, watch: [poke]]}\n' >/srv/salt/watch.sls
@@ -53,3 +53,8 @@ refuses 'set force' docker_container.absent name=app
 converges docker_container.stopped name=app shutdown_timeout=0
 converges docker_container.absent name=app
 converges docker_network.absent name=inner
+
+recipe=$(mktemp -d)
+printf 'FROM localhost/tiny:1\nARG WORD\nLABEL word=%s\n' "\$WORD" >"$recipe/Dockerfile"
+converges docker_image.present name=localhost/built build="$recipe" buildargs='{WORD: hush}'
+prints hush podman image inspect --format '{{.Labels.word}}' localhost/built

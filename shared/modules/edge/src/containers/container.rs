@@ -2,6 +2,7 @@
 
 use pinch_runtime::files::Digest;
 use pinch_runtime::{Args, Cx, Doing, Error, Extra, OneOrMany, Report, Result, Step, fail, states};
+use pinch_sls::compile::is_engine_argument;
 use pinch_system::source::Scratch;
 use pinch_value::{Map, Value, map};
 
@@ -93,19 +94,13 @@ states! {
     }
 }
 
+/// Why the further arguments make no container, so that it is known before the state runs.
 fn unknown_option(_: &Cx, given: &Map) -> Option<String> {
-    let wrong = [
-        "healthcheck",
-        "log_config",
-        "host_config",
-        "lxc_conf",
-        "blkio_weight_device",
-        "cpu_group",
-        "isolation",
-        "mounts",
-    ];
-    let found = wrong.iter().find(|name| given.contains(name))?;
-    Some(format!("argument '{found}' of docker_container.running is not supported"))
+    let own = "image force watch_action start shutdown_timeout skip_translate client_timeout \
+        ignore_collisions validate_ip_addrs";
+    let is_further = |key: &str| !is_engine_argument(key) && !own.split(' ').any(|it| it == key);
+    let further = given.iter().filter(|(key, _)| key.as_str().is_some_and(is_further));
+    Spec::new(further.collect()).err().map(|error| error.message)
 }
 
 fn state(about: &Value) -> &'static str {

@@ -35,7 +35,11 @@ states! {
             let mut tool = engine(step, &["build", "--quiet", "--tag", &name]);
             let file = dockerfile.map(|it| std::path::Path::new(&folder).join(it).display().to_string());
             for argument in options::items(&buildargs.into(), '=') {
-                tool.args(&["--build-arg", &argument]);
+                // Given only a name, the engine takes the value from its environment, which `ps` does not show.
+                match argument.split_once('=').filter(|(key, _)| !steers_engine(key)) {
+                    Some((key, value)) => tool.env(key, value).args(&["--build-arg", key]),
+                    None => tool.args(&["--build-arg", &argument]),
+                };
             }
             tool.option("--file", file.as_deref()).arg(check::absolute("build", &folder)?).run()?;
         } else if let Some(archive) = load {
@@ -76,6 +80,12 @@ states! {
         named.extend((sfun == "present").then_some(("force", true)));
         step.run_state(&format!("docker_image.{sfun}"), Args::named(named))
     }
+}
+
+/// Whether the engine's own command would act on this variable.
+fn steers_engine(name: &str) -> bool {
+    let names = "HOME PATH TMPDIR DOCKER_HOST DOCKER_CONFIG DOCKER_CONTEXT CONTAINER_HOST";
+    names.split(' ').any(|it| it == name) || name.starts_with("LD_") || name.starts_with("XDG_")
 }
 
 pub fn id(step: &Step, name: &str) -> Result<Option<String>> {

@@ -86,9 +86,10 @@ impl Spec {
                     spec.options
                         .extend(items(value, joint).iter().map(|it| format!("--{option}={it}")));
                 }
-                _ => {
+                (_, known) => {
+                    let how = if known.is_some() { " in this form" } else { "" };
                     return Err(Error::invalid(format!(
-                        "argument '{name}' is not supported in this form"
+                        "argument '{name}' of docker_container.running is not supported{how}"
                     )));
                 }
             }

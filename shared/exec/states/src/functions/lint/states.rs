@@ -49,6 +49,9 @@ impl Linter<'_> {
         {
             self.automation(chunk);
         }
+        if chunk.module == "loop" && chunk.function == "until_no_eval" {
+            self.function(&chunk.place(None), &chunk.name, None, Severity::Error);
+        }
         if chunk.module == "module" {
             match module::calls(self.cx, &chunk.low, &chunk.name, own_arguments(chunk)) {
                 Ok(calls) => calls.into_iter().for_each(|(key, args)| {

@@ -29,12 +29,22 @@ impl Linter<'_> {
             if !self.seen.insert((saltenv.clone(), path.clone())) {
                 continue;
             }
-            // What is missing, or is no text, is reported where it is rendered.
+            // What is missing is reported where it is named, and what is no text where it is rendered.
             let Ok(Some(source)) = self.files.host.load(&saltenv, &path) else { continue };
             for Use { line, reach, what } in self.survey(&source, &path, severity) {
                 let severity = if reach == Reach::NotHere { Severity::Note } else { severity };
                 match what {
-                    Used::File(other) => waiting.push(((saltenv.clone(), other), severity)),
+                    Used::File { path: other, is_required } => {
+                        let is_sure =
+                            is_required && reach == Reach::Always && severity == Severity::Error;
+                        if is_sure && matches!(self.files.host.load(&saltenv, &other), Ok(None)) {
+                            let missing = format_args!(
+                                "{path}:{line}: the template '{other}' is not found in environment '{saltenv}'"
+                            );
+                            self.report(severity, missing);
+                        }
+                        waiting.push(((saltenv.clone(), other), severity))
+                    }
                     what => self.used(&format!("{path}:{line}"), what, reach, severity),
                 }
             }
