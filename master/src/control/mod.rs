@@ -175,7 +175,10 @@ async fn serve(control: Rc<Control>, socket: Async<UnixStream>, caller: Option<P
     let driving = async { Err(connection.drive(&socket, &mut link, &mut &inbox).await) };
     match future::or(answering, driving).await {
         // Sessions have a bound of their own, and do not keep commands from connecting.
-        Ok(attached) => control.runtime.spawn(async move { attached.join(&socket, &socket).await }),
+        Ok(attached) => {
+            pinch_session::widen(&socket);
+            control.runtime.spawn(async move { attached.join(&socket, &socket).await });
+        }
         Err(reason) => log::trace!("a command has gone: {reason}"),
     }
 }

@@ -15,4 +15,4 @@ mod pump;
 pub mod record;
 
 pub use endpoint::Endpoint;
-pub use pump::{Event, Pump};
+pub use pump::{Event, Pump, widen};

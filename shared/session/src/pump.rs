@@ -11,7 +11,7 @@ use rustix::io::{Errno, read, write};
 use rustix::net::{SendFlags, Shutdown, send, shutdown};
 
 use crate::Endpoint;
-use crate::limits::PIECE_BYTES;
+use crate::limits::{PIECE_BYTES, WINDOW_BYTES};
 use crate::record::{Channel, Record};
 
 #[derive(Debug, PartialEq)]
@@ -26,6 +26,12 @@ pub enum Event {
     SinkBroken(Errno),
     /// The caller's own descriptor with this index can be read.
     Ready(usize),
+}
+
+/// Lets a Unix socket that carries an attachment hold a window, or as much as the system allows.
+/// The usual size has no room for two pieces, so its two processes would wake each other for each.
+pub fn widen(socket: &impl AsFd) {
+    let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, WINDOW_BYTES);
 }
 
 /// A source is read until its end, and dropped. A sink must not block; it is shut for writing and
@@ -63,6 +69,7 @@ impl Pump {
     /// Takes the place of any attachment that there is.
     pub fn attach(&mut self, socket: UnixStream) -> io::Result<()> {
         socket.set_nonblocking(true)?;
+        widen(&socket);
         self.detach();
         self.attachment = Some(socket);
         Ok(())

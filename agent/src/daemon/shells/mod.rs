@@ -56,6 +56,14 @@ struct Buffers {
     changed: Rc<Signal>,
 }
 
+impl Buffers {
+    /// Whether to read more for the link. A piece is no whole number of frames, so waiting for its
+    /// last bytes to go would cost each piece a second, short write.
+    fn is_low(&self) -> bool {
+        self.outgoing_sent >= self.outgoing.len().min(PIECE_BYTES / 2)
+    }
+}
+
 type Table = RefCell<Streams<Buffers>>;
 
 pub struct Shells {
@@ -228,9 +236,7 @@ impl Shells {
         let filled = self.table.borrow_mut().fill(room, &mut |buffers, _, into| {
             into.copy_from_slice(&buffers.outgoing[buffers.outgoing_sent..][..into.len()]);
             buffers.outgoing_sent += into.len();
-            if buffers.outgoing_sent == buffers.outgoing.len() {
-                buffers.outgoing.clear();
-                buffers.outgoing_sent = 0;
+            if buffers.is_low() {
                 buffers.changed.raise();
             }
             into.len()
@@ -262,6 +268,7 @@ fn connect(name: &str) -> io::Result<Async<UnixStream>> {
     if !pinch_link::local::is_owner(&socket) {
         return Err(ErrorKind::ConnectionRefused.into());
     }
+    pinch_session::widen(&socket);
     Async::new(socket)
 }
 
@@ -283,6 +290,9 @@ impl Joint {
         let Some(open) = table.get(stream).filter(|_| self.link.is_open()) else {
             return Poll::Ready(());
         };
+        if open.owner.is_low() {
+            open.owner.outgoing.drain(..std::mem::take(&mut open.owner.outgoing_sent));
+        }
         let (Buffers { incoming, outgoing, .. }, mut again) = (&mut open.owner, false);
         while !incoming.is_empty() {
             match Transport::write(&self.socket, incoming.as_slices().0) {
