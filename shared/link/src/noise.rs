@@ -12,7 +12,8 @@ use crate::transport::{Transport, read_exact, write_all};
 async fn read_message(transport: &dyn Transport) -> io::Result<Vec<u8>> {
     let mut prefix = [0; 2];
     read_exact(transport, &mut prefix).await?;
-    let mut message = vec![0; message_length(prefix)?];
+    // Any text, such as a web server's or a login banner, begins with a length that is too large.
+    let mut message = vec![0; message_length(prefix).map_err(|_| Fault::NotPinch)?];
     read_exact(transport, &mut message).await?;
     Ok(message)
 }

@@ -54,6 +54,7 @@ fn what_a_proxy_or_a_web_server_refuses_is_explained() {
             (at("wss://", web.port, "/bare direct"), "websocket", "Upgrade and Connection"),
             (at("ws://", web.port, "/link direct"), "websocket", "one for wss://"),
             (at("", web.port, " direct"), "handshake", "takes ws:// or wss://"),
+            (format!("localhost:{} direct", web.port), "handshake", "does not speak this pinch"),
         ],
     );
 }
