@@ -153,9 +153,9 @@ fn ssh_scp_and_rsync_work_through_a_proxy_command_and_a_cut() {
     assert_eq!(fleet.relay().cuts(), 2);
     // rsync needs no ssh at all.
     let direct = format!(
-        "rsync -a -e '{} -c master/conf' pi:$PWD/tree/ direct/",
+        "mv tree 'a tree' && rsync -as -e '{} -c master/conf' \"pi:$PWD/a tr*/\" direct/",
         binary("pinch-shell").display()
     );
-    run(&(direct + " && diff -r tree direct")).expect(0, &[]);
+    run(&(direct + " && diff -r 'a tree' direct")).expect(0, &[]);
     wait_until_nothing_is_left(&mut fleet);
 }

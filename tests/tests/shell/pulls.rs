@@ -58,3 +58,28 @@ fn what_cannot_be_pulled_is_named_and_the_rest_comes() {
     assert_eq!([fleet.lines("each/pi/a"), fleet.lines("each/pi2/a")], [["A"], ["A"]]);
     pull(&["none*", "@ROOT@/there/a", "each"]).expect(2, &["No minions matched"]);
 }
+
+#[test]
+fn a_link_that_is_named_as_the_destination_is_neither_replaced_nor_followed() {
+    let fleet = usual().file("there", "new\n").file("old", "kept\n").start();
+    for (link, target) in [("stdout", "/proc/self/fd/1"), ("alias", "old"), ("loose", "none")] {
+        symlink(target, fleet.path(link)).unwrap();
+        fleet.run("pinch-cp", &["--pull", "pi", "@ROOT@/there", link]).expect(1, &["is a link"]);
+        assert!(fleet.path(link).is_symlink());
+    }
+    assert_eq!(fleet.lines("old"), ["kept"]);
+}
+
+#[test]
+fn an_interrupted_pull_leaves_no_part_of_a_file() {
+    let mut fleet = usual().file("here/huge", "kept\n").start();
+    fs::File::create(fleet.path("huge")).unwrap().set_len(1 << 32).unwrap();
+    let args = ["--pull", "pi", "@ROOT@/huge", "@ROOT@/here"];
+    let mut pull = piped(fleet.command("pinch-cp", "master", &args));
+    let files = || fs::read_dir(fleet.path("here")).unwrap().count();
+    wait_until("the file to be begun", || files() == 2);
+    assert!(Command::new("sh").arg("-c").arg(format!("kill {}", pull.id())).status().is_ok());
+    assert_eq!((pull.wait().unwrap().code(), files()), (Some(143), 1));
+    assert_eq!(fleet.lines("here/huge"), ["kept"]);
+    wait_until_nothing_is_left(&mut fleet);
+}

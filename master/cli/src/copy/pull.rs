@@ -62,9 +62,16 @@ fn pull(
     complain: &mut dyn FnMut(&str),
 ) -> Result<()> {
     let paths = sources.iter().map(|path| path.as_os_str().as_bytes().into()).collect();
-    let mut session = Session::open(process, id, &Purpose::Pull { paths })?;
     let goes_into =
         sources.len() > 1 || dest.is_dir() || dest.as_os_str().as_bytes().ends_with(b"/");
+    // Replacing it would ruin /dev/stdout, and one that an earlier pull made may lead anywhere.
+    if !goes_into && dest.is_symlink() {
+        let dest = dest.display();
+        return Err(Stop::Failed(format!(
+            "{dest} is a link; name the file itself, or for a stream use `pinch-shell ID cat FILE`"
+        )));
+    }
+    let mut session = Session::open(process, id, &Purpose::Pull { paths })?;
     if goes_into {
         fs::create_dir_all(dest)
             .map_err(|error| Stop::Failed(format!("cannot make {}: {error}", dest.display())))?;
@@ -78,7 +85,8 @@ fn pull(
     session.pump.drop_sink(Channel::Errors);
     std::thread::scope(|scope| {
         let running = scope.spawn(move || session.run());
-        let unpacked = Unpacker::new(wanted.collect(), complain)
+        let begin = |temporary: &Path, options: &_| process.begin_file(temporary, options);
+        let unpacked = Unpacker::new(wanted.collect(), &begin, complain)
             .unpack(BufReader::with_capacity(PIECE_BYTES / 8, reader));
         // If the session has failed, that is why the files end early.
         match running.join().unwrap_or(Err(Stop::Interrupted)) {

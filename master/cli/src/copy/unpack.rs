@@ -4,21 +4,25 @@
 //! never through a link, and no set-id bit. A file appears under its name only when it is whole.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use pinch_os::file_time::{self, Timespec};
 use pinch_session::limits::PULLED_DEPTH;
 use pinch_session::pull::{Entry, Named};
 
+/// Opens a file under its temporary name.
+type Begin<'a> = &'a dyn Fn(&Path, &OpenOptions) -> io::Result<File>;
+
 pub(super) struct Unpacker<'a> {
     /// The sources that have yet to come: the name of each, and where it goes.
     wanted: Vec<(OsString, PathBuf)>,
     /// The folders that are being filled.
     open: Vec<(PathBuf, Named)>,
+    begin: Begin<'a>,
     complain: &'a mut dyn FnMut(&str),
 }
 
@@ -41,8 +45,12 @@ fn date(file: &File, named: &Named) {
 }
 
 impl<'a> Unpacker<'a> {
-    pub fn new(wanted: Vec<(OsString, PathBuf)>, complain: &'a mut dyn FnMut(&str)) -> Self {
-        Self { wanted, open: Vec::new(), complain }
+    pub fn new(
+        wanted: Vec<(OsString, PathBuf)>,
+        begin: Begin<'a>,
+        complain: &'a mut dyn FnMut(&str),
+    ) -> Self {
+        Self { wanted, open: Vec::new(), begin, complain }
     }
 
     pub fn unpack(mut self, mut from: impl Read) -> io::Result<()> {
@@ -97,14 +105,16 @@ impl<'a> Unpacker<'a> {
         if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file() && !it.is_symlink()) {
             return Err(at(path)(io::Error::other("what is there is not a regular file")));
         }
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".pinch-").permissions(Permissions::from_mode(named.mode & 0o777));
-        let mut file = builder.tempfile_in(folder_of(path)).map_err(at(path))?;
+        let mut options = File::options();
+        options.write(true).create_new(true).mode(named.mode & 0o777);
+        let begin = |temporary: &Path| (self.begin)(temporary, &options);
+        let made = tempfile::Builder::new().prefix(".pinch-").make_in(folder_of(path), begin);
+        let mut file = made.map_err(at(path))?;
         loop {
             match Entry::read(from)?.ok_or(ErrorKind::UnexpectedEof)? {
                 Entry::Bytes(length) => {
                     let mut bytes = from.by_ref().take(length.into());
-                    io::copy(&mut bytes, &mut file).map_err(at(path))?;
+                    io::copy(&mut bytes, file.as_file_mut()).map_err(at(path))?;
                 }
                 Entry::Close => break,
                 Entry::Problem(problem) => {
@@ -121,6 +131,8 @@ impl<'a> Unpacker<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     fn named(name: &str) -> Named {
@@ -133,7 +145,8 @@ mod tests {
         fs::create_dir(root.path().join("outside")).unwrap();
         entries.iter().for_each(|entry| entry.write(&mut bytes));
         let wanted = vec![("top".into(), root.path().join("dest"))];
-        let unpacked = Unpacker::new(wanted, &mut |_| {}).unpack(&bytes[..]);
+        let unpacked = Unpacker::new(wanted, &|path, options| options.open(path), &mut |_| {})
+            .unpack(&bytes[..]);
         (root, unpacked)
     }
 

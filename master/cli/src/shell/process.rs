@@ -1,7 +1,9 @@
 //! What a command's sessions share: the way to the master, the terminal, signals, and the end.
 
 use std::collections::BTreeSet;
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, PipeReader, Write};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_signal::{Signal, Signals};
@@ -20,6 +22,8 @@ struct State {
     sessions: BTreeSet<String>,
     /// How the terminal was, while it is raw.
     modes: Option<Termios>,
+    /// The temporary name of the last file that a pull has begun.
+    unfinished: Option<PathBuf>,
 }
 
 pub(crate) struct Process {
@@ -116,6 +120,12 @@ impl Process {
         self.state().modes.is_some()
     }
 
+    /// Makes a file that is removed if a signal ends the process while it still has this name.
+    pub fn begin_file(&self, temporary: &Path, options: &OpenOptions) -> io::Result<File> {
+        let mut state = self.state();
+        options.open(temporary).inspect(|_| state.unfinished = Some(temporary.into()))
+    }
+
     pub(super) fn opened(&self, session: &str) {
         self.state().sessions.insert(session.into());
     }
@@ -143,6 +153,7 @@ impl Process {
             std::process::exit(code.into());
         });
         let mut state = self.state();
+        let _ = state.unfinished.take().map(fs::remove_file);
         self.wind_up(&mut state);
         std::process::exit(code.into())
     }
