@@ -23,10 +23,11 @@ impl Jobs {
             return;
         };
         let target = &mut job.targets[index as usize];
-        let State::Sent(Sent { instance, left: true, accepted: false, stop }) = target.state else {
+        let State::Sent(Sent { instance, left: true, accepted, stop }) = target.state else {
             return;
         };
-        if presence.instance != Some(instance) {
+        // A volatile job is sent again whatever became of it, so any instance id may put it off.
+        if !job.spec.volatile && (accepted || presence.instance != Some(instance)) {
             return;
         }
         target.state = State::Ready;
