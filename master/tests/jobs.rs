@@ -365,3 +365,17 @@ fn a_gateway_waits_while_its_twin_is_offline_or_rests() {
     let jid = bench.submit(spec, &fleet);
     assert_eq!(bench.outcomes[&(jid, fleet[0].clone())], Outcome::Skipped);
 }
+
+#[test]
+fn a_volatile_job_may_be_put_off_by_a_new_instance() {
+    let fleet = agents(1);
+    let mut bench = Bench::with_online(&fleet);
+    let jid = bench.submit(Spec { hours: Some(NIGHT), volatile: true, ..durable() }, &fleet);
+    bench.jobs.agent_down(&fleet[0], bench.now);
+    bench.jobs.agent_up(&fleet[0], InstanceId(2), bench.now);
+    assert_eq!(bench.started(), [0, 0]);
+    bench.jobs.put_off(&fleet[0], jid, SECOND, bench.now);
+    bench.settle();
+    bench.wait(SECOND);
+    assert_eq!(bench.started(), [0]);
+}
