@@ -86,6 +86,14 @@ impl Account {
         grants.iter().any(|it| it.scope.is_some()) && !grants.iter().any(is_for_all)
     }
 
+    /// Whether it has grants, and none but for webhooks and metrics. Such a token is kept on another
+    /// system, so it has nothing of what any other login has.
+    pub fn is_service(&self) -> bool {
+        let grants = self.grants();
+        let serves = |it: &Rc<Grant>| matches!(it.what, What::Privilege("hook" | "metrics"));
+        !grants.is_empty() && grants.iter().all(serves)
+    }
+
     /// Whether it may know of a device.
     pub fn sees(&self, id: &str) -> bool {
         let grants = self.grants();

@@ -19,7 +19,7 @@ use pinch_value::pack::{pack, unpack};
 
 pub use self::cause::Cause;
 pub use self::reader::{Page, Reader, Screen};
-pub use self::secrets::{hide_pillar, hide_secrets};
+pub use self::secrets::{has_senders_secret, hide_pillar, hide_secrets, hide_senders_secret};
 pub use self::shape::{Event, Source, weight};
 use crate::runtime::Runtime;
 use crate::store::{Blobs, EventRow, Receipt, Store, Write};

@@ -36,6 +36,10 @@ const REVEALING: &[&str] = &[
 /// Those that return what the function named among their arguments does.
 const CALLING: [&str; 4] = ["salt.cmd", "salt.execute", "saltutil.runner", "saltutil.cmd"];
 
+/// Those whose returns repeat the arguments of other calls.
+const QUOTING: [&str; 4] =
+    ["schedule.", "saltutil.find_job", "saltutil.is_running", "saltutil.running"];
+
 /// How the names of arguments and settings end that hold a secret.
 const SECRET_NAMES: &[&str] = &[
     "pass",
@@ -48,6 +52,7 @@ const SECRET_NAMES: &[&str] = &[
     "token",
     "apikey",
     "api_key",
+    "api-key",
     "secret_key",
     "authorization",
 ];
@@ -79,8 +84,51 @@ pub fn hide_pillar(data: &mut Map) {
         } else {
             mask_named(returned)
         }
+        if QUOTING.iter().any(|it| function.starts_with(it)) {
+            mask_quoted(returned);
+        }
         hide_plaintexts(returned);
         hide_logins(returned);
+    }
+}
+
+fn mask_quoted(returned: &mut Value) {
+    match returned {
+        // A schedule is listed as YAML, unless its caller asks otherwise.
+        Value::Str(text) => {
+            let mut keys = text.lines().filter_map(|line| line.split([':', '=']).next());
+            if keys.any(|key| key.ends_with("pillar") || is_secret_name(key)) {
+                mask(returned);
+            }
+        }
+        Value::List(jobs) => jobs.iter_mut().for_each(mask_quoted),
+        Value::Map(job) if job.contains("fun") => hide_pillar(job),
+        other => mask_secret_names(other),
+    }
+}
+
+/// Whether a webhook's event has what its sender proves itself by, such as `X-Gitlab-Token`.
+pub fn has_senders_secret(data: &Map) -> bool {
+    ["headers", "post"].into_iter().any(|part| data.get(part).is_some_and(has_secret_name))
+}
+
+/// Reactions check a sender's secret, so it is stored, and is hidden only from readers.
+pub fn hide_senders_secret(data: &mut Map) {
+    if data.get("post").is_some_and(has_secret_name) {
+        data.insert("body", MASK);
+    }
+    for part in ["headers", "post"] {
+        data.get_mut(part).into_iter().for_each(mask_secret_names);
+    }
+}
+
+fn has_secret_name(value: &Value) -> bool {
+    match value {
+        Value::List(items) => items.iter().any(has_secret_name),
+        Value::Map(map) => map
+            .iter()
+            .any(|(key, item)| key.as_str().is_some_and(is_secret_name) || has_secret_name(item)),
+        _ => false,
     }
 }
 

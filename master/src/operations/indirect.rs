@@ -1,7 +1,7 @@
 //! Functions that run other code, which their caller names or writes in their arguments.
 
 use pinch_runtime::{Args, ParamKind};
-use pinch_value::Value;
+use pinch_value::{Map, Value};
 
 pub(super) const SHELL: &str = "cmd.run";
 
@@ -33,7 +33,13 @@ pub(super) enum Indirect {
     Call(String, Args),
     /// It can run anything.
     Code,
+    /// It calls something, but its arguments do not say all of what. This is what they would need.
+    Unclear(&'static str),
 }
+
+/// Every way to spell a scheduled job's function, its positional arguments and its named ones.
+const SCHEDULED: [&[&str]; 3] =
+    [&["function", "fun", "func"], &["job_args", "args"], &["job_kwargs", "kwargs"]];
 
 /// An argument, whether it is given by name or by its place in the function's declaration.
 pub(super) fn argument<'a>(function: &str, args: &'a Args, name: &str) -> Option<&'a Value> {
@@ -49,23 +55,13 @@ pub(super) fn argument<'a>(function: &str, args: &'a Args, name: &str) -> Option
 pub(super) fn of(function: &str, args: &Args) -> Option<Indirect> {
     let given = |name| argument(function, args, name);
     match function {
-        "schedule.add" | "schedule.modify" => {
-            let positional = given("job_args").map_or(Some(&[][..]), Value::as_list);
-            let named =
-                given("job_kwargs").map_or(Some(Default::default()), |it| it.as_map().cloned());
-            match (given("function").and_then(Value::as_str), positional, named) {
-                // What a change leaves out stays as it was, and that is not known here.
-                _ if function == "schedule.modify" && given("function").is_none() => {
-                    (given("job_args").or(given("job_kwargs"))).map(|_| Indirect::Code)
-                }
-                (Some(inner), Some(positional), Some(named)) => {
-                    let mut args = Args::from_list(positional.into());
-                    args.named.extend(named);
-                    Some(Indirect::Call(inner.into(), args))
-                }
-                _ => Some(Indirect::Code),
-            }
-        }
+        "schedule.add" => Some(scheduled(args)),
+        // What a change leaves out stays as it was, and that is not known here.
+        "schedule.modify" => match SCHEDULED.map(|keys| spellings(args, keys).next().is_some()) {
+            [false, false, false] => None,
+            [true, true, true] => Some(scheduled(args)),
+            _ => Some(Indirect::Unclear("function, job_args and job_kwargs together")),
+        },
         "mine.send" => {
             let inner = given("mine_function").or(given("name"));
             let mut args = args.clone();
@@ -75,10 +71,34 @@ pub(super) fn of(function: &str, args: &Args) -> Option<Indirect> {
             args.named.remove("mine_function");
             Some(inner.map_or(Indirect::Code, |inner| Indirect::Call(inner.to_string(), args)))
         }
-        "mine.update" => given("mine_functions").map(|_| Indirect::Code),
+        "mine.update" => given("mine_functions").map(|_| Indirect::Unclear("no mine_functions")),
         _ => (TAKING_CODE.contains(&function) || given("template").is_some())
             .then_some(Indirect::Code),
     }
+}
+
+fn spellings<'a>(args: &'a Args, keys: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+    keys.iter().filter_map(|key| args.named.get(key))
+}
+
+/// The call that a scheduled job with these keys makes.
+fn scheduled(args: &Args) -> Indirect {
+    let read = || {
+        let [function, positional, named] = SCHEDULED.map(|keys| {
+            let mut given = spellings(args, keys);
+            let first = given.next().filter(|it| !it.is_null());
+            given.next().is_none().then_some(first)
+        });
+        let positional = positional?.map_or(Some(&[][..]), Value::as_list)?;
+        let named = named?.map_or(Some(Map::new()), |it| it.as_map().cloned())?;
+        let function = function??.as_str()?;
+        let is_plain = positional.iter().all(|it| it.get("__kwarg__").is_none());
+        is_plain
+            .then(|| Indirect::Call(function.into(), Args { positional: positional.into(), named }))
+    };
+    read().unwrap_or(Indirect::Unclear(
+        "one function, one list of job_args and one mapping of job_kwargs",
+    ))
 }
 
 /// The command that a call has a device run after a job, as `schedule.add` can.
@@ -100,8 +120,10 @@ pub(super) fn named_by(function: &str, args: &Args) -> Vec<String> {
             break;
         }
     }
-    if function == "state.single" {
-        names.extend(argument(function, args, "fun").map(ToString::to_string));
+    match function {
+        "state.single" => names.extend(argument(function, args, "fun").map(ToString::to_string)),
+        "schedule.modify" => names.extend(spellings(args, SCHEDULED[0]).map(ToString::to_string)),
+        _ => {}
     }
     names
 }

@@ -28,9 +28,15 @@ impl Policy for Granted {
             (None, ..) => return Err("log in first".into()),
         };
         match *action {
+            Action::Run { function: "auth.whoami", .. } => Ok(()),
+            Action::Use { privilege, targets, .. } if account.is_service() => {
+                check_privilege(account, privilege, targets)
+            }
+            Action::Match { .. } | Action::Listen | Action::Job { .. } if account.is_service() => {
+                Err(format!("{} has grants only for webhooks or metrics", account.name))
+            }
             // What these give is filtered.
             Action::Match { .. } | Action::Listen => Ok(()),
-            Action::Run { function: "auth.whoami", .. } => Ok(()),
             Action::Run { function: "event.read", .. } if principal.is_nested => Ok(()),
             Action::Job { function, args, targets, request } => {
                 if account.backend == PEER && function.starts_with("publish.") {
@@ -204,6 +210,9 @@ fn check_call(
         Some(Indirect::Code) if any(&|it| it.spells(function) && it.allows(function, args)) => {
             Ok(())
         }
+        Some(Indirect::Unclear(needed)) => Err(format!(
+            "what this {function} would run is unclear, so give it {needed}, or have a grant for {SHELL}"
+        )),
         Some(_) => Err(format!(
             "{function:.200} runs code from its arguments, so it needs a grant that spells out its name, or one for {SHELL}"
         )),

@@ -13,7 +13,7 @@ use super::policy::{allows_call, check_runner, runs_anything};
 use super::principal::ACCOUNT;
 use super::{Operations, Principal};
 use crate::access::{Account, Grant, Role, What};
-use crate::events::{Event, Screen, Source};
+use crate::events::{Event, Screen, Source, has_senders_secret, hide_senders_secret};
 use crate::runtime::Task;
 use crate::store::{self, JobRecord, ON_MASTER, TargetRecord};
 
@@ -160,7 +160,17 @@ impl Principal {
                         || sees_call(account, function, &arguments(data, "fun_args")),
                 )
             }
-            Source::Master if !self.is_limited() => whole(true),
+            Source::Master if !self.is_limited() => {
+                let is_guarded = event.tag.starts_with("salt/netapi/") && !runs_anything(account);
+                Some(match is_guarded && has_senders_secret(data) {
+                    true => {
+                        let mut masked = event.clone();
+                        hide_senders_secret(&mut masked.data);
+                        Cow::Owned(masked)
+                    }
+                    false => Cow::Borrowed(event),
+                })
+            }
             Source::Master => {
                 let lists = ["new", "lost"].into_iter().filter_map(|key| data.get(key)?.as_list());
                 let mut ids = lists.flatten().chain(data.get("id")).peekable();

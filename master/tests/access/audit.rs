@@ -101,6 +101,49 @@ fn no_secret_enters_a_row_or_an_event() {
 }
 
 #[test]
+fn a_webhook_senders_secret_is_only_for_those_who_act_as_the_master() {
+    Site::with_users("ann: [role:viewer, allow:all-jobs]\nbo: ['@runner']").serve(async |master| {
+        let headers =
+            map! { "X-Gitlab-Token" => "hush", "X-Api-Key" => "hush", "X-Event" => "push" };
+        for data in [
+            map! { "headers" => headers, "post" => map! {}, "body" => "kept" },
+            map! { "post" => map! { "token" => "hush", "ref" => "main" }, "body" => "token=hush" },
+        ] {
+            let hook = Hook { tag: "salt/netapi/hook/x".into(), data };
+            master.gate.execute(&owner(), hook).await.unwrap();
+        }
+        let told = master.events(&master.user("ann").await).await;
+        assert!(!told.contains("hush"), "{told}");
+        assert!(["push", "kept", "main"].iter().all(|it| told.contains(it)), "{told}");
+        for who in [owner(), master.user("bo").await] {
+            assert_eq!(master.events(&who).await.matches("hush").count(), 4);
+        }
+    });
+}
+
+#[test]
+fn no_secret_enters_an_event_by_a_return_that_quotes_a_call() {
+    let job = map! { "fun" => "shadow.set_password", "arg" => vec!["bo", "hush"] };
+    let listed = "schedule:\n  j:\n    function: state.apply\n";
+    let cases: [(&str, Value); 5] = [
+        ("schedule.list", format!("{listed}    kwargs:\n      pillar:\n        a: hush\n").into()),
+        ("schedule.list", format!("{listed}    args:\n    - password=hush\n").into()),
+        ("schedule.job_status", map! { "kwargs" => map! { "token" => "hush" } }.into()),
+        ("saltutil.find_job", job.clone().into()),
+        ("saltutil.running", vec![Value::from(job)].into()),
+    ];
+    let shown = |function: &str, returned: Value| {
+        let mut data = map! { "fun" => function, "return" => returned };
+        pinch_master::events::hide_pillar(&mut data);
+        data.remove("return").unwrap().to_string()
+    };
+    for (function, returned) in cases {
+        assert!(!shown(function, returned).contains("hush"), "{function}");
+    }
+    assert_eq!(shown("schedule.list", listed.into()), listed);
+}
+
+#[test]
 fn requests_from_nobody_cannot_flood_the_log() {
     Site::new("").serve(async |master| {
         (0..1000).for_each(|_| assert!(master.gate.authenticate("guess", None).is_err()));

@@ -139,6 +139,52 @@ fn code_needs_its_own_grant_however_it_is_spelled() {
 }
 
 #[test]
+fn a_schedule_or_the_mine_runs_only_what_its_caller_could() {
+    let grants = r"
+        ann: [schedule.add, schedule.modify, mine.update, test.ping, role:operator]
+        bo: [schedule.*, mine.*, cmd.run]";
+    check(
+        &shared(grants),
+        r"yes ann *|schedule.add|x|fun=test.ping
+        yes ann *|schedule.add|x|function=state.apply|args=[web]|kwargs={test: true}
+        no ann *|schedule.add|x|fun=cmd.run
+        no ann *|schedule.add|x|func=cmd.run
+        no ann *|schedule.add|x|function=None|fun=cmd.run
+        no ann *|schedule.add|x|function=state.apply|kwargs={pillar: {a: b}}
+        no ann *|schedule.add|x|function=state.apply|job_kwargs={}|kwargs={pillar: {a: b}}
+        no ann *|schedule.add|x|function=mine.update|args=[false, [cmd.run]]
+        yes ann *|schedule.modify|x|hours=2
+        yes ann *|schedule.modify|x|function=test.ping|job_args=[]|job_kwargs=None
+        no ann *|schedule.modify|x|function=cmd.run|args=[id]|kwargs={}
+        no ann *|schedule.modify|x|args=[id]
+        no ann *|schedule.modify|x|job_args=[id]
+        no ann *|schedule.modify|x|kwargs={cmd: id}
+        no ann *|schedule.modify|x|kwargs=None
+        no ann *|schedule.modify|x|function=None|fun=cmd.run
+        no ann *|schedule.modify|x|function=state.apply
+        no ann *|mine.update|mine_functions={cmd.run: [id]}
+        yes bo *|schedule.modify|x|args=[id]
+        yes bo *|mine.update|mine_functions={cmd.run: [id]}",
+    );
+}
+
+#[test]
+fn a_grant_for_webhooks_or_metrics_allows_only_that() {
+    Site::with_users("hook: [allow:hook]\nprom: [allow:metrics]").serve(async |master| {
+        for name in ["hook", "prom"] {
+            let (who, gate) = (master.user(name).await, &master.gate);
+            let hook = Hook { tag: "salt/netapi/hook/x".into(), data: Map::new() };
+            assert_eq!(gate.execute(&who, hook).await.is_ok(), name == "hook");
+            assert_eq!(gate.execute(&who, Use::of("metrics")).await.is_ok(), name == "prom");
+            assert!(is_denied(gate.allows(&who, Action::Listen)));
+            assert!(is_denied(gate.execute(&who, job("*|test.ping").target).await));
+            assert!(is_denied(gate.execute(&who, job("*|saltutil.find_job|1")).await));
+            assert!(master.run(&who, "auth.whoami", args![]).await.is_ok());
+        }
+    });
+}
+
+#[test]
 fn the_blacklist_beats_every_grant_and_binds_owners() {
     let blacklist = "publisher_acl_blacklist: {modules: [cmd.run, 'pkg\\.(re|pu).*', 'user.*'], users: [ev*]}\n";
     check(
@@ -149,6 +195,8 @@ fn the_blacklist_beats_every_grant_and_binds_owners() {
         no root *|user.add
         no root *|test.ping --health-check true
         no ann *|schedule.add|x|function=cmd.run
+        no ann *|schedule.add|x|fun=cmd.run
+        no ann *|schedule.modify|x|function=cmd.run
         no ann *|state.single|fun=cmd.run
         no ann run|salt.cmd|cmd.run
         yes root *|test.ping",
