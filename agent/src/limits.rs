@@ -213,5 +213,5 @@ pub const PROOF_AGAIN: Duration = Duration::from_secs(1);
 pub const RETURN_AFTER_UNDO: Duration = Duration::from_secs(120);
 
 /// How long a job from a release that the device has not joined waits for the master, to fetch the
-/// device's own modules and pillar again. Then it ends with a note, and the next highstate does that.
+/// device's own modules and pillar again. Then it ends with a note, at which the master has that done.
 pub const GIVE_BACK_WAIT: Duration = Duration::from_secs(30);

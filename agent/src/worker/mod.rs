@@ -28,6 +28,8 @@ use pinch_link::local::Client;
 use pinch_proto::limits::UNPACKED_ARGUMENT_BYTES;
 use pinch_proto::{Ending, Fault, Status, Ticket};
 use pinch_runtime::{Cx, fail};
+#[cfg(feature = "states")]
+use pinch_states::announce_joining;
 use pinch_value::pack::unpack;
 use pinch_value::{Map, Sink, Value};
 
@@ -76,7 +78,8 @@ pub fn main() -> io::Result<()> {
     let mut outlet = Outlet::new(writer, host.clone(), on_disk, config.outbox_grace());
     outlet.follow = task.as_ref().is_ok_and(|task| task.follow);
     let mut output = JobOutput::new(outlet, config.max_return_size());
-    let mut leaving = None;
+    let (mut leaving, mut joining) = (None, None);
+    let joining_wait = config.state_outage_wait();
     if may_run(&keeping, &outbox, &mut host.channel()) {
         let jid = if let Ticket::Issued(_, jid) = ticket { Some(jid.to_string()) } else { None };
         let registry = pinch_catalog::registry(&config);
@@ -92,7 +95,7 @@ pub fn main() -> io::Result<()> {
             let marker = on_disk.then(|| outbox.0.join(crate::jobs::undo_name(ticket)));
             undo::arrange(&cx, ticket, marker, &function, task)
         });
-        let departure = run(&cx, &host, &function, task, &mut output);
+        let departure = run(&cx, &host, &function, task, &mut output, &mut joining);
         output.own_up();
         match departure {
             // The job has no result yet. The daemon finds its pause when this process has gone.
@@ -110,6 +113,9 @@ pub fn main() -> io::Result<()> {
     let (writer, status) = (&output.packer.writer().writer, &output.status);
     let outbox = on_disk.then_some(&outbox);
     let handed = hand_over(writer, status, outbox, leaving.is_some(), &mut host.channel());
+    if joining.is_some() && leaving.is_none() && !matches!(handed, Ok(true)) {
+        while matches!(host.channel().receive(Some(joining_wait), is_release), Ok(false)) {}
+    }
     handed.and(leaving.map_or(Ok(()), |(cx, departure)| depart(&cx, departure)))
 }
 
@@ -126,13 +132,15 @@ fn may_run(keeping: &Keeping, outbox: &Folder, channel: &mut Channel) -> bool {
     journalled || channel.receive(Some(PROCEED_WAIT), is_leave).unwrap_or(false)
 }
 
-/// Gives the reboot that is due now, if the job has asked for one.
+/// Gives the reboot that is due now, if the job has asked for one. `joining` is set if the job's
+/// result will put the device on a release, and keeps the next state run waiting.
 fn run(
     cx: &Cx,
     host: &DaemonHost,
     function: &str,
     task: pinch_runtime::Result<Task>,
     output: &mut JobOutput,
+    joining: &mut Option<File>,
 ) -> Option<Departure> {
     let (mut health, mut tree) = (None, None);
     let is_resumed = function == reboot::RESUME;
@@ -203,8 +211,10 @@ fn run(
         output.status.add_note(&format!("the health check failed: {error}"));
     }
     if tree.is_some_and(|tree| tree.is_given_back(output.status.retcode == 0)) {
-        host.name_job(false, false);
+        host.name_job(false, true);
         tree::give_back(cx);
+    } else if tree == Some(Tree::Trial) {
+        *joining = announce_joining(cx);
     }
     keep_runs_off(cx, false);
     departure
@@ -215,26 +225,34 @@ fn keep_runs_off(_cx: &Cx, _is_wanted: bool) {
     pinch_states::keep_lock(_cx, _is_wanted);
 }
 
+#[cfg(not(feature = "states"))]
+fn announce_joining(_: &Cx) -> Option<File> {
+    None
+}
+
+fn is_release(message: ToWorker, _: &[u8]) -> bool {
+    matches!(message, ToWorker::Released)
+}
+
 /// Gives the daemon the result, and sees to it that a durable one is on one disk or the other.
-/// If the device `is_leaving`, the master is given longer to store it.
+/// If the device `is_leaving`, the master is given longer to store it. Says whether the master has.
 fn hand_over(
     writer: &Writer<File>,
     status: &Status,
     outbox: Option<&Folder>,
     is_leaving: bool,
     channel: &mut Channel,
-) -> io::Result<()> {
+) -> io::Result<bool> {
     let sealed = outbox.map(|_| spool::seal(writer.file(), writer.progress(), status));
     let told = channel.tell(&ToDaemon::Finished(writer.progress(), status.clone()));
     if outbox.is_none() && !is_leaving {
-        return Ok(());
+        return Ok(false);
     }
     let patience = if is_leaving { RESULT_WAIT } else { SYNC_DELAY };
-    let is_release = |message, _: &[u8]| matches!(message, ToWorker::Released);
     if told.and_then(|()| channel.receive(Some(patience), is_release)).unwrap_or(false) {
-        return Ok(());
+        return Ok(true);
     }
-    let Some((outbox, sealed)) = outbox.zip(sealed) else { return Ok(()) };
+    let Some((outbox, sealed)) = outbox.zip(sealed) else { return Ok(false) };
     sealed?;
-    durability::secure_result(writer.file(), outbox)
+    durability::secure_result(writer.file(), outbox).map(|()| false)
 }

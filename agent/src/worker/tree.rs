@@ -3,6 +3,7 @@
 //! Such a job names itself in its requests, so that others on the device keep to the device's own
 //! tree. If the job's tree is another, what it has cached and synced must not stay in use.
 
+use pinch_runtime::files::{self, NOT_GIVEN_BACK};
 use pinch_runtime::{Args, Cx};
 
 use crate::limits::GIVE_BACK_WAIT;
@@ -32,17 +33,19 @@ impl Tree {
     }
 }
 
-/// Fetches the device's own modules, list of files and pillar again. Requests must no longer name the job.
+/// Fetches the device's own modules, list of files and pillar again. Requests must no longer name
+/// the job, nor be answered from the cache, which has the job's tree.
 pub fn give_back(cx: &Cx) {
     let own = Cx::new(cx.config().clone(), cx.grains(), cx.registry(), cx.host().clone(), None);
-    own.host().wait_out_outages(GIVE_BACK_WAIT);
+    own.host().wait_out_outages(GIVE_BACK_WAIT.min(cx.config().state_outage_wait()));
     for function in ["saltutil.sync_all", "saltutil.refresh_pillar"] {
         if own.registry().function(function).is_some()
             && let Err(error) = own.call(function, Args::default())
         {
-            pinch_os::notice::raise(format!(
-                "{function} failed for the device's own tree: {error}"
-            ));
+            // Or a run while the master is away would install the release that has just failed.
+            files::forget_listing(cx.config());
+            pinch_os::notice::raise(format!("{NOT_GIVEN_BACK}{error}"));
+            return;
         }
     }
 }

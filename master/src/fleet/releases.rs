@@ -23,6 +23,11 @@ pub struct Releases {
     pub pins: BTreeMap<AgentId, BTreeMap<Jid, Pin>>,
 }
 
+/// The case of a label's value is ignored, as in a target.
+fn is_same_value(one: &str, other: &str) -> bool {
+    one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+}
+
 /// Of defaults under their labels, the one for a device.
 pub fn default_for<'a, T>(
     defaults: impl Iterator<Item = (&'a str, T)>,
@@ -31,7 +36,9 @@ pub fn default_for<'a, T>(
     let mut for_the_fleet = None;
     for (label, default) in defaults {
         match label.split_once(':') {
-            Some((name, value)) if labels.get(name) == Some(value) => return Some(default),
+            Some((name, value)) if labels.get(name).is_some_and(|it| is_same_value(it, value)) => {
+                return Some(default);
+            }
             Some(_) => {}
             None => for_the_fleet = Some(default),
         }

@@ -118,7 +118,13 @@ impl Reader {
         if job.function == "state.revert" && outcome == Some(Outcome::Succeeded) {
             return (entry, Some(Run::undoing(job.jid, time)).filter(|_| !asked.is_test));
         }
+        // Whoever mistypes a command sees that at once. A schedule with the mistake fails unseen.
+        let is_mistyped = !job.adopted
+            && outline
+                .message
+                .starts_with(&format!("ERROR executing '{}': unknown argument", job.function));
         let was_tried = is_state_run(&job.function)
+            && !is_mistyped
             && (outline.steps > 0
                 || !NOT_TRIED.iter().any(|words| outline.message.contains(words)));
         let outcome =

@@ -123,7 +123,7 @@ impl Dispatch {
                 && let Err(why) = self.submit_own(function, &strayed)
             {
                 log::warn!(
-                    "{function} is not sent to {} old agents after a release's job: {why}",
+                    "{function} is not sent to {} agents after a release's job: {why}",
                     strayed.len()
                 );
             }

@@ -3,8 +3,9 @@
 //!
 //! Both kinds are stored in one transaction, so no crash leaves a device between two releases.
 
-use pinch_proto::{AgentId, Capabilities, Jid, Outcome, Ticket};
+use pinch_proto::{AgentId, Capabilities, Ending, Jid, Outcome, Status, Ticket};
 use pinch_roots::Digest;
+use pinch_runtime::files::NOT_GIVEN_BACK;
 
 use super::machine::Jobs;
 use super::plan::Trees;
@@ -16,8 +17,8 @@ use crate::store::{Change, Pin, ReleaseChange, Store, Write};
 pub(super) struct Followed {
     /// They are made in memory, and are for the store.
     pub changes: Vec<ReleaseChange>,
-    /// Agents that have run a job from a release which is not theirs, and are too old to fetch their
-    /// own modules and pillar again by themselves.
+    /// Agents that have run a job from a release which is not theirs, and have not fetched their own
+    /// modules and pillar again: they are too old to, or the job was cut short or cut off.
     pub strayed: Vec<AgentId>,
 }
 
@@ -41,15 +42,23 @@ pub(super) fn follow(changes: &[Change], machine: &Jobs, fleet: &Fleet, now: i64
             Change::Ended { jid, agent, outcome, report: None } => {
                 follower.end(agent, *jid, *outcome)
             }
-            Change::Ended { jid, agent, outcome, .. } => follower.reported(agent, *jid, *outcome),
+            Change::Ended { jid, agent, outcome, report: Some(report) } => {
+                follower.reported(agent, *jid, *outcome, &report.status);
+            }
             Change::Unawaited { agent, ticket: Ticket::Issued(epoch, jid), report, .. }
                 if *epoch == machine.epoch() =>
             {
-                follower.reported(agent, *jid, report.outcome());
+                follower.reported(agent, *jid, report.outcome(), &report.status);
             }
             _ => {}
         }
     }
+    // A sync must not pull modules from under the next rollout, which fetches them itself.
+    let is_busy = |agent: &AgentId| {
+        let releases = fleet.releases();
+        releases.pins.get(agent).is_some_and(|pins| pins.values().any(|pin| pin.lost.is_none()))
+    };
+    follower.followed.strayed.retain(|agent| !is_busy(agent));
     follower.followed
 }
 
@@ -94,13 +103,16 @@ impl Follower<'_> {
         own.or_else(|| default_for(defaults, &self.fleet.labels(agent.as_str())))
     }
 
-    fn reported(&mut self, agent: &AgentId, jid: Jid, outcome: Outcome) {
+    fn reported(&mut self, agent: &AgentId, jid: Jid, outcome: Outcome, status: &Status) {
         let fleet = self.fleet;
         let Some(tree) = fleet.releases().pin(agent, jid).map(|pin| pin.tree) else { return };
         self.end(agent, jid, outcome);
         let directory = fleet.directory();
         let connection = directory.agents.get(agent).and_then(|agent| agent.connection.as_ref());
-        if connection.is_some_and(|it| !it.caller.capabilities.has(Capabilities::ROLLOUTS))
+        let is_old =
+            connection.is_some_and(|it| !it.caller.capabilities.has(Capabilities::ROLLOUTS));
+        let was_cut_short = matches!(status.ending, Ending::Stopped | Ending::Interrupted);
+        if (is_old || was_cut_short || status.note.contains(NOT_GIVEN_BACK))
             && fleet.tree_of(agent.as_str()) != Some(tree)
             && fleet.releases().all.values().any(|release| release.tree == tree)
         {

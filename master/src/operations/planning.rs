@@ -79,7 +79,7 @@ impl Operations {
         let mut sites = BTreeMap::<_, Vec<_>>::new();
         for (place, id) in (0..).zip(targets) {
             if let Some(site) = self.fleet.labels(id.as_str()).get(label) {
-                sites.entry(format!("{label} {site}")).or_default().push(place);
+                sites.entry(format!("{label} {}", site.to_lowercase())).or_default().push(place);
             }
         }
         if sites.is_empty() && !request.is_retry {

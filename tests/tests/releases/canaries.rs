@@ -104,7 +104,8 @@ fn both_gateways_of_a_shop_are_never_down_together() {
     fleet
         .pinch(&["--per-site=1", "*", "test.ping"])
         .expect(64, &["no target has the label 'site'"]);
-    fleet.runner(&["label.set", "a,b", "site=north", "tgt_type=list"]);
+    fleet.runner(&["label.set", "a", "site=north"]);
+    fleet.runner(&["label.set", "b", "site=North"]);
     fleet.runner(&["label.set", "c,d", "site=south", "tgt_type=list"]);
     let wait = "while [ -e $WORK ] && [ ! -e $WORK.go ]; do sleep 0.05; done";
     let work = Work::new(&fleet, &format!("{wait}; [ $AGENT != c ]"));

@@ -61,8 +61,8 @@ fn a_default_serves_the_devices_that_are_on_no_release() {
     ["v1", "v2", "v3"].iter().for_each(|version| release(&fleet, version));
     edit(&fleet, "live");
     roll_out(&fleet, "v3", "bound", &[]).expect(0, &[]);
-    fleet.runner(&["label.set", "b*", "ring=beta"]);
-    fleet.runner(&["release.set_default", "v2", "label=ring:beta"]);
+    fleet.runner(&["label.set", "b*", "ring=Beta"]);
+    fleet.runner(&["release.set_default", "v2", "label=ring:BETA"]);
     assert_eq!(nightly(&fleet, &["bound", "beta", "plain"]), ["v3", "v2", "live"]);
     assert_eq!(fleet.runner(&["release.set_default", "v1"]), json!({"*": "v1", "ring:beta": "v2"}));
     assert_eq!(nightly(&fleet, &["bound", "beta", "plain"]), ["v3", "v2", "v1"]);
@@ -244,11 +244,7 @@ fn stages_and_reactions_take_the_new_options_and_a_queue() {
 
 #[test]
 fn the_cached_tree_never_passes_for_a_release() {
-    let config = json!({"minion_pillar_cache": true, "state_outage_wait": 0.1});
-    let fleet = with_app(&[]).agent("a", config).relayed().start();
-    release(&fleet, "v1");
-    roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
-    release(&fleet, "v2");
+    let fleet = caching_fleet();
     let work = Work::gated(&fleet);
     fleet.submit(&["a", "state.single", "cmd.run", &format!("name={}", work.command)]);
     work.wait_started(1);
@@ -265,4 +261,94 @@ fn the_cached_tree_never_passes_for_a_release() {
     // It has failed, or the link came back in time.
     let has_joined = fleet.wait_outcomes(&jid) == json!({"succeeded": ["a"]});
     assert_eq!(installed(&fleet, "a"), if has_joined { "v2" } else { "v1" });
+}
+
+/// An agent that is on v1 and can run from its cache, and a release v2 that it has yet to get.
+fn caching_fleet() -> Fleet {
+    let config = json!({"minion_pillar_cache": true, "state_outage_wait": 0.1});
+    let fleet = with_app(&[]).agent("a", config).relayed().start();
+    release(&fleet, "v1");
+    roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
+    release(&fleet, "v2");
+    fleet
+}
+
+fn wait_for_its_own_tree(fleet: &Fleet) {
+    wait_until("the master's sync", || {
+        let syncs = fleet.runner(&["fleet.history", "a", "fun=saltutil.*"]);
+        [0, 1].iter().all(|place| syncs[place]["outcome"] == "succeeded")
+    });
+}
+
+#[test]
+fn a_release_that_was_cut_short_does_not_stay_in_the_cache() {
+    for loses_power in [false, true] {
+        let mut fleet = caching_fleet();
+        let work = Work::gated(&fleet);
+        let check = format!("--health-check={}", work.command);
+        let jid = fleet.submit(&["--release=v2", &check, "a", "state.apply"]);
+        work.wait_started(1);
+        if loses_power {
+            fleet.agent("a").kill_tree();
+            fleet.start_agent("a");
+        } else {
+            fleet.runner(&["rollout.cancel", &jid]);
+        }
+        wait_for_its_own_tree(&fleet);
+        assert_eq!(installed(&fleet, "a"), "v2");
+        fleet.relay().block(true);
+        fleet.call("a", &["state.apply"]).expect(0, &[]);
+        assert_eq!(installed(&fleet, "a"), "v1");
+    }
+}
+
+#[test]
+fn a_release_that_was_undone_in_an_outage_is_not_installed_from_the_cache() {
+    let fleet = caching_fleet();
+    let work = Work::gated(&fleet);
+    let check = format!("--health-check={} && false", work.command);
+    fleet.submit(&["--release=v2", "--auto-revert=1m", &check, "a", "state.apply"]);
+    work.wait_started(1);
+    fleet.relay().block(true);
+    work.release();
+    fleet.call("a", &["state.apply", "queue=True"]).expect(1, &["out of reach"]);
+    assert_eq!(installed(&fleet, "a"), "v1");
+
+    fleet.relay().block(false);
+    wait_for_its_own_tree(&fleet);
+    fleet.relay().block(true);
+    fleet.call("a", &["state.apply"]).expect(0, &[]);
+    assert_eq!(installed(&fleet, "a"), "v1");
+}
+
+#[test]
+fn a_mistyped_command_leaves_the_status_as_it_was() {
+    let fleet = with_app(&["a"]).start();
+    release(&fleet, "v1");
+    roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
+    fleet.pinch(&["a", "state.apply", "release=v1"]).expect(1, &["unknown argument"]);
+    assert_eq!(fleet.runner(&["fleet.status"])["a"]["state"], "in_sync");
+}
+
+#[test]
+fn a_run_that_follows_a_rollout_closely_does_not_put_the_old_release_back() {
+    let fleet = with_app(&["a"]).relayed().start();
+    release(&fleet, "v1");
+    roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
+    // A long return, which the next run's requests would overtake.
+    let noise = "noise:\n  cmd.run:\n    - name: head -c 2000000 /dev/urandom | base64\n    - onchanges: [file: '*.app']\n";
+    fleet.write("srv/app.sls", &format!("{APP}{noise}"));
+    release(&fleet, "v2");
+    let work = Work::gated(&fleet);
+    let check = format!("--health-check={} && touch @ROOT@/passed", work.command);
+    let jid = fleet.submit(&["--release=v2", &check, "a", "state.apply"]);
+    work.wait_started(1);
+    let mut next = fleet.spawn("pinch-call", "a", &["state.apply", "queue=True"]);
+    fleet.relay().block(true);
+    work.release();
+    wait_until("the check", || fleet.path("passed").exists());
+    fleet.relay().block(false);
+    next.wait().expect(0, &[]);
+    assert_eq!(fleet.wait_outcomes(&jid), json!({"succeeded": ["a"]}));
+    assert_eq!(installed(&fleet, "a"), "v2");
 }

@@ -24,7 +24,8 @@ fn end_of(until: &str, now: i64) -> Result<i64, String> {
     let moment = || until.parse::<Timestamp>().ok().or_else(local);
     let from_now = parse_duration(until).ok().map(|it| now.saturating_add_unsigned(it.as_secs()));
     match from_now.or_else(|| moment().map(Timestamp::as_second)) {
-        Some(end) if end > now && end - now <= LONGEST_HOLD.as_secs() as i64 => Ok(end),
+        Some(end) if end <= now => Err(format!("a hold must end in the future, not at {until:?}")),
+        Some(end) if end - now <= LONGEST_HOLD.as_secs() as i64 => Ok(end),
         Some(_) => {
             Err(format!("a hold must end within the next {}d", LONGEST_HOLD.as_secs() / 86_400))
         }

@@ -113,6 +113,8 @@ fn other_defaults(
             "label must be NAME:VALUE with no wildcard, such as ring:beta, not '{wrong}'"
         ));
     }
+    let label = label.as_deref().and_then(|label| label.split_once(':'));
+    let label = label.map(|(name, value)| format!("{name}:{}", value.to_lowercase()));
     let (label, mut others) = (label.unwrap_or_default(), cx.fleet.releases().defaults.clone());
     others.retain(|default| default.label != label);
     Ok((others, label))

@@ -12,6 +12,7 @@ pub mod undo;
 pub use functions::keep_lock;
 pub use functions::lint::RETURNERS;
 use pinch_runtime::Module;
+pub use run::lock::announce_joining;
 pub use run::{PAUSE, conclude_pause, paused_module, resume, take_paused};
 
 pub const MODULES: &[Module] = &[

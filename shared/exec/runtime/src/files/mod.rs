@@ -49,6 +49,14 @@ pub fn works_offline(config: &Config) -> bool {
     config.minion_pillar_cache() && Store::new(config).manifest_path().exists()
 }
 
+/// In the note of a job after which the device still has the modules and pillar of that job's release.
+pub const NOT_GIVEN_BACK: &str = "the device's own tree was not fetched again: ";
+
+/// Lets no state run begin until the master has listed its files again. The files stay cached.
+pub fn forget_listing(config: &Config) {
+    let _ = std::fs::remove_file(Store::new(config).manifest_path());
+}
+
 struct State {
     /// Serves `salt://` when there is no master, and remembers the hashes of local files.
     roots: Roots,

@@ -126,7 +126,10 @@ impl<'a> Session<'a> {
             };
             // A run with `auto_revert` has no process, and so no lock, across a boot.
             match undo::in_the_way(cx, !options.test)? {
-                None => return Self::open(cx, options, Some(lock)),
+                None => {
+                    lock::await_joining(cx);
+                    return Self::open(cx, options, Some(lock));
+                }
                 Some(holder) if left.is_zero() => break holder,
                 Some(_) => drop(lock),
             }

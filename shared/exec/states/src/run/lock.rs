@@ -19,6 +19,8 @@ use crate::limits::{LEFTOVER_WAIT, QUEUE_POLL};
 const FOLDER: &str = "state-lock";
 /// In the folder. It is a symbolic link, which most file systems store without taking a block.
 const MARK: &str = "session";
+/// In the folder too. It is locked from the success of a release's highstate until the master has it.
+const JOINING: &str = "joining";
 
 /// Held until dropped.
 pub(crate) struct Lock {
@@ -69,6 +71,23 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.mark);
         let _ = self.file.unlock();
+    }
+}
+
+/// Has the next run wait until this is dropped. The master serves the old release until it has
+/// stored this job's success, so a run that began sooner would put that back.
+pub fn announce_joining(cx: &Cx) -> Option<File> {
+    let folder = cx.config().state_dir().join(FOLDER).join(JOINING);
+    pinch_os::durable::private_folder(&folder).ok()?;
+    File::open(folder).ok().filter(|file| file.try_lock().is_ok())
+}
+
+/// It waits at most `state_outage_wait`.
+pub(crate) fn await_joining(cx: &Cx) {
+    let Ok(file) = File::open(cx.config().state_dir().join(FOLDER).join(JOINING)) else { return };
+    let began = Instant::now();
+    while is_held(&file) && began.elapsed() < cx.config().state_outage_wait() {
+        std::thread::sleep(QUEUE_POLL);
     }
 }
 
