@@ -351,7 +351,9 @@ impl Daemon {
                 | ToAgent::StartQueued(start)
                 | ToAgent::StartInWindow { start, .. } => {
                     let (function, payload) = (start.function.clone(), payload.into());
-                    let durable = function != VOLATILE_FUNCTION;
+                    // The master sends the second after a release's job that was cut short.
+                    let durable =
+                        ![VOLATILE_FUNCTION, "saltutil.refresh_pillar"].contains(&&*function);
                     jobs.start(&start, Order { function, payload, durable, about: Vec::new() })
                 }
                 message => jobs.handle(message, scene.now),

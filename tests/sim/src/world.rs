@@ -107,7 +107,11 @@ impl World {
             self.resume_paused();
             self.accept_keys();
         }
-        ensure!(self.master.is_idle(), "a target never ends");
+        ensure!(
+            self.master.is_idle(),
+            "a target never ends, of the open jobs {:?}",
+            self.master.open_jobs()
+        );
         Err("an outbox does not drain".into())
     }
 
