@@ -199,7 +199,7 @@ fn the_numbers_of_outcomes_endings_and_problems() {
         (0..).map_while(name).collect::<Vec<_>>().join(" ")
     }
     let outcomes =
-        "Succeeded Failed Unreachable TimedOut Lost Interrupted Cancelled Expired Skipped";
+        "Succeeded Failed Unreachable TimedOut Lost Interrupted Cancelled Expired Skipped Reverted";
     assert_eq!(names::<Outcome>(), outcomes);
     assert_eq!(names::<Ending>(), "Returned Stopped Interrupted Refused");
     assert_eq!(names::<Setback>(), "Later Damaged");

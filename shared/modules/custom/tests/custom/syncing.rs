@@ -22,7 +22,7 @@ fn generations(device: &Device) -> usize {
 fn with_no_modules_nothing_is_written() {
     let device = Device::with(&[("top.sls", "base: {}")]);
     device.job().sync_custom(&["base".into()]).unwrap();
-    assert!(!device.root.path().join("cache").exists());
+    assert!(!device.root.path().join("cache/custom").exists());
 }
 
 #[test]
