@@ -15,15 +15,8 @@
 //! | Key | Meaning |
 //! |---|---|
 //! | `tgt`, `tgt_type`, `delimiter` | the target, as Salt has it; `glob` and `:` by default |
-//! | `subset` | this many of the matching agents, online ones first, at random |
 //! | `fun`, `arg` | the function, and Salt's list of arguments with its `__kwarg__` map |
-//! | `timeout` | seconds that a target may be silent before it is probed |
-//! | `deadline` | seconds that the job may run on one target before it is stopped |
-//! | `queue` | seconds to hold the job for targets that are away |
-//! | `batch`, `max_failures` | a number, or a string such as `"10%"` |
-//! | `batch_wait` | seconds before a freed place in the window is used again |
-//! | `failhard`, `canary`, `health_check` | a flag, a number and a shell command |
-//! | `auto_revert` | seconds in which a device must connect afresh after a state run, or undo it |
+//! | `timeout`, `batch`, `canary`, `queue`, ... | the options of `pinch_client::request::Options`; a time is in seconds, and a count may be a string such as `"10%"` |
 //! | `follow` | send `Output` while returns are being written |
 //! | `async` | answer `Job` and `Done` once the job is stored, and do not watch |
 //! | `metadata` | a mapping of the caller's, for the job cache |
