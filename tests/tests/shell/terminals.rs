@@ -17,8 +17,7 @@ fn a_login_shell_has_a_terminal_with_its_size_and_its_signals() {
     screen.press("sh -c 'echo asleep$((1+1)); exec sleep 600'\n").expect("asleep2");
     screen.press("\x03").press("echo code$?\n").expect("code130");
     // A job in the background does not keep the session open.
-    screen.press("sleep 600 & echo pid$((0+$!)).; exit 3\n").expect("pid$");
-    screen.expect("pid");
+    screen.press("sleep 600 & echo pid$((1+1))=$!.; exit 3\n").expect("pid2=");
     let pid = rustix::process::Pid::from_raw(screen.expect(".").parse().unwrap());
     let code = screen.wait();
     let _ = rustix::process::kill_process(pid.unwrap(), rustix::process::Signal::KILL);
