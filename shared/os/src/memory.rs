@@ -16,7 +16,10 @@ pub fn shed() {
         libc::malloc_trim(0);
     }
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    for range in maps.lines().filter_map(unchanged_file_pages) {
+    // All are found first: the code that reads them would be mapped again, and stay.
+    let ranges: Vec<_> = maps.lines().filter_map(unchanged_file_pages).collect();
+    drop(maps);
+    for range in &ranges {
         // SAFETY: these pages are a file's and have never been writable, so dropping them changes
         // nothing that is read through them afterwards.
         unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
