@@ -102,9 +102,11 @@ fn hand_over(end: impl Into<OwnedFd>, owner: Option<u32>) -> OwnedFd {
 fn on_terminal(command: &mut Command, size: Size, owner: Option<u32>) -> io::Result<Ends> {
     let (outer, inner) = pinch_os::terminal::open()?;
     resize(&outer, size);
-    let mut modes = tcgetattr(&inner)?;
-    modes.input_modes |= InputModes::IUTF8;
-    tcsetattr(&inner, OptionalActions::Now, &modes)?;
+    // It only lets backspace erase a whole character, and qemu 7 lacks the call.
+    if let Ok(mut modes) = tcgetattr(&inner) {
+        modes.input_modes |= InputModes::IUTF8;
+        tcsetattr(&inner, OptionalActions::Now, &modes)?;
+    }
     let inner = hand_over(inner, owner);
     command.stdin(inner.try_clone()?).stdout(inner.try_clone()?).stderr(inner);
     pinch_os::terminal::control(command);
