@@ -31,7 +31,7 @@ fn no_state_run_changes_a_held_device_until_the_hold_ends() {
     let fleet = check_hold(with_app().lay_out());
     fleet.job(&["a", "state.apply", "test=True"]).expect(0, &[]);
     assert_eq!(column(&fleet, "state")["a"], "drifted");
-    for (until, why) in [("2001-01-01", "must end within"), ("soon", "such as 4h")] {
+    for (until, why) in [("2001-01-01", "in the future"), ("soon", "such as 4h")] {
         fleet.run("pinch-run", &["fleet.hold", "a", "why", until]).expect(1, &[why]);
     }
     fleet.runner(&["fleet.hold", "a", "briefly", "1s"]);
