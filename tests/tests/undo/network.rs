@@ -16,7 +16,8 @@ struct Site {
 impl Site {
     /// Two devices, `a` and `b`, whose route to the master is in `route.conf`.
     fn new(sls: &str) -> Option<Self> {
-        let trial = "ip link add a type veth peer name b && nft add table ip t && iptables -S";
+        let trial =
+            "ip link add name v0 type veth peer name v1 && nft add table ip t && iptables -S";
         let mut tried = Command::new("unshare");
         tried.args(["-Urn", "sh", "-c", trial]).env("PATH", PATH);
         let has_all = tried.output().is_ok_and(|it| it.status.success());
