@@ -1,5 +1,6 @@
 //! Puts together all of the master that is not a gateway or a socket.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -56,6 +57,7 @@ impl Coordinator {
         let (machine, gateways) =
             (jobs::recover(saved, &config, &runtime)?, Rc::<Gateways>::default());
         let jobs = Dispatch::start(&runtime, &store, &fleet, &gateways, machine);
+        end_jobs_of_lost_keys(&jobs, &fleet);
         let events = Rc::new(Events::new(&runtime, &store, &blobs));
         let parts = Parts {
             runtime: runtime.clone(),
@@ -91,6 +93,20 @@ impl Coordinator {
         };
         runtime.spawn(housekeeping.run());
         Ok(Self { fleet, jobs, events, agents, operations, reactor })
+    }
+}
+
+/// The last master may have stopped between storing a key's removal and the end of its jobs.
+fn end_jobs_of_lost_keys(jobs: &Rc<Dispatch>, fleet: &Fleet) {
+    let lost: BTreeSet<_> = {
+        let (machine, directory) = (jobs.machine(), fleet.directory());
+        let accepted: BTreeSet<_> = directory.accepted().map(|(id, _)| id).collect();
+        let on_devices = machine.open_jobs().filter(|(_, job)| !job.spec.on_master);
+        let targets = on_devices.flat_map(|(_, job)| &job.targets).map(|target| &target.agent);
+        targets.filter(|id| !accepted.contains(id)).cloned().collect()
+    };
+    for id in &lost {
+        jobs.change(|machine, now| machine.forget_agent(id, now));
     }
 }
 

@@ -47,6 +47,12 @@ fn a_thousand_storms_break_no_promise() {
     }
 }
 
+/// In this seed the master crashes just after it has stored the deletion.
+#[test]
+fn a_deleted_keys_jobs_end_though_the_master_crashes() {
+    run(1335, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
