@@ -78,6 +78,9 @@ pub const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Before a return that the master could not store is offered again.
 pub const OFFER_AGAIN: Duration = Duration::from_secs(3);
 
+/// The same for one that waits at the device's data cap, unless the master asks for it sooner.
+pub const OFFER_AT_CAP: Duration = Duration::from_secs(24 * 3600);
+
 /// From the last job or message until the daemon lets go of the memory that those took.
 pub const SETTLING: Duration = Duration::from_secs(2);
 
@@ -215,3 +218,20 @@ pub const RETURN_AFTER_UNDO: Duration = Duration::from_secs(120);
 /// How long a job from a release that the device has not joined waits for the master, to fetch the
 /// device's own modules and pillar again. Then it ends with a note, at which the master has that done.
 pub const GIVE_BACK_WAIT: Duration = Duration::from_secs(30);
+
+/// State runs, each of another command, that the daemon remembers by eight bytes a step, to send later
+/// ones as what differs. The oldest is forgotten.
+pub const BASES: usize = 4;
+pub const BASE_MARK_BYTES: usize = 256 * 1024;
+
+/// The briefs of state runs that wait for the master. A further run is sent whole.
+pub const WAITING_BRIEF_BYTES: usize = 512 * 1024;
+
+/// How long a worker waits for the daemon to name such a run. Then its own is sent whole.
+pub const BASE_WAIT: Duration = Duration::from_secs(5);
+
+/// Pillars, each of another `pillarenv`, that the daemon keeps in memory. The oldest is forgotten.
+pub const KEPT_PILLARS: usize = 2;
+
+/// Those of a device and of all that it fronts, packed. One that does not fit is sent whole each time.
+pub const KEPT_PILLAR_BYTES: usize = 8 * 1024 * 1024;

@@ -7,6 +7,9 @@ use std::process::ExitCode;
 use pinch_agent::helpers;
 use pinch_agent::{call, daemon, worker};
 
+#[global_allocator]
+static HEAP: pinch_os::heap::Heap = pinch_os::heap::Heap;
+
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
     let started_as = words.next().map(PathBuf::from).unwrap_or_default();

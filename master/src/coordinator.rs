@@ -32,12 +32,13 @@ pub struct Surroundings {
     pub policy: Box<dyn Policy>,
     pub rules: Vec<RuleKey>,
     pub renderer: Box<dyn Renderer>,
-    /// Where rules note which of their runners have started. Without it, any may have.
+    /// Where rules note which of their runners have started. Without it, they do so in the store.
     pub progress_folder: Option<PathBuf>,
 }
 
 /// Its parts, for whoever serves it: gateways speak to `agents`, and all else to `operations`.
 pub struct Coordinator {
+    pub store: Store,
     pub fleet: Rc<Fleet>,
     pub jobs: Rc<Dispatch>,
     pub events: Rc<Events>,
@@ -69,6 +70,7 @@ impl Coordinator {
             gateways,
         };
         let agents = Rc::new(Agents::new(parts.clone(), given.keyring));
+        agents.keep_meters();
         let returners = Returners::start(&runtime, &config, &store, &events, saved)?;
         let operations = Operations::new(
             parts.clone(),
@@ -81,18 +83,25 @@ impl Coordinator {
         operations.keep_shells(saved.shells(false)?);
         let rules = reactor::load(saved, given.rules, given.progress_folder.as_deref())?;
         let reactor = Reactor::start(parts, &operations, given.renderer, rules);
-        runtime.spawn(crate::schedule::run(runtime.clone(), config.clone(), operations.clone()));
+        let shared = blobs.shared().map(|_| store.clone());
+        runtime.spawn(crate::schedule::run(
+            runtime.clone(),
+            config.clone(),
+            shared,
+            operations.clone(),
+        ));
         let (owed, held) = (jobs.clone(), operations.clone());
         let housekeeping = Housekeeping {
             runtime: runtime.clone(),
             config,
-            store,
+            store: store.clone(),
             blobs,
             jobs: owed,
             operations: held,
+            sources: fleet.pillars().sources().clone(),
         };
         runtime.spawn(housekeeping.run());
-        Ok(Self { fleet, jobs, events, agents, operations, reactor })
+        Ok(Self { store, fleet, jobs, events, agents, operations, reactor })
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_config::Config;
+use pinch_render::Sources;
 
 use crate::jobs::Dispatch;
 use crate::limits::{PARTIAL_AGE, PRUNE_INTERVAL};
 use crate::operations::Operations;
 use crate::runtime::Runtime;
-use crate::store::blobs::{Area, Room, STAGED};
+use crate::store::blobs::{Area, Room, STAGED, Shared};
 use crate::store::{Blobs, Result, Store, Write};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
@@ -22,11 +23,27 @@ pub struct Housekeeping {
     pub blobs: Arc<dyn Blobs>,
     pub jobs: Rc<Dispatch>,
     pub operations: Rc<Operations>,
+    pub sources: Arc<Sources>,
+}
+
+/// Gives back the room of removed blobs, and announces what git has brought by itself.
+async fn keep_shared(runtime: Runtime, shared: Arc<dyn Shared>, sources: Arc<Sources>) {
+    loop {
+        runtime.sleep(PRUNE_INTERVAL).await;
+        let shared = shared.clone();
+        let reclaimed = runtime.unblock(move || shared.reclaim()).await;
+        if let Err(reason) = sources.announce().await.and(reclaimed.map_err(|it| it.to_string())) {
+            log::debug!("cannot tidy what the masters share: {reason}");
+        }
+    }
 }
 
 impl Housekeeping {
     pub async fn run(self) {
         let mut next_sweep = self.runtime.now();
+        if let Some(shared) = self.blobs.shared() {
+            self.runtime.spawn(keep_shared(self.runtime.clone(), shared, self.sources.clone()));
+        }
         loop {
             self.keep_ballast();
             self.runtime.sleep(PRUNE_INTERVAL).await;

@@ -13,6 +13,7 @@ pub mod fleet;
 pub mod messages;
 
 pub mod gateway;
+pub mod mirror;
 
 // The coordinator's state.
 pub mod events;
@@ -33,7 +34,13 @@ pub mod reactor;
 pub mod schedule;
 
 #[cfg(feature = "http")]
+pub mod console;
+
+#[cfg(feature = "http")]
 pub mod api;
 
+pub mod cluster;
 pub mod coordinator;
 pub mod daemon;
+#[cfg(feature = "postgres")]
+pub mod moving;

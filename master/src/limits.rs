@@ -19,19 +19,97 @@ pub const JOBS_PER_AGENT: usize = 64;
 /// minute into their wait between tries.
 pub const RESTART_GRACE: Duration = Duration::from_secs(90);
 
+/// The grains that a master of a cluster has last passed on, and keeps for a coordinator that has not
+/// stored them. An agent whose grains are needed and no longer kept is made to connect again.
+pub const KEPT_GRAINS_BYTES: usize = 4 * 1024 * 1024;
+
+/// How long agents are expected after an election, or after their master has gone or sent them away.
+/// A new job waits for them until then, and after it ends at once for those that are offline.
+pub const RETURN_TIME: Duration = Duration::from_secs(15);
+
+/// Between a master's renewals of the lease, or its looks at it, however long the lease is.
+pub const LONGEST_BEAT: Duration = Duration::from_secs(2);
+
+/// How long a new coordinator keeps the lease while it reads the store. Then another may take it.
+pub const LOADING_TIME: Duration = Duration::from_secs(300);
+
+/// The least `cluster_lease_time`. A shorter one is refused.
+pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+
+/// Connections from other masters that have not finished their handshake. At this many the oldest
+/// is dropped.
+pub const MASTER_HANDSHAKES: usize = 256;
+
+/// One message between masters. A longer one closes their link.
+pub const MASTER_MESSAGE_BYTES: usize = 64 * 1024 * 1024;
+
+/// Messages that wait for another master to read them. Past it the link is closed and made anew, and
+/// what agents still wait for is said again.
+pub const UNSENT_MASTER_BYTES: usize = 256 * 1024 * 1024;
+
+/// Messages from another master that have not been dealt with. At this many its link is not read.
+pub const UNREAD_MASTER_MESSAGES: usize = 1024;
+
+/// What has come from another master on one connection and is not taken yet. At this much the
+/// connection is not read.
+pub const TUNNEL_BYTES: usize = 256 * 1024;
+
+/// Commands' keys that are remembered, so that a request and its repeat cannot both start a job.
+/// The oldest is forgotten, and is then looked for in the store.
+pub const RECENT_COMMAND_KEYS: usize = 4096;
+
+/// How much older than a repeated request its job may seem, by a clock that has been set.
+pub const REPEAT_MARGIN: Duration = Duration::from_secs(60);
+
+/// Agents that a drained master sends to the others in a second.
+pub const DRAINED_AGENTS: usize = 500;
+
+/// What a master publishes of itself in the store, unpacked. More reads as nothing.
+pub const MEMBER_CARD_BYTES: usize = 64 * 1024;
+
+/// How long `cluster.status` waits for a master to hash its roots. Then it does not say what differs.
+pub const DESCRIPTION_TIME: Duration = Duration::from_secs(20);
+
 /// How long a rollout may stay paused. Then its waiting targets expire.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// A function's name. A longer one is refused.
 pub const FUNCTION_NAME_BYTES: usize = 200;
 
-/// Connections that have not finished their handshake. At this many the oldest is dropped, once it
-/// has had `HANDSHAKE_GRACE`; until then no more are accepted.
+/// Connections that are in their handshake, or wait to hear whether they are let in. At this many no
+/// more are accepted until the oldest has had `HANDSHAKE_GRACE`; if its handshake is not done then, it
+/// is dropped.
 pub const HANDSHAKES: usize = 1024;
 pub const HANDSHAKE_GRACE: Duration = Duration::from_secs(3);
 
 /// For the whole handshake. Then the connection is dropped.
 pub const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(20);
+
+/// How long a thread works on handshakes before its connections and commands have a turn.
+pub const HANDSHAKE_SLICE: Duration = Duration::from_millis(1);
+
+/// Connections that are admitted before the store must have caught up with them, and how long the
+/// next then waits for that.
+pub const ADMISSIONS: usize = 256;
+pub const ADMISSION_WAIT: Duration = Duration::from_millis(500);
+
+/// Threads that serve agents beside the master's own. A larger `gateway_threads` counts as this.
+pub const GATEWAY_THREADS: usize = 32;
+
+/// Connections that each thread has before another is started, unless `gateway_threads` is set.
+pub const CONNECTIONS_FOR_A_THREAD: usize = 512;
+
+/// Messages from such a thread that wait for the coordinator. At this many the thread waits, and
+/// what its agents send stays in their sockets.
+pub const GATEWAY_NEWS: usize = 4096;
+
+/// Messages that wait for such a thread: two for every open target. Past it the thread is taken to be
+/// stuck, and the master stops.
+pub const GATEWAY_ORDERS: usize = 2 * OPEN_TARGETS;
+
+/// Connections that one message of the coordinator names, and steps of jobs that it takes before
+/// commands have a turn.
+pub const FAN_OUT: usize = 4096;
 
 /// Keys that wait for an operator, and denied keys, each. A further new id is refused.
 pub const UNACCEPTED_KEYS: usize = 20_000;
@@ -95,6 +173,39 @@ pub const CACHED_RETURN_BYTES: u64 = 32 * 1024 * 1024;
 /// How long a part of a return, or of a pushed file, is kept for its agent to come back.
 pub const PARTIAL_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// With several masters: how often each looks for files that were pushed to the others, and for
+/// releases that it has cached and that have been deleted.
+pub const PUSHED_POLL: Duration = Duration::from_millis(500);
+pub const TRIM_INTERVAL: Duration = Duration::from_secs(60);
+
+/// With several masters: how long each takes the coordinator's synced modules and git commits to be
+/// unchanged. A runner that has changed them answers that much later.
+pub const ANNOUNCEMENT_AGE: Duration = Duration::from_millis(250);
+
+/// How long a request for files or pillar waits for its master to take those up. Then it is served
+/// from what the master has.
+pub const CATCH_UP_WAIT: Duration = Duration::from_secs(20);
+
+/// On PostgreSQL: one master's connections for blobs. Further reads and writes wait their turn.
+pub const BLOB_CONNECTIONS: usize = 4;
+
+/// On PostgreSQL: one row of a blob.
+pub const CHUNK_BYTES: u64 = 64 * 1024;
+
+/// On PostgreSQL: what a partition of returns holds before the next is begun, or an eighth of them all
+/// if that is more.
+pub const SHELF_BYTES: u64 = 8 * 1024 * 1024;
+
+/// On PostgreSQL: how long a half-written file of a release is kept.
+pub const DRAFT_AGE: Duration = Duration::from_secs(3600);
+
+/// What `--move-store` sends at once, whichever is reached first.
+pub const IMPORTED_ROWS: usize = 4096;
+pub const IMPORTED_BYTES: usize = 4 * 1024 * 1024;
+
+/// How long `--move-store` waits for one answer of the database.
+pub const MOVE_PATIENCE: Duration = Duration::from_secs(300);
+
 /// Threads for file reads, writes and syncs. Further work waits its turn.
 pub const FILE_THREADS: usize = 16;
 
@@ -102,6 +213,12 @@ pub const FILE_THREADS: usize = 16;
 /// wait their turn, so that returns always find a thread.
 pub const FILE_WALKS: usize = 4;
 pub const FILE_LOOKUPS: usize = 6;
+
+/// How long an agent waits while a delta is being made, before it is told to ask again.
+pub const PLAN_WAIT: Duration = Duration::from_secs(10);
+
+/// How long a bundle waits for the master to keep a copy of its large file. The copy is still made.
+pub const KEEPING_WAIT: Duration = Duration::from_millis(250);
 
 /// Free space that returns and transfers leave to the store, or an eighth of the disk if that is
 /// less. Below it the oldest finished jobs and events are pruned early, if they are what fills it.
@@ -127,6 +244,28 @@ pub const LAZY_COMMIT: Duration = Duration::from_millis(250);
 
 /// Between tries at a commit that failed, as on a full disk.
 pub const COMMIT_AGAIN: Duration = Duration::from_secs(1);
+
+/// Reaching one of PostgreSQL's hosts, unless the URL has `connect_timeout`. Then the next is tried.
+pub const DATABASE_DIAL_TIME: Duration = Duration::from_secs(5);
+
+/// How long PostgreSQL may be silent, or take over one statement. Then the connection is made anew,
+/// and the next try has twice as long, up to the longest.
+pub const DATABASE_SILENCE: Duration = Duration::from_secs(10);
+pub const LONGEST_DATABASE_SILENCE: Duration = Duration::from_secs(160);
+
+/// Between tries to reach a PostgreSQL that has just gone away.
+pub const DATABASE_AGAIN: Duration = Duration::from_millis(200);
+
+/// How long a master may be silent in a transaction. Then PostgreSQL ends it, so that a frozen
+/// coordinator cannot hold up the next one.
+pub const IDLE_TRANSACTION_TIME: Duration = Duration::from_secs(5);
+
+/// How long an agent that offers a stored result again waits for a commit that is under way. Then
+/// it keeps the result, and offers it later.
+pub const COMMIT_CONFIRMATION: Duration = Duration::from_secs(1);
+
+/// Statements that are sent to PostgreSQL together. Further ones wait for their answers.
+pub const DATABASE_PIPELINE_BYTES: usize = 512 * 1024;
 
 /// Between checks of the job cache's age and size.
 pub const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
@@ -168,8 +307,17 @@ pub const LISTED_JOB_BYTES: usize = 64 * 1024 * 1024;
 pub const MINE_FUNCTIONS: usize = 256;
 pub const MINE_VALUE_BYTES: usize = 1024 * 1024;
 
+/// How far the master's memory may grow before it gives back what is free in it, once it has stopped
+/// growing.
+pub const UNRETURNED_BYTES: u64 = 32 * 1024 * 1024;
+
 /// Open files kept back from agents' connections, for the store, returns and commands.
 pub const RESERVED_FILES: u64 = 256;
+
+/// Connections that a cluster's master takes beyond its open files' limit for agents, and how long it
+/// waits to see whether one is another master's. Any other is then closed.
+pub const SURPLUS_CONNECTIONS: usize = 32;
+pub const SURPLUS_WAIT: Duration = Duration::from_secs(1);
 
 /// Workers at once, for each of three kinds of runner: orchestrations, users' own, and the other
 /// ones that may block. Further calls of that kind wait their turn.
@@ -433,6 +581,42 @@ pub const DISCOVERY_AGE: Duration = Duration::from_secs(300);
 /// How long a person has to sign on at the provider.
 pub const SIGN_ON_TIME: Duration = Duration::from_secs(600);
 
+/// Administrators that `console.setup` has made. One more is refused.
+pub const ADMINISTRATORS: usize = 100;
+
+/// One person's own API tokens, and how long one may last. More is refused.
+pub const OWN_TOKENS: usize = 20;
+pub const OWN_TOKEN_LIFE: Duration = Duration::from_secs(366 * 86_400);
+
+/// An open page of the console has a row in the audit log this often for each thing that it reads.
+/// While so many of those are remembered, any other has a row each time.
+pub const LOOK_AUDIT_INTERVAL: Duration = Duration::from_secs(600);
+pub const REMEMBERED_LOOKS: usize = 4096;
+
+/// How long a page of the console searches or waits for one of its parts. Then it shows what it has,
+/// with a way to go on.
+pub const LOOK_TIME: Duration = Duration::from_millis(100);
+
+/// A packed return that the console reads, and a file that it compares. A larger return is a download.
+pub const SHOWN_RETURN_BYTES: usize = 1024 * 1024;
+
+/// One text on a page of the console, such as an answer or a diff. A longer answer is a download, and
+/// any other text is cut.
+pub const SHOWN_TEXT_BYTES: usize = 32 * 1024;
+
+/// The distinct answers of one job that the console keeps, with their devices; as much again for its
+/// failures. Devices with further answers are listed together.
+pub const GROUPED_ANSWER_BYTES: usize = 8 * 1024 * 1024;
+
+/// Jobs whose answers the console keeps grouped, and jobs whose outcomes it keeps counted. Past either
+/// it forgets, and reads them again. It forgets all when no page has asked for the last time here.
+pub const GROUPED_JOBS: usize = 8;
+pub const COUNTED_JOBS: usize = 4096;
+pub const CONSOLE_MEMORY_TIME: Duration = Duration::from_secs(60);
+
+/// The columns, and the rows, of a terminal in the console. A larger one is cut to this.
+pub const SCREEN_SIDE: u16 = 400;
+
 /// Releases. One more is refused.
 pub const RELEASES: usize = 10_000;
 
@@ -459,3 +643,50 @@ pub const TARGET_INDEX_BYTES: usize = 8 * 1024 * 1024;
 
 /// Changes of grains that an index may be behind. Past it the index is made anew.
 pub const GRAIN_CHANGES: usize = 512;
+
+/// Days for which each device's bytes are kept. An older one is forgotten.
+pub const METERED_DAYS: i32 = 40;
+
+/// Months for which they are kept.
+pub const METERED_MONTHS: i32 = 13;
+
+/// Between rounds of saving devices' meters.
+pub const METER_SAVE_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A meter that has counted this much since it was saved is saved in the next round. A crash of the
+/// master loses at most this of a device's count, or a round's worth.
+pub const METER_SAVE_BYTES: u64 = 64 * 1024;
+
+/// One that has counted less, as an idle device's has, is saved once in this many rounds.
+pub const METER_SAVE_ROUNDS: usize = 360;
+
+/// Rows of meters in one commit, so that no job waits long behind them.
+pub const METER_SAVE_ROWS: usize = 2000;
+
+/// Devices whose bytes `/metrics` gives one by one. Those that have used least are left out.
+pub const METRIC_DEVICES: usize = 1000;
+
+/// The head of each transfer that still moves at a device's monthly cap, so that commands work.
+pub const SMALL_TRANSFER_BYTES: u64 = 64 * 1024;
+
+/// Small files that a connection at its cap gets in one day without the rest of their bundles.
+/// Further ones wait with their bundles, so that a large tree does not pass the cap file by file.
+pub const SPARED_FILES: u32 = 32;
+
+/// The lowest rate limit, in bytes a second. A lower one is refused.
+pub const LEAST_RATE_BYTES: u64 = 1000;
+
+/// How much unused time a rate limit makes up for.
+pub const RATE_BURST: Duration = Duration::from_secs(1);
+
+/// The most that `data_cap_wait` counts as, and that a bundle of files waits for a rate limit before it
+/// goes anyway. An agent gives a request up after ten silent minutes.
+pub const LONGEST_RATION_WAIT: Duration = Duration::from_secs(540);
+
+/// Briefs of state runs that are being restored at once. Others wait their turn.
+pub const RESTORED_BRIEFS: usize = 4;
+
+/// Changed pillars that are kept for the round trip in which their agents ask for a patch, and the
+/// largest such, packed. Any other is rendered a second time.
+pub const OFFERED_PILLARS: usize = 256;
+pub const OFFERED_PILLAR_BYTES: usize = 512 * 1024;

@@ -66,6 +66,11 @@ impl Runtime {
         Self { platform, executor: Rc::downgrade(executor) }
     }
 
+    /// The same, with its tasks on another executor.
+    pub fn on(&self, executor: &Rc<LocalExecutor<'static>>) -> Self {
+        Self::new(self.platform.clone(), executor)
+    }
+
     pub fn now(&self) -> Duration {
         self.platform.now()
     }

@@ -1,7 +1,9 @@
 //! The master's `schedule`: runners that run by themselves. `pinch_schedule` says when.
 
+mod intervals;
+
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,11 +13,14 @@ use pinch_runtime::Args;
 use pinch_schedule::{Clock, Job, Scheduler};
 use pinch_value::map;
 
+use self::intervals::Intervals;
+use crate::limits::COMMIT_AGAIN;
 use crate::operations::{Operations, Principal, RunRequest, Trace};
 use crate::runtime::Runtime;
+use crate::store::{Store, Write};
 
-/// In `state_dir`: when each job last fell due.
-const FILE_NAME: &str = "schedule";
+/// Of the file in `state_dir`, or the memo, that says when each job last fell due.
+pub const NAME: &str = "schedule";
 
 struct Schedule {
     scheduler: RefCell<Scheduler>,
@@ -28,45 +33,91 @@ fn clock() -> Clock {
     Clock { wall, monotonic: now(), zone, trusted: true }
 }
 
-fn restore(path: &Path) -> Scheduler {
-    let restored = std::fs::read_to_string(path).ok().map(|saved| Scheduler::restore(&saved));
-    if let Some(Err(reason)) = &restored {
-        log::warn!("{} is damaged, so missed runs are forgotten: {reason}", path.display());
-    }
-    let fresh = || Scheduler::new(u64::from_le_bytes(pinch_link::random()));
-    restored.and_then(Result::ok).unwrap_or_else(fresh)
+/// Where it is kept when each job last fell due.
+enum Place {
+    File(PathBuf),
+    Store(Store),
 }
 
-async fn save(path: PathBuf, snapshot: String) {
-    smol::unblock(move || {
-        if let Err(error) = pinch_os::durable::write(&path, snapshot.as_bytes(), 0o600) {
-            log::warn!("cannot write {}, so a restart may repeat a run: {error}", path.display());
+impl Place {
+    async fn restore(&self, runtime: &Runtime) -> Scheduler {
+        let (saved, shown) = match self {
+            Self::File(path) => (std::fs::read(path).ok(), path.display().to_string()),
+            Self::Store(store) => loop {
+                match store.memo(NAME.into()).await {
+                    Ok(saved) => break (saved, "the schedule in the store".into()),
+                    Err(_) => runtime.sleep(COMMIT_AGAIN).await,
+                }
+            },
+        };
+        let restored = saved.map(|saved| Scheduler::restore(&String::from_utf8_lossy(&saved)));
+        if let Some(Err(reason)) = &restored {
+            log::warn!("{shown} is damaged, so missed runs are forgotten: {reason}");
         }
-    })
-    .await;
+        let fresh = || Scheduler::new(u64::from_le_bytes(pinch_link::random()));
+        restored.and_then(Result::ok).unwrap_or_else(fresh)
+    }
+
+    /// Only the coordinator's write is ever durable, so one that has been deposed starts nothing.
+    async fn save(&self, snapshot: String) {
+        let (path, value) = match self {
+            Self::File(path) => (path.clone(), snapshot.into_bytes()),
+            Self::Store(store) => {
+                let write = Write::PutMemo { name: NAME.into(), value: snapshot.into() };
+                return drop(store.write([write]).durable().await);
+            }
+        };
+        smol::unblock(move || {
+            if let Err(error) = pinch_os::durable::write(&path, &value, 0o600) {
+                log::warn!(
+                    "cannot write {}, so a restart may repeat a run: {error}",
+                    path.display()
+                );
+            }
+        })
+        .await;
+    }
 }
 
-pub async fn run(runtime: Runtime, config: Config, operations: Rc<Operations>) {
+/// `shared` is the store, if the next coordinator may be another master.
+pub async fn run(
+    runtime: Runtime,
+    config: Config,
+    shared: Option<Store>,
+    operations: Rc<Operations>,
+) {
     let jobs = config.schedule();
     if jobs.is_empty() {
         return;
     }
-    let path = config.state_dir().join(FILE_NAME);
-    let mut scheduler = restore(&path);
+    let mut intervals = match &shared {
+        Some(store) => Some(Intervals::restore(&runtime, store.clone(), jobs).await),
+        None => None,
+    };
+    let place = shared.map_or_else(|| Place::File(config.state_dir().join(NAME)), Place::Store);
+    let mut scheduler = place.restore(&runtime).await;
     for error in scheduler.set_jobs(jobs, &clock()) {
         log::error!("{error}");
     }
     let schedule = Rc::new(Schedule { scheduler: scheduler.into(), job_ended: Signal::default() });
     loop {
-        let due = schedule.scheduler.borrow_mut().poll(&clock());
+        let due = match &mut intervals {
+            Some(intervals) => intervals.poll(&mut schedule.scheduler.borrow_mut(), &clock()),
+            None => schedule.scheduler.borrow_mut().poll(&clock()),
+        };
         let snapshot = schedule.scheduler.borrow_mut().take_snapshot();
         if let Some(snapshot) = snapshot {
-            save(path.clone(), snapshot).await;
+            place.save(snapshot).await;
+        }
+        if let Some(intervals) = intervals.as_ref().filter(|_| !due.is_empty()) {
+            intervals.save().await;
         }
         for job in due {
             runtime.spawn(run_job(operations.clone(), schedule.clone(), job));
         }
         let wait = schedule.scheduler.borrow().next_wake(&clock());
+        let wait =
+            wait.into_iter().chain(intervals.as_ref().and_then(|it| it.next_wake(&clock()))).min();
         schedule.job_ended.wait_until(wait.map(|wait| now() + wait)).await;
     }
 }

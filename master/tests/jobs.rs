@@ -379,3 +379,20 @@ fn a_volatile_job_may_be_put_off_by_a_new_instance() {
     bench.wait(SECOND);
     assert_eq!(bench.started(), [0]);
 }
+
+/// It would not end, if each start looked at the whole site.
+#[test]
+fn a_site_as_large_as_a_region_is_rolled_out_in_order_and_within_its_limit() {
+    let (count, limit) = (50_000, 100);
+    let mut all = agents(count);
+    all.sort();
+    let mut bench = Bench::with_online(&all);
+    let sites = vec![site(&Vec::from_iter(0..count as u32), limit as u32)];
+    let jid = bench.submit(Spec { sites, ..durable() }, &all);
+    for (done, agent) in all.iter().enumerate() {
+        assert_eq!((bench.starts.len(), &bench.starts[done].1), (count.min(done + limit), agent));
+        bench.report(&(jid, agent.clone()), 0);
+        bench.settle();
+    }
+    assert!(bench.jobs.job(jid).is_none());
+}

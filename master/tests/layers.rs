@@ -10,15 +10,18 @@ const COORDINATOR: &[&[&str]] = &[
     &["store"],
     &["messages"],
     &["fleet"],
-    &["jobs", "events"],
+    &["jobs", "events", "mirror"],
     &["access", "agents", "history", "returners"],
     &["operations"],
     &["control", "reactor", "schedule", "housekeeping"],
-    &["api", "coordinator"],
+    &["console"],
+    &["api", "coordinator", "moving"],
+    &["cluster"],
 ];
 
 /// All that a gateway may name. It shares none of the coordinator's state.
-const GATEWAY: &[&str] = &["limits", "runtime", "store::blobs", "messages", "fleet::Pillars"];
+const GATEWAY: &[&str] =
+    &["limits", "runtime", "store::blobs", "messages", "fleet::Pillars", "fleet::Credential"];
 const GATEWAY_RECORDS: &[&str] = &["Blobs", "Body", "EventRow", "Report", "Token"];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

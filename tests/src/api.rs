@@ -56,6 +56,12 @@ impl Site {
         Self { fleet: plan.master(config).start(), port, _reserved: reserved }
     }
 
+    /// With no `rest_cherrypy`. Its port is for `console.setup`.
+    pub fn without_api(plan: Plan) -> Self {
+        let (port, reserved) = reserve_port();
+        Self { fleet: plan.start(), port, _reserved: reserved }
+    }
+
     pub fn of(agents: &[&str]) -> Self {
         Self::start(Fleet::plan().agents(agents), json!({}), json!({}))
     }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{Json, Process, Ran, Relay, binary, json, wait_for, wait_until};
+use crate::{Database, Json, Process, Ran, Relay, binary, json, wait_for, wait_until};
 
 /// What a fleet starts with. In configs and files, `@ROOT@` stands for the fleet's folder.
 #[derive(Default)]
@@ -54,6 +54,7 @@ impl Plan {
         let fleet = Fleet {
             agents: BTreeMap::new(),
             master: None,
+            database: Database::chosen(),
             relay: self.relayed.then(|| Relay::to(port)),
             port,
             master_build: None,
@@ -102,6 +103,8 @@ pub struct Fleet {
     // The processes come before the folder, so that they are gone when it is removed.
     agents: BTreeMap<String, Process>,
     master: Option<Process>,
+    /// The master's store, where the tests are run on PostgreSQL.
+    pub database: Option<Database>,
     relay: Option<Relay>,
     pub port: u16,
     /// The folder of the master's and the operator's programs, if they are not today's.
@@ -124,6 +127,11 @@ impl Fleet {
 
     pub fn root(&self) -> &Path {
         self.root.path()
+    }
+
+    /// Leaves the folder behind, for its logs.
+    pub fn keep_folder(&mut self) {
+        self.root.disable_cleanup(true);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -162,7 +170,12 @@ impl Fleet {
 
     /// Takes effect when the master next starts.
     pub fn configure_master(&self, additions: Json) {
-        let config = json!({
+        self.configure_master_node("master", additions);
+    }
+
+    /// The same for a further master, which the caller starts.
+    pub fn configure_master_node(&self, node: &str, additions: Json) {
+        let mut config = json!({
             "interface": "127.0.0.1",
             "ret_port": self.port,
             "auto_accept": true,
@@ -171,7 +184,33 @@ impl Fleet {
             // A busy machine must not make an agent look lost.
             "gather_job_timeout": 60,
         });
-        self.configure("master", "master", config, additions);
+        if let Some(database) = &self.database {
+            config["store"] = database.url().into();
+        }
+        self.configure(node, "master", config, additions);
+    }
+
+    /// Backs the running master up, in the way that its store asks for.
+    pub fn back_up(&self) {
+        match &self.database {
+            Some(database) => {
+                fs::write(self.path("backup"), database.dump()).expect("it is written")
+            }
+            None => drop(self.runner(&["master.backup", "@ROOT@/backup"])),
+        }
+    }
+
+    /// Kills the master, and leaves it nothing but that backup.
+    pub fn restore(&mut self) {
+        self.master().kill_tree();
+        let (state, backup) = (self.path("master/state"), self.path("backup"));
+        fs::rename(&state, self.path("lost")).expect("the state is taken away");
+        let Some(database) = &self.database else {
+            return fs::rename(backup, state).expect("the backup takes its place");
+        };
+        database.restore(&backup);
+        fs::create_dir(&state).expect("a folder is made");
+        fs::rename(self.path("lost/pki"), state.join("pki")).expect("the keys are put back");
     }
 
     pub fn configure_agent(&self, node: &str, additions: Json) {
@@ -220,7 +259,10 @@ impl Fleet {
     }
 
     pub fn start_master_as(&mut self, command: Command) {
-        self.master.take().map(|mut master| master.end_with(Signal::TERM));
+        let ended = self.master.take().map(|mut master| master.end_with(Signal::TERM));
+        if let (Some(database), Some(_)) = (&self.database, ended) {
+            database.end_lease();
+        }
         let mut master = Process::start(command, &self.path("master/log"));
         wait_until("the master's port", || {
             assert!(master.is_running(), "the master ended: {}", master.stderr());
@@ -285,6 +327,16 @@ impl Fleet {
     #[track_caller]
     pub fn wait_down(&self, id: &str) {
         wait_until(&format!("{id} to go down"), || !self.is_up(id));
+    }
+
+    /// Waits until an agent keeps no result.
+    #[track_caller]
+    pub fn wait_drained(&self, id: &str) {
+        let outbox = self.path(id).join("state/outbox");
+        wait_until(&format!("the outbox of {id} to drain"), || {
+            let mut files = fs::read_dir(&outbox).into_iter().flatten().flatten();
+            files.all(|file| file.file_name().to_string_lossy().starts_with("journal"))
+        });
     }
 
     pub fn spawn(&self, program: &str, node: &str, args: &[&str]) -> Process {

@@ -6,21 +6,26 @@
 pub mod api;
 mod binaries;
 mod fleet;
+mod postgres;
 mod process;
 mod relay;
 mod sshd;
+mod store;
 pub mod swarm;
 mod terminal;
+pub mod trace;
 mod work;
 
 use std::time::{Duration, Instant};
 
 pub use binaries::binary;
 pub use fleet::{Fleet, Plan, reserve_port};
+pub use postgres::{Bouncer, Postgres};
 pub use process::{Process, Ran, has_ended, kill_children_on_panic};
 pub use relay::Relay;
 pub use serde_json::{Value as Json, json};
 pub use sshd::Sshd;
+pub use store::{Database, is_on_postgres};
 pub use terminal::Terminal;
 pub use work::Work;
 

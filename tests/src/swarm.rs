@@ -2,12 +2,13 @@
 //!
 //! They run no function. They answer `test.ping` and `state.apply`, and act out the `swarm.*` jobs of `Bee::start`.
 
-use std::net::{Ipv4Addr, TcpStream};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use pinch_link::{Connection, Peer, tcp};
+use pinch_link::{Connection, Peer, tcp, within};
 use pinch_proto::events::Sent;
 use pinch_proto::fleet::{Hello, Start, ToAgent, ToMaster};
 use pinch_proto::keys::SecretKey;
@@ -17,8 +18,10 @@ use pinch_proto::{
 };
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value, map};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
+use smol::lock::Semaphore;
 use smol::{Async, LocalExecutor, Timer, future};
 
 pub const LARGE_BYTES: usize = 16 << 20;
@@ -27,11 +30,16 @@ pub const EVENTS: u64 = 20;
 /// About the size of a ping on the wire.
 pub const ECHO_BYTES: usize = 40;
 
+/// Agents of one thread that are connecting for the first time. Then no listener's queue overflows.
+const FIRST_DIALS: usize = 128;
+/// As the real agent's.
+const DIAL_DEADLINE: Duration = Duration::from_secs(45);
+
 pub fn id(number: u32) -> String {
     format!("bee-{number:05}")
 }
 
-/// Whether this agent dies when it is sent `swarm.roll`.
+/// Whether this agent dies when it is sent `swarm.roll`, and fails `swarm.try`.
 pub fn is_doomed(number: u32) -> bool {
     number % 10 == 3
 }
@@ -64,14 +72,34 @@ pub fn raise_file_limit() {
         .expect("the soft limit can rise");
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// They first connect a few at a time, which is the quickest way to have them all there.
+    Agents,
+    /// They all connect at the same moment.
+    Storm,
+    /// Plain sockets, which send back what they get.
+    Echoes,
+}
+
 /// Runs these agents on this thread, for an hour at most. With `only_echo` they are plain sockets.
 pub fn run(port: u16, numbers: Range<u32>, only_echo: bool) {
+    run_among(&[port], numbers, if only_echo { Kind::Echoes } else { Kind::Agents });
+}
+
+/// As [`run`], spread evenly over several masters. Those of one that dies spread over the others.
+pub fn run_among(ports: &[u16], numbers: Range<u32>, kind: Kind) {
     raise_file_limit();
+    let turns = Semaphore::new(if kind == Kind::Storm { numbers.len() } else { FIRST_DIALS });
     let executor = LocalExecutor::new();
     for number in numbers {
-        match only_echo {
-            true => executor.spawn(echo(port)).detach(),
-            false => executor.spawn(live(port, number)).detach(),
+        let mut ports = ports.to_vec();
+        let first = number as usize % ports.len();
+        ports.swap(0, first);
+        fastrand::Rng::with_seed(number.into()).shuffle(&mut ports[1..]);
+        match kind {
+            Kind::Echoes => executor.spawn(echo(ports[0], &turns)).detach(),
+            _ => executor.spawn(live(ports, number, &turns)).detach(),
         }
     }
     smol::block_on(executor.run(Timer::after(Duration::from_secs(3600))));
@@ -81,9 +109,26 @@ fn packed(value: impl Into<Value>) -> Payload {
     pack(&value.into()).expect("it packs").into()
 }
 
-async fn echo(port: u16) {
-    let mut socket =
-        Async::<TcpStream>::connect((Ipv4Addr::LOCALHOST, port)).await.expect("it connects");
+/// Each connection comes from a loopback address of its own. One address has some 28,000 ports, and
+/// the kernel is slow to find one when half are taken. These ports are above those that it hands out.
+async fn connect(port: u16) -> io::Result<Async<TcpStream>> {
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
+    let from = Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(..));
+    net::bind(&socket, &SocketAddrV4::new(from, fastrand::u16(61_000..)))?;
+    match net::connect(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)) {
+        Ok(()) | Err(rustix::io::Errno::INPROGRESS) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let socket = Async::new_nonblocking(TcpStream::from(socket))?;
+    socket.writable().await?;
+    socket.get_ref().take_error()?.map_or(Ok(socket), Err)
+}
+
+async fn echo(port: u16, turns: &Semaphore) {
+    let turn = turns.acquire().await;
+    let mut socket = connect(port).await.expect("it connects");
+    drop(turn);
     socket.get_ref().set_nodelay(true).expect("it is TCP");
     let mut message = [0; ECHO_BYTES];
     while socket.read_exact(&mut message).await.is_ok() && socket.write_all(&message).await.is_ok()
@@ -101,7 +146,8 @@ fn grains(number: u32) -> Payload {
 }
 
 /// Connects again and again, with the real agent's waits and heartbeat.
-async fn live(port: u16, number: u32) {
+async fn live(ports: Vec<u16>, number: u32, turns: &Semaphore) {
+    let mut turn = Some(turns.acquire().await);
     let mut random = fastrand::Rng::with_seed(number.into());
     let key = SecretKey::from_random(std::array::from_fn(|_| random.u8(..)));
     let hello = Hello {
@@ -114,14 +160,26 @@ async fn live(port: u16, number: u32) {
         grains_checksum: crc32fast::hash(&grains(number)),
         token: String::new(),
     };
+    let dial = async |port| {
+        let socket = connect(port).await.ok()?;
+        let (link, _) = tcp::dial(&socket, &key, &[], &hello).await.ok()?;
+        Some((socket, link))
+    };
     let mut ceiling = 1.0_f64;
     loop {
-        Timer::after(Duration::from_secs_f64(ceiling * (0.5 + random.f64() / 2.0))).await;
-        ceiling = (ceiling * 2.0).min(60.0);
-        let Ok(socket) = Async::<TcpStream>::connect((Ipv4Addr::LOCALHOST, port)).await else {
-            continue;
-        };
-        let Ok((mut link, _)) = tcp::dial(&socket, &key, &[], &hello).await else { continue };
+        if turn.is_none() {
+            Timer::after(Duration::from_secs_f64(ceiling * (0.5 + random.f64() / 2.0))).await;
+            ceiling = (ceiling * 2.0).min(60.0);
+        }
+        let mut dialled = None;
+        for port in &ports {
+            dialled = Box::pin(within(DIAL_DEADLINE, dial(*port))).await.flatten();
+            if dialled.is_some() {
+                break;
+            }
+        }
+        turn = None;
+        let Some((socket, mut link)) = dialled else { continue };
         let connection = Connection::default();
         let mut bee = Bee {
             number,
@@ -202,6 +260,7 @@ impl Bee<'_> {
                 let run = RUNS[usize::from(self.number.is_multiple_of(10))].clone();
                 self.send(ToMaster::Result { ticket, durable: true, about, status }, run);
             }
+            "swarm.try" => self.finish(ticket, !is_doomed(self.number)),
             "swarm.large" => {
                 self.task = Some(Task::Large { sent: 0, credit: 0 });
                 let offer = ToMaster::Offer {

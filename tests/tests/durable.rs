@@ -150,15 +150,13 @@ fn a_restored_master_repeats_no_job_and_is_refused_none() {
     ["pi", "away"].into_iter().for_each(|id| fleet.kill_agent(id));
     let work = Work::new(&fleet, "true");
     let queued = fleet.submit(&["--queue=1h", "*", "cmd.run", &work.command]);
-    fleet.runner(&["master.backup", "@ROOT@/backup"]);
+    fleet.back_up();
     fleet.start_agent("pi");
     fleet.wait_return(&queued, "pi");
     let outbox = fleet.path("pi/state/outbox");
     wait_until("the outbox to drain", || fs::read_dir(&outbox).unwrap().count() == 1);
 
-    fleet.master().end_with(Signal::TERM);
-    fs::remove_dir_all(fleet.path("master/state")).unwrap();
-    fs::rename(fleet.path("backup"), fleet.path("master/state")).unwrap();
+    fleet.restore();
     fleet.start_master();
     fleet.start_agent("away");
     fleet.wait_log("master", "is a restored backup");

@@ -165,14 +165,12 @@ fn a_batch_whose_answer_is_lost_is_stored_once() {
     first(&fleet, "test/n", 2);
 
     // A restored master knows an older sequence number, and takes what follows.
-    fleet.runner(&["master.backup", "@ROOT@/backup"]);
+    fleet.back_up();
     fleet.call("pi", &["event.send", "test/n", "n=2"]).expect(0, &[]);
     let folder = fleet.path("pi/state/events");
     wait_until("the agent's log to empty", || folder.read_dir().unwrap().next().is_none());
     assert_eq!(numbers(&logged(&fleet, "test/n")), [0, 1, 2]);
-    fleet.master().kill_tree();
-    std::fs::remove_dir_all(fleet.path("master/state")).unwrap();
-    std::fs::rename(fleet.path("backup"), fleet.path("master/state")).unwrap();
+    fleet.restore();
     fleet.start_master();
     fleet.call("pi", &["event.send", "test/n", "n=3"]).expect(0, &[]);
     first(&fleet, "test/n", 3);

@@ -43,6 +43,9 @@ fn a_return_resumes_from_its_offset_after_the_master_is_killed() {
     let jid = fleet.submit(&["pi", "cmd.run", &format!("{command}; {}", work.command)]);
     let folder = fleet.path("master/state/returns");
     let durable_bytes = || {
+        if let Some(database) = &fleet.database {
+            return database.sql("SELECT length FROM blobs").parse().ok();
+        }
         let head = fs::read(fs::read_dir(&folder).ok()?.next()?.ok()?.path()).ok()?;
         Some(u64::from_le_bytes(head.get(16..24)?.try_into().ok()?))
     };
@@ -178,7 +181,10 @@ fn the_job_cache_keeps_to_its_size_and_keeps_what_is_unfinished() {
     for _ in 0..6 {
         fleet.pinch(&["--out=quiet", "pi", "cmd.run", &command]).expect(0, &[]);
     }
-    let files = || fs::read_dir(fleet.path("master/state/returns")).unwrap().count();
+    let files = || match &fleet.database {
+        Some(database) => database.sql("SELECT count(*) FROM blobs").parse().unwrap(),
+        None => fs::read_dir(fleet.path("master/state/returns")).unwrap().count(),
+    };
     wait_until("old returns to be removed", || files() == 2);
     assert_eq!(fleet.runner(&["jobs.list_jobs"]).as_object().unwrap().len(), 3);
     work.release();

@@ -81,8 +81,12 @@ impl Site {
 
     /// The real agent, with another hash.
     fn offer_newer_build(&self) -> Digest {
+        self.offer_build(b"newer")
+    }
+
+    fn offer_build(&self, added: &[u8]) -> Digest {
         let offered = self.fleet.write(&self.offered(), "");
-        let build = [fs::read(binary("pinch-agent")).unwrap(), b"newer".into()].concat();
+        let build = [fs::read(binary("pinch-agent")).unwrap(), added.into()].concat();
         fs::write(&offered, &build).unwrap();
         let signing = ["--sign-update", offered.to_str().unwrap(), "--update-key", "@ROOT@/key"];
         self.fleet.run("pinch-key", &signing).expect(0, &[&self.triple]);
@@ -110,6 +114,29 @@ impl Drop for Site {
             }
         }
     }
+}
+
+#[test]
+fn an_update_is_counted_and_fetched_ahead_as_a_delta_from_the_installed_agent() {
+    let site = Site::new(&["a"], 0);
+    let update = |more: &[&str]| {
+        site.fleet.job(&[&["a", "agent.update"], more].concat()).expect(0, &[]).json()["a"].clone()
+    };
+    let files_in = |folder| fs::read_dir(site.fleet.path(folder)).into_iter().flatten().flatten();
+    site.offer_build(b"");
+    assert_eq!(update(&["test=True"])["bytes"], 0);
+    wait_until("the master keeps the installed version", || {
+        files_in("master/state/cache/served").any(|entry| entry.file_name().len() == 64)
+    });
+    let newer = site.offer_newer_build();
+    assert!((1..200).contains(&update(&["test=True"])["bytes"].as_u64().unwrap()));
+    let fetched = update(&["fetch=True"]);
+    assert_eq!([&fetched["fetched"], &fetched["changed"]], [true, false]);
+    assert_eq!(hash(&site.installed("a")), site.original);
+    assert_eq!(update(&["test=True"])["bytes"], 0);
+    assert_eq!(update(&[])["changed"], true);
+    site.assert_runs("a", newer);
+    assert_eq!(files_in("a/state/cache/files/reserved").count(), 0);
 }
 
 #[test]

@@ -92,7 +92,7 @@ impl Connector {
             }
             let wait = backoff.next(&mut random).max(at_least);
             log::debug!("trying again in {} ms", wait.as_millis());
-            smol::Timer::after(wait).await;
+            async_io::Timer::after(wait).await;
         }
     }
 
@@ -112,7 +112,7 @@ impl Connector {
                 return Err(fault);
             }
             report(Visit::Away(std::mem::take(&mut fault)));
-            smol::Timer::after(VISIT_AGAIN).await;
+            async_io::Timer::after(VISIT_AGAIN).await;
         }
     }
 }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use async_io::Async;
 use pinch_config::Config;
 use pinch_link::tcp::Socket;
 use pinch_link::{Transport, noise, unix_time, within};
@@ -18,7 +19,7 @@ use pinch_proto::limits::LONGEST_HEARTBEAT;
 use pinch_proto::{Fault, InstanceId, Link};
 use pinch_tunnel::command::{self, Program};
 use pinch_tunnel::{Address, Host, Scheme, websocket};
-use smol::Async;
+use std::net::ToSocketAddrs;
 
 use super::grains::Grains;
 use super::identity::Identity;
@@ -228,6 +229,9 @@ async fn first_to_answer(addresses: &mut Vec<SocketAddr>) -> io::Result<Socket> 
 async fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
     match host.name().parse::<IpAddr>() {
         Ok(address) => Ok(vec![(address, host.port()).into()]),
-        Err(_) => smol::net::resolve(format!("{}:{}", host.name(), host.port())).await,
+        Err(_) => {
+            let name = format!("{}:{}", host.name(), host.port());
+            blocking::unblock(move || name.to_socket_addrs().map(Vec::from_iter)).await
+        }
     }
 }

@@ -104,7 +104,7 @@ impl Events {
         if !self.is_sync_planned.replace(true) {
             let events = self.clone();
             self.tasks.spawn(async move {
-                smol::Timer::after(SYNC_DELAY).await;
+                async_io::Timer::after(SYNC_DELAY).await;
                 events.is_sync_planned.set(false);
                 events.sync().await;
             });
@@ -122,7 +122,7 @@ impl Events {
             names.iter().flat_map(|name| folder.open(name)).try_for_each(|file| file.sync())?;
             folder.sync()
         };
-        if let Err(error) = smol::unblock(sync).await {
+        if let Err(error) = blocking::unblock(sync).await {
             log::warn!("degraded: a power cut would lose events: {error}");
         }
     }

@@ -73,7 +73,7 @@ pub async fn keep(host: Device, config: Config, tasks: Tasks) {
                 }
             }
             // Making a key waits for the disk, so the others get their turn in between.
-            smol::Timer::after(Duration::from_millis(1)).await;
+            async_io::Timer::after(Duration::from_millis(1)).await;
         }
         host.automation().until_new_pillar(retry_at).await;
     }
@@ -114,7 +114,7 @@ async fn remove(devices: Vec<(AgentId, Device)>) {
         let mut was_busy = !devices.is_empty();
         while was_busy {
             was_busy = devices.iter().filter(|(_, device)| device.wind_down()).count() > 0;
-            smol::Timer::after(ORPHAN_POLL).await;
+            async_io::Timer::after(ORPHAN_POLL).await;
         }
     };
     within(2 * STOP_GRACE, quiet).await;

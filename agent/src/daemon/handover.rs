@@ -40,7 +40,7 @@ pub fn adopt_children(tasks: &Tasks) {
     let mut children = pinch_os::session::children();
     tasks.spawn(async move {
         while !children.is_empty() {
-            smol::Timer::after(ORPHAN_POLL).await;
+            async_io::Timer::after(ORPHAN_POLL).await;
             children.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
         }
     });

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// Lowest first. A module may name only those before it, and never its folder's `mod.rs`.
-const DAEMON: &str = "tasks program environment identity trust uplink grains jobs relay events \
+const DAEMON: &str = "tasks program environment identity trust uplink grains jobs kept relay events \
     handover intake shells traffic route dial probe proof diagnosis automation services local \
     launcher pump session connector device fronted";
 const AUTOMATION: &str =

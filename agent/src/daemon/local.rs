@@ -5,14 +5,15 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use async_io::Async;
+use async_lock::Semaphore;
 use pinch_link::{Connection, Peer, now};
 use pinch_proto::limits::{ARGUMENT_BYTES, UNPACKED_ARGUMENT_BYTES};
 use pinch_proto::{Bulk, Fault, Incoming, Lane, Link, Message, StreamId, Ticket, decode};
 use pinch_value::pack::{pack, unpack};
-use smol::Async;
-use smol::lock::Semaphore;
 
 use super::jobs::Jobs;
+use super::kept::Kept;
 use super::relay::Relay;
 use super::services::Services;
 use super::tasks::Tasks;
@@ -24,6 +25,7 @@ pub struct Local {
     jobs: Rc<Jobs>,
     relay: Rc<RefCell<Relay>>,
     services: Services,
+    kept: Kept,
 }
 
 impl Local {
@@ -33,7 +35,7 @@ impl Local {
         relay: Rc<RefCell<Relay>>,
         services: Services,
     ) -> Self {
-        Self { tasks: tasks.clone(), jobs, relay, services }
+        Self { tasks: tasks.clone(), jobs, relay, services, kept: Kept::default() }
     }
 
     pub async fn listen(self: Rc<Self>, folder: PathBuf) {
@@ -60,7 +62,7 @@ impl Local {
                 Ok(_) => log::warn!("refused a local connection from another user"),
                 Err(error) => {
                     log::warn!("cannot accept a local connection: {error}");
-                    smol::Timer::after(ORPHAN_POLL).await;
+                    async_io::Timer::after(ORPHAN_POLL).await;
                 }
             }
         }
@@ -98,6 +100,11 @@ struct Caller<'a> {
 
 impl Caller<'_> {
     fn ask(&self, name: String, payload: &[u8]) -> Result<(), Fault> {
+        if let Some(packed) = self.local.kept.answer(&name, payload) {
+            let reply = Message::new(&ToWorker::Reply { error: None }).with(packed);
+            self.connection.send(Lane::Ordered, reply);
+            return Ok(());
+        }
         let args = unpack(payload, UNPACKED_ARGUMENT_BYTES).map_err(|_| Fault::Malformed)?;
         let args = args.into_map().ok_or(Fault::Malformed)?;
         let (local, connection, caller) =
@@ -144,6 +151,10 @@ impl Peer for Caller<'_> {
             (ToDaemon::Finished(progress, status), Some(ticket)) => {
                 jobs.worker_finished(ticket, progress, status);
             }
+            (ToDaemon::WantsBase { command }, Some(ticket)) => {
+                jobs.worker_wants_base(ticket, command)
+            }
+            (ToDaemon::Brief(brief), Some(ticket)) => jobs.worker_told(ticket, brief, payload),
             (ToDaemon::Ask { name }, _) => self.ask(name, payload)?,
             (ToDaemon::Request { name, offset }, _) => match jobs.away_for(now()) {
                 Some(since) => {

@@ -19,6 +19,7 @@ mod handover;
 mod identity;
 mod intake;
 mod jobs;
+mod kept;
 mod launcher;
 #[cfg(test)]
 mod layers;

@@ -24,7 +24,7 @@ pub async fn reap(child: &mut Child) -> String {
     let mut pause = Duration::from_millis(1);
     loop {
         match child.try_wait() {
-            Ok(None) => drop(smol::Timer::after(pause).await),
+            Ok(None) => drop(async_io::Timer::after(pause).await),
             Ok(Some(status)) => return status.to_string(),
             Err(error) => return error.to_string(),
         }

@@ -68,7 +68,7 @@ impl Proof {
         }
         self.last.replace(Some((began, tried)));
         if has_failed {
-            smol::Timer::after(PROOF_AGAIN).await;
+            async_io::Timer::after(PROOF_AGAIN).await;
         }
         self.is_trying.set(false);
     }

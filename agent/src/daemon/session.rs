@@ -5,11 +5,11 @@ use std::fmt::{self, Display, Formatter};
 use std::io;
 use std::rc::Rc;
 
+use futures_lite::future;
 use pinch_link::{Connection, Peer, Signal, now};
 use pinch_proto::fleet::{ToAgent, Welcome};
 use pinch_proto::keys::Fingerprint;
 use pinch_proto::{Bulk, Fault, Incoming, InstanceId, StreamId, decode};
-use smol::future;
 
 use super::automation::Automation;
 use super::dial::{DialError, Dialled, Dialler};

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use async_channel::{Receiver, Sender};
-use smol::LocalExecutor;
+use async_executor::LocalExecutor;
 
 /// Clones are the same group.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ impl Tasks {
 
     /// Runs every group of this thread until `stop` ends.
     pub fn run_until(&self, stop: impl Future<Output = ()>) {
-        smol::block_on(self.executor.run(stop));
+        async_io::block_on(self.executor.run(stop));
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
@@ -31,7 +31,7 @@ impl Tasks {
     fn spawn_boxed(&self, task: Pin<Box<dyn Future<Output = ()>>>) {
         let closing = self.closing.1.clone();
         let closed = async move { closing.recv().await.unwrap_or_default() };
-        self.executor.spawn(smol::future::or(task, closed)).detach();
+        self.executor.spawn(futures_lite::future::or(task, closed)).detach();
     }
 }
 

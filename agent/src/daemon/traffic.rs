@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pinch_link::{Connection, Signal, now};
 use pinch_proto::fleet::{ToAgent, Welcome};
-use pinch_proto::{Bulk, Fault, StreamId};
+use pinch_proto::{Bulk, Capabilities, Fault, StreamId};
 
 use super::events::Events;
 use super::intake::Intake;
@@ -58,7 +58,9 @@ impl Traffic {
     pub fn link_up(&self, connection: Rc<Connection>, welcome: &Welcome) {
         connection.set_peer_capabilities(welcome.capabilities);
         self.uplink.replace(Some(connection));
-        self.jobs.edit().link_up(welcome.epoch);
+        let mut jobs = self.jobs.edit();
+        jobs.link_up(welcome.epoch);
+        jobs.master_takes_briefs(welcome.capabilities.has(Capabilities::THRIFT));
     }
 
     pub fn link_down(&self) {

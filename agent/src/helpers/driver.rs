@@ -11,8 +11,8 @@ pub(super) fn serve(cx: Cx, mut daemon: Daemon) -> Result<()> {
     let _ = rustix::thread::set_name(c"pinch-driver");
     let mut proxy = Proxy::new(cx)?;
     while let Some(request) = daemon.receive()? {
-        let reply =
-            call(&mut proxy, request).unwrap_or_else(|error| map! { "error" => error.message });
+        let reply = call(&mut proxy, request)
+            .unwrap_or_else(|error| map! { "error" => error.into_message() });
         // The return may be too large. If it is the daemon that has gone, the loop ends.
         if let Err(error) = daemon.send(reply) {
             let _ = daemon.send(map! { "error" => format!("the driver's return: {error}") });

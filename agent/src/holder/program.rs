@@ -32,7 +32,7 @@ pub fn start(
     user: Option<&str>,
     terminal: Option<&Terminal>,
 ) -> Result<Started, Exit> {
-    let chosen = user.map(user_named).transpose().map_err(|error| failed(error.message))?;
+    let chosen = user.map(user_named).transpose().map_err(|error| failed(error.into_message()))?;
     let identity = chosen.as_ref().map(identity).transpose()?.flatten();
     let mut variables = session_environment(chosen.as_ref());
     let account = chosen.or_else(|| accounts::current_user().ok().flatten());

@@ -9,7 +9,7 @@ use pinch_proto::{Bulk, Ending, Fault, Status, StreamId, Ticket};
 
 use super::job::{Delivery, Stage};
 use super::{Effect, Job, JobTable, Uplink, undo_name};
-use crate::limits::{BACKLOG_STREAMS, OFFER_AGAIN};
+use crate::limits::{BACKLOG_STREAMS, OFFER_AGAIN, OFFER_AT_CAP};
 use crate::outbox::{Disk, aside, spool};
 use crate::worker::protocol::ToWorker;
 
@@ -27,12 +27,13 @@ impl<D: Disk> JobTable<D> {
         for at in 0..self.jobs.len() {
             let job = &self.jobs[at];
             let small = job.damaged || job.progress.written <= WHOLE_RETURN_BYTES as u64;
+            let small = small || self.brief(at).is_some();
             match (&job.delivery, &job.stage) {
                 (&Delivery::Idle(due), _) if due > now => next = Some(next.unwrap_or(due).min(due)),
                 (Delivery::Idle(_), Stage::Finished(_)) if small && wholes >= UNSTORED_RESULTS => {}
                 (Delivery::Idle(_), Stage::Finished(_)) if small => {
                     wholes += 1;
-                    self.send_whole(at);
+                    self.send_brief(at).unwrap_or_else(|| self.send_whole(at));
                 }
                 (Delivery::Idle(_), Stage::Finished(_)) if streams < BACKLOG_STREAMS => {
                     streams += 1;
@@ -162,6 +163,19 @@ impl<D: Disk> JobTable<D> {
         job.delivery = Delivery::Idle(if job.damaged { now } else { now + OFFER_AGAIN });
     }
 
+    /// A return that waits at the data cap gives its place to others, and hurries no heartbeat.
+    pub(super) fn hold_back(&mut self, stream: StreamId, now: Duration) {
+        let Some(at) = self.on_stream(stream) else { return };
+        self.end_delivery(at);
+        self.jobs[at].delivery = Delivery::Idle(now + OFFER_AT_CAP);
+    }
+
+    pub(super) fn offer_again(&mut self) {
+        for job in self.jobs.iter_mut().filter(|job| !job.awaits_master()) {
+            job.delivery = Delivery::default();
+        }
+    }
+
     /// Lets go of a job whose result is safe, or not wanted.
     pub fn stored(&mut self, ticket: Ticket) {
         let Some(at) = self.find(ticket) else { return };
@@ -172,6 +186,7 @@ impl<D: Disk> JobTable<D> {
             return;
         }
         let job = self.jobs.remove(at);
+        self.keep_base(&job);
         if job.durable {
             self.journal.settle(ticket);
             if self.has_undo_marker(ticket) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use pinch_proto::{Payload, Status, StreamId, Ticket};
 
+use super::briefs::Told;
 use super::undoing::Undoing;
 use crate::outbox::spool::Progress;
 
@@ -38,6 +39,7 @@ pub struct Job<F> {
     /// The deadline of its last pause, which tells that one from the next.
     pub(super) paused_until: Option<Duration>,
     pub(super) undoing: Undoing,
+    pub(super) told: Option<Box<Told>>,
 }
 
 pub(super) enum Stage {
@@ -108,6 +110,7 @@ impl<F> Job<F> {
             delivery: Delivery::default(),
             paused_until: None,
             undoing: Undoing::default(),
+            told: None,
         }
     }
 

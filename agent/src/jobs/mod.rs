@@ -7,6 +7,7 @@
 //! - A durable job is forgotten only when the master has stored its result.
 //! - Every job that starts ends with a result, if only "interrupted".
 
+mod briefs;
 mod delivery;
 mod job;
 mod muted;
@@ -83,6 +84,10 @@ pub struct JobTable<D: Disk> {
     streams: Streams<Ticket>,
     attempts: fastrand::Rng,
     effects: VecDeque<Effect>,
+    /// The newest first.
+    bases: Vec<briefs::Base>,
+    /// The last master took no briefs.
+    is_master_old: bool,
 }
 
 impl<D: Disk + Clone> JobTable<D> {
@@ -99,6 +104,8 @@ impl<D: Disk + Clone> JobTable<D> {
             streams: Streams::new(Series::Returns, RETURN_STREAMS),
             attempts: fastrand::Rng::with_seed(seed),
             effects: VecDeque::new(),
+            bases: Vec::new(),
+            is_master_old: false,
         }
     }
 }
@@ -131,6 +138,7 @@ impl<D: Disk> JobTable<D> {
         self.effects.retain(|effect| !matches!(effect, Effect::Send(..)));
         self.streams.remove_all();
         for job in &mut self.jobs {
+            job.forget_long_brief();
             job.delivery = Delivery::default();
         }
     }
@@ -246,6 +254,9 @@ impl<D: Disk> JobTable<D> {
             ToAgent::Proceed { jid } => self.proceed(self.ticket(jid)?),
             ToAgent::Stop { jid } => self.stop(self.ticket(jid)?, now),
             ToAgent::Stored { ticket } => self.stored(ticket),
+            ToAgent::SendWhole { ticket } => self.brief_refused(ticket),
+            ToAgent::PutOff { stream } => self.hold_back(stream, now),
+            ToAgent::OfferAgain => self.offer_again(),
             ToAgent::Resume { stream, offset } => self.resume(stream, offset),
             ToAgent::Credit { stream, offset } => self.streams.credit(stream, offset),
             ToAgent::Ack { stream, offset } => self.acknowledge(stream, offset)?,

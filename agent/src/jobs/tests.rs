@@ -300,3 +300,48 @@ fn the_undoing_of_a_stopped_job_is_not_stopped_in_its_turn() {
     assert!(!effects.iter().any(|it| matches!(it, Effect::Signal { .. })));
     assert!(effects.iter().any(|it| matches!(it, Effect::Sweep { pid: 101, kill: true })));
 }
+
+#[test]
+fn a_brief_is_sent_only_for_the_return_that_it_tells_of_and_only_until_it_is_refused() {
+    let mut device = Device::new(1, 64 * MIB);
+    let sent = |device: &mut Device| {
+        let payload = |it| if let Effect::Send(_, payload) = it { payload } else { None };
+        Vec::from_iter(device.effects().into_iter().filter_map(payload).map(|it| it.to_vec()))
+    };
+    let run = |device: &mut Device, jid, base, checksum_error: u32| {
+        let ticket = device.run(jid, b"whole");
+        let mut of = device.jobs.iter().last().unwrap().progress;
+        of.checksum ^= checksum_error;
+        let brief = crate::worker::protocol::Brief { of, command: 1, base, marks: vec![jid as u8] };
+        device.jobs.worker_told(ticket, brief, b"brief");
+        ticket
+    };
+    let base_of = |device: &mut Device| {
+        device.jobs.worker_wants_base(Ticket::Local(0), 1);
+        let base =
+            |it| if let Effect::Tell(_, ToWorker::Base { base, .. }) = it { base } else { None };
+        device.effects().into_iter().find_map(base)
+    };
+    let first = run(&mut device, 1, None, 0);
+    assert_eq!(sent(&mut device), [b"brief"]);
+    assert_eq!(base_of(&mut device), None, "the master may not have it yet");
+    device.jobs.stored(first);
+
+    let rewritten = run(&mut device, 2, Some(first), 1);
+    assert_eq!(sent(&mut device), [b"whole"]);
+    device.jobs.stored(rewritten);
+    assert_eq!(base_of(&mut device), Some(first));
+
+    let ticket = run(&mut device, 3, Some(first), 0);
+    assert_eq!(sent(&mut device), [b"brief"]);
+    device.jobs.handle(ToAgent::SendWhole { ticket }, device.now).unwrap();
+    assert_eq!(sent(&mut device), [b"whole"]);
+    assert_eq!(base_of(&mut device), None);
+    device.jobs.stored(ticket);
+    assert_eq!(base_of(&mut device), Some(ticket));
+
+    // The device has come to an older master since the brief was made.
+    run(&mut device, 4, Some(ticket), 0);
+    device.jobs.master_takes_briefs(false);
+    assert_eq!(sent(&mut device), [b"whole"]);
+}

@@ -100,7 +100,7 @@ impl Channel {
         self.send(Message::new(message)).or_else(|_| self.send(Message::new(message)))
     }
 
-    fn send(&mut self, message: Message) -> io::Result<()> {
+    pub(super) fn send(&mut self, message: Message) -> io::Result<()> {
         let sent = self.client().and_then(|client| client.send(message));
         sent.inspect_err(|_| self.disconnect())
     }
@@ -360,7 +360,7 @@ impl Host for DaemonHost {
     fn request_if_linked(&self, name: &str, args: Map) -> Result<Value> {
         if self.channel().needs_master {
             // The caller would fall back on its cache for an error of the kind `Offline`.
-            return self.request(name, args).map_err(|error| Error::failed(error.message));
+            return self.request(name, args).map_err(Error::failed);
         }
         // Whoever has just sent a job means the master's newest, so that job outwaits a short cut.
         let is_sent = matches!(self.channel().ticket, Some(Ticket::Issued(..)));

@@ -4,6 +4,8 @@
 //! stdout. It leads a session of its own and needs the daemon for nothing but requests and room,
 //! so it outlives one. All the memory that a job takes goes back when it ends.
 
+#[cfg(feature = "states")]
+mod brief;
 pub mod channel;
 pub mod durability;
 pub mod health;
@@ -49,6 +51,7 @@ pub const FLAG: &str = "--worker";
 
 pub fn main() -> io::Result<()> {
     rustix::process::setsid()?;
+    pinch_os::heap::pool_small_blocks();
     let _ = rustix::thread::set_name(c"pinch-worker");
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -69,6 +72,8 @@ pub fn main() -> io::Result<()> {
         _ => return Err(Fault::Unexpected("no job").into()),
     };
     let task = Task::unpack(payload);
+    #[cfg(feature = "states")]
+    let command = crc32fast::hash(payload) ^ crc32fast::hash(assignment.function.as_bytes());
     pinch_daemon::start_logging(&config);
 
     let Assignment { ticket, function, capacity, keeping } = assignment;
@@ -111,6 +116,10 @@ pub fn main() -> io::Result<()> {
         output.status.add_note(&format!("degraded: not persisted on the device: {cause}"));
     }
     let (writer, status) = (&output.packer.writer().writer, &output.status);
+    #[cfg(feature = "states")]
+    if status.outputter == output::STATE_RUN {
+        brief::offer(writer, command, &mut host.channel());
+    }
     let outbox = on_disk.then_some(&outbox);
     let handed = hand_over(writer, status, outbox, leaving.is_some(), &mut host.channel());
     if joining.is_some() && leaving.is_none() && !matches!(handed, Ok(true)) {

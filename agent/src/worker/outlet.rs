@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinch_brief::limits::PACKED_RUN_BYTES;
 use pinch_proto::limits::WHOLE_RETURN_BYTES;
 
 use super::channel::DaemonHost;
@@ -30,6 +31,8 @@ pub struct Outlet {
     may_grow: bool,
     /// Whether an operator is watching the return as it is written.
     pub follow: bool,
+    /// Whether the return may go as a brief, once it is whole.
+    pub may_be_brief: bool,
     /// Set for the last blocks, which `Finished` announces.
     pub closing: bool,
     /// How much of the return the daemon has been told of.
@@ -47,15 +50,16 @@ impl Outlet {
         grace: Duration,
     ) -> Self {
         let grace = if on_disk { grace } else { Duration::ZERO };
-        let (follow, closing, told, lost) = Default::default();
-        Self { writer, host, grace, may_grow: on_disk, follow, closing, told, lost }
+        let (follow, may_be_brief, closing, told, lost) = Default::default();
+        Self { writer, host, grace, may_grow: on_disk, follow, may_be_brief, closing, told, lost }
     }
 
     /// Tells the daemon how far the return has got, if that is `least` further than it knows.
     pub fn announce(&mut self, least: u64) {
         let progress = self.writer.progress();
         // While it may yet go as one message, a stream would only cost it a round trip.
-        let streams = self.follow || progress.written > WHOLE_RETURN_BYTES as u64;
+        let whole = if self.may_be_brief { PACKED_RUN_BYTES } else { WHOLE_RETURN_BYTES as u64 };
+        let streams = self.follow || progress.written > whole;
         if streams && !self.closing && progress.written - self.told >= least {
             self.told = progress.written;
             // A daemon that is away learns how far the return has got when it is back.

@@ -15,6 +15,9 @@ use super::outlet::{FULL, Outlet};
 use super::task::reports_failure;
 use crate::limits::{CLOSING_BYTES, SHORT_STRING_BYTES};
 
+/// The outputter of a state run.
+pub const STATE_RUN: &str = "highstate";
+
 pub struct JobOutput {
     pub packer: Packer<Outlet>,
     pub status: Status,
@@ -101,6 +104,7 @@ impl Output for JobOutput {
 
     fn set_outputter(&mut self, name: &'static str) {
         self.status.outputter = name.into();
+        self.packer.writer().may_be_brief = name == STATE_RUN;
     }
 
     fn show_progress(&mut self) -> io::Result<()> {

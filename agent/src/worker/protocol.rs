@@ -21,6 +21,18 @@ pub struct Assignment {
     pub keeping: Keeping,
 }
 
+/// What goes with the brief of a state run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Brief {
+    /// The return that it tells of.
+    pub of: Progress,
+    /// A checksum of the job's function and arguments.
+    pub command: u32,
+    pub base: Option<Ticket>,
+    /// What a later run needs, to be told against this one.
+    pub marks: Vec<u8>,
+}
+
 /// Where a job and its return are kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Keeping {
@@ -71,6 +83,11 @@ pub enum ToWorker {
     },
     /// As `Run`, for a job that was sent with `--queue`.
     RunQueued(Assignment),
+    /// Answers `WantsBase`. With no `marks`, no brief would be sent.
+    Base {
+        base: Option<Ticket>,
+        marks: Option<Vec<u8>>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,6 +126,12 @@ pub enum ToDaemon {
     Abandon,
     /// The spool is about to wrap for the first time. Asks for `Capacity`.
     Outgrowing,
+    /// Asks for the `Base` to tell a state run against.
+    WantsBase {
+        command: u32,
+    },
+    /// It comes before `Finished`. The payload is the brief, or nothing if the whole is smaller.
+    Brief(Brief),
 }
 
 impl Body for ToWorker {}

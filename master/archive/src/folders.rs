@@ -59,6 +59,12 @@ impl Tree {
         if sound_until.is_some_and(|until| began < until) {
             return Ok(());
         }
+        // Renderers cannot reach the origin, so the folders that they use most are made here.
+        if self.objects.origin.get().is_some() && self.has_pillar() {
+            let base = self.index.files.serving("base").cloned();
+            let parts = self.index.pillar_parts().into_iter().map(|(_, part)| part).chain(base);
+            parts.filter(Result::is_ok).try_for_each(|part| self.folder(&part).map(drop))?;
+        }
         for listing in self.index.pillar_parts().into_iter().filter_map(|(_, part)| part.ok()) {
             let folder = self.objects.place(FOLDERS, listing);
             let entries = folder.is_dir().then(|| self.listing(&Ok(listing))).transpose()?;
@@ -84,7 +90,7 @@ impl Tree {
     fn link(&self, name: Digest, path: &Path) -> io::Result<()> {
         let object = self.objects.place(OBJECTS, name);
         let found = File::open(&object).and_then(|mut file| Digest::of_reader(&mut file));
-        self.objects.check(OBJECTS, name, found).map_err(io::Error::other)?;
+        self.objects.check_or_mend(name, found).map_err(io::Error::other)?;
         // A file system allows one file only so many names.
         fs::hard_link(&object, path)
             .or_else(|_| fs::copy(&object, path).and_then(|_| File::open(path)?.sync_all()))

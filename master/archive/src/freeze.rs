@@ -118,7 +118,9 @@ impl Freezer<'_> {
             let remotes = remotes.iter().map(|remote| self.git_pillar(remote, &mut commits));
             git_pillar.push(GitEntry { place, remotes: remotes.collect::<Result<_, _>>()? });
         }
-        Ok(self.batch.commit(Index { files, pillar, git_pillar, commits }.write().as_bytes())?)
+        let tree =
+            self.batch.commit(Index { files, pillar, git_pillar, commits }.write().as_bytes())?;
+        Ok(self.batch.objects.share(tree).map(|()| tree)?)
     }
 
     /// Lets a failure pass into the tree, if it may.

@@ -1,5 +1,7 @@
 //! A tree's index: which listing each environment has, and which commits those came from.
 
+use std::collections::BTreeSet;
+
 use pinch_git::PillarLayout;
 use pinch_roots::Digest;
 use pinch_value::{Map, Value, json, map};
@@ -115,6 +117,11 @@ impl Index {
             }
         }
         parts
+    }
+
+    pub fn listings(&self) -> BTreeSet<Digest> {
+        let parts = self.files.all().cloned().chain(self.pillar_parts());
+        parts.filter_map(|(_, part)| part.ok()).collect()
     }
 
     pub fn write(&self) -> String {

@@ -13,7 +13,7 @@
 //! | `folders` | listings as folders of hard links, made when pillar is first rendered from them |
 //! | `incoming` | what is being written |
 //!
-//! Everything here blocks on the disk.
+//! With several masters the folder is a cache of their [`Origin`]. Everything here blocks.
 
 mod compare;
 mod folders;
@@ -21,6 +21,7 @@ mod freeze;
 mod index;
 pub mod limits;
 mod objects;
+mod origin;
 mod pillar;
 mod sweep;
 mod tree;
@@ -30,6 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use freeze::Care;
+pub use origin::Origin;
 pub use pillar::git_trees;
 use pinch_config::Config;
 use pinch_roots::Digest;
@@ -71,6 +73,8 @@ impl Archive {
 
     /// A tree is not swept away while it is open.
     pub fn open(&self, name: Digest) -> Result<Arc<Tree>, String> {
+        let fetched = self.lacks(name).then(|| self.fill(name)).transpose();
+        let _turn = fetched.map_err(|error| format!("cannot fetch the tree {name}: {error}"))?;
         let mut open = lock(&self.open);
         let tree = match open.all.get(&name).and_then(Weak::upgrade) {
             Some(tree) => tree,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use pinch_os::durable::{private_folder, sync_folder};
 use pinch_roots::{Digest, Entries, Entry, Info};
@@ -13,7 +13,7 @@ use pinch_value::limits::WHOLE_BYTES;
 use pinch_value::pack::{pack, unpack};
 
 use crate::limits::{SINGLY_SYNCED_FILES, SPARED_BYTES};
-use crate::{lock, remove_folder};
+use crate::{Origin, lock, remove_folder};
 
 pub(crate) const TREES: &str = "trees";
 pub(crate) const OBJECTS: &str = "objects";
@@ -22,13 +22,14 @@ const INCOMING: &str = "incoming";
 
 pub(crate) struct Objects {
     pub top: PathBuf,
+    pub origin: OnceLock<Box<dyn Origin>>,
     /// Each lasts as long as a tree that has read it.
     listings: Mutex<BTreeMap<Digest, Weak<Entries>>>,
 }
 
 impl Objects {
     pub fn new(top: PathBuf) -> Self {
-        Self { top, listings: Mutex::default() }
+        Self { top, origin: OnceLock::new(), listings: Mutex::default() }
     }
 
     pub fn place(&self, folder: &str, name: Digest) -> PathBuf {
@@ -66,13 +67,28 @@ impl Objects {
         ))
     }
 
+    /// As [`Self::check`], but what is wrong is fetched again if it can be.
+    pub fn check_or_mend(&self, name: Digest, found: io::Result<Digest>) -> Result<(), String> {
+        match self.check(OBJECTS, name, found) {
+            Err(_) if self.origin.get().is_some() => {
+                self.fetch_again(name).map_err(|it| it.to_string())
+            }
+            checked => checked,
+        }
+    }
+
     pub fn read(&self, folder: &str, name: Digest) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
         let found = fs::read(self.place(folder, name)).map(|read| {
             bytes = read;
             Digest::of(&bytes)
         });
-        self.check(folder, name, found).map(|()| bytes)
+        match self.check(folder, name, found) {
+            Err(_) if self.origin.get().is_some() => {
+                self.fetch_bytes(folder, name).map_err(|error| error.to_string())
+            }
+            checked => checked.map(|()| bytes),
+        }
     }
 
     pub fn listing(&self, name: Digest) -> Result<Arc<Entries>, String> {
@@ -95,7 +111,7 @@ impl Objects {
 
 /// Objects that are being added. None has its name before it is whole on disk.
 pub(crate) struct Batch<'a> {
-    objects: &'a Objects,
+    pub objects: &'a Objects,
     added: BTreeSet<Digest>,
     _turn: File,
 }
@@ -116,23 +132,32 @@ impl<'a> Batch<'a> {
 
     /// False if the file is no longer what `info` says.
     pub fn add_file(&mut self, file: &Path, info: Info) -> io::Result<bool> {
-        let mut from = match File::open(file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            opened => opened?,
-        };
+        match File::open(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            opened => self.add(&mut opened?, info.sha256, info.size),
+        }
+    }
+
+    /// False if what is read has another hash than `name`.
+    pub fn add(
+        &mut self,
+        from: &mut (impl Read + ?Sized),
+        name: Digest,
+        bytes: u64,
+    ) -> io::Result<bool> {
         let disk = rustix::fs::statvfs(&self.objects.top)?;
         let [free, size] =
             [disk.f_bavail, disk.f_blocks].map(|it| it.saturating_mul(disk.f_frsize));
         // Some file systems say that they have no size.
-        if size > 0 && free < info.size.saturating_add(SPARED_BYTES.min(size / 4)) {
+        if size > 0 && free < bytes.saturating_add(SPARED_BYTES.min(size / 4)) {
             return Err(io::Error::other(
                 "it would fill the master's disk; delete releases, or give it more room",
             ));
         }
-        let copy = self.objects.place(INCOMING, info.sha256);
-        io::copy(&mut from, &mut File::create(&copy)?)?;
-        let is_same = Digest::of_reader(&mut File::open(&copy)?)? == info.sha256;
-        self.added.extend(is_same.then_some(info.sha256));
+        let copy = self.objects.place(INCOMING, name);
+        io::copy(from, &mut File::create(&copy)?)?;
+        let is_same = Digest::of_reader(&mut File::open(&copy)?)? == name;
+        self.added.extend(is_same.then_some(name));
         Ok(is_same)
     }
 
@@ -148,8 +173,8 @@ impl<'a> Batch<'a> {
     }
 
     /// Makes the objects durable, and then the index that names them.
-    pub fn commit(self, index: &[u8]) -> io::Result<Digest> {
-        let Self { objects, added, .. } = &self;
+    pub fn commit(&self, index: &[u8]) -> io::Result<Digest> {
+        let Self { objects, added, .. } = self;
         let incoming = |name: &Digest| objects.place(INCOMING, *name);
         if added.len() > SINGLY_SYNCED_FILES {
             rustix::fs::syncfs(File::open(&objects.top)?)?;

@@ -15,8 +15,17 @@ impl Archive {
     /// Removes every tree but these and those that are open, with all that only it had. Says whether
     /// none was spared for being open. Nothing goes if a tree that stays cannot be read.
     pub fn sweep(&self, keep: &BTreeSet<Digest>) -> Result<bool, String> {
+        if self.exists() { self.sweep_to(|| Ok(keep.clone())) } else { Ok(true) }
+    }
+
+    /// Nothing is frozen from when `keep` is asked until the end.
+    pub(crate) fn sweep_to(
+        &self,
+        keep: impl FnOnce() -> io::Result<BTreeSet<Digest>>,
+    ) -> Result<bool, String> {
         let failed = |error| format!("cannot tidy {}: {error}", self.objects.top.display());
         let _turn = self.objects.hold(OBJECTS).map_err(failed)?;
+        let keep = keep().map_err(failed)?;
         let mut needed = keep.clone();
         let mut open = lock(&self.open);
         open.recent.retain(|tree| keep.contains(&tree.name));
@@ -24,20 +33,12 @@ impl Archive {
             .extend(open.all.iter().filter(|(_, it)| it.strong_count() > 0).map(|(name, _)| name));
         drop(open);
         let is_thorough = needed.len() == keep.len();
+        needed.retain(|tree| !self.lacks(*tree));
         let trees = self.unneeded(TREES, &needed).map_err(failed)?;
         if trees.is_empty() {
             return Ok(is_thorough);
         }
-        let mut listings = BTreeSet::new();
-        for name in &needed {
-            let index = Tree::read(&self.objects, *name)?.index;
-            let parts = index.files.all().cloned().chain(index.pillar_parts());
-            listings.extend(parts.filter_map(|(_, part)| part.ok()));
-        }
-        for name in listings {
-            let entries = self.objects.listing(name)?;
-            needed.extend(entries.values().filter_map(|it| Some(it.file?.sha256)).chain([name]));
-        }
+        needed.extend(Tree::objects_of(&self.objects, &needed)?);
         self.remove(&needed, &trees).map(|()| is_thorough).map_err(failed)
     }
 

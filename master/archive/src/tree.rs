@@ -1,6 +1,6 @@
 //! One frozen tree, and answering agents from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -26,6 +26,22 @@ impl Tree {
         let index = index.ok_or(format!("the frozen tree {name} needs a newer pinch"))?;
         let (listings, sound_until) = Default::default();
         Ok(Self { name, index, objects: objects.clone(), listings, sound_until })
+    }
+
+    /// The listings and the files of these trees.
+    pub(crate) fn objects_of(
+        objects: &Arc<Objects>,
+        trees: &BTreeSet<Digest>,
+    ) -> Result<BTreeSet<Digest>, String> {
+        let (mut listings, mut all) = (BTreeSet::new(), BTreeSet::new());
+        for name in trees {
+            listings.extend(Self::read(objects, *name)?.index.listings());
+        }
+        for name in listings {
+            let entries = objects.listing(name)?;
+            all.extend(entries.values().filter_map(|it| Some(it.file?.sha256)).chain([name]));
+        }
+        Ok(all)
     }
 
     pub(crate) fn listing(&self, part: &Part) -> Result<Arc<Entries>, String> {
@@ -64,7 +80,7 @@ impl Source for Serving<'_> {
         Box::new(move |path| {
             let name = entries.get(&normal_path(path)?)?.file?.sha256;
             let place = objects.place(OBJECTS, name);
-            let checked = objects.check(OBJECTS, name, self.live.info(&place).map(|it| it.sha256));
+            let checked = objects.check_or_mend(name, self.live.info(&place).map(|it| it.sha256));
             checked.inspect_err(|why| log::error!("{path} is not served: {why}")).ok()?;
             Some(place)
         })

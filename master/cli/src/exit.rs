@@ -20,7 +20,9 @@ pub(crate) const CLOSED_PIPE: u8 = 141;
 
 fn report(stop: Stop, command: &str) -> u8 {
     let (code, message) = match stop {
-        Stop::Failed(_) | Stop::Disconnected(_) => (FAILED, format!("{command}: {stop}")),
+        Stop::Failed(_) | Stop::Disconnected(_) | Stop::Refused(_) => {
+            (FAILED, format!("{command}: {stop}"))
+        }
         Stop::Usage(_) => (USAGE, format!("{command}: {stop}\nSee {command} --help.")),
         Stop::NoMatch(message) => (NO_MATCH, message),
         Stop::Interrupted => return INTERRUPTED,

@@ -49,9 +49,12 @@ impl RemoteFlags {
         let remote = pinch_http::remote::Remote::new(url, &token, trusted.as_deref());
         let remote = remote.map_err(Stop::Usage)?;
         let host = remote.host().into();
-        let dial =
-            move || remote.connect().map(pinch_link::local::Client::new).map_err(Stop::Failed);
-        Ok((Master::by(std::sync::Arc::new(dial), crate::exit::notice)?, host))
+        let dial = move || match remote.connect() {
+            Ok(socket) => Ok(pinch_link::local::Client::new(socket)),
+            Err(why) if why.is_refusal => Err(Stop::Refused(why.reason)),
+            Err(why) => Err(Stop::Failed(why.reason)),
+        };
+        Ok((Master::by(std::sync::Arc::new(dial), crate::exit::notice)?.resuming(), host))
     }
 
     #[cfg(not(feature = "http"))]

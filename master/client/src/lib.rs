@@ -8,6 +8,7 @@ pub mod limits;
 mod master;
 mod release;
 pub mod request;
+mod resume;
 mod stop;
 pub mod value;
 

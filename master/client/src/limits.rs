@@ -5,6 +5,10 @@ use std::time::Duration;
 /// The master's first answer to a job, a key request or a staged file. Past it the command fails.
 pub const ANSWER_WAIT: Duration = Duration::from_secs(60);
 
+/// How long a command or an HTTP request waits for a cluster to have a coordinator and a database,
+/// and a command for its master to come back. Past it they fail.
+pub const COORDINATOR_WAIT: Duration = Duration::from_secs(60);
+
 /// How often a waiting command wakes to draw its progress.
 pub const TICK: Duration = Duration::from_millis(200);
 

@@ -14,7 +14,8 @@ use pinch_proto::limits::ARGUMENT_BYTES;
 use pinch_value::pack::pack;
 use pinch_value::{Builder, Map, Value};
 
-use crate::limits::{ANSWER_WAIT, TICK, WHOLE_ANSWER_BYTES};
+use crate::limits::{ANSWER_WAIT, COORDINATOR_WAIT, TICK, WHOLE_ANSWER_BYTES};
+use crate::resume::Resumable;
 use crate::stop::{Result, Stop};
 use crate::value;
 
@@ -29,12 +30,23 @@ pub struct Master {
     pub interruptible: bool,
     /// Hears what the master has to tell an operator who watches.
     notice: fn(&str),
+    /// Whether a request is taken up again when its connection breaks, as at an election.
+    resumes: bool,
+    resumable: Option<Resumable>,
+    /// Since when connections have broken with nothing to show for them.
+    broken_since: Option<Instant>,
 }
 
 impl Master {
     pub fn connect(config: &Config, notice: fn(&str)) -> Result<Self> {
         let folder = config.sock_dir();
-        Self::by(Arc::new(move || dial_socket(&folder)), notice)
+        let master = Self::by(Arc::new(move || dial_socket(&folder)), notice)?;
+        Ok(if config.store_url().is_some() { master.resuming() } else { master })
+    }
+
+    /// Has it outlast broken connections, for a master that is or may be one of several.
+    pub fn resuming(self) -> Self {
+        Self { resumes: true, ..self }
     }
 
     /// The way to a second connection.
@@ -43,13 +55,57 @@ impl Master {
     }
 
     pub fn by(dial: Dial, notice: fn(&str)) -> Result<Self> {
-        let client = dial()?;
-        client.socket().set_read_timeout(Some(TICK)).map_err(broken)?;
-        client.socket().set_write_timeout(Some(ANSWER_WAIT)).map_err(broken)?;
-        Ok(Self { client, dial, payload: Vec::new(), interruptible: false, notice })
+        Ok(Self {
+            client: open(&dial)?,
+            dial,
+            payload: Vec::new(),
+            interruptible: false,
+            notice,
+            resumes: false,
+            resumable: None,
+            broken_since: None,
+        })
     }
 
-    pub fn request(&mut self, name: &str, request: Map) -> Result<()> {
+    pub fn request(&mut self, name: &str, mut request: Map) -> Result<()> {
+        self.resumable = self.resumes.then(|| Resumable::new(name, &mut request)).flatten();
+        match self.send_request(name, request) {
+            Err(Stop::Disconnected(problem)) => self.take_up(problem),
+            sent => sent,
+        }
+    }
+
+    /// Makes the request again on a new connection, or else fails for the `problem`.
+    fn take_up(&mut self, problem: String) -> Result<()> {
+        let Some((name, request)) = self.resumable.as_mut().and_then(Resumable::again) else {
+            return Err(Stop::Disconnected(problem));
+        };
+        let (since, mut has_told) = (*self.broken_since.get_or_insert_with(Instant::now), false);
+        while since.elapsed() < COORDINATOR_WAIT {
+            std::thread::sleep(TICK / 4);
+            if interrupt::was_caught() {
+                return Err(Stop::Interrupted);
+            }
+            let sent = open(&self.dial).and_then(|client| {
+                self.client = client;
+                self.send_request(&name, request.clone())
+            });
+            let stop = match sent {
+                Ok(()) | Err(Stop::Refused(_)) => return sent,
+                Err(stop) => stop,
+            };
+            if !std::mem::replace(&mut has_told, true) {
+                (self.notice)(&format!(
+                    "Waiting for up to {} seconds: {stop}",
+                    COORDINATOR_WAIT.as_secs()
+                ));
+            }
+            std::thread::sleep(TICK);
+        }
+        Err(Stop::Disconnected(problem))
+    }
+
+    fn send_request(&mut self, name: &str, request: Map) -> Result<()> {
         let packed = pack(&request.into()).map_err(Stop::usage)?;
         if packed.len() > ARGUMENT_BYTES {
             return Err(Stop::Usage(format!(
@@ -64,7 +120,7 @@ impl Master {
     pub fn send(&mut self, message: &ToMaster, payload: &[u8]) -> Result<()> {
         self.client.send(Message::new(message).with(payload)).map_err(|error| {
             // A master that refuses a request may hang up, having said why.
-            self.poll().err().unwrap_or_else(|| broken(error))
+            self.read().err().unwrap_or_else(|| broken(error))
         })
     }
 
@@ -80,6 +136,21 @@ impl Master {
 
     /// The next message, or nothing if a tick passes first. `Error` comes as a [`Stop`].
     pub fn poll(&mut self) -> Result<Option<ToCommand>> {
+        if let Some(message) = self.resumable.as_mut().and_then(|it| it.ready.pop_front()) {
+            self.payload.clear();
+            return Ok(Some(message));
+        }
+        match (self.read(), &mut self.resumable) {
+            (Ok(Some(message)), Some(resumable)) => {
+                self.broken_since.take_if(|_| !matches!(message, ToCommand::Notice { .. }));
+                Ok(resumable.sift(message, &mut self.payload))
+            }
+            (Err(Stop::Disconnected(problem)), _) => self.take_up(problem).map(|()| None),
+            (read, _) => read,
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<ToCommand>> {
         if self.interruptible && interrupt::was_caught() {
             return Err(Stop::Interrupted);
         }
@@ -112,10 +183,14 @@ impl Master {
         self.receive_by(Some(Instant::now() + ANSWER_WAIT))
     }
 
-    fn receive_by(&mut self, deadline: Option<Instant>) -> Result<ToCommand> {
+    fn receive_by(&mut self, mut deadline: Option<Instant>) -> Result<ToCommand> {
         loop {
             match self.poll()? {
-                Some(ToCommand::Notice { message }) => (self.notice)(&message),
+                // A master that says why it waits will also say when it gives up.
+                Some(ToCommand::Notice { message }) => {
+                    deadline = deadline.map(|_| Instant::now() + ANSWER_WAIT);
+                    (self.notice)(&message);
+                }
                 Some(message) => return Ok(message),
                 None if deadline.is_some_and(|deadline| Instant::now() > deadline) => {
                     return Err(Stop::Failed(format!(
@@ -156,6 +231,13 @@ impl Master {
             }
         }
     }
+}
+
+fn open(dial: &Dial) -> Result<Client> {
+    let client = dial()?;
+    client.socket().set_read_timeout(Some(TICK)).map_err(broken)?;
+    client.socket().set_write_timeout(Some(ANSWER_WAIT)).map_err(broken)?;
+    Ok(client)
 }
 
 fn dial_socket(folder: &Path) -> Result<Client> {

@@ -12,6 +12,8 @@ pub enum Stop {
     NoMatch(String),
     /// The connection to the master broke.
     Disconnected(String),
+    /// A master elsewhere will not take the token, so trying again is no use.
+    Refused(String),
     Interrupted,
     ClosedPipe,
 }
@@ -36,6 +38,7 @@ impl Display for Stop {
             Self::Failed(problem)
             | Self::Usage(problem)
             | Self::NoMatch(problem)
+            | Self::Refused(problem)
             | Self::Disconnected(problem) => problem,
             Self::Interrupted => "interrupted",
             Self::ClosedPipe => "the output was closed",

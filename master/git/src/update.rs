@@ -33,7 +33,7 @@ impl Remote {
 
         let fetched = prepare(&git, &old, care).and_then(|()| git.fetch());
         let mut new = export(&git, &old, care, fetched.is_ok());
-        new.error = fetched.err().map(|error| error.message).or(new.error);
+        new.error = fetched.err().map(|error| error.into_message()).or(new.error);
         if stored.as_ref() != Some(&new) {
             if new.trees != old.trees {
                 rustix::fs::syncfs(&lock).doing("sync", self.folder.display())?;
@@ -134,7 +134,7 @@ fn export(git: &Git<'_>, old: &Snapshot, care: Care, is_fetched: bool) -> Snapsh
         Ok(exports) if is_fetched || !exports.is_empty() => exports,
         // A repository that has been made afresh knows less than the trees that are served.
         Ok(_) => return Snapshot { error: None, ..old.clone() },
-        Err(error) => return Snapshot { error: Some(error.message), ..old.clone() },
+        Err(error) => return Snapshot { error: Some(error.into_message()), ..old.clone() },
     };
     let (trees, mut new) = (Trees(git), Snapshot::default());
     if exports.len() > TREES {

@@ -3,6 +3,7 @@
 //! The server runs on the caller's executor, so a [`Handler`] need not be `Send`. Nothing in it
 //! waits for a client while it holds more than a fixed buffer.
 
+mod arrival;
 mod body;
 mod document;
 pub mod files;
@@ -19,6 +20,7 @@ mod server;
 pub mod socket;
 mod tls;
 
+pub use arrival::Arrival;
 pub use body::{Body, Outlet};
 pub use bytes::Bytes;
 pub use document::{Document, Format};

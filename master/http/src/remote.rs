@@ -44,6 +44,18 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
+pub struct Unreached {
+    pub reason: String,
+    /// The master has answered, and will not take the token.
+    pub is_refusal: bool,
+}
+
+impl From<String> for Unreached {
+    fn from(reason: String) -> Self {
+        Self { reason, is_refusal: false }
+    }
+}
+
 impl Remote {
     /// `trusted` is a file of certificates, to be trusted in the place of the system's.
     pub fn new(url: &str, token: &str, trusted: Option<&Path>) -> Result<Self, String> {
@@ -73,19 +85,22 @@ impl Remote {
     }
 
     /// Gives a socket that acts as the master's own does. A thread carries its bytes.
-    pub fn connect(&self) -> Result<UnixStream, String> {
+    pub fn connect(&self) -> Result<UnixStream, Unreached> {
         let socket = smol::block_on(within(DIAL_TIME, self.dial()))
-            .unwrap_or_else(|| Err(format!("no answer in {} seconds", DIAL_TIME.as_secs())))
-            .map_err(|reason| format!("cannot use the master at {}: {reason}", self.url))?;
+            .unwrap_or_else(|| Err(format!("no answer in {} seconds", DIAL_TIME.as_secs()).into()))
+            .map_err(|why| Unreached {
+                reason: format!("cannot use the master at {}: {}", self.url, why.reason),
+                ..why
+            })?;
         let bridged = UnixStream::pair().and_then(|(near, far)| {
             let far = Async::new(far)?;
             std::thread::Builder::new().spawn(|| smol::block_on(socket.bridge(far)))?;
             Ok(near)
         });
-        bridged.map_err(|error| format!("cannot make a socket: {error}"))
+        bridged.map_err(|error| format!("cannot make a socket: {error}").into())
     }
 
-    async fn dial(&self) -> Result<Socket, String> {
+    async fn dial(&self) -> Result<Socket, Unreached> {
         let tcp = TcpStream::connect((&*self.host, self.port)).await.map_err(words)?;
         tcp.set_nodelay(true).map_err(words)?;
         rustix::net::sockopt::set_tcp_user_timeout(&tcp, STALL_TIME.as_millis() as u32)
@@ -114,12 +129,16 @@ impl Remote {
             Err(SocketError::Http(refusal)) => {
                 let body = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
                 let said = json::parse(&body).ok().and_then(|it| it.get("return").cloned());
-                Err(said.map_or(refusal.status().to_string(), |said| said.to_string()))
+                let reason = said.map_or(refusal.status().to_string(), |said| said.to_string());
+                Err(Unreached {
+                    reason,
+                    is_refusal: matches!(refusal.status().as_u16(), 401 | 403),
+                })
             }
             Err(SocketError::Protocol(error)) if self.tls.is_none() => {
-                Err(format!("{error}; if it has TLS, the URL begins with https://"))
+                Err(format!("{error}; if it has TLS, the URL begins with https://").into())
             }
-            Err(error) => Err(words(error)),
+            Err(error) => Err(words(error).into()),
         }
     }
 }

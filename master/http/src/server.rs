@@ -20,7 +20,7 @@ use smol_hyper::rt::{FuturesIo, SmolTimer};
 use crate::limits::{CONNECTIONS, HEAD_BYTES, HEAD_TIME, HEADERS, PIECE_BYTES, STALL_TIME};
 use crate::places::{Place, Places};
 use crate::request::Sequel;
-use crate::{Body, Certificates, Request, Response, Upgraded};
+use crate::{Arrival, Body, Certificates, Request, Response, Upgraded};
 
 /// The kernel caps this at `net.core.somaxconn`.
 const BACKLOG: i32 = 4096;
@@ -39,10 +39,18 @@ pub trait Handler: 'static {
     fn handle(self: &Rc<Self>, request: &mut Request) -> impl Future<Output = Response>;
 
     fn spawn(&self, task: Task);
+
+    /// Has each connection first, after TLS, and gives it back if it is to be served here.
+    fn divert(
+        &self,
+        arrival: Arrival<'_>,
+    ) -> impl Future<Output = io::Result<Option<Box<dyn Io>>>> {
+        std::future::ready(Ok(Some(arrival.io)))
+    }
 }
 
 pub struct Server {
-    listener: Async<TcpListener>,
+    listener: Option<Async<TcpListener>>,
     certificates: Option<Certificates>,
     places: Rc<Places>,
 }
@@ -54,14 +62,35 @@ pub(crate) struct Client {
     pub sequel: Cell<Option<Sequel>>,
 }
 
+/// The daemon raises its limit on open files to the hard one, and most of that is for agents.
+fn most_connections() -> usize {
+    let files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+    (files / 4).min(CONNECTIONS as u64) as usize
+}
+
 impl Server {
     pub fn bind(address: (&str, u16), certificates: Option<Certificates>) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         rustix::net::listen(&listener, BACKLOG)?;
-        // The daemon raises its limit this far, and most of it is for agents.
-        let files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
-        let places = Places::new((files / 4).min(CONNECTIONS as u64) as usize);
-        Ok(Self { listener: Async::new(listener)?, certificates, places })
+        let places = Places::new(most_connections());
+        Ok(Self { listener: Some(Async::new(listener)?), certificates, places })
+    }
+
+    /// One with no port, for connections that other servers [divert](Handler::divert) to it. It has
+    /// fewer places than they have, so that it is the one which makes strangers give way.
+    pub fn behind_others() -> Self {
+        Self { listener: None, certificates: None, places: Places::new(most_connections() * 3 / 4) }
+    }
+
+    /// Serves a connection that another server has accepted from `address`.
+    pub fn take(&self, io: Box<dyn Io>, address: SocketAddr, handler: &Rc<impl Handler>) {
+        self.admit(std::future::ready(Ok(io)), address, handler);
+    }
+
+    /// The system's choice, if it was bound to port 0.
+    pub fn port(&self) -> u16 {
+        let address = self.listener.as_ref().and_then(|it| it.get_ref().local_addr().ok());
+        address.map_or(0, |address| address.port())
     }
 
     pub fn connections(&self) -> usize {
@@ -69,8 +98,8 @@ impl Server {
     }
 
     pub async fn serve(self: Rc<Self>, handler: Rc<impl Handler>) {
-        loop {
-            let (socket, address) = match self.listener.accept().await {
+        while let Some(listener) = &self.listener {
+            let (socket, address) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     log::debug!("cannot accept an HTTP connection: {error}");
@@ -78,22 +107,28 @@ impl Server {
                     continue;
                 }
             };
-            if let Some(place) = self.places.take() {
-                let (server, evicted) = (self.clone(), place.evicted.clone());
-                let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                let client = Rc::new(Client { address, place, sequel: None.into() });
-                let served = server.connection(socket, client, handler.clone());
-                handler.spawn(Box::pin(future::or(
-                    async move { evicted.wait().await },
-                    async move {
-                        if let Err(error) = served.await {
-                            log::debug!("the HTTP connection of {address} has ended: {error}");
-                        }
-                    },
-                )));
-            }
+            let server = self.clone();
+            self.admit(async move { server.open(socket).await }, address, &handler);
             future::yield_now().await;
         }
+    }
+
+    fn admit(
+        &self,
+        opening: impl Future<Output = io::Result<Box<dyn Io>>> + 'static,
+        address: SocketAddr,
+        handler: &Rc<impl Handler>,
+    ) {
+        let Some(place) = self.places.take() else { return };
+        let evicted = place.evicted.clone();
+        let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+        let client = Rc::new(Client { address, place, sequel: None.into() });
+        let served = Self::connection(Box::pin(opening), client, handler.clone());
+        handler.spawn(Box::pin(future::or(async move { evicted.wait().await }, async move {
+            if let Err(error) = served.await {
+                log::debug!("the HTTP connection of {address} has ended: {error}");
+            }
+        })));
     }
 
     async fn open(&self, socket: Async<TcpStream>) -> io::Result<Box<dyn Io>> {
@@ -106,13 +141,13 @@ impl Server {
     }
 
     async fn connection(
-        self: Rc<Self>,
-        socket: Async<TcpStream>,
+        opening: Task<io::Result<Box<dyn Io>>>,
         client: Rc<Client>,
         handler: Rc<impl Handler>,
     ) -> io::Result<()> {
         // Each stage is boxed, so that a long connection does not keep the room of the others.
-        let io = Box::pin(self.open(socket)).await?;
+        let arrival = Arrival { io: opening.await?, client: &client };
+        let Some(io) = Box::pin(handler.divert(arrival)).await? else { return Ok(()) };
         let service = service_fn(|request| -> Task<Result<http::Response<Body>, Infallible>> {
             let (handler, mut request) = (handler.clone(), Request::new(request, client.clone()));
             Box::pin(async move {

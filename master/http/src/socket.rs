@@ -59,10 +59,22 @@ pub fn accept(
 impl Socket {
     /// Sends the texts that `next` gives, until it gives `None` or the other side goes. What that
     /// side says is dropped. `next` must lose nothing if its future is dropped.
-    pub async fn send_all(self, mut next: impl AsyncFnMut() -> Option<Vec<Bytes>>) {
+    pub async fn send_all(self, next: impl AsyncFnMut() -> Option<Vec<Bytes>>) {
+        self.converse(next, async |_| {}).await;
+    }
+
+    /// As [`Self::send_all`], but each text of the other side's is given to `heard`.
+    pub async fn converse(
+        self,
+        mut next: impl AsyncFnMut() -> Option<Vec<Bytes>>,
+        mut heard: impl AsyncFnMut(&str),
+    ) {
         let (mut sender, mut receiver) = self.0.split();
         let hear = async {
-            while let Some(Ok(_)) = receiver.next().await {
+            while let Some(Ok(message)) = receiver.next().await {
+                if let Message::Text(text) = message {
+                    heard(&text).await;
+                }
                 future::yield_now().await;
             }
         };

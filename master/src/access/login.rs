@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinch_roots::Digest;
 
 use super::passwords::is_same;
-use super::{Access, Account, pam};
+use super::{ADMINISTRATOR, Access, Account, pam};
 use crate::limits::{LOGIN_CHECK_TIME, LOGIN_TEXT_BYTES, LOGIN_WAIT};
 
 pub struct Login {
@@ -94,6 +94,9 @@ impl Access {
                 return Err(Failure::Undecided("sharedsecret could not be looked up".into()));
             }
             ("sharedsecret", _) => is_same(rules.config().sharedsecret(), password).then(Vec::new),
+            (ADMINISTRATOR, _) => {
+                self.administrators.borrow().admits(username, password).then(Vec::new)
+            }
             ("pam", _) => {
                 pam::check(rules.config(), username, password).await.map_err(Failure::Undecided)?
             }

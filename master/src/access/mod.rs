@@ -1,6 +1,7 @@
 //! Who may come in, and what the config grants them. The [gate](crate::operations) applies it.
 
 mod account;
+mod administrators;
 mod grant;
 mod login;
 mod pam;
@@ -20,6 +21,7 @@ use pinch_roots::Digest;
 use smol::lock::Semaphore;
 
 pub use self::account::{Account, Grants};
+pub use self::administrators::Administrators;
 pub use self::grant::{Grant, PRIVILEGES, Pattern, Role, What};
 pub use self::login::{Failure, Identity, Login};
 pub use self::rules::Rules;
@@ -35,11 +37,16 @@ pub const API_TOKEN: &str = "token";
 pub const LOCAL: &str = "local";
 pub const PEER: &str = "peer";
 
+/// The backend of [`Administrators`], which no config names.
+pub const ADMINISTRATOR: &str = "console";
+
 pub struct Access {
     runtime: Runtime,
     store: Store,
     fleet: Rc<Fleet>,
     rules: RefCell<Rc<Rules>>,
+    /// As the store has them.
+    pub administrators: RefCell<Administrators>,
     /// By the hash of their secrets.
     sessions: RefCell<BTreeMap<Digest, Rc<Session>>>,
     is_watching: Cell<bool>,
@@ -67,6 +74,7 @@ impl Access {
             store: store.clone(),
             fleet: fleet.clone(),
             rules: RefCell::new(rules.into()),
+            administrators: Administrators::load(saved)?.into(),
             sessions: RefCell::new(sessions.collect()),
             is_watching: false.into(),
             file_was_unreadable: false.into(),
@@ -81,6 +89,14 @@ impl Access {
 
     pub fn rules(&self) -> Rc<Rules> {
         self.rules.borrow().clone()
+    }
+
+    /// The backends by which someone could log in with a password now.
+    pub fn password_backends(&self) -> Vec<&'static str> {
+        let (rules, mut all) = (self.rules(), vec!["file", "pam", "sharedsecret"]);
+        all.retain(|backend| rules.has_backend(backend));
+        all.extend((!self.administrators.borrow().passwords.is_empty()).then_some(ADMINISTRATOR));
+        all
     }
 
     /// Puts new rules in force, and gives their warnings.

@@ -9,7 +9,7 @@ use pinch_value::{Map, Value, did_you_mean};
 
 use super::grant::{Grant, Reader, items, regex, starts};
 use super::passwords::PasswordFile;
-use super::{API_TOKEN, LOCAL, PEER};
+use super::{ADMINISTRATOR, API_TOKEN, Administrators, LOCAL, PEER};
 
 const BACKENDS: [&str; 5] = ["file", "sharedsecret", "pam", "oidc", API_TOKEN];
 
@@ -74,6 +74,8 @@ impl Rules {
                 .read_backend(&backend.to_string(), block)
                 .map_err(|it| format!("{place}: {it}"))?;
         }
+        let all = Administrators::grants();
+        rules.add(ADMINISTRATOR, Whom::Others, ADMINISTRATOR.into(), &all, Reader::grants);
         for (name, list) in config.publisher_acl() {
             let group = name.to_string().strip_suffix('%').map(|it| Whom::Group(it.into()));
             let whom = group.unwrap_or_else(|| Whom::Names(Expression::new(name)));
@@ -163,7 +165,7 @@ impl Rules {
 
     /// Whether its logins count. API tokens do without a block, though they then allow nothing.
     pub(super) fn has_backend(&self, backend: &str) -> bool {
-        backend == API_TOKEN
+        [API_TOKEN, ADMINISTRATOR].contains(&backend)
             || (BACKENDS.contains(&backend) && self.config.external_auth().contains(backend))
     }
 

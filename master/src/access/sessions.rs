@@ -43,6 +43,22 @@ impl Session {
     fn is_api_token(&self) -> bool {
         self.row.backend == API_TOKEN
     }
+
+    /// A person's own token is stored as `NAME/BACKEND:USER`. No other token's name has a slash.
+    fn own_token(&self) -> Option<(&str, (&str, &str))> {
+        let (name, owner) = self.row.name.split_once('/').filter(|_| self.is_api_token())?;
+        Some((name, owner.split_once(':')?))
+    }
+
+    /// What its owner calls it, if it is a person's own token.
+    pub fn own_name(&self) -> Option<&str> {
+        self.own_token().map(|(name, _)| name)
+    }
+
+    /// The backend and the name of the account that it stands for.
+    pub fn owner(&self) -> (&str, &str) {
+        self.own_token().map_or((&self.row.backend, &self.row.name), |(_, owner)| owner)
+    }
 }
 
 impl Access {
@@ -70,6 +86,25 @@ impl Access {
         }
         let who = self.vouched(API_TOKEN, name, Vec::new());
         Ok(self.open(who.map_err(|_| "a token cannot have this name")?, API_TOKEN_PREFIX, life))
+    }
+
+    /// A token that stands for the same account as a login does, and ends with the same password.
+    pub fn open_own_token(
+        self: &Rc<Self>,
+        login: &Session,
+        name: &str,
+        life: Duration,
+    ) -> Result<(String, Account), String> {
+        if self.api_tokens().len() >= API_TOKENS {
+            return Err(format!("there are {API_TOKENS} API tokens already; revoke some"));
+        }
+        let who = Identity {
+            backend: API_TOKEN.into(),
+            name: format!("{name}/{}:{}", login.row.backend, login.row.name),
+            groups: login.row.groups.clone(),
+            version: login.version.get(),
+        };
+        Ok(self.open(who, API_TOKEN_PREFIX, life))
     }
 
     fn open(self: &Rc<Self>, who: Identity, prefix: &str, life: Duration) -> (String, Account) {
@@ -111,8 +146,8 @@ impl Access {
     }
 
     fn account_in(self: &Rc<Self>, session: Rc<Session>) -> Account {
-        let LoginRow { backend, name, groups, .. } = &session.row;
-        Account::new(self, backend, name, groups.clone(), Some(session.clone()))
+        let (backend, name) = session.owner();
+        Account::new(self, backend, name, session.row.groups.clone(), Some(session.clone()))
     }
 
     pub fn authenticate(self: &Rc<Self>, secret: &str) -> Option<Account> {
@@ -165,7 +200,7 @@ impl Access {
         // One that is opened while the file is being read may know a newer file.
         let (rules, sessions) = (self.rules(), self.sessions_where(|_| true));
         let file =
-            rules.passwords.clone().filter(|_| sessions.iter().any(|it| it.row.backend == "file"));
+            rules.passwords.clone().filter(|_| sessions.iter().any(|it| it.owner().0 == "file"));
         let lines = match file {
             // An editor may leave the file missing or empty for a moment.
             Some(file) => {
@@ -176,14 +211,15 @@ impl Access {
         let is_unreadable = lines.is_none();
         let was_unreadable = self
             .file_was_unreadable
-            .replace(is_unreadable && sessions.iter().any(|it| it.row.backend == "file"));
+            .replace(is_unreadable && sessions.iter().any(|it| it.owner().0 == "file"));
         let (now, secret) = (self.runtime.unix_micros(), self.version_of_secret("sharedsecret"));
         for session in sessions.iter().filter(|it| it.life.get() == Life::Open) {
-            let LoginRow { backend, name, groups, expires, .. } = &session.row;
+            let ((backend, name), LoginRow { groups, expires, .. }) =
+                (session.owner(), &session.row);
             let is_unchanged =
                 |version| session.version.replace(version).is_none_or(|it| Some(it) == version);
             let holds = rules.has_backend(backend)
-                && match (backend.as_str(), &lines) {
+                && match (backend, &lines) {
                     ("file", Some(lines)) => lines.get(name).is_some_and(|line| {
                         line.groups == *groups && is_unchanged(Some(line.version()))
                     }),

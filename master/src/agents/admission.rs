@@ -9,18 +9,33 @@ use pinch_value::map;
 use super::Agents;
 use crate::events::Cause;
 use crate::fleet::{Connection, Stage};
-use crate::limits::{UNACCEPTED_KEYS, VISITORS, WAITING_CONNECTIONS};
-use crate::messages::{Caller, ToConnection};
+use crate::limits::{ADMISSION_WAIT, ADMISSIONS, UNACCEPTED_KEYS, VISITORS, WAITING_CONNECTIONS};
+use crate::messages::{Caller, Reached, ToConnection};
 use crate::store::{KeyState, Write};
 
 impl Agents {
     /// `cause` is that of the change of keys which has it looked at again.
     pub(super) async fn consider(self: Rc<Self>, connection: Rc<Connection>, cause: Option<Cause>) {
+        // One that was present under the last coordinator costs no write.
+        if connection.reached.get() != Reached::Present {
+            self.wait_for_turn().await;
+        }
         if let Err(reason) = self.admit(&connection, cause.as_ref()).await {
             let Caller { id, address, .. } = &connection.caller;
             log::info!("{id} from {address} is refused: {reason}");
             self.turn_away(&connection, ToConnection::Refuse(reason), cause.as_ref());
         }
+    }
+
+    /// Each arrival is several writes. Without turns, those of a storm would all be ahead of the
+    /// next command's. Gateways accept no faster than this answers.
+    async fn wait_for_turn(&self) {
+        let mut considered = self.considered.lock().await;
+        if *considered == ADMISSIONS {
+            self.runtime.within(ADMISSION_WAIT, self.store.flush()).await;
+            *considered = 0;
+        }
+        *considered += 1;
     }
 
     async fn admit(
@@ -51,7 +66,15 @@ impl Agents {
             Some((_, state)) => state,
             None => KeyState::Rejected,
         };
-        self.fire_auth(caller, state, cause);
+        if state == KeyState::Accepted && self.is_superseded(connection) {
+            self.turn_away(connection, ToConnection::Close("the agent has connected again"), None);
+            return Ok(());
+        }
+        match (connection.reached.get(), state) {
+            (Reached::Waiting, KeyState::Pending) => {}
+            (Reached::Welcomed | Reached::Present, KeyState::Accepted) => {}
+            _ => self.fire_auth(caller, state, cause),
+        }
         match state {
             KeyState::Accepted => self.let_in(connection, cause),
             KeyState::Pending => self.keep_waiting(connection),
@@ -128,6 +151,17 @@ impl Agents {
         Err("another device is connected with this id and key; one is a clone".into())
     }
 
+    /// A master may announce a connection that its agent has long given up for another master.
+    fn is_superseded(&self, connection: &Connection) -> bool {
+        let directory = self.fleet.directory();
+        let current =
+            directory.agents.get(&connection.caller.id).and_then(|it| it.connection.as_ref());
+        connection.caller.instance.is_some()
+            && current.is_some_and(|it| {
+                it.id.gateway != connection.id.gateway && it.began > connection.began
+            })
+    }
+
     fn take_place(&self, connection: &Rc<Connection>) {
         let id = &connection.caller.id;
         let earlier = self.fleet.directory().agents.get(id).and_then(|it| it.connection.clone());
@@ -135,6 +169,10 @@ impl Agents {
             self.turn_away(&earlier, ToConnection::Close("the agent has connected again"), None);
         }
         if let Some(agent) = self.fleet.directory_mut().agents.get_mut(id) {
+            // This coordinator has said that it was lost, so it must say that it is back.
+            if agent.has_connected && !self.unreported.borrow().contains_key(id) {
+                connection.reached.set(Reached::Nothing);
+            }
             (agent.connection, agent.has_connected) = (Some(connection.clone()), true);
         }
     }
@@ -176,7 +214,7 @@ impl Agents {
         }
         self.welcome(connection, wants_grains);
         if !wants_grains {
-            self.arrive(connection, cause);
+            self.arrive(connection, false, cause);
         }
         Ok(())
     }
@@ -191,6 +229,7 @@ impl Agents {
             wants_grains,
             clock_seconds: self.runtime.unix_seconds(),
         };
+        self.allow(connection);
         self.gateways.tell(connection.id, ToConnection::Welcome(welcome));
     }
 }

@@ -12,7 +12,8 @@ use super::Agents;
 use crate::fleet::Connection;
 use crate::limits::LONGEST_ABSENCE;
 use crate::messages::{
-    Answer, ConnectionId, Facts, FromAgent, Question, ToConnection, ToCoordinator, ToGateway,
+    Answer, Caller, ConnectionId, Earlier, Facts, FromAgent, Question, Reached, ToConnection,
+    ToCoordinator, ToGateway,
 };
 use crate::store::Write;
 
@@ -20,13 +21,14 @@ impl Agents {
     pub fn receive(self: &Rc<Self>, message: ToCoordinator) {
         match message {
             ToCoordinator::Connected(id, caller) => {
-                let connection = Rc::new(Connection::new(id, *caller, self.runtime.unix_seconds()));
-                self.connections.borrow_mut().insert(id, connection.clone());
-                self.runtime.spawn(self.clone().consider(connection, None));
+                let earlier = Earlier { age: Duration::ZERO, reached: Reached::Nothing };
+                self.connect(id, *caller, earlier);
             }
+            ToCoordinator::Announced(id, caller, earlier) => self.connect(id, *caller, earlier),
             ToCoordinator::Heard(heard) => {
                 heard.into_iter().for_each(|(id, ago)| self.heard(id, ago))
             }
+            ToCoordinator::Used(used) => self.count(used),
             ToCoordinator::From(id, FromAgent::Gone { silent_for, went_silent }) => {
                 self.heard(id, silent_for);
                 if let Some(connection) = { self.connections.borrow_mut().remove(&id) } {
@@ -49,6 +51,12 @@ impl Agents {
         }
     }
 
+    fn connect(self: &Rc<Self>, id: ConnectionId, caller: Caller, earlier: Earlier) {
+        let connection = Rc::new(Connection::new(id, caller, earlier, &self.runtime));
+        self.connections.borrow_mut().insert(id, connection.clone());
+        self.runtime.spawn(self.clone().consider(connection, None));
+    }
+
     fn heard(&self, id: ConnectionId, ago: Duration) {
         if let Some(connection) = self.connections.borrow().get(&id) {
             connection
@@ -67,7 +75,7 @@ impl Agents {
             }
             FromAgent::Grains(grains) => {
                 self.take_grains(agent, grains);
-                self.arrive(&connection, None);
+                self.arrive(&connection, true, None);
             }
             FromAgent::Accepted { jid, journalled } => {
                 jobs.change(|machine, _| machine.accepted(agent, jid, journalled));
@@ -91,6 +99,10 @@ impl Agents {
             FromAgent::Attachment(number, news) => {
                 self.attachments.take(connection.id, number, news)
             }
+            FromAgent::Rendered(secret) => {
+                connection.credentials.borrow_mut().retain(|it| (**it).as_ref() != secret);
+            }
+            FromAgent::Waits(wait) => self.explain(agent, wait),
             FromAgent::Notice { ticket, text } => jobs.watchers.notice(ticket, text),
             FromAgent::Events { run, events } => self.runtime.spawn(async move {
                 let (agent, is_waiting) = (&connection.caller.id, || connection.is_welcomed());
@@ -102,7 +114,7 @@ impl Agents {
                 }
             }),
             FromAgent::Ask(number, question) => self.runtime.spawn(async move {
-                let answer = agents.answer(&connection.caller.id, question).await;
+                let answer = agents.answer(&connection, question).await;
                 let answer = ToGateway::Answer(number, answer.unwrap_or_else(Answer::Failed));
                 agents.gateways.post(connection.id.gateway, answer);
             }),
@@ -128,14 +140,25 @@ impl Agents {
         }
     }
 
-    async fn answer(&self, agent: &AgentId, question: Question) -> Result<Answer, String> {
+    async fn answer(&self, connection: &Connection, question: Question) -> Result<Answer, String> {
+        let agent = &connection.caller.id;
         match question {
             Question::Offer(ticket) => self.weigh_offer(agent, ticket).await,
             Question::Facts(asker) => {
                 let tree = self.jobs.tree_for(agent, asker)?;
                 Ok(Answer::Facts(Facts { tree, ..self.fleet.facts(agent.as_str()) }))
             }
+            Question::Credential => {
+                let credential = self.fleet.pillar_credential().await;
+                let credential = credential.ok_or("the master is starting")?;
+                let secret = (*credential).as_ref().into();
+                connection.credentials.borrow_mut().push(credential);
+                Ok(Answer::Credential(secret))
+            }
             Question::Tree(asker) => self.jobs.tree_for(agent, asker).map(Answer::Tree),
+            Question::Return(ticket) => {
+                Ok(Answer::Return(self.store.return_of(agent.clone(), ticket).await?))
+            }
             Question::Request { name, args } => {
                 self.serve(agent, &name, args).await.map(Answer::Value)
             }

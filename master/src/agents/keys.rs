@@ -41,6 +41,12 @@ impl Agents {
             writes.extend(leaves_its_row.then(|| Write::DeleteKey { id: id.clone(), state }));
             writes.extend(to.map(|state| Write::PutKey { id, state, key }));
         }
+        // A new card does not change the data plan.
+        for key in &keys {
+            if key.state == Denied && to == Some(Accepted) {
+                writes.extend(self.budget_writes(&key.id).await?);
+            }
+        }
         // Not while earlier writes wait: one of those could undo this when the store works again.
         self.store.flush().await?;
         self.store.try_write(writes).await?;
@@ -70,9 +76,13 @@ impl Agents {
         let ousted = match to {
             None if *state == Denied => None,
             None => directory.remove(id).map(|it| (it.connections(), "its key has been deleted")),
-            Some(to) => directory
-                .put_key(id, to, *key)
-                .map(|it| (it.connections(), "its key has been replaced")),
+            Some(to) => {
+                let replaced = directory.put_key(id, to, *key);
+                if let (Some(old), Some(new)) = (&replaced, directory.agents.get_mut(id)) {
+                    new.meter = old.meter.clone();
+                }
+                replaced.map(|it| (it.connections(), "its key has been replaced"))
+            }
         };
         if ousted.is_some() {
             self.fleet.forget_release_of(id);

@@ -5,8 +5,10 @@
 
 mod admission;
 mod attachments;
+mod budgets;
 mod inbox;
 mod keys;
+mod moving;
 mod presence;
 mod tokens;
 
@@ -58,7 +60,14 @@ pub struct Agents {
     connections: RefCell<BTreeMap<ConnectionId, Rc<Connection>>>,
     /// Ids for which a token is being looked at.
     redeeming: RefCell<BTreeSet<AgentId>>,
+    /// Connections that have been considered since the store last caught up.
+    considered: smol::lock::Mutex<usize>,
+    /// Agents whose gateway has gone, by its number, and whose loss is not in the event log yet.
+    unreported: RefCell<BTreeMap<AgentId, u16>>,
+    /// Agents whose record waits until the store is out of trouble.
+    unsaved: Rc<RefCell<BTreeSet<AgentId>>>,
     attachments: Attachments,
+    books: RefCell<budgets::Books>,
 }
 
 impl Agents {
@@ -78,7 +87,11 @@ impl Agents {
             keyring,
             connections,
             redeeming,
+            considered: 0.into(),
+            unreported: RefCell::default(),
+            unsaved: Rc::default(),
             attachments: Attachments::default(),
+            books: RefCell::default(),
         }
     }
 
@@ -98,10 +111,10 @@ impl Agents {
 
     /// Tells the gateways and the connected agents what the master's keys now are.
     pub fn set_keyring(&self, keyring: Keyring) {
-        for gateway in self.gateways.numbers() {
-            self.gateways.post(gateway, ToGateway::Keys(keyring.keys.clone()));
-        }
         self.keyring.replace(keyring.into());
+        for gateway in self.gateways.numbers() {
+            self.gateways.post(gateway, ToGateway::Keys(self.keyring().keys.clone()));
+        }
         let directory = self.fleet.directory();
         let connections = directory.agents.values().filter_map(|agent| agent.connection.as_ref());
         connections.filter(|it| it.is_welcomed()).for_each(|it| self.welcome(it, false));

@@ -8,14 +8,21 @@ use pinch_value::{Value, map};
 
 use super::Agents;
 use crate::events::Cause;
-use crate::fleet::{Connection, Stage};
-use crate::messages::ToConnection;
+use crate::fleet::{Connection, Fleet, Stage};
+use crate::limits::COMMIT_AGAIN;
+use crate::messages::{Reached, ToConnection};
 use crate::store::Write;
 
 impl Agents {
     /// The master has a welcomed agent's grains, so the agent can be targeted.
-    pub(super) fn arrive(&self, connection: &Connection, cause: Option<&Cause>) {
+    pub(super) fn arrive(
+        &self,
+        connection: &Connection,
+        has_new_grains: bool,
+        cause: Option<&Cause>,
+    ) {
         let caller = &connection.caller;
+        let is_news = connection.reached.replace(Reached::Nothing) != Reached::Present;
         if let (Stage::Welcomed, Some(instance)) = (connection.stage(), caller.instance) {
             log::info!("{} has connected from {}", caller.id, caller.address);
             let mut directory = self.fleet.directory_mut();
@@ -26,9 +33,17 @@ impl Agents {
             }
             drop(directory);
             self.jobs.change(|machine, now| machine.agent_up(&caller.id, instance, now));
-            self.fire_presence(&caller.id, true, cause);
+            let was_lost = self.unreported.borrow_mut().remove(&caller.id).is_some();
+            if is_news {
+                if was_lost {
+                    self.fire_presence(&caller.id, false, None);
+                }
+                self.fire_presence(&caller.id, true, cause);
+            }
         }
-        self.save_sighting(&caller.id);
+        if is_news || has_new_grains {
+            self.save_sighting(&caller.id);
+        }
     }
 
     /// A connection counts no more. Its jobs have heard nothing `silent_for`. Twice is harmless.
@@ -53,7 +68,9 @@ impl Agents {
         drop(directory);
         if was_present {
             self.jobs.change(|machine, now| machine.agent_down(id, now.saturating_sub(silent_for)));
-            self.fire_presence(id, false, cause);
+            if !self.unreported.borrow().contains_key(id) {
+                self.fire_presence(id, false, cause);
+            }
         }
     }
 
@@ -86,24 +103,50 @@ impl Agents {
         self.jobs.change(|machine, now| machine.forget_agent(id, now));
     }
 
-    fn fire_presence(&self, id: &AgentId, is_present: bool, cause: Option<&Cause>) {
+    pub(super) fn fire_presence(&self, id: &AgentId, is_present: bool, cause: Option<&Cause>) {
         let listed = |is_it: bool| is_it.then(|| id.as_str()).into_iter().collect::<Value>();
         let data = map! { "new" => listed(is_present), "lost" => listed(!is_present) };
         self.events.fire("salt/presence/change", data, cause);
     }
 
+    /// While the store is in trouble only the id is kept, so that agents that come and go cannot
+    /// queue writes without end.
     fn save_sighting(&self, id: &AgentId) {
-        if let Some(agent) = self.fleet.directory_mut().agents.get_mut(id) {
-            agent.record.last_seen = agent.last_seen();
-            let (id, record) = (id.clone(), agent.record.clone());
-            self.store.write_if_sound(Write::Sighting { id, record });
+        let write = sighting(&self.fleet, id);
+        if self.store.check().is_ok() {
+            return write.into_iter().for_each(|write| self.store.write_later(write));
         }
+        let mut ids = self.unsaved.borrow_mut();
+        if ids.is_empty() {
+            let (runtime, store) = (self.runtime.clone(), self.store.clone());
+            let (fleet, unsaved) = (self.fleet.clone(), self.unsaved.clone());
+            self.runtime.spawn(async move {
+                while !unsaved.borrow().is_empty() {
+                    runtime.sleep(COMMIT_AGAIN).await;
+                    while store.check().is_ok()
+                        && let Some(id) = unsaved.borrow_mut().pop_first()
+                    {
+                        sighting(&fleet, &id).into_iter().for_each(|it| store.write_later(it));
+                    }
+                }
+            });
+        }
+        ids.insert(id.clone());
     }
 
     /// For when the master stops.
     pub fn save_sightings(&self) {
+        self.save_meters();
         let connections = self.connections.borrow();
         let present = connections.values().filter(|connection| connection.is_present());
         present.for_each(|connection| self.save_sighting(&connection.caller.id));
     }
+}
+
+/// Brings an agent's record up to date, and gives the write that saves it.
+fn sighting(fleet: &Fleet, id: &AgentId) -> Option<Write> {
+    let mut directory = fleet.directory_mut();
+    let agent = directory.agents.get_mut(id)?;
+    agent.record.last_seen = agent.last_seen();
+    Some(Write::Sighting { id: id.clone(), record: agent.record.clone() })
 }

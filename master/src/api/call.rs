@@ -62,6 +62,7 @@ impl<'a> Call<'a> {
         call.identify()?;
         match route.serve {
             Serve::Plain(serve) => serve(&mut call).await,
+            Serve::Page(page) => Box::pin(super::console::serve(&mut call, page)).await,
             Serve::Resource(resource) => Box::pin(resource.serve(&mut call)).await,
         }
     }
@@ -99,6 +100,10 @@ impl<'a> Call<'a> {
             (Some(token), _) => token,
             (None, Some(_)) if is_foreign => return refuse(),
             (None, Some(token)) => token,
+            // To open the sign-in page is no attempt that the audit log need keep.
+            (None, None) if self.route.family == Family::Console => {
+                return Err(Problem::unauthorised("sign in"));
+            }
             (None, None) => "",
         };
         let principal = self.operations().authenticate(token, Some(self.address));
@@ -137,7 +142,7 @@ impl<'a> Call<'a> {
         }
         let status = match self.route.family {
             Family::Salt => StatusCode::BAD_REQUEST,
-            Family::Resources | Family::Own => StatusCode::FORBIDDEN,
+            Family::Resources | Family::Own | Family::Console => StatusCode::FORBIDDEN,
         };
         let name = any_of.first().map_or("", |client| client.name());
         let advice = "add it to netapi_enable_clients in the master's config";

@@ -5,7 +5,10 @@ use std::fmt::{Display, Write};
 use pinch_proto::Outcome;
 
 use super::Api;
+use crate::fleet::Meter;
 use crate::jobs::Tally;
+use crate::limits::METRIC_DEVICES;
+use crate::operations::MasterStatus;
 use crate::store::sqlite::DATABASE_NAME;
 use crate::store::{COMMIT_BUCKETS, KeyState, Phase};
 
@@ -50,7 +53,7 @@ impl Page {
 }
 
 /// It works while the store does not, which is when it is most wanted.
-pub(super) async fn page(api: &Api) -> String {
+pub(super) async fn page(api: &Api, names_devices: bool) -> String {
     let mut page = Page::default();
     page.by(
         "pinch_build_info",
@@ -60,6 +63,8 @@ pub(super) async fn page(api: &Api) -> String {
     );
     page.one("process_start_time_seconds", "When the master started.", api.started.as_secs());
     fleet(api, &mut page);
+    data(api, &mut page, names_devices);
+    masters(api, &mut page);
     jobs(api, &mut page);
     reactor(api, &mut page).await;
     store(api, &mut page).await;
@@ -98,6 +103,40 @@ fn fleet(api: &Api, page: &mut Page) {
     ];
     page.by("pinch_devices", "state", "Accepted devices, by what their state runs say.", devices);
     page.one("pinch_devices_held", "Devices that are on hold.", census.held);
+    page.one("pinch_devices_capped", "Devices at their monthly cap of data.", census.capped);
+}
+
+fn data(api: &Api, page: &mut Page, names_devices: bool) {
+    let (directory, now) =
+        (api.master.fleet.directory(), api.master.control.runtime.unix_seconds());
+    let (carried, help) = (directory.carried, "Bytes that devices have sent and received.");
+    let ways = [("sent", carried.sent), ("received", carried.received)];
+    page.by("pinch_link_bytes_total", "direction", help, ways);
+    if !names_devices {
+        return;
+    }
+    let mut meters = Vec::from_iter(directory.accepted().map(|(id, it)| (id, it.meter.at(now))));
+    meters.sort_by_key(|(_, meter)| std::cmp::Reverse(meter.month.total()));
+    meters.truncate(METRIC_DEVICES);
+    let mut each = |name, help, bytes: fn(&Meter) -> Option<u64>| {
+        page.by(name, "id", help, meters.iter().filter_map(|(id, it)| Some((id, bytes(it)?))));
+    };
+    each("pinch_device_day_bytes", "A device's bytes today.", |it| Some(it.today.total()));
+    each("pinch_device_month_bytes", "A device's bytes this month.", |it| Some(it.month.total()));
+    each("pinch_device_cap_bytes", "A device's monthly cap.", |it| it.budget().cap);
+}
+
+fn masters(api: &Api, page: &mut Page) {
+    let Some(masters) = api.master.control.operations.masters() else { return };
+    let all = masters.list();
+    page.one("pinch_cluster_term", "Rises with each election of a coordinator.", masters.term());
+    let mut each = |name, help, value: fn(&MasterStatus) -> usize| {
+        page.by(name, "master", help, all.iter().map(|it| (&it.name, value(it))));
+    };
+    each("pinch_master_coordinator", "1 for the coordinator.", |it| it.is_coordinator.into());
+    each("pinch_master_up", "1 while it is linked to the coordinator.", |it| it.is_linked.into());
+    each("pinch_master_draining", "1 while it is drained.", |it| it.is_draining.into());
+    each("pinch_master_agents", "Agents that are connected to it.", |it| it.agents);
 }
 
 fn jobs(api: &Api, page: &mut Page) {
@@ -153,8 +192,11 @@ async fn store(api: &Api, page: &mut Page) {
     let size = move |suffix| {
         folder.join(format!("{DATABASE_NAME}{suffix}")).metadata().map_or(0, |it| it.len())
     };
-    let mut sizes =
-        vec![("database", control.runtime.unblock(move || size("") + size("-wal")).await)];
+    let shared = control.blobs.shared();
+    let measure =
+        move || shared.map_or_else(|| Ok(size("") + size("-wal")), |it| it.database_bytes());
+    let database = control.runtime.unblock(measure).await;
+    let mut sizes = Vec::from_iter(database.map(|bytes| ("database", bytes)));
     if let Ok((jobs, events)) = control.store.sizes().await {
         sizes.extend([("jobs", jobs), ("events", events)]);
     }

@@ -7,7 +7,7 @@ use super::call::Call;
 use crate::limits::READINESS_WAIT;
 use crate::operations::Use;
 
-const TEXT: &str = "text/plain; charset=utf-8";
+pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
 /// The thread that answers this is the one that serves agents.
 pub(super) async fn health(_: &mut Call<'_>) -> Result<Response> {
@@ -34,7 +34,8 @@ pub(super) async fn metrics(call: &mut Call<'_>) -> Result<Response> {
     pass(call).await?;
     Ok(Response::new(
         "text/plain; version=0.0.4; charset=utf-8",
-        super::metrics::page(&call.api).await,
+        // Devices' ids are not for whoever can reach the port.
+        super::metrics::page(&call.api, !call.is_open()).await,
     ))
 }
 

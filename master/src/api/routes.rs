@@ -7,7 +7,7 @@ use pinch_http::{Problem, Request, Response, Result};
 use super::call::Call;
 use super::settings::Settings;
 use super::v1::{self, Resource};
-use super::{commands, monitoring, salt, sessions, sign_on, streams};
+use super::{commands, console, monitoring, salt, sessions, sign_on, streams};
 
 /// The gate does the checking. Before a route that is neither `Nothing` nor `Credentials` runs, its
 /// caller must have shown a token.
@@ -35,6 +35,7 @@ pub enum Family {
     Salt,
     Resources,
     Own,
+    Console,
 }
 
 pub(super) type Served<'a> = Pin<Box<dyn Future<Output = Result<Response>> + 'a>>;
@@ -43,6 +44,7 @@ pub(super) type Served<'a> = Pin<Box<dyn Future<Output = Result<Response>> + 'a>
 pub(super) enum Serve {
     Plain(for<'a> fn(&'a mut Call<'_>) -> Served<'a>),
     Resource(&'static Resource),
+    Page(crate::console::Route),
 }
 
 #[derive(Clone, Copy)]
@@ -102,11 +104,26 @@ const PLAIN: &[Route] = table! {
         GET "/static/{file...}", Needs::Nothing => salt::static_file;
         GET "/app/{page...}", Needs::Nothing => salt::app;
     }
+    Console {
+        GET "/console/sign-in", Needs::Nothing => console::home;
+        POST "/console/sign-in", Needs::Credentials => console::sign_in;
+        POST "/console/sign-out", Needs::Login => console::sign_out;
+    }
 };
 
 /// With the paths that they have unless the config moves them.
 pub fn routes() -> impl Iterator<Item = Route> {
-    v1::resources().map(Resource::route).chain(PLAIN.iter().copied())
+    let page = |page: crate::console::Route| {
+        let needs = match page.needs {
+            crate::console::Needs::Nothing => Needs::Nothing,
+            crate::console::Needs::Login => Needs::Login,
+            crate::console::Needs::Runner(runner) => Needs::Runner(runner),
+        };
+        let (method, path) = (page.method, page.path);
+        Route { method, path, needs, family: Family::Console, serve: Serve::Page(page) }
+    };
+    let own = v1::resources().map(Resource::route).chain(PLAIN.iter().copied());
+    own.chain(crate::console::routes().map(page))
 }
 
 pub(super) enum Found {
@@ -120,7 +137,10 @@ pub(super) enum Found {
 pub(super) struct Router {
     routes: Vec<(Vec<String>, Route)>,
     resources: Vec<String>,
+    console: Vec<String>,
     app: Option<Route>,
+    /// What a browser gets at the root when there is no `app`.
+    home: Option<Route>,
 }
 
 fn segments(path: &str) -> Vec<String> {
@@ -148,6 +168,8 @@ impl Router {
                 .path
                 .split_at(route.path[1..].find('/').map_or(route.path.len(), |at| at + 1));
             let first = match first {
+                "/console" => settings.has_console.then_some(first),
+                _ if settings.is_console_alone => None,
                 "/login" | "/logout" | "/minions" | "/jobs" => {
                     settings.enable_sessions.then_some(first)
                 }
@@ -162,13 +184,20 @@ impl Router {
         };
         let routes: Vec<_> = routes().filter_map(place).collect();
         let app = routes.iter().map(|(_, route)| *route).find(|it| it.path.starts_with("/app/"));
-        Self { routes, app, resources: segments(&format!("{}{}", settings.root_prefix, v1::ROOT)) }
+        let home = routes.iter().map(|(_, route)| *route).find(|it| it.path == "/console/sign-in");
+        let [resources, console] = [v1::ROOT, crate::console::ROOT]
+            .map(|root| segments(&format!("{}{root}", settings.root_prefix)));
+        Self { routes, resources, console, app, home }
     }
 
     pub fn find(&self, request: &Request) -> (Family, Result<Found>) {
         let written = request.head.uri.path().split('/').filter(|segment| !segment.is_empty());
-        let is_resource = written.take(self.resources.len()).eq(&self.resources);
-        let family = if is_resource { Family::Resources } else { Family::Salt };
+        let is_under = |root: &[String]| written.clone().take(root.len()).eq(root);
+        let family = match () {
+            () if is_under(&self.resources) => Family::Resources,
+            () if is_under(&self.console) && self.home.is_some() => Family::Console,
+            () => Family::Salt,
+        };
         (family, request.segments().and_then(|path| self.choose(request, &path, family)))
     }
 
@@ -182,7 +211,8 @@ impl Router {
         };
         let found = fitting().find(|(route, _)| route.method == method);
         let is_salts = found.as_ref().map_or(family, |(route, _)| route.family) == Family::Salt;
-        match (found, self.app) {
+        let is_root = self.console.split_last().is_some_and(|(_, root)| root == path);
+        match (found, self.app.or(self.home.filter(|_| is_root))) {
             (_, Some(app)) if is_salts && method == "GET" && request.wants_page() => {
                 Ok(Found::Route(app, Vec::new()))
             }

@@ -8,7 +8,7 @@ use super::lowstate;
 use crate::limits::{LOGIN_BODY_BYTES, TOKENS_AT_ONCE};
 use crate::operations::{Login, Principal, Session};
 
-fn login(call: &Call<'_>, given: &Map) -> Result<Login> {
+pub(super) fn login(call: &Call<'_>, given: &Map) -> Result<Login> {
     // YAML reads a password of digits as a number.
     let text = |key| {
         given

@@ -7,7 +7,7 @@ use pinch_config::Config;
 use pinch_http::{Certificates, Request, header};
 use pinch_runtime::{FromArg, OneOrMany};
 use pinch_tunnel::TrustedProxies;
-use pinch_value::{Map, Value, did_you_mean};
+use pinch_value::{Map, Value, did_you_mean, map};
 
 use super::lowstate::Client;
 use crate::limits::{LARGEST_BODY_BYTES, USUAL_BODY_BYTES};
@@ -37,6 +37,9 @@ pub(super) struct Settings {
     pub app_path: String,
     pub static_path: String,
     pub webhook_url: String,
+    pub has_console: bool,
+    /// There is no `rest_cherrypy`, and nothing but the console is served.
+    pub is_console_alone: bool,
     pub enable_sessions: bool,
     pub webhook_disable_auth: bool,
     pub stats_disable_auth: bool,
@@ -119,6 +122,15 @@ impl Settings {
         settings.map_err(|problem| format!("rest_cherrypy: {problem}"))
     }
 
+    pub fn of_console_alone(config: &Config) -> Result<Self, String> {
+        let block = Block(map! { "host" => "127.0.0.1", "disable_ssl" => true }, Vec::new());
+        Ok(Self { is_console_alone: true, ..Self::from_block(block, config)? })
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
     fn from_block(mut block: Block, config: &Config) -> Result<Self, String> {
         let port = block.take::<u32>("port")?.unwrap_or(8000);
         // For Salt, 0 is no limit.
@@ -139,6 +151,8 @@ impl Settings {
             app_path: block.path("app_path", "/app")?,
             static_path: block.path("static_path", "/static")?,
             webhook_url: block.path("webhook_url", "/hook")?,
+            has_console: block.take("console")?.unwrap_or(true),
+            is_console_alone: false,
             enable_sessions: block.take("enable_sessions")?.unwrap_or(true),
             webhook_disable_auth: block.take("webhook_disable_auth")?.unwrap_or(false),
             stats_disable_auth: block.take("stats_disable_auth")?.unwrap_or(false),

@@ -75,7 +75,7 @@ fn cookie(call: &Call<'_>, value: &str, life: Duration) -> String {
 }
 
 /// A browser takes `//host` and `/\host` for another site, and drops tabs first.
-fn is_own_page(path: &str) -> bool {
+pub(super) fn is_own_page(path: &str) -> bool {
     let is_plain =
         path.len() <= 1024 && path.bytes().all(|it| it.is_ascii_graphic() && it != b'\\');
     is_plain && path.starts_with('/') && !path.starts_with("//")

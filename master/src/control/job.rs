@@ -9,6 +9,7 @@ use pinch_value::pack::pack;
 
 use super::Control;
 use super::answer::{Age, Reply};
+use super::resume::Resume;
 use crate::fleet::Resolved;
 use crate::jobs::{News, Watch};
 use crate::operations::{Principal, Refusal, Sight};
@@ -19,14 +20,28 @@ pub(super) async fn start(
     principal: &Principal,
     request: JobRequest,
     is_async: bool,
+    resume: &Resume,
 ) -> Result<(), Refusal> {
     let (Control { operations, jobs, .. }, follows) = (reply.control, request.follow);
-    let job = operations.execute(principal, request).await?;
+    if let (Some(key), Some(age)) = (&resume.key, resume.age)
+        && let Some(jid) = operations.started_with(key, resume.jid, age).await?
+    {
+        return take_up(reply, principal, jid, is_async, resume).await;
+    }
+    let job = operations.execute(&principal.with_command_key(resume.key.clone()), request).await?;
+    if let Some(jid) = resume.key.as_ref().and_then(|key| operations.lately_started_with(key)) {
+        return take_up(reply, principal, jid, is_async, resume).await;
+    } else if let Some(jid) = resume.jid.filter(|_| job.spec().is_durable()) {
+        return Err(format!("the store has lost job {jid}, which is not started again").into());
+    }
     let Resolved { ids: targets, unknown, undecided } = job.resolved();
     let unknown = unknown.iter().map(|id| id.parse()).collect::<Result<Vec<AgentId>, _>>();
     let unknown = unknown.map_err(Refusal::usage)?;
     let watch = jobs.watch(job.submit()?, follows);
     let jid = watch.jid;
+    if let Some(key) = &resume.key {
+        operations.note_started_with(key.clone(), jid);
+    }
     if let News::Trouble(trouble) = watch.next().await {
         jobs.change(|machine, now| machine.steer(jid, Phase::Cancelled, now)).ok();
         return Err(format!("the job is not started: {trouble}").into());
@@ -61,11 +76,33 @@ pub(super) async fn start(
     Viewer::new(jid, Sight::All).follow(reply, &watch).await
 }
 
+/// Answers a request for a job that an earlier one has started.
+async fn take_up(
+    reply: &mut Reply<'_>,
+    principal: &Principal,
+    jid: Jid,
+    is_async: bool,
+    resume: &Resume,
+) -> Result<(), Refusal> {
+    if !is_async {
+        return attach(reply, principal, jid, resume).await;
+    }
+    reply.control.jobs.store_changes(None);
+    reply.control.store.flush().await?;
+    let found = reply.control.operations.job_for(principal, jid).await?;
+    let (job, targets) = found.ok_or(format!("job {jid} is not in the job cache"))?;
+    let ids: Vec<_> = targets.into_iter().map(|target| target.agent).collect();
+    announce(reply, jid, &job.function, job.rollout, &ids).await?;
+    reply.send(&ToCommand::Done { retcode: 0 }).await;
+    Ok(())
+}
+
 /// Shows a job from its start.
 pub(super) async fn attach(
     reply: &mut Reply<'_>,
     principal: &Principal,
     jid: Jid,
+    resume: &Resume,
 ) -> Result<(), Refusal> {
     let Control { jobs, store, operations, .. } = reply.control;
     // What happens from now on is heard, and what has happened is read. The two may overlap.
@@ -73,7 +110,7 @@ pub(super) async fn attach(
     jobs.store_changes(None);
     let flushed = store.flush().await;
     let found = operations.job_for(principal, jid).await?;
-    let (job, targets) = found.ok_or(format!("job {jid} is not in the job cache"))?;
+    let (job, mut targets) = found.ok_or(format!("job {jid} is not in the job cache"))?;
     // What has happened and is not stored would be neither read nor heard.
     if let (Err(trouble), None) = (flushed, job.finished) {
         return Err(format!("job {jid} cannot be shown yet: {trouble}").into());
@@ -86,6 +123,11 @@ pub(super) async fn attach(
             .await;
     }
     let mut viewer = Viewer::new(jid, principal.sight(&job.request()));
+    if let Some(at) =
+        targets.iter().position(|it| Some(it.agent.as_str()) == resume.first.as_deref())
+    {
+        targets[..=at].rotate_right(1);
+    }
     for target in targets {
         match target.state {
             State::Ended(outcome) => {

@@ -7,6 +7,7 @@ mod answer;
 mod job;
 mod listen;
 mod requests;
+mod resume;
 mod shell;
 mod stage;
 mod users;
@@ -24,6 +25,7 @@ use pinch_proto::limits::{ARGUMENT_BYTES, UNPACKED_ARGUMENT_BYTES};
 use pinch_proto::{Bulk, Fault, Incoming, Link, StreamId, decode};
 use pinch_value::Map;
 use pinch_value::pack::unpack;
+use serde::{Deserialize, Serialize};
 use smol::lock::Semaphore;
 use smol::{Async, future};
 
@@ -31,7 +33,7 @@ use self::answer::Reply;
 use crate::jobs::Dispatch;
 use crate::limits::COMMANDS;
 use crate::operations::{Denial, Operations, Principal, Refusal};
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Task};
 use crate::store::{Blobs, Store};
 
 /// Whatever a command asks for goes through `operations`. The rest is for showing it what the gate
@@ -54,18 +56,66 @@ pub fn unbind(config: &Config) {
     let _ = std::fs::remove_file(config.sock_dir().join(SOCKET_NAME));
 }
 
-pub async fn listen(control: Rc<Control>, listener: Async<UnixListener>, config: Config) {
-    let (places, others) = (Arc::new(Semaphore::new(COMMANDS)), Rc::<users::Connected>::default());
-    control.runtime.spawn(users::keep_socket_open(control.clone(), config));
+/// A user of the machine who is not the master's owner, as that machine knows it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LocalUser {
+    name: String,
+    groups: Vec<String>,
+}
+
+/// What takes the socket's connections: a [`Control`], or in a cluster the way to the coordinator's.
+pub trait Server: 'static {
+    /// How many it serves at once.
+    const PLACES: usize;
+
+    fn has_local_users(&self) -> bool;
+
+    /// Ends when that may have changed.
+    fn change_of_rules(&self) -> Task;
+
+    /// `user` is `None` for the owner.
+    fn serve(
+        self: Rc<Self>,
+        socket: Async<UnixStream>,
+        user: Option<LocalUser>,
+    ) -> impl Future<Output = ()>;
+}
+
+impl Server for Control {
+    const PLACES: usize = COMMANDS;
+
+    fn has_local_users(&self) -> bool {
+        self.operations.access().rules().has_local_users()
+    }
+
+    fn change_of_rules(&self) -> Task {
+        Box::pin(self.operations.access().change())
+    }
+
+    async fn serve(self: Rc<Self>, socket: Async<UnixStream>, user: Option<LocalUser>) {
+        let caller =
+            user.map(|LocalUser { name, groups }| self.operations.local_user(&name, groups));
+        serve(self, socket, caller).await;
+    }
+}
+
+pub async fn listen<S: Server>(
+    runtime: Runtime,
+    server: Rc<S>,
+    listener: Async<UnixListener>,
+    config: Config,
+) {
+    let (places, others) = (Arc::new(Semaphore::new(S::PLACES)), Rc::<users::Connected>::default());
+    runtime.spawn(users::keep_socket_open(server.clone(), config));
     loop {
         let place = places.acquire_arc().await;
         match listener.accept().await {
             Ok((socket, _)) => {
-                let (held, others) = (control.clone(), others.clone());
-                control.runtime.spawn(async move {
+                let (server, others, threads) = (server.clone(), others.clone(), runtime.clone());
+                runtime.spawn(async move {
                     match local::is_owner(socket.get_ref()) {
-                        true => serve(held, socket, None).await,
-                        false => users::serve_other(held, socket, &others).await,
+                        true => server.serve(socket, None).await,
+                        false => users::serve_other(&threads, server, socket, &others).await,
                     }
                     drop(place);
                 });

@@ -6,6 +6,7 @@ use pinch_runtime::Args;
 use pinch_value::{Map, Value};
 
 use super::answer::Reply;
+use super::resume::Resume;
 use super::{Control, job, listen};
 use crate::events::Cause;
 use crate::operations::{
@@ -51,9 +52,9 @@ pub(super) async fn job(
     principal: &Principal,
     mut request: Map,
 ) -> Result<(), Refusal> {
-    let is_async = take_flag(&mut request, "async");
-    job::start(reply, principal, JobRequest::from_map(request).map_err(Refusal::usage)?, is_async)
-        .await
+    let (is_async, resume) = (take_flag(&mut request, "async"), Resume::take(&mut request));
+    let request = JobRequest::from_map(request).map_err(Refusal::usage)?;
+    job::start(reply, principal, request, is_async, &resume).await
 }
 
 pub(super) async fn targets(
@@ -61,7 +62,7 @@ pub(super) async fn targets(
     principal: &Principal,
     mut request: Map,
 ) -> Result<(), Refusal> {
-    let target = Target::take(&mut request);
+    let (target, _) = (Target::take(&mut request), Resume::take(&mut request));
     refuse_the_rest(&request)?;
     let ids = reply.control.operations.execute(principal, target).await?;
     reply.answer(Answer::from(ids.iter().map(|id| id.as_str()).collect::<Value>())).await
@@ -83,7 +84,9 @@ pub(super) async fn run(
     mut request: Map,
 ) -> Result<(), Refusal> {
     let (operations, is_async) = (&reply.control.operations, take_flag(&mut request, "async"));
+    let resume = Resume::take(&mut request);
     let (function, args) = call(request)?;
+    resume.may_call(&function)?;
     // Keys have events of their own, and a listener would only hear of itself.
     let is_quiet =
         function.starts_with("key.") || matches!(&*function, "state.event" | "event.read");
@@ -105,7 +108,7 @@ pub(super) async fn run(
     }
     let answer = called.answer().await?;
     match answer.tree {
-        Tree::Job(jid) => job::attach(reply, principal, jid).await,
+        Tree::Job(jid) => job::attach(reply, principal, jid, &resume).await,
         Tree::Events(listening) => listen::stream(reply, listening).await,
         Tree::Lines(rows) => listen::lines(reply, *rows).await,
         _ => reply.answer(answer).await,

@@ -13,8 +13,9 @@ use pinch_os::accounts;
 use pinch_proto::control::SOCKET_NAME;
 use smol::Async;
 
-use super::{Control, serve_as};
+use super::{LocalUser, Server};
 use crate::limits::{COMMANDS_OF_ONE, COMMANDS_OF_OTHERS};
+use crate::runtime::Runtime;
 
 /// The uid of each connection that is not the owner's.
 #[derive(Default)]
@@ -28,7 +29,8 @@ fn look_up(uid: u32) -> io::Result<Option<(String, Vec<String>)>> {
 }
 
 pub(super) async fn serve_other(
-    control: Rc<Control>,
+    runtime: &Runtime,
+    server: Rc<impl Server>,
     socket: Async<UnixStream>,
     connected: &Connected,
 ) {
@@ -36,17 +38,14 @@ pub(super) async fn serve_other(
     let uid = peer.uid.as_raw();
     let (all, own) =
         (connected.0.borrow().len(), connected.0.borrow().iter().filter(|it| **it == uid).count());
-    if !control.operations.access().rules().has_local_users() {
+    if !server.has_local_users() {
         return log::warn!("refused a command from another user");
     } else if own >= COMMANDS_OF_ONE || all >= COMMANDS_OF_OTHERS {
         return log::warn!("refused a command from uid {uid}: too many are connected");
     }
     connected.0.borrow_mut().push(uid);
-    match control.runtime.unblock(move || look_up(uid)).await {
-        Ok(Some((name, groups))) => {
-            let principal = control.operations.local_user(&name, groups);
-            serve_as(control, socket, principal).await;
-        }
+    match runtime.unblock(move || look_up(uid)).await {
+        Ok(Some((name, groups))) => server.serve(socket, Some(LocalUser { name, groups })).await,
         Ok(None) => log::warn!("refused a command from uid {uid}, which has no name"),
         Err(error) => log::warn!("refused a command from uid {uid}: {error}"),
     }
@@ -87,11 +86,11 @@ fn set_open(config: &Config, is_open: bool) -> io::Result<()> {
     fs::set_permissions(config.sock_dir().join(SOCKET_NAME), mode)
 }
 
-pub(super) async fn keep_socket_open(control: Rc<Control>, config: Config) {
-    let (access, mut is_open) = (control.operations.access(), false);
+pub(super) async fn keep_socket_open(server: Rc<impl Server>, config: Config) {
+    let mut is_open = false;
     loop {
-        let change = access.change();
-        if is_open != access.rules().has_local_users() {
+        let change = server.change_of_rules();
+        if is_open != server.has_local_users() {
             is_open = !is_open;
             if let Err(error) = set_open(&config, is_open) {
                 log::error!(

@@ -74,6 +74,11 @@ impl Reader {
     /// Waits until the log has grown, and gives the next page, which may have no wanted event.
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> store::Result<Page> {
+        self.next_few(PAGE_EVENTS).await
+    }
+
+    /// As [`Self::next`], for a page of at most so many events.
+    pub async fn next_few(&mut self, most: usize) -> store::Result<Page> {
         let events = self.events.clone();
         let is_behind = events.store.last_event() > self.position;
         let grown = events.store.event_after(self.position);
@@ -84,9 +89,9 @@ impl Reader {
             self.forget_requests();
         }
         events.store.event_after(self.position).await;
-        let Some(screen) = self.screen.clone() else { return self.read(PAGE_EVENTS).await };
+        let Some(screen) = self.screen.clone() else { return self.read(most).await };
         screen.prepare().await;
-        let Page { missed, events } = self.read(PAGE_EVENTS).await?;
+        let Page { missed, events } = self.read(most).await?;
         Ok(Page { missed, events: events.into_iter().filter_map(|it| screen.sift(it)).collect() })
     }
 

@@ -152,7 +152,7 @@ fn mask_by_position(function: &str, args: &mut [Value]) {
     }
     let registries = [pinch_catalog::REGISTRY, pinch_orchestrate::RUNNERS];
     let declared = registries.into_iter().find_map(|registry| registry.function(function));
-    let params = declared.map_or(&[][..], |it| it.declaration.params);
+    let params = declared.map(|it| it.declaration.params).unwrap_or_default();
     let positional = args.iter_mut().filter(|arg| arg.get("__kwarg__").is_none());
     for (param, arg) in params.iter().take_while(|it| it.kind == ParamKind::One).zip(positional) {
         if param.name == "pillar" || is_secret_name(param.name) {

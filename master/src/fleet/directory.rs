@@ -10,8 +10,10 @@ use std::time::Duration;
 use pinch_proto::AgentId;
 use pinch_proto::keys::PublicKey;
 
+use super::Credential;
+use super::{Meter, day_at};
 use crate::limits::{GRAIN_CHANGES, RESTART_GRACE};
-use crate::messages::{Caller, ConnectionId, Facts};
+use crate::messages::{Caller, ConnectionId, Earlier, Facts, Reached};
 use crate::runtime::Runtime;
 use crate::store::{self, AgentRecord, Hold, KeyState, Labels, Reads, Standing};
 
@@ -34,13 +36,30 @@ pub struct Connection {
     pub last_heard: Cell<i64>,
     /// Those who wait to hear whether it is alive.
     pub probes: RefCell<Vec<async_channel::Sender<bool>>>,
+    /// Those that its gateway is rendering its pillar with. They end with it at the latest.
+    pub credentials: RefCell<Vec<Credential>>,
+    /// When its handshake ended, in milliseconds on this master's clock. It may be before the boot.
+    pub began: i64,
+    /// How far it had got with earlier coordinators. The event log has been told that much.
+    pub reached: Cell<Reached>,
+    /// It has been welcomed before its gateway's present link, and keeps what it was told then.
+    pub has_past: bool,
     stage: Cell<Stage>,
 }
 
 impl Connection {
-    pub fn new(id: ConnectionId, caller: Caller, now: i64) -> Self {
-        let (last_heard, stage) = (now.into(), Stage::New.into());
-        Self { id, caller, last_heard, probes: RefCell::default(), stage }
+    pub fn new(id: ConnectionId, caller: Caller, earlier: Earlier, runtime: &Runtime) -> Self {
+        Self {
+            id,
+            caller,
+            last_heard: runtime.unix_seconds().into(),
+            probes: RefCell::default(),
+            credentials: RefCell::default(),
+            began: runtime.now().as_millis() as i64 - earlier.age.as_millis() as i64,
+            reached: earlier.reached.into(),
+            has_past: matches!(earlier.reached, Reached::Welcomed | Reached::Present),
+            stage: Stage::New.into(),
+        }
     }
 
     pub fn stage(&self) -> Stage {
@@ -69,6 +88,8 @@ pub struct Agent {
     pub(super) hold: Option<Arc<Hold>>,
     /// `None` until it has had a state run.
     pub standing: Option<Arc<Standing>>,
+    /// It may be of an earlier day: see [`Meter::at`].
+    pub meter: Meter,
 }
 
 impl Agent {
@@ -81,6 +102,7 @@ impl Agent {
             clone_seen: None,
             hold: None,
             standing: None,
+            meter: Meter::default(),
         }
     }
 
@@ -119,6 +141,8 @@ pub struct Directory {
     pub pending: usize,
     pub waiting: usize,
     pub present: usize,
+    /// The bytes of all devices since it was loaded.
+    pub carried: store::Volume,
     loaded_at: Duration,
     /// How often an agent's grains have changed, and whose did last.
     pub(super) grain_changes: u64,
@@ -134,6 +158,7 @@ impl Directory {
             denied: saved.denied_keys()?.into_iter().collect(),
             waiting: 0,
             present: 0,
+            carried: store::Volume::default(),
             loaded_at: runtime.now(),
             grain_changes: 0,
             changed_grains: VecDeque::new(),
@@ -143,6 +168,14 @@ impl Directory {
         }
         for (id, standing) in saved.standings()? {
             directory.agents.entry(id).and_modify(|agent| agent.standing = Some(standing.into()));
+        }
+        for (id, budget) in saved.budgets()? {
+            directory.agents.entry(id).and_modify(|agent| agent.meter.set_budget(budget));
+        }
+        let now = runtime.unix_seconds();
+        directory.agents.values_mut().for_each(|agent| _ = agent.meter.turn_to(now));
+        for (id, usage) in saved.current_usage(day_at(now))? {
+            directory.agents.entry(id).and_modify(|agent| agent.meter.restore(usage));
         }
         Ok(directory)
     }

@@ -12,19 +12,30 @@ use smol::lock::Mutex;
 
 use super::Fleet;
 use crate::limits::SPARE_TREE_TIME;
+use crate::store::Write;
 
 /// Where frozen trees are. The daemon's is its archive, and the simulator's is a model.
 pub trait Freezer: Send + Sync {
-    /// Whether nothing was ever frozen. It is the one call that must not block.
+    /// Whether nothing was ever frozen. It must not block.
     fn is_unused(&self) -> bool;
     fn freeze(&self, care: Care) -> Result<Digest, String>;
     /// False if some other tree had to be spared for now.
     fn sweep(&self, keep: &BTreeSet<Digest>) -> Result<bool, String>;
+    /// Whether masters share the trees. It must not block either.
+    fn is_shared(&self) -> bool;
+    /// If masters share the trees, the time by the clock of the place where they do.
+    fn shared_clock(&self) -> Result<Option<i64>, String> {
+        Ok(None)
+    }
+    /// Sweeps that place, but for what has been frozen `since`.
+    fn sweep_shared(&self, _keep: &BTreeSet<Digest>, _since: i64) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 impl Freezer for Sources {
     fn is_unused(&self) -> bool {
-        !self.archive().exists()
+        !self.archive().is_shared() && !self.archive().exists()
     }
 
     fn freeze(&self, care: Care) -> Result<Digest, String> {
@@ -33,6 +44,18 @@ impl Freezer for Sources {
 
     fn sweep(&self, keep: &BTreeSet<Digest>) -> Result<bool, String> {
         self.archive().sweep(keep)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.archive().is_shared()
+    }
+
+    fn shared_clock(&self) -> Result<Option<i64>, String> {
+        self.archive().origin_clock()
+    }
+
+    fn sweep_shared(&self, keep: &BTreeSet<Digest>, since: i64) -> Result<(), String> {
+        self.archive().sweep_origin(keep, since)
     }
 }
 
@@ -84,10 +107,25 @@ impl Fleet {
         }
         // A crash must not bring back a release or a job whose tree has gone.
         self.store.flush().await?;
+        if freezer.is_shared() {
+            self.sweep_shared_trees(keep.clone()).await?;
+        }
         let kept = keep.clone();
         let swept = self.runtime.unblock(move || freezer.sweep(&kept)).await;
         // One that has failed would fail again, until something changes.
         swept_to.replace((swept != Ok(false)).then_some(keep));
         swept.map(drop)
+    }
+
+    async fn sweep_shared_trees(&self, keep: BTreeSet<Digest>) -> Result<(), String> {
+        let (freezer, same) = (self.pillars.freezer(), self.pillars.freezer());
+        let Some(since) = self.runtime.unblock(move || same.shared_clock()).await? else {
+            return Ok(());
+        };
+        // Only the coordinator can write. So if another takes over, all that it freezes comes after
+        // `since`, however late this sweep gets to the store.
+        let value = since.to_string().into();
+        self.store.write([Write::PutMemo { name: "trees swept".into(), value }]).next().await?;
+        self.runtime.unblock(move || freezer.sweep_shared(&keep, since)).await
     }
 }

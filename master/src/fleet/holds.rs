@@ -31,6 +31,7 @@ impl Fleet {
             if let Some(agent) = directory.agents.get_mut(id) {
                 (agent.record.grains, agent.record.labels, agent.hold, agent.standing) =
                     Default::default();
+                agent.meter = Default::default();
             }
         }
         Ok(())

@@ -5,6 +5,7 @@
 //! key that the agent knows. Retiring a key renames its file to `FINGERPRINT.retired` and empties
 //! it, and agents then stop trusting it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,10 +14,19 @@ use pinch_link::key_file;
 use pinch_os::durable;
 use pinch_proto::keys::{Fingerprint, SecretKey};
 use pinch_proto::limits::MASTER_KEYS;
+use serde::{Deserialize, Serialize};
 
 const RETIRED_SUFFIX: &str = ".retired";
 pub const NEW_KEY: &str = "make-new-key";
 
+/// A keyring as it goes to another master: the text of each key's file, by when it was made.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeySet {
+    keys: Vec<(i64, String)>,
+    retired: Vec<Fingerprint>,
+}
+
+#[derive(Clone)]
 pub struct Keyring {
     folder: PathBuf,
     /// Oldest first, and never empty.
@@ -27,6 +37,10 @@ pub struct Keyring {
 
 fn key_path(folder: &Path, made: i64) -> PathBuf {
     folder.join(format!("master-{made}.key"))
+}
+
+fn marker_path(folder: &Path, key: &Fingerprint) -> PathBuf {
+    folder.join(key.to_string().replace(':', "") + RETIRED_SUFFIX)
 }
 
 impl Keyring {
@@ -81,10 +95,56 @@ impl Keyring {
         Self::load(&self.folder, true, 0)
     }
 
+    pub fn to_set(&self) -> KeySet {
+        let texts = self.keys.iter().map(|key| key.file_text().to_string());
+        KeySet {
+            keys: self.made.iter().copied().zip(texts).collect(),
+            retired: self.retired.clone(),
+        }
+    }
+
+    /// With another master's keys too, and without those that either has retired. `None` if that
+    /// changes nothing. The files are changed to match, or else the log says why not.
+    pub fn merged(&self, other: &KeySet) -> Option<Self> {
+        let mut retired = self.retired.clone();
+        retired.extend(other.retired.iter().filter(|it| !self.retired.contains(it)));
+        let mut keys: BTreeMap<_, _> = self.made.iter().copied().zip(self.keys.to_vec()).collect();
+        for (made, text) in &other.keys {
+            let is_new = |key: &SecretKey| keys.values().all(|it| it.public() != key.public());
+            if let Some(key) = SecretKey::from_file_text(text).filter(is_new) {
+                keys.insert((*made..).find(|it| !keys.contains_key(it))?, key);
+            }
+        }
+        keys.retain(|_, key| !retired.contains(&key.public().fingerprint()));
+        let (made, keys) = (keys.keys().copied().collect(), keys.into_values().collect());
+        let merged = Self { folder: self.folder.clone(), keys, made, retired };
+        if merged.keys.is_empty() || (merged.made == self.made && merged.retired == self.retired) {
+            return None;
+        }
+        if let Err(error) = merged.save_over(self) {
+            log::error!("cannot save the cluster's keys in {}: {error}", self.folder.display());
+        }
+        Some(merged)
+    }
+
+    /// New keys come first, so that a crash never leaves the folder without one.
+    fn save_over(&self, before: &Self) -> std::io::Result<()> {
+        let keys = self.made.iter().zip(&*self.keys);
+        for (made, key) in keys.filter(|(made, _)| !before.made.contains(made)) {
+            durable::write(&key_path(&self.folder, *made), key.file_text().as_bytes(), 0o600)?;
+        }
+        for key in self.retired.iter().filter(|it| !before.retired.contains(it)) {
+            durable::write(&marker_path(&self.folder, key), b"", 0o600)?;
+        }
+        let gone = before.made.iter().filter(|made| !self.made.contains(made));
+        let mut gone = gone.map(|made| key_path(&self.folder, *made)).filter(|it| it.exists());
+        gone.try_for_each(fs::remove_file)
+    }
+
     /// Retires every key but the newest.
     pub fn retire(&self) -> Result<Self, String> {
         for (key, made) in self.fingerprints().iter().zip(&self.made).rev().skip(1) {
-            let marker = self.folder.join(key.to_string().replace(':', "") + RETIRED_SUFFIX);
+            let marker = marker_path(&self.folder, key);
             fs::rename(key_path(&self.folder, *made), &marker)
                 .and_then(|()| durable::write(&marker, b"", 0o600))
                 .map_err(|error| format!("cannot retire the key {key}: {error}"))?;

@@ -8,6 +8,7 @@ mod grain_index;
 mod holds;
 pub mod keyring;
 mod labels;
+mod meter;
 mod mine;
 mod pillar;
 mod pillar_index;
@@ -17,14 +18,15 @@ mod selection;
 mod sieve;
 mod status;
 
-use std::cell::{Ref, RefCell, RefMut};
+use std::cell::{OnceCell, Ref, RefCell, RefMut};
 
 use pinch_value::Map;
 
 pub use self::directory::{Agent, Connection, Directory, Stage};
 use self::freezing::Freezing;
 pub use self::freezing::{Freezer, Held};
-pub use self::pillar::Pillars;
+pub use self::meter::{Meter, date_of, day_at};
+pub use self::pillar::{Credential, Pillars};
 use self::recent::Recent;
 pub use self::releases::{Releases, default_for};
 pub use self::selection::{Resolved, Selection};
@@ -33,10 +35,13 @@ use crate::messages::Facts;
 use crate::runtime::Runtime;
 use crate::store::{self, Reads, Store};
 
+type IssueCredential = Box<dyn Fn() -> Option<Credential>>;
+
 pub struct Fleet {
     runtime: Runtime,
     store: Store,
     pillars: Pillars,
+    issue_credential: OnceCell<IssueCredential>,
     directory: RefCell<Directory>,
     grain_indexes: Recent<std::sync::Arc<grain_index::GrainIndex>>,
     pillar_indexes: pillar_index::PillarIndexes,
@@ -62,6 +67,7 @@ impl Fleet {
             runtime,
             store,
             pillars,
+            issue_credential: OnceCell::new(),
             directory,
             releases: releases.into(),
             freezing,
@@ -81,6 +87,16 @@ impl Fleet {
         &self.pillars
     }
 
+    /// Until this is called, the templates of pillar can call no runner.
+    pub fn let_pillar_call_runners(&self, issue: IssueCredential) {
+        self.issue_credential.get_or_init(|| issue);
+    }
+
+    /// For one render. It is issued when it is awaited.
+    pub async fn pillar_credential(&self) -> Option<Credential> {
+        self.issue_credential.get()?()
+    }
+
     /// An id that has no key has none.
     pub fn facts(&self, id: &str) -> Facts {
         let (directory, tree) = (self.directory(), self.tree_of(id));
@@ -93,6 +109,6 @@ impl Fleet {
 
     /// Renders the pillar of an id, from the grains that it last sent.
     pub async fn pillar_of(&self, id: &str, pillarenv: Option<&str>) -> Result<Map, String> {
-        self.pillars.render(id, &self.facts(id), pillarenv).await
+        self.pillars.render(id, &self.facts(id), pillarenv, self.pillar_credential()).await
     }
 }

@@ -1,7 +1,5 @@
 //! Renders pillar in worker processes.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use pinch_config::Config;
@@ -15,32 +13,27 @@ use super::Freezer;
 use crate::limits::PILLARS;
 use crate::messages::Facts;
 
-/// Gives a secret by which templates may call runners, for as long as it is held.
-pub type Credentials = Box<dyn Fn() -> Option<Box<dyn AsRef<str>>>>;
+/// A secret by which templates may call runners, for as long as it is held.
+pub type Credential = Box<dyn AsRef<str>>;
 
 /// It keeps nothing of any agent. A gateway has one for agents' requests and the coordinator one
 /// for targeting, and in one process those are clones that share their workers.
+///
+/// A render awaits its `credential` only when a worker is about to take it.
 #[derive(Clone)]
 pub struct Pillars {
     workers: Pool,
     turns: Arc<Semaphore>,
     sources: Arc<Sources>,
     freezer: Arc<dyn Freezer>,
-    credentials: Rc<OnceCell<Credentials>>,
 }
 
 impl Pillars {
     pub fn new(config: &Config) -> Self {
         let turns = Semaphore::new(PILLARS).into();
-        let (sources, credentials) = (Arc::new(Sources::start(config)), Rc::default());
+        let sources = Arc::new(Sources::start(config));
         let freezer = sources.clone();
-        Self {
-            workers: Pool::new(config).following(sources.settings()),
-            turns,
-            sources,
-            freezer,
-            credentials,
-        }
+        Self { workers: Pool::new(config).following(sources.settings()), turns, sources, freezer }
     }
 
     /// For the simulator, which has no disk.
@@ -57,18 +50,14 @@ impl Pillars {
         &self.sources
     }
 
-    /// Until this is called, templates can call no runner.
-    pub fn let_call_runners(&self, credentials: Credentials) {
-        self.credentials.get_or_init(|| credentials);
-    }
-
     pub async fn render(
         &self,
         id: &str,
         facts: &Facts,
         pillarenv: Option<&str>,
+        credential: impl Future<Output = Option<Credential>>,
     ) -> Result<Map, String> {
-        self.compile(map! { "id" => id, "pillarenv" => pillarenv }, facts).await
+        self.compile(map! { "id" => id, "pillarenv" => pillarenv }, facts, credential).await
     }
 
     /// Only these keys, with any `_errors` and [`pinch_render::VARIES_KEY`].
@@ -77,8 +66,9 @@ impl Pillars {
         id: &str,
         facts: &Facts,
         names: &[String],
+        credential: impl Future<Output = Option<Credential>>,
     ) -> Result<Map, String> {
-        self.compile(map! { "id" => id, "pick" => names.to_vec() }, facts).await
+        self.compile(map! { "id" => id, "pick" => names.to_vec() }, facts, credential).await
     }
 
     /// For an operator: its `_errors` give their reasons, which may quote secrets.
@@ -87,11 +77,18 @@ impl Pillars {
         id: &str,
         facts: &Facts,
         pillarenv: Option<&str>,
+        credential: impl Future<Output = Option<Credential>>,
     ) -> Result<Map, String> {
-        self.compile(map! { "id" => id, "pillarenv" => pillarenv, "explain" => true }, facts).await
+        let args = map! { "id" => id, "pillarenv" => pillarenv, "explain" => true };
+        self.compile(args, facts, credential).await
     }
 
-    async fn compile(&self, mut args: Map, facts: &Facts) -> Result<Map, String> {
+    async fn compile(
+        &self,
+        mut args: Map,
+        facts: &Facts,
+        credential: impl Future<Output = Option<Credential>>,
+    ) -> Result<Map, String> {
         let (sources, config) = (self.sources.clone(), self.sources.settings().config());
         let open = move |tree| {
             let tree = sources.archive().open(tree)?;
@@ -100,6 +97,7 @@ impl Pillars {
         // While it is open, no sweep takes its folders from the worker.
         let (has_pillar, _open) = match facts.tree {
             Some(tree) => {
+                self.sources.fetch_tree(tree).await?;
                 let (has_pillar, open) = smol::unblock(move || open(tree)).await?;
                 args.insert("tree", tree);
                 (has_pillar || !config.ext_pillar().is_empty(), Some(open))
@@ -111,8 +109,8 @@ impl Pillars {
         }
         self.sources.ready().await;
         let _turn = self.turns.acquire().await;
+        let credential = credential.await;
         let grains = unpack(&facts.grains, WHOLE_BYTES).ok().and_then(Value::into_map);
-        let credential = self.credentials.get().and_then(|issue| issue());
         args.insert("grains", grains.unwrap_or_default());
         args.insert("labels", facts.labels.map().clone());
         args.insert("credential", credential.as_deref().map(AsRef::as_ref));

@@ -105,9 +105,10 @@ impl Fleet {
                     take(at, Some(&pillar));
                     continue;
                 }
+                let credential = self.pillar_credential();
                 let pillar = match names {
-                    Some(names) => self.pillars.pick(id.as_str(), facts, names).await,
-                    None => self.pillars.render(id.as_str(), facts, None).await,
+                    Some(names) => self.pillars.pick(id.as_str(), facts, names, credential).await,
+                    None => self.pillars.render(id.as_str(), facts, None, credential).await,
                 };
                 let pillar = pillar.ok().filter(|pillar| !pillar.contains("_errors"));
                 take(at, pillar.as_ref());

@@ -1,7 +1,7 @@
 //! How each device stands, and how many stand so.
 
 use super::{Agent, Fleet};
-use crate::store::Trouble;
+use crate::store::{Standing, Trouble};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -21,6 +21,13 @@ impl Condition {
             Self::Failed => "failed",
             Self::NeverRun => "never_run",
         }
+    }
+
+    /// The worst that the state runs of one hour since 1970 left a device in, if that is still known.
+    pub fn in_hour(standing: &Standing, hour: i64) -> Option<Self> {
+        let ago = u8::try_from(standing.time.div_euclid(3600).checked_sub(hour)?).ok()?;
+        let mark = standing.hours.unbounded_shr(2 * u32::from(ago)) & 3;
+        [None, Some(Self::InSync), Some(Self::Drifted), Some(Self::Failed)][mark as usize]
     }
 }
 
@@ -50,6 +57,8 @@ pub struct Census {
     pub failed: usize,
     pub never_run: usize,
     pub held: usize,
+    /// At their monthly cap of data.
+    pub capped: usize,
 }
 
 impl Fleet {
@@ -65,6 +74,7 @@ impl Fleet {
                 Condition::NeverRun => &mut census.never_run,
             } += 1;
             census.held += usize::from(agent.held(now).is_some());
+            census.capped += usize::from(agent.meter.at(now).is_capped(now));
         }
         census
     }

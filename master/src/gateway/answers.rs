@@ -1,12 +1,9 @@
-//! Bounds the answers that wait for slow links, across all of them.
+//! Bounds the answers that wait for slow links, across all the master's threads.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pinch_link::Signal;
 use pinch_proto::Payload;
 
 use crate::limits::{SMALL_ANSWER_BYTES, WAITING_ANSWER_BYTES};
@@ -18,16 +15,19 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 const GIVE_UP_INTERVAL: Duration = Duration::from_secs(5);
 const LOOK_BYTES: usize = 256 * 1024;
 
+#[derive(Clone, Default)]
+pub(super) struct Answers(Arc<Mutex<Budget>>);
+
 #[derive(Default)]
-pub(super) struct Answers {
+struct Budget {
     /// A link drops its clone of a payload when that has been sent, or when it closes.
-    handed_out: RefCell<Vec<Payload>>,
+    handed_out: Vec<Payload>,
     /// The bytes of those, and of the room that has been promised.
-    taken: Cell<usize>,
-    after_last_look: Cell<usize>,
+    taken: usize,
+    after_last_look: usize,
     /// Those who wait for room, by their turns. Each that leaves calls the next.
-    line: RefCell<BTreeMap<u64, Rc<Signal>>>,
-    turns: Cell<u64>,
+    line: BTreeMap<u64, async_channel::Sender<()>>,
+    turns: u64,
 }
 
 /// Room that is kept for one answer.
@@ -35,38 +35,51 @@ pub(super) struct Room<'a>(&'a Answers, usize);
 
 impl Drop for Room<'_> {
     fn drop(&mut self) {
-        self.0.taken.update(|taken| taken - self.1);
+        self.0.budget().taken -= self.1;
+    }
+}
+
+impl Budget {
+    fn let_go_of_sent(&mut self) {
+        let sent = self.handed_out.extract_if(.., |payload| Arc::strong_count(payload) == 1);
+        self.taken -= sent.map(|payload| payload.len()).sum::<usize>();
+        self.after_last_look = self.taken;
+    }
+
+    /// Takes the room, if there is that much.
+    fn take(&mut self, bytes: usize) -> bool {
+        // Each look goes over every answer, so it waits until they have doubled or fill the room.
+        let due = (2 * self.after_last_look).clamp(LOOK_BYTES, WAITING_ANSWER_BYTES);
+        if self.taken + bytes > due {
+            self.let_go_of_sent();
+        }
+        let fits = self.taken + bytes <= WAITING_ANSWER_BYTES;
+        self.taken += if fits { bytes } else { 0 };
+        fits
     }
 }
 
 impl Answers {
-    pub fn let_go_of_sent(&self) {
-        let mut handed_out = self.handed_out.borrow_mut();
-        let sent = handed_out.extract_if(.., |payload| Arc::strong_count(payload) == 1);
-        let freed: usize = sent.map(|payload| payload.len()).sum();
-        self.taken.update(|taken| taken - freed);
-        self.after_last_look.set(self.taken.get());
+    fn budget(&self) -> MutexGuard<'_, Budget> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn fits(&self, bytes: usize) -> bool {
-        // Each look goes over every answer, so it waits until they have doubled or fill the room.
-        let due = (2 * self.after_last_look.get()).clamp(LOOK_BYTES, WAITING_ANSWER_BYTES);
-        if self.taken.get() + bytes > due {
-            self.let_go_of_sent();
-        }
-        self.taken.get() + bytes <= WAITING_ANSWER_BYTES
+    pub fn let_go_of_sent(&self) {
+        self.budget().let_go_of_sent();
     }
 
     /// Whether an answer may be queued now. If so it counts until its link has let go of it.
-    pub fn admit(&self, payload: &Payload, room: Option<Room<'_>>) -> bool {
-        let is_promised = room.is_some_and(|room| room.1 >= payload.len());
+    pub fn admit(&self, payload: &Payload, mut room: Option<Room<'_>>) -> bool {
         if payload.len() <= SMALL_ANSWER_BYTES {
             return true;
-        } else if !(is_promised || self.line.borrow().is_empty() && self.fits(payload.len())) {
+        }
+        let mut budget = self.budget();
+        if let Some(Room(_, kept)) = room.as_mut().filter(|room| room.1 >= payload.len()) {
+            *kept -= payload.len();
+        } else if !(budget.line.is_empty() && budget.take(payload.len())) {
             return false;
         }
-        self.taken.update(|taken| taken + payload.len());
-        self.handed_out.borrow_mut().push(payload.clone());
+        budget.handed_out.push(payload.clone());
         true
     }
 
@@ -77,26 +90,34 @@ impl Answers {
         runtime: &Runtime,
         is_wanted: impl Fn() -> bool,
     ) -> Option<Room<'_>> {
-        let turn = self.turns.replace(self.turns.get() + 1);
-        let called = Rc::<Signal>::default();
-        self.line.borrow_mut().insert(turn, called.clone());
-        let is_next = || self.line.borrow().keys().next() == Some(&turn);
-        while is_wanted() && !(is_next() && self.fits(bytes)) {
-            runtime
-                .within(if is_next() { LOOK_INTERVAL } else { GIVE_UP_INTERVAL }, called.wait())
-                .await;
+        let (call, called) = async_channel::bounded(1);
+        let turn = {
+            let Budget { turns, line, .. } = &mut *self.budget();
+            *turns += 1;
+            line.insert(*turns, call);
+            *turns
+        };
+        let mut room = None;
+        while is_wanted() {
+            let is_next = self.budget().line.keys().next() == Some(&turn);
+            if is_next && self.budget().take(bytes) {
+                room = Some(Room(self, bytes));
+                break;
+            }
+            let pause = if is_next { LOOK_INTERVAL } else { GIVE_UP_INTERVAL };
+            runtime.within(pause, called.recv()).await;
         }
-        self.line.borrow_mut().remove(&turn);
-        self.line.borrow().values().next().inspect(|next| next.raise());
-        is_wanted().then(|| {
-            self.taken.update(|taken| taken + bytes);
-            Room(self, bytes)
-        })
+        let line = &mut self.budget().line;
+        line.remove(&turn);
+        line.values().next().inspect(|next| _ = next.try_send(()));
+        room
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::rc::Rc;
+
     use smol::LocalExecutor;
     use smol::future::{block_on, poll_once};
 
@@ -125,7 +146,7 @@ mod tests {
         assert!(answers.admit(&answer(half), block_on(waiting)));
         assert!(block_on(poll_once(behind)).is_some(), "it is called, and waits for no timer");
         answers.let_go_of_sent();
-        assert_eq!(answers.taken.get(), 0);
+        assert_eq!(answers.budget().taken, 0);
         assert!(block_on(answers.room(half, &runtime, || false)).is_none());
     }
 }

@@ -10,7 +10,8 @@ use pinch_proto::limits::{ATTACHMENT_BYTES, DEVICE_SESSIONS};
 use pinch_proto::streams::{Priority, Series, Streams};
 use pinch_proto::{Fault, StreamId};
 
-use super::{Gateway, Session};
+use super::ration::Turn;
+use super::{Gateway, Session, WATCH_INTERVAL};
 use crate::messages::{FromAgent, FromAttachment, ToAttachment};
 
 struct Attachment {
@@ -18,6 +19,8 @@ struct Attachment {
     unsent: VecDeque<Vec<u8>>,
     /// How much of the first piece has gone.
     first_sent: usize,
+    /// For a pull, which is bulk data: the offset up to which its bytes have been dealt with.
+    pulled: Option<u64>,
 }
 
 pub(super) struct Attachments {
@@ -54,7 +57,11 @@ impl Session {
     pub(super) fn obey_for_attachment(&self, gateway: &Gateway, number: u64, order: ToAttachment) {
         let table = &mut self.attachments.borrow_mut().table;
         if let ToAttachment::Open { session, kind, may_start } = order {
-            let attachment = Attachment { number, unsent: VecDeque::new(), first_sent: 0 };
+            let pulled = (kind == SessionKind::Pull).then_some(0);
+            if pulled.is_some() && self.ration.left(self.wire.carried()) == Some(0) {
+                return self.refuse_pull(gateway, number);
+            }
+            let attachment = Attachment { number, unsent: VecDeque::new(), first_sent: 0, pulled };
             let Some(open) = table.open(attachment) else {
                 return self.tell_of(gateway, number, FromAttachment::Closed { refusal: None });
             };
@@ -80,6 +87,10 @@ impl Session {
                 open.owner.unsent.push_back(bytes);
                 self.wire.wake();
             }
+            ToAttachment::Taken(taken) if open.owner.pulled.is_some() => {
+                open.owner.pulled = Some(taken);
+                self.credit_pull(gateway, table, stream);
+            }
             ToAttachment::Taken(taken) => {
                 if let Some(offset) = open.inflow.top_up(taken, ATTACHMENT_BYTES) {
                     self.send(&ToAgent::Credit { stream, offset });
@@ -89,6 +100,43 @@ impl Session {
             ToAttachment::Open { .. } | ToAttachment::Bytes(_) => {}
         }
         self.detach_if_due(table, stream);
+    }
+
+    fn refuse_pull(&self, gateway: &Gateway, number: u64) {
+        let why = "the device has used its monthly data cap; see `pinch-run budget.lift`";
+        self.tell_of(gateway, number, FromAttachment::Closed { refusal: Some(why.into()) });
+    }
+
+    /// Gives a pull the credit that the device's budget allows until the next look at its link, or
+    /// ends it at the cap.
+    fn credit_pull(&self, gateway: &Gateway, table: &mut Streams<Attachment>, stream: StreamId) {
+        let (now, carried) = (gateway.runtime.now(), self.wire.carried());
+        while let Some(open) = table.get(stream)
+            && let (Some(taken), granted) = (open.owner.pulled, open.inflow.granted())
+            && let window = self.ration.window(ATTACHMENT_BYTES, carried)
+            && let wanted = (taken + window).saturating_sub(granted)
+            && wanted > window / 4
+            && !self.ration.is_booked_beyond(now + WATCH_INTERVAL)
+        {
+            let offset = match self.ration.book(granted, wanted, carried, now) {
+                Turn::Now(bytes) | Turn::At(_, bytes) => granted + bytes,
+                Turn::Capped if taken < granted => return,
+                Turn::Capped => {
+                    self.refuse_pull(gateway, open.owner.number);
+                    table.remove(stream);
+                    return self.send(&ToAgent::Detach { stream });
+                }
+            };
+            open.inflow.grant(offset);
+            self.send(&ToAgent::Credit { stream, offset });
+        }
+    }
+
+    pub(super) fn credit_pulls(&self, gateway: &Gateway) {
+        let table = &mut self.attachments.borrow_mut().table;
+        for stream in Vec::from_iter(table.iter().map(|open| open.id())) {
+            self.credit_pull(gateway, table, stream);
+        }
     }
 
     fn detach_if_due(&self, table: &mut Streams<Attachment>, stream: StreamId) {
@@ -126,7 +174,7 @@ impl Session {
             return Some(filled);
         }
         let filled = table.fill(room, &mut |attachment, _, into| {
-            let Attachment { number, unsent, first_sent } = attachment;
+            let Attachment { number, unsent, first_sent, .. } = attachment;
             let mut filled = 0;
             while let Some(first) = unsent.front().filter(|_| filled < into.len()) {
                 let length = (first.len() - *first_sent).min(into.len() - filled);

@@ -27,6 +27,7 @@ pub(super) struct Offer {
 
 pub(super) async fn receive(gateway: Rc<Gateway>, stream: Stream, offer: Offer) {
     let (session, ticket) = (&stream.session, offer.ticket);
+    stream.turns.ticket.set(Some(ticket));
     let name = return_name(&session.id, ticket, offer.attempt);
     let reset = |why| session.send(&ToAgent::Reset { stream: stream.id, why });
     let Some(_claim) = gateway.traffic.claim(&name, &gateway.runtime).await else {

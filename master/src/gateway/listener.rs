@@ -1,23 +1,20 @@
-//! Takes agents' connections, plain or in a WebSocket, and bounds them and their handshakes.
+//! Takes agents' connections, as fast as the master has room for them.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::io;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener};
-use std::pin::Pin;
+use std::cell::Cell;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinch_config::Config;
-use pinch_link::tcp::Socket;
-use pinch_link::{Connection, Signal, Transport, noise, now, within};
-use pinch_proto::Link;
-use pinch_tunnel::{TrustedProxies, websocket};
+use pinch_link::within;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use smol::lock::Semaphore;
 use smol::{Async, Timer, future};
 
-use super::{Gateway, Inlet};
-use crate::limits::{HANDSHAKE_DEADLINE, HANDSHAKE_GRACE, HANDSHAKES, RESERVED_FILES};
+use super::Cores;
+use super::greeter::Arrival;
+use crate::limits::{RESERVED_FILES, SURPLUS_CONNECTIONS, SURPLUS_WAIT};
 
 /// The kernel caps this at `net.core.somaxconn`.
 const BACKLOG: i32 = 16 * 1024;
@@ -64,38 +61,41 @@ fn warn_of_limit(limit: usize) {
 
 /// The one way in for agents, whichever port they have come to.
 pub struct Entrance {
-    gateway: Rc<Gateway>,
-    pub(super) proxies: TrustedProxies,
+    pub(super) cores: Rc<Cores>,
     limit: usize,
-    connections: Cell<usize>,
     has_warned: Cell<bool>,
-    /// Handshakes under way, oldest first, each with when it began and the way to end it.
-    handshakes: RefCell<BTreeMap<u64, (Duration, Rc<Signal>)>>,
 }
-
-/// A connection that is ready for Noise, and the device's address.
-pub(super) type Opened = (Box<dyn Transport>, IpAddr);
-type Opening = Pin<Box<dyn Future<Output = io::Result<Opened>>>>;
 
 impl Entrance {
     /// It warns at once if it could not take the `expected` number of agents.
-    pub fn new(gateway: Rc<Gateway>, expected: usize) -> Result<Rc<Self>, String> {
-        Ok(Rc::new(Self {
-            proxies: TrustedProxies::new(gateway.config.trusted_proxies())?,
-            gateway,
-            limit: connection_limit(expected),
-            connections: Cell::new(0),
-            has_warned: Cell::new(false),
-            handshakes: RefCell::default(),
-        }))
+    pub fn new(cores: Rc<Cores>, expected: usize) -> Rc<Self> {
+        Rc::new(Self { cores, limit: connection_limit(expected), has_warned: Cell::new(false) })
+    }
+
+    /// Has the connections of other masters go to `masters`, unread and not blocking.
+    pub fn pass_masters(&self, masters: async_channel::Sender<TcpStream>) {
+        self.cores.sorting.masters.get_or_init(|| masters);
     }
 
     /// Serves `ret_port`.
     pub async fn listen(self: Rc<Self>, listener: Async<TcpListener>) {
+        let surplus = Arc::new(Semaphore::new(SURPLUS_CONNECTIONS));
         loop {
-            self.until_room().await;
+            // A full master of a cluster must still be reached by the others. Agents are turned
+            // away at once, and try another.
+            let sorting = &self.cores.sorting;
+            while !(self.is_full() && sorting.masters.get().is_some() || self.make_room()) {
+                Timer::after(PAUSE).await;
+            }
             match listener.accept().await {
-                Ok((socket, peer)) => self.admit(peer, Box::pin(self.clone().open(socket, peer))),
+                Ok((socket, _)) if self.is_full() => {
+                    let (place, sorting) = (surplus.acquire_arc().await, sorting.clone());
+                    self.cores.runtime.spawn(async move {
+                        within(SURPLUS_WAIT, sorting.sort(socket)).await;
+                        drop(place);
+                    });
+                }
+                Ok((socket, peer)) => self.cores.admit(peer, Arrival::Socket(socket)),
                 Err(error) => {
                     log::debug!("cannot accept a connection: {error}");
                     Timer::after(PAUSE).await;
@@ -105,20 +105,8 @@ impl Entrance {
         }
     }
 
-    /// An HTTP request begins with a capital, which the link's preamble does not.
-    async fn open(self: Rc<Self>, socket: Socket, peer: SocketAddr) -> io::Result<Opened> {
-        socket.get_ref().set_nodelay(true)?;
-        let mut first = [0];
-        socket.peek(&mut first).await?;
-        if !first[0].is_ascii_uppercase() {
-            return Ok((Box::new(socket), peer.ip()));
-        }
-        let (socket, device) =
-            websocket::accept(Box::new(socket), peer.ip(), &self.proxies).await?;
-        Ok((Box::new(socket), device))
-    }
-
     /// Waits until one more connection can be admitted.
+    #[cfg(feature = "http")]
     pub(super) async fn until_room(&self) {
         while !self.make_room() {
             Timer::after(PAUSE).await;
@@ -126,67 +114,14 @@ impl Entrance {
     }
 
     fn make_room(&self) -> bool {
-        if self.connections.get() >= self.limit {
-            if !self.has_warned.replace(true) {
-                warn_of_limit(self.limit);
-            }
-            return false;
-        }
-        let mut handshakes = self.handshakes.borrow_mut();
-        if handshakes.len() >= HANDSHAKES
-            && let Some(oldest) = handshakes.first_entry()
-            && now() >= oldest.get().0 + HANDSHAKE_GRACE
-        {
-            oldest.remove().1.raise();
-        }
-        handshakes.len() < HANDSHAKES
+        !self.is_full() && self.cores.make_room_for_newcomer()
     }
 
-    /// Gives a connection from `peer` its task. `opening` counts as a part of its handshake.
-    pub(super) fn admit(self: &Rc<Self>, peer: SocketAddr, opening: Opening) {
-        let (number, evicted) = (self.gateway.next_serial(), Rc::new(Signal::default()));
-        self.handshakes.borrow_mut().insert(number, (now(), evicted.clone()));
-        self.connections.update(|count| count + 1);
-        let entrance = self.clone();
-        self.gateway.runtime.spawn(async move {
-            // Boxed, so that an idle connection's task does not keep a handshake's room.
-            let greeted = Box::pin(entrance.greet(peer, opening, evicted)).await;
-            entrance.handshakes.borrow_mut().remove(&number);
-            if let Some((socket, mut link, connection, mut inlet)) = greeted {
-                let reason = connection.drive(&*socket, &mut link, &mut inlet).await;
-                inlet.end(&reason);
-            }
-            entrance.connections.update(|count| count - 1);
-        });
-    }
-
-    async fn greet(
-        &self,
-        peer: SocketAddr,
-        opening: Opening,
-        evicted: Rc<Signal>,
-    ) -> Option<(Box<dyn Transport>, Box<Link>, Rc<Connection>, Inlet)> {
-        let keys = self.gateway.keys.borrow().clone();
-        let handshake = async {
-            let (socket, address) = opening.await?;
-            let answered = noise::answer(&*socket, &keys).await?;
-            io::Result::Ok((socket, address, answered))
-        };
-        let answered = future::or(within(HANDSHAKE_DEADLINE, handshake), async {
-            evicted.wait().await;
-            None
-        });
-        match answered.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
-            Ok((socket, address, (link, key, hello))) => {
-                let connection = Rc::new(Connection::default());
-                connection.set_peer_capabilities(hello.capabilities);
-                let inlet = self.gateway.connect(connection.clone(), hello, key, address);
-                Some((socket, Box::new(link), connection, inlet))
-            }
-            Err(error) => {
-                log::debug!("no handshake with {peer}: {error}");
-                None
-            }
+    fn is_full(&self) -> bool {
+        let is_full = self.cores.connections() >= self.limit;
+        if is_full && !self.has_warned.replace(true) {
+            warn_of_limit(self.limit);
         }
+        is_full
     }
 }

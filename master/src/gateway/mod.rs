@@ -5,13 +5,22 @@
 
 mod answers;
 mod attachments;
+mod briefs;
+mod cores;
+mod credential;
 mod events;
+mod files;
+mod greeter;
 mod intake;
 mod listener;
+mod mail;
+mod pillar;
 mod push;
+mod ration;
 mod requests;
 mod session;
 mod streams;
+mod turns;
 #[cfg(feature = "http")]
 mod web;
 mod wire;
@@ -28,6 +37,7 @@ use pinch_proto::fleet::Hello;
 use pinch_proto::keys::{PublicKey, SecretKey};
 
 use self::answers::Answers;
+pub use self::cores::Cores;
 pub use self::listener::{Entrance, address, bind};
 use self::requests::Sources;
 pub use self::session::Inlet;
@@ -43,6 +53,31 @@ use crate::store::Blobs;
 /// Between looks at every link.
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
+/// Serial numbers step by this, so that what is left over says which thread of a master has given one.
+const SERIAL_STEP: u64 = 256;
+
+/// What all the gateways of one master have in common: its disks, its workers and its bounds.
+#[derive(Clone)]
+struct Common {
+    config: Config,
+    blobs: Arc<dyn Blobs>,
+    traffic: Traffic,
+    answers: Answers,
+    sources: Arc<Sources>,
+}
+
+impl Common {
+    fn new(config: &Config, blobs: Arc<dyn Blobs>, pillars: Pillars) -> Self {
+        Self {
+            config: config.clone(),
+            blobs,
+            traffic: Traffic::default(),
+            answers: Answers::default(),
+            sources: Sources::new(pillars, config).into(),
+        }
+    }
+}
+
 pub struct Gateway {
     runtime: Runtime,
     config: Config,
@@ -57,10 +92,11 @@ pub struct Gateway {
     questions: RefCell<BTreeMap<u64, async_channel::Sender<Answer>>>,
     traffic: Traffic,
     answers: Answers,
-    sources: Sources,
+    sources: Arc<Sources>,
 }
 
 impl Gateway {
+    /// A master's only gateway. The daemon has [`Cores`].
     pub fn new(
         runtime: &Runtime,
         config: &Config,
@@ -68,19 +104,29 @@ impl Gateway {
         pillars: Pillars,
         coordinator: Post<ToCoordinator>,
     ) -> Rc<Self> {
+        Self::on_core(0, runtime, Common::new(config, blobs, pillars), coordinator)
+    }
+
+    fn on_core(
+        core: usize,
+        runtime: &Runtime,
+        common: Common,
+        coordinator: Post<ToCoordinator>,
+    ) -> Rc<Self> {
+        let Common { config, blobs, traffic, answers, sources } = common;
         Rc::new(Self {
             runtime: runtime.clone(),
-            config: config.clone(),
+            config,
             blobs,
             coordinator,
             number: Cell::new(0),
             keys: RefCell::new(Arc::new([])),
-            serial: Cell::new(0),
+            serial: Cell::new(core as u64),
             sessions: RefCell::default(),
             questions: RefCell::default(),
-            traffic: Traffic::default(),
-            answers: Answers::default(),
-            sources: Sources::new(pillars),
+            traffic,
+            answers,
+            sources,
         })
     }
 
@@ -114,6 +160,9 @@ impl Gateway {
                     session.obey(self, order);
                 }
             }
+            ToGateway::ToMany(ids, order) => {
+                ids.into_iter().filter_map(session).for_each(|it| it.obey(self, order.clone()));
+            }
             ToGateway::Answer(number, answer) => {
                 if let Some(asker) = self.questions.borrow_mut().remove(&number) {
                     let _ = asker.try_send(answer);
@@ -130,7 +179,7 @@ impl Gateway {
     }
 
     fn next_serial(&self) -> u64 {
-        self.serial.replace(self.serial.get() + 1)
+        self.serial.replace(self.serial.get() + SERIAL_STEP)
     }
 
     fn tell(&self, session: &Session, message: FromAgent) {
@@ -142,6 +191,17 @@ impl Gateway {
         self.questions.borrow_mut().insert(number, sender);
         self.tell(session, FromAgent::Ask(number, question));
         answer.recv().await.unwrap_or_else(|_| Answer::Failed("the master is stopping".into()))
+    }
+
+    fn report_use(&self) {
+        let mut used = Vec::new();
+        for session in self.sessions.borrow().values() {
+            used.extend(session.used());
+            session.credit_pulls(self);
+        }
+        if !used.is_empty() {
+            (self.coordinator)(ToCoordinator::Used(used));
+        }
     }
 
     /// One task watches every link, so that an idle connection needs no timer.
@@ -164,6 +224,7 @@ impl Gateway {
             if !heard.is_empty() {
                 (self.coordinator)(ToCoordinator::Heard(heard));
             }
+            self.report_use();
             self.answers.let_go_of_sent();
         }
     }

@@ -1,4 +1,6 @@
 //! `cp.push`: takes a file from an agent, into `CACHEDIR/minions/ID/files/PATH`.
+//!
+//! Where masters share their blobs, the file then stays among them for the others to copy.
 
 use std::fs;
 use std::io::{self, Write};
@@ -11,7 +13,7 @@ use pinch_value::{Map, Value};
 use super::Gateway;
 use super::streams::{Arrival, Share, Stream};
 use crate::store::Blobs;
-use crate::store::blobs::{Area, Reading};
+use crate::store::blobs::{Area, PUSHED, Reading};
 
 pub(super) async fn receive(gateway: &Gateway, stream: &Stream, args: &Map) -> Result<(), String> {
     let (config, agent) = (&gateway.config, stream.session.id.as_str());
@@ -32,8 +34,9 @@ pub(super) async fn receive(gateway: &Gateway, stream: &Stream, args: &Map) -> R
     let name = Digest::of(format!("{digest} {agent}").as_bytes()).to_string();
     let claim = gateway.traffic.claim(&name, &gateway.runtime).await;
     let _claim = claim.ok_or("this file is being sent already")?;
-    let destination = config.cachedir().join("minions").join(agent).join("files").join(path);
-    let stored = Push { name, destination, size, digest }.run(gateway, stream).await;
+    let path = Path::new(agent).join("files").join(path);
+    let destination = config.cachedir().join("minions").join(&path);
+    let stored = Push { name, path, destination, size, digest }.run(gateway, stream).await;
     stored.map_err(|error| format!("the master cannot store the file: {error}"))
 }
 
@@ -46,6 +49,8 @@ fn beneath(path: &str) -> Option<PathBuf> {
 
 struct Push {
     name: String,
+    /// Beneath `minions`.
+    path: PathBuf,
     destination: PathBuf,
     size: u64,
     digest: Digest,
@@ -78,11 +83,23 @@ impl Push {
         };
         let blobs = gateway.blobs.clone();
         let finish = move || {
-            let placed = received.and_then(|length| self.place(&*blobs, length));
+            let placed = received
+                .and_then(|length| self.place(&*blobs, length))
+                .and_then(|()| self.publish(&*blobs));
             blobs.remove(Area::Transfers, &self.name);
             placed
         };
         runtime.unblock(finish).await
+    }
+
+    fn publish(&self, blobs: &dyn Blobs) -> io::Result<()> {
+        let Some(shared) = blobs.shared() else { return Ok(()) };
+        let (blob, extent) = shared.take(Area::Transfers, &self.name, true)?;
+        if extent.length != self.size {
+            return Err(io::Error::other("it is being sent to another master too"));
+        }
+        let path = self.path.as_os_str().as_encoded_bytes();
+        blob.publish(extent, &format!("{PUSHED}{}", Digest::of(path)), path)
     }
 
     fn place(&self, blobs: &dyn Blobs, length: u64) -> io::Result<()> {

@@ -1,39 +1,41 @@
 //! What agents can ask for: files, their pillar, to send a file, and what the coordinator serves.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
+use pinch_config::Config;
 use pinch_proto::fleet::ToAgent;
 use pinch_proto::limits::ANSWER_BYTES;
 use pinch_proto::{Jid, Lane, Message, Payload};
-use pinch_roots::{Digest, Served};
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value};
 use smol::lock::Semaphore;
 
+use super::ration::CAPPED;
 use super::session::Session;
-use super::streams::{ReadAt, Share, Stream};
-use super::{Gateway, push};
+use super::streams::Stream;
+use super::{Gateway, files, pillar, push};
 use crate::fleet::Pillars;
-use crate::limits::{FILE_LOOKUPS, FILE_WALKS};
+use crate::limits::RESTORED_BRIEFS;
 use crate::messages::{Answer, Asker, Question};
-use crate::store::blobs::{Area, staged_name};
 
-/// Where answers come from.
+/// Where answers come from. All the gateways of a master have the same.
 pub(super) struct Sources {
-    pillars: Pillars,
-    walks: Semaphore,
-    lookups: Semaphore,
+    pub pillars: Pillars,
+    pub files: files::Files,
+    /// Places for pillars that wait to be patched, and turns at restoring a brief.
+    offers: Arc<Semaphore>,
+    pub briefs: Semaphore,
 }
 
 impl Sources {
-    pub fn new(pillars: Pillars) -> Self {
-        let (walks, lookups) = (Semaphore::new(FILE_WALKS), Semaphore::new(FILE_LOOKUPS));
-        Self { pillars, walks, lookups }
+    pub fn new(pillars: Pillars, config: &Config) -> Self {
+        Self {
+            pillars,
+            files: files::Files::new(config),
+            offers: pillar::places(),
+            briefs: Semaphore::new(RESTORED_BRIEFS),
+        }
     }
 }
 
@@ -42,10 +44,11 @@ pub(super) async fn answer(
     stream: Stream,
     name: String,
     offset: u64,
-    args: Map,
+    mut args: Map,
 ) {
     log::debug!("{} asks for {name}", stream.session.id);
     let (runtime, mut room) = (&gateway.runtime, None);
+    let mut is_unpaid_bulk = name == "files.bundle";
     let packed = loop {
         let packed = match serve(&gateway, &stream, &name, offset, &args).await {
             Ok(value @ (Value::Null | Value::Bool(_))) => pack_answer(&value),
@@ -54,6 +57,24 @@ pub(super) async fn answer(
             Err(error) => Err(error),
         };
         // Only requests that change nothing have large answers, so one can be worked out again.
+        let size = packed.as_ref().map_or(0, |payload| payload.len() as u64);
+        // The device needs a bundle's first file, and has only guessed at the others.
+        if is_unpaid_bulk
+            && stream.must_pay(size)
+            && let Some(Value::List(paths)) = args.get_mut("paths")
+            && paths.len() > 1
+            && stream.session.ration.spare_file(stream.session.wire.carried(), runtime.now())
+        {
+            paths.truncate(1);
+            continue;
+        }
+        if std::mem::take(&mut is_unpaid_bulk) && stream.must_pay(size) {
+            drop(packed);
+            if stream.pay(size, runtime).await {
+                continue;
+            }
+            break Err("the request was given up".into());
+        }
         let bytes = match packed {
             Ok(payload) if !gateway.answers.admit(&payload, room.take()) => payload.len(),
             packed => break packed,
@@ -65,6 +86,7 @@ pub(super) async fn answer(
     };
     let reply = |error| Message::new(&ToAgent::Reply { stream: stream.id, error });
     let message = match packed {
+        _ if stream.turns.has_given_up.get() => reply(Some(CAPPED.into())),
         Ok(packed) => reply(None).with(packed),
         Err(error) => reply(Some(error.chars().take(2000).collect())),
     };
@@ -79,55 +101,20 @@ fn pack_answer(value: &Value) -> Result<Payload, String> {
 }
 
 async fn serve(
-    gateway: &Gateway,
+    gateway: &Rc<Gateway>,
     stream: &Stream,
     name: &str,
     offset: u64,
     args: &Map,
 ) -> Result<Value, String> {
-    let (Gateway { runtime, sources, .. }, session) = (gateway, &stream.session);
-    let send = async |file: ReadAt| {
-        let sent = stream.send_file(file, offset, &Share::of(&gateway.traffic), runtime).await;
-        sent.map_err(|error| format!("the master cannot read the file: {error}"))
-    };
+    let (sources, session) = (&gateway.sources, &stream.session);
     match name {
         "pillar" => {
-            let facts = match gateway.ask(session, Question::Facts(asker(session, args))).await {
-                Answer::Facts(facts) => facts,
-                other => return Err(failure(name, other)),
-            };
-            let pillar = sources.pillars.render(session.id.as_str(), &facts, args.str("pillarenv"));
-            let (mut pillar, have) = (pillar.await?, args.get("have").cloned());
-            facts.hold.inspect(|why| pinch_runtime::hold_pillar(&mut pillar, why, args));
-            Ok(runtime.unblock(move || pinch_runtime::pillar_answer(pillar, have.as_ref())).await)
-        }
-        "cp.staged" => {
-            let (blobs, token) =
-                (gateway.blobs.clone(), args.str("token").and_then(Digest::from_hex));
-            let open = move || blobs.open(Area::Transfers, &staged_name(token?)).ok();
-            let (blob, _) =
-                runtime.unblock(open).await.ok_or("the master no longer has this file")?;
-            send(Arc::new(move |into, offset| blob.read_at(into, offset))).await.map(Value::from)
+            pillar::answer(gateway, session, (&sources.pillars, &sources.offers), args).await
         }
         "cp.push" => push::receive(gateway, stream, args).await.map(|()| true.into()),
-        _ if name.starts_with("files.") => {
-            let tree = match gateway.ask(session, Question::Tree(asker(session, args))).await {
-                Answer::Tree(tree) => tree,
-                other => return Err(failure(name, other)),
-            };
-            let from = sources.pillars.sources().clone();
-            if tree.is_none() {
-                from.ready().await;
-            }
-            let turns = if name == "files.manifest" { &sources.walks } else { &sources.lookups };
-            let (asked, turn) = (Instant::now(), turns.acquire().await);
-            let (name, args) = (name.to_owned(), args.clone());
-            let served = runtime.unblock(move || from.serve(tree, &name, &args, asked)).await?;
-            drop(turn);
-            match served {
-                Served::Value(value) => Ok(value),
-                Served::File { file, reply } => send(reading(file)).await.map(|()| reply),
-            }
+        _ if name.starts_with("files.") || name == "cp.staged" => {
+            Box::pin(files::serve(gateway, stream, name, offset, args)).await
         }
         _ => {
             let question = Question::Request { name: name.into(), args: args.clone() };
@@ -139,7 +126,7 @@ async fn serve(
     }
 }
 
-fn asker(session: &Session, args: &Map) -> Asker {
+pub(super) fn asker(session: &Session, args: &Map) -> Asker {
     match args.get("job").and_then(Value::as_int) {
         Some(jid) => Asker::Job(Jid(jid as u64)),
         None if session.names_jobs || !session.takes_jobs => Asker::Device,
@@ -147,13 +134,9 @@ fn asker(session: &Session, args: &Map) -> Asker {
     }
 }
 
-fn failure(name: &str, answer: Answer) -> String {
+pub(super) fn failure(name: &str, answer: Answer) -> String {
     match answer {
         Answer::Failed(reason) => reason,
         other => format!("the coordinator answered {name} with {other:?}"),
     }
-}
-
-fn reading(file: File) -> ReadAt {
-    Arc::new(move |into: &mut [u8], offset| -> io::Result<usize> { file.read_at(into, offset) })
 }

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use pinch_brief::limits::BRIEF_BYTES;
 use pinch_link::Peer;
 use pinch_proto::fleet::{Hello, ToAgent, ToMaster};
 use pinch_proto::keys::PublicKey;
@@ -22,11 +23,17 @@ use pinch_value::Value;
 use pinch_value::pack::unpack;
 
 use super::attachments::Attachments;
+use super::briefs::{Line, Told};
+use super::greeter::Turn;
 use super::intake::{self, Offer};
+use super::pillar::Offered;
+use super::ration::Ration;
 use super::streams::{End, Streams};
 use super::{Gateway, Wire, events, requests};
 use crate::limits::{CLONE_PROBE, UNPACKED_GRAINS_BYTES, UNSTORED_RESULTS};
-use crate::messages::{Caller, ConnectionId, FromAgent, JobResult, ToConnection};
+use crate::messages::{
+    Caller, ConnectionId, FromAgent, JobResult, ToConnection, ToCoordinator, Volume,
+};
 use crate::runtime::Runtime;
 use crate::store::{Body, Report, Token};
 
@@ -41,9 +48,16 @@ pub(super) struct Session {
     pub heartbeat: Duration,
     pub streams: RefCell<Streams>,
     pub attachments: RefCell<Attachments>,
+    pub ration: Ration,
+    /// Whether a return waits for `OfferAgain`. `None` if the agent is too old for that.
+    pub has_put_off: Option<Cell<bool>>,
+    pub results: RefCell<Line>,
+    pub offered: Cell<Option<Box<Offered>>>,
     pub takes_jobs: bool,
     /// A request of a job that has a tree of its own says so.
     pub names_jobs: bool,
+    /// Held until the coordinator has said what becomes of it.
+    pub turn: Cell<Option<Box<Turn>>>,
     is_welcomed: Cell<bool>,
     /// Results that have come and not been answered with `Stored`.
     unstored: Cell<usize>,
@@ -62,6 +76,7 @@ impl Session {
         runtime: &Runtime,
     ) -> (Self, Caller) {
         let heartbeat = Duration::from_secs(hello.heartbeat_seconds.max(1).into());
+        let (sent, received) = pinch_proto::handshake::bytes(&hello);
         let session = Self {
             connection,
             id: hello.id.clone(),
@@ -69,8 +84,16 @@ impl Session {
             heartbeat: heartbeat.min(LONGEST_HEARTBEAT),
             streams: RefCell::default(),
             attachments: RefCell::default(),
+            ration: Ration::new(Volume { sent, received }),
+            has_put_off: hello
+                .capabilities
+                .has(pinch_proto::Capabilities::THRIFT)
+                .then(Cell::default),
+            results: RefCell::default(),
+            offered: Cell::default(),
             takes_jobs: hello.instance.is_some(),
             names_jobs: hello.capabilities.has(pinch_proto::Capabilities::ROLLOUTS),
+            turn: Cell::new(None),
             is_welcomed: Cell::new(false),
             unstored: Cell::new(0),
             has_unstored_events: Cell::new(false),
@@ -95,6 +118,7 @@ impl Session {
     }
 
     pub fn obey(self: Rc<Self>, gateway: &Rc<Gateway>, order: ToConnection) {
+        self.turn.take();
         match order {
             ToConnection::Welcome(welcome) => {
                 self.is_welcomed.set(true);
@@ -109,6 +133,13 @@ impl Session {
                 }
                 let message = Message::new(&message);
                 self.wire.send(lane, payload.into_iter().fold(message, Message::with));
+            }
+            ToConnection::Allow(allowance) => {
+                self.ration.allow(allowance);
+                self.streams.borrow().wake_all();
+                if self.has_put_off.as_ref().is_some_and(Cell::take) {
+                    self.send(&ToAgent::OfferAgain);
+                }
             }
             ToConnection::Probe => gateway.runtime.spawn(self.probe(gateway.clone())),
             ToConnection::Refuse(reason) => {
@@ -130,6 +161,11 @@ impl Session {
             runtime.sleep(PROBE_INTERVAL).await;
         }
         gateway.tell(&self, FromAgent::Probed { is_alive: self.wire.is_open() && is_alive() });
+    }
+
+    /// The bytes that the coordinator has yet to hear of.
+    pub fn used(&self) -> Option<(ConnectionId, Volume)> {
+        Some(self.connection).zip(self.ration.report(self.wire.carried()))
     }
 
     pub fn has_no_room_for(&self, ticket: Ticket) {
@@ -189,8 +225,10 @@ impl Inlet {
             _ => log::Level::Debug,
         };
         log::log!(level, "the connection of {} has ended: {reason}", session.id);
+        session.turn.take();
         session.streams.borrow_mut().close_all();
         gateway.sessions.borrow_mut().remove(&session.connection.serial);
+        (gateway.coordinator)(ToCoordinator::Used(session.used().into_iter().collect()));
         let silent_for = gateway.runtime.now().saturating_sub(session.wire.last_heard());
         gateway.tell(
             &session,
@@ -206,7 +244,8 @@ impl Inlet {
             ToMaster::Request { stream, name, offset } => {
                 within(name.len(), NAME_BYTES)?;
                 let args = unpack(payload, UNPACKED_ARGUMENT_BYTES).ok().and_then(Value::into_map);
-                let (args, stream) = (args.ok_or(Fault::Malformed)?, session.open_stream(stream)?);
+                let (args, stream) =
+                    (args.ok_or(Fault::Malformed)?, session.open_stream(gateway, stream)?);
                 gateway.runtime.spawn(requests::answer(
                     gateway.clone(),
                     stream,
@@ -246,12 +285,22 @@ impl Inlet {
             ToMaster::Result { ticket, durable, about, status } => {
                 within(about.len(), ABOUT_BYTES)?;
                 let report = whole(status, payload)?;
-                session.report(gateway, JobResult { ticket, durable, about, report });
+                let result = JobResult { ticket, durable, about, report };
+                session.take_result(gateway, result, Told::Whole);
+            }
+            ToMaster::Brief { ticket, durable, about, status, base } => {
+                check(&status).and(within(about.len(), ABOUT_BYTES))?;
+                within(payload.len(), BRIEF_BYTES)?;
+                let report = Report { status, body: Body::Inline(payload.into()) };
+                let result = JobResult { ticket, durable, about, report };
+                session.take_result(gateway, result, Told::Brief { base });
             }
             ToMaster::Offer { stream, ticket, attempt, durable, about } => {
                 within(about.len(), ABOUT_BYTES)?;
-                let (stream, offer) =
-                    (session.open_stream(stream)?, Offer { ticket, attempt, durable, about });
+                let (stream, offer) = (
+                    session.open_stream(gateway, stream)?,
+                    Offer { ticket, attempt, durable, about },
+                );
                 gateway.runtime.spawn(intake::receive(gateway.clone(), stream, offer));
             }
         }

@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use pinch_link::Signal;
 use pinch_proto::fleet::ToAgent;
@@ -13,28 +14,32 @@ use pinch_proto::limits::{CREDIT_BYTES, REQUEST_STREAMS, RETURN_STREAMS};
 use pinch_proto::streams::{self, Inflow, Series};
 use pinch_proto::{Fault, Status, StreamId};
 
-use super::Session;
-use crate::limits::{LEAST_STREAM_BUFFER_BYTES, READ_BYTES, STREAM_BUFFER_BYTES};
+use super::turns::{Step, Turns};
+use super::{Gateway, Session};
+use crate::limits::{
+    LEAST_STREAM_BUFFER_BYTES, LONGEST_RATION_WAIT, READ_BYTES, SMALL_TRANSFER_BYTES,
+    STREAM_BUFFER_BYTES,
+};
 use crate::runtime::Runtime;
 
 /// Reads a file at an offset. It may block.
 pub(super) type ReadAt = Arc<dyn Fn(&mut [u8], u64) -> io::Result<usize> + Send + Sync>;
 
-/// What all connections' streams share.
-#[derive(Default)]
+/// What the streams of all the master's connections share, whichever thread serves them.
+#[derive(Clone, Default)]
 pub(super) struct Traffic {
     /// Each stream that moves data holds a clone.
-    moving: Rc<()>,
+    moving: Arc<()>,
     /// Blobs that a stream is writing.
-    claimed: Rc<RefCell<HashSet<String>>>,
+    claimed: Arc<Mutex<HashSet<String>>>,
 }
 
 /// The sole right to write a blob.
-pub(super) struct Claim(Rc<RefCell<HashSet<String>>>, String);
+pub(super) struct Claim(Arc<Mutex<HashSet<String>>>, String);
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.borrow_mut().remove(&self.1);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
     }
 }
 
@@ -42,10 +47,10 @@ impl Traffic {
     /// Waits a moment for the stream of a connection that has just been cut to let go.
     pub(super) async fn claim(&self, name: &str, runtime: &Runtime) -> Option<Claim> {
         for _ in 0..200 {
-            if self.claimed.borrow_mut().insert(name.into()) {
+            if self.claimed.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into()) {
                 return Some(Claim(self.claimed.clone(), name.into()));
             }
-            runtime.sleep(std::time::Duration::from_millis(10)).await;
+            runtime.sleep(Duration::from_millis(10)).await;
         }
         None
     }
@@ -121,6 +126,11 @@ impl Streams {
         self.table.remove_all().iter().for_each(|stream| stream.owner.close());
     }
 
+    /// Has each stream's task look again at what it waits for.
+    pub fn wake_all(&self) {
+        self.table.iter().for_each(|stream| stream.owner.changed.raise());
+    }
+
     pub fn fill(&mut self, room: &mut [u8]) -> Option<(StreamId, usize)> {
         self.table.fill(room, &mut |buffers, offset, into| {
             let (piece, start) = &*buffers.outgoing.borrow();
@@ -138,25 +148,30 @@ impl Streams {
 pub(super) struct Stream {
     pub id: StreamId,
     pub session: Rc<Session>,
+    pub turns: Turns,
     buffers: Rc<Buffers>,
 }
 
 pub(super) enum Arrival {
     Bytes(Vec<u8>),
     End(End),
-    /// The agent gave up, or the connection has ended.
+    /// The agent gave up, the connection has ended, or it has waited at the device's cap in vain.
     Closed,
 }
 
 impl Session {
-    pub(super) fn open_stream(self: &Rc<Self>, id: StreamId) -> Result<Stream, Fault> {
+    pub(super) fn open_stream(
+        self: &Rc<Self>,
+        gateway: &Rc<Gateway>,
+        id: StreamId,
+    ) -> Result<Stream, Fault> {
         let (mut streams, buffers) = (self.streams.borrow_mut(), Rc::<Buffers>::default());
         if streams.tasks >= STREAMS {
             return Err(Fault::Unexpected("more streams than it may open"));
         }
         streams.table.accept(id, buffers.clone())?;
         streams.tasks += 1;
-        Ok(Stream { id, session: self.clone(), buffers })
+        Ok(Stream { id, session: self.clone(), turns: Turns::new(gateway, id), buffers })
     }
 }
 
@@ -171,7 +186,7 @@ impl Drop for Stream {
 }
 
 /// One stream's share of the buffers, for as long as it moves data.
-pub(super) struct Share(Rc<()>);
+pub(super) struct Share(Arc<()>);
 
 impl Share {
     pub fn of(traffic: &Traffic) -> Self {
@@ -179,7 +194,7 @@ impl Share {
     }
 
     fn bytes(&self) -> u64 {
-        let share = STREAM_BUFFER_BYTES / Rc::strong_count(&self.0) as u64;
+        let share = STREAM_BUFFER_BYTES / Arc::strong_count(&self.0) as u64;
         share.clamp(LEAST_STREAM_BUFFER_BYTES, CREDIT_BYTES)
     }
 }
@@ -203,10 +218,8 @@ impl Stream {
     /// Waits for what comes next. `taken` is the offset up to which bytes have been dealt with.
     pub async fn next(&self, taken: u64, share: &Share) -> Arrival {
         let buffers = &self.buffers;
-        if let Some(Some(offset)) = self.entry(|it| it.inflow.top_up(taken, share.bytes())) {
-            self.session.send(&ToAgent::Credit { stream: self.id, offset });
-        }
         loop {
+            let step = self.give_credit(taken, share);
             if !buffers.incoming.borrow().is_empty() {
                 return Arrival::Bytes(buffers.incoming.replace(buffers.spare.take()));
             } else if let Some(end) = buffers.end.take() {
@@ -214,8 +227,62 @@ impl Stream {
             } else if buffers.closed.get() {
                 return Arrival::Closed;
             }
-            buffers.changed.wait().await;
+            let Step::Wait(until) = step else { return Arrival::Closed };
+            self.turns.wait(&buffers.changed, until).await;
         }
+    }
+
+    /// Gives as much as the device's budget allows now. To keep the messages few, it gives none
+    /// until a quarter of the window is used.
+    fn give_credit(&self, taken: u64, share: &Share) -> Step {
+        let session = &self.session;
+        let window = session.ration.window(share.bytes(), session.wire.carried());
+        while let Some(inflow) = self.entry(|it| it.inflow).filter(|it| !it.has_ended())
+            && let granted = inflow.granted()
+            && let wanted = (taken + window).saturating_sub(granted)
+            && wanted > window / 4
+        {
+            let is_stopped = taken == granted;
+            let offset = match self.turns.step(session, granted, wanted, is_stopped) {
+                Step::Go(bytes) => granted + bytes,
+                other => return other,
+            };
+            self.entry(|it| it.inflow.grant(offset));
+            session.send(&ToAgent::Credit { stream: self.id, offset });
+        }
+        Step::Wait(None)
+    }
+
+    /// Waits until the device's budget lets some of the `wanted` bytes after `offset` go, and says
+    /// how many. `None` if the stream has closed, or has waited at the cap in vain.
+    async fn turn(&self, offset: u64, wanted: u64) -> Option<u64> {
+        while self.is_open() {
+            match self.turns.step(&self.session, offset, wanted, true) {
+                Step::Go(bytes) => return Some(bytes),
+                Step::Wait(until) => self.turns.wait(&self.buffers.changed, until).await,
+                Step::GiveUp => break,
+            }
+        }
+        None
+    }
+
+    /// Whether an answer of this size, which goes in one piece, must [`pay`](Self::pay) first.
+    pub fn must_pay(&self, bytes: u64) -> bool {
+        let Session { ration, wire, .. } = &*self.session;
+        let is_short = ration.left(wire.carried()).is_some_and(|left| left == 0);
+        bytes > SMALL_TRANSFER_BYTES && (is_short || ration.rate().is_some())
+    }
+
+    /// Waits for as long as these bytes would take as a download. False if they may not go.
+    pub async fn pay(&self, mut bytes: u64, runtime: &Runtime) -> bool {
+        let paying = async {
+            while bytes > 0 {
+                bytes -= self.turn(SMALL_TRANSFER_BYTES, bytes).await?;
+            }
+            Some(())
+        };
+        let longest = LONGEST_RATION_WAIT + Duration::from_secs(1);
+        runtime.within(longest, paying).await != Some(None)
     }
 
     /// Gives back what `next` gave, to be filled again.
@@ -252,11 +319,14 @@ impl Stream {
             if piece.is_empty() {
                 break;
             }
-            let start = offset;
-            offset += piece.len() as u64;
-            (spare, _) = buffers.outgoing.replace((piece, start));
-            self.entry(|stream| stream.outflow.supply(offset));
-            self.session.wire.wake();
+            let end = offset + piece.len() as u64;
+            (spare, _) = buffers.outgoing.replace((piece, offset));
+            while offset < end {
+                offset +=
+                    self.turn(offset, end - offset).await.ok_or(io::ErrorKind::Interrupted)?;
+                self.entry(|stream| stream.outflow.supply(offset));
+                self.session.wire.wake();
+            }
         }
         Ok(())
     }

@@ -6,7 +6,8 @@ use pinch_http::{Request, Response, StatusCode, Upgraded, header};
 use pinch_tunnel::Stream;
 use pinch_tunnel::websocket::{PROTOCOL, Refusal, WebSocket, accept_value};
 
-use super::listener::{Entrance, Opened};
+use super::Entrance;
+use super::greeter::{Arrival, Opened};
 
 impl Entrance {
     /// `None` if the request is not an agent's. An agent needs no login, since it proves its key
@@ -23,13 +24,18 @@ impl Entrance {
         let proof = accept_value(request.head.method == "GET", &|name| request.header(name))?;
         let forwarded = request.head.headers.get_all("x-forwarded-for").iter();
         let (peer, entrance) = (request.peer(), self.clone());
-        let device = self.proxies.client(peer.ip(), forwarded.map(|it| it.to_str().unwrap_or("")));
+        let device = self
+            .cores
+            .sorting
+            .proxies
+            .client(peer.ip(), forwarded.map(|it| it.to_str().unwrap_or("")));
         let admit = async move |Upgraded { io, early }| {
             // The wait is bounded as the API's connections are: the oldest stranger makes way.
             entrance.until_room().await;
-            let opened: Opened =
-                (Box::new(WebSocket::server(Box::new(Stream::new(io)), early)), device);
-            entrance.admit(peer, Box::pin(std::future::ready(Ok(opened))));
+            let open = move || -> Opened {
+                (Box::new(WebSocket::server(Box::new(Stream::new(io)), early)), device)
+            };
+            entrance.cores.admit(peer, Arrival::Upgraded(Box::new(open)));
         };
         if !request.upgrade(admit) {
             return Err(Refusal { status: 426, reason: "A WebSocket needs HTTP/1.1." });

@@ -5,6 +5,8 @@ use std::time::Duration;
 use pinch_link::Connection;
 use pinch_proto::{Lane, Message};
 
+use crate::messages::Volume;
+
 /// The daemon's is a [`Connection`], which says what each method does; the simulator has its own.
 /// None of them waits, or calls back into the session.
 pub trait Wire {
@@ -18,6 +20,9 @@ pub trait Wire {
     fn is_open(&self) -> bool;
     fn went_silent(&self) -> bool;
     fn last_heard(&self) -> Duration;
+    fn carried(&self) -> Volume {
+        Volume::default()
+    }
 }
 
 impl Wire for Connection {
@@ -55,5 +60,10 @@ impl Wire for Connection {
 
     fn last_heard(&self) -> Duration {
         Connection::last_heard(self)
+    }
+
+    fn carried(&self) -> Volume {
+        let (sent, received) = Connection::carried(self);
+        Volume { sent, received }
     }
 }

@@ -112,7 +112,17 @@ pub(super) fn after(before: Option<&Standing>, run: &Run) -> Standing {
             troubles.push(new);
         }
     }
-    Standing { jid: run.jid.0, time: run.time, troubles }
+    let mark = troubles.iter().map(|it| if it.failed { 3 } else { 2 }).max().unwrap_or(1);
+    let hours = before.map_or(0, |before| hours_at(before, run.time));
+    Standing { jid: run.jid.0, time: run.time, troubles, hours: hours & !3 | mark.max(hours & 3) }
+}
+
+/// Its hours, counted from another time. A run that a device reports late may be the older one; the
+/// hours after that are then forgotten.
+fn hours_at(standing: &Standing, time: i64) -> u64 {
+    let later = time.div_euclid(3600) - standing.time.div_euclid(3600);
+    let bits = 2 * later.unsigned_abs().min(32) as u32;
+    if later < 0 { standing.hours.unbounded_shr(bits) } else { standing.hours.unbounded_shl(bits) }
 }
 
 #[cfg(test)]
@@ -168,6 +178,29 @@ mod tests {
         ] {
             assert_eq!(standing(runs).troubles.iter().map(|it| it.failed).max(), failed, "{runs}");
         }
+    }
+
+    #[test]
+    fn each_recent_hour_keeps_the_worst_that_a_run_left() {
+        use crate::fleet::Condition::{self, *};
+        let runs = [
+            (100, "all a=fails"),
+            (100, "all a=ok"),
+            (102, "test all a=changes"),
+            (103, "all a=ok"),
+        ];
+        let at = |hour: i64, text| Run { time: hour * 3600 + 5, ..run(text) };
+        let last = runs
+            .into_iter()
+            .fold(Standing::default(), |it, (hour, text)| after(Some(&it), &at(hour, text)));
+        let last = Standing::unpack(&last.pack()).unwrap();
+        let hours = Vec::from_iter((99..105).map(|hour| Condition::in_hour(&last, hour)));
+        assert_eq!(hours, [None, Some(Failed), None, Some(Drifted), Some(InSync), None]);
+        let later = after(Some(&last), &at(132, "all a=ok"));
+        assert_eq!(
+            [100, 102, i64::MIN].map(|hour| Condition::in_hour(&later, hour)),
+            [None, Some(Drifted), None]
+        );
     }
 
     #[test]

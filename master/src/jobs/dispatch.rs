@@ -10,18 +10,23 @@ use pinch_proto::fleet::ToAgent;
 use pinch_proto::{AgentId, Capabilities, InstanceId, Jid, Lane, Payload};
 use pinch_roots::Digest;
 use pinch_value::pack::pack;
+use smol::future;
 
+use super::fan_out::FanOut;
 use super::machine::{Batch, Effect, Jobs, Spec};
 use super::pins::Followed;
 use super::recording::Unrecorded;
 use super::{Tally, Trees, Watch, Watchers, pins};
 use crate::fleet::Fleet;
-use crate::messages::{Asker, Gateways, ToConnection, ToGateway};
+use crate::limits::FAN_OUT;
+use crate::messages::{Asker, Gateways, ToGateway};
 use crate::runtime::Runtime;
 use crate::store::{Receipt, ReleaseChange, Store, Write};
 
-/// Between looks at the agents that owe an answer.
+/// Between looks at the agents that owe an answer, and what each of those adds to that, since a
+/// look goes over them all.
 const EXPECT_INTERVAL: Duration = Duration::from_millis(500);
+const EXPECT_INTERVAL_EACH: Duration = Duration::from_micros(25);
 
 pub struct Dispatch {
     runtime: Runtime,
@@ -203,13 +208,8 @@ impl Dispatch {
         loop {
             let next = self.machine.borrow_mut().tick(self.runtime.now());
             self.store_changes(None);
-            while let Some(effect) = { self.machine.borrow_mut().next_effect() } {
-                match effect {
-                    Effect::Tell(jid, update) => self.watchers.tell(jid, &update),
-                    Effect::Send { agent, instance, message, payload } => {
-                        self.send(&agent, instance, message, payload);
-                    }
-                }
+            while self.carry_out_effects() {
+                future::yield_now().await;
             }
             match next.map(|next| next.saturating_sub(self.runtime.now())) {
                 Some(wait) => drop(self.runtime.within(wait, self.changed.wait()).await),
@@ -218,8 +218,24 @@ impl Dispatch {
         }
     }
 
+    /// Says whether there may be more than it has had time for.
+    fn carry_out_effects(&self) -> bool {
+        let mut fan_out = FanOut::new(&self.gateways);
+        for _ in 0..FAN_OUT {
+            let Some(effect) = self.machine.borrow_mut().next_effect() else { return false };
+            match effect {
+                Effect::Tell(jid, update) => self.watchers.tell(jid, &update),
+                Effect::Send { agent, instance, message, payload } => {
+                    self.send(&mut fan_out, &agent, instance, message, payload);
+                }
+            }
+        }
+        true
+    }
+
     fn send(
         &self,
+        fan_out: &mut FanOut<'_>,
         agent: &AgentId,
         instance: InstanceId,
         message: ToAgent,
@@ -255,13 +271,14 @@ impl Dispatch {
             },
             _ => (Lane::Ordered, message),
         };
-        self.gateways.tell(connection.id, ToConnection::Send { lane, message, payload });
+        fan_out.send(connection.id, lane, message, payload);
     }
 
     /// Has the gateways probe the agents that have owed an answer for longer than a job's timeout.
     async fn expect_answers(self: Rc<Self>) {
         loop {
-            self.runtime.sleep(EXPECT_INTERVAL).await;
+            let busy = self.machine().busy_count() as u32;
+            self.runtime.sleep(EXPECT_INTERVAL + EXPECT_INTERVAL_EACH * busy).await;
             let (directory, machine, now) =
                 (self.fleet.directory(), self.machine(), self.runtime.now());
             let overdue =
@@ -272,7 +289,8 @@ impl Dispatch {
                 })
                 .collect();
             owing.sort_unstable();
-            for group in owing.chunk_by(|one, next| one.0.gateway == next.0.gateway) {
+            let groups = owing.chunk_by(|one, next| one.0.gateway == next.0.gateway);
+            for group in groups.flat_map(|group| group.chunks(FAN_OUT)) {
                 self.gateways.post(group[0].0.gateway, ToGateway::Expect(group.into()));
             }
         }

@@ -4,6 +4,7 @@
 //! changes, sends its messages and tells whoever [watches](Watch).
 
 mod dispatch;
+mod fan_out;
 pub mod machine;
 mod pins;
 mod plan;

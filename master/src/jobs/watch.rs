@@ -113,6 +113,11 @@ impl Watchers {
         }
     }
 
+    /// As [`Self::notice`], in its place among the other news, for a target that is about to end.
+    pub fn last_word(&self, jid: Jid, text: String) {
+        self.tell(jid, &Update::Notice(text));
+    }
+
     pub(super) fn trouble(&self, text: &str) {
         for jid in self.watched() {
             self.each(jid, |inbox| inbox.notice.set(Some(News::Trouble(text.into()))));

@@ -66,8 +66,10 @@ impl Operations {
 
     /// An API token is shared by its users, so only a revocation ends it.
     pub async fn log_out(&self, principal: &Principal) {
-        let account =
-            principal.account.as_ref().filter(|it| it.backend != crate::access::API_TOKEN);
+        let is_login = |account: &&Rc<Account>| {
+            account.session.as_ref().is_some_and(|it| it.row.backend != crate::access::API_TOKEN)
+        };
+        let account = principal.account.as_ref().filter(is_login);
         if let Some(write) = account.and_then(|account| account.log_out()) {
             let row = ended(self.audit.row(principal, "logout", ""), "succeeded", "");
             let _ = self.store.write([write, row]).next().await;

@@ -14,6 +14,7 @@ mod indirect;
 mod job;
 mod listen;
 mod login;
+mod masters;
 mod once;
 mod peer;
 pub mod permissions;
@@ -21,12 +22,15 @@ mod planning;
 mod policy;
 mod principal;
 mod reload;
+mod repeats;
 pub mod runners;
 mod shell;
 mod sight;
 mod staging;
+pub mod views;
 
-use std::rc::Rc;
+use std::cell::OnceCell;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use pinch_config::Config;
@@ -40,13 +44,17 @@ use self::hosted::Hosted;
 pub use self::job::Admitted;
 pub use self::listen::{Hook, Listen, Use};
 pub use self::login::Session;
+pub use self::masters::{MasterStatus, Masters};
 pub use self::once::StartOnce;
 pub use self::policy::Granted;
 use self::principal::Credentials;
 pub use self::principal::{Credential, Origin, Principal};
+pub use self::reload::ConfigFiles;
 use self::runners::Runners;
 use self::shell::Shells;
-pub use self::shell::{Attached, CheckShell, EndShell, OpenShell, ReplayShell, ResumeShell};
+pub use self::shell::{
+    Attached, CheckShell, EndShell, OpenShell, ReplayShell, ResumeShell, share_recording,
+};
 pub use self::sight::Sight;
 use self::staging::Staging;
 pub use self::staging::{Lease, Stage, Upload};
@@ -80,10 +88,14 @@ pub struct Operations {
     credentials: Rc<Credentials>,
     runners: Runners,
     hosted: Hosted,
-    config_files: reload::ConfigFiles,
+    config_files: ConfigFiles,
+    repeats: repeats::Repeats,
     staging: Staging,
     shells: Shells,
     once: once::Keys,
+    masters: OnceCell<Weak<dyn Masters>>,
+    looks: views::Looks,
+    console: runners::Setup,
 }
 
 impl Operations {
@@ -100,6 +112,7 @@ impl Operations {
             history: History::start(&runtime, &store, &blobs, &fleet),
             hosted: Hosted::new(&config, fleet.pillars().sources().settings()),
             config_files: Default::default(),
+            repeats: repeats::Repeats::new(saved.last_jid()?),
             peers: peer::Peers::new(runtime.random().i64(..)),
             access: Access::start(&runtime, &config, &store, &fleet, saved)?,
             audit: Audit::new(&runtime, &store, saved.last_audit_stamp()?),
@@ -118,10 +131,13 @@ impl Operations {
             staging: Staging::default(),
             shells: Shells::default(),
             once: once::Keys::default(),
+            masters: OnceCell::new(),
+            looks: views::Looks::default(),
+            console: runners::Setup::default(),
         });
         runners::TABLES.iter().for_each(|table| operations.offer(&operations, table));
         let gate = Rc::downgrade(&operations);
-        operations.fleet.pillars().let_call_runners(Box::new(move || {
+        operations.fleet.let_pillar_call_runners(Box::new(move || {
             Some(Box::new(gate.upgrade()?.credential(&Principal::pillar())))
         }));
         let gate = Rc::downgrade(&operations);

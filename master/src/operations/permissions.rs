@@ -31,9 +31,21 @@ pub const RUNNERS: &[(&str, Need)] = &[
     ("auth.revoke_sessions", Fleet),
     ("auth.revoke_token", Fleet),
     ("auth.whoami", View),
+    ("budget.clear", Operate),
+    ("budget.history", View),
+    ("budget.lift", Operate),
+    ("budget.set", Operate),
+    ("budget.status", View),
     ("cache.grains", View),
     ("cache.pillar", Grant),
+    ("cluster.drain", Fleet),
+    ("cluster.forget", Fleet),
+    ("cluster.status", Fleet),
+    ("cluster.undrain", Fleet),
     ("config.values", View),
+    ("console.list_admins", Fleet),
+    ("console.remove_admin", Owner),
+    ("console.setup", Owner),
     ("doc.runner", View),
     ("doc.wheel", View),
     ("event.read", View),
@@ -87,8 +99,12 @@ pub const RUNNERS: &[(&str, Need)] = &[
     ("master.reload", Fleet),
     ("master.retire_keys", Fleet),
     ("master.rotate_key", Fleet),
+    ("master.schedule", Fleet),
     ("mine.get", View),
     ("minions.connected", View),
+    ("own_token.create", Grant),
+    ("own_token.list", Grant),
+    ("own_token.revoke", Grant),
     ("pillar.show_pillar", Grant),
     ("reactor.failures", Fleet),
     ("reactor.forget", Fleet),
@@ -107,6 +123,7 @@ pub const RUNNERS: &[(&str, Need)] = &[
     ("returners.forget", Fleet),
     ("returners.status", Grant),
     ("rollout.attach", View),
+    ("rollout.bytes", View),
     ("rollout.cancel", Operate),
     ("rollout.list", View),
     ("rollout.pause", Operate),
@@ -144,8 +161,15 @@ pub const RUNNERS: &[(&str, Need)] = &[
 const WHEEL: [&str; 3] = ["config", "key", "minions"];
 
 /// Runners whose arguments or return hold a secret, which no event, job or audit row may keep.
-pub const SECRET: &[&str] =
-    &["auth.create_token", "key.gen", "key.gen_accept", "token.create", "token.delete"];
+pub const SECRET: &[&str] = &[
+    "auth.create_token",
+    "console.setup",
+    "key.gen",
+    "key.gen_accept",
+    "own_token.create",
+    "token.create",
+    "token.delete",
+];
 
 /// What a key of a job's request needs, beside the grant for its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use pinch_value::Map;
 
 use super::Operations;
 use super::audit::Touched;
+use super::repeats::COMMAND_KEY;
 use crate::access::Account;
 use crate::events::Cause;
 pub(super) use crate::store::ACCOUNT;
@@ -48,6 +49,8 @@ pub struct Principal {
     pub from: Option<IpAddr>,
     /// Set within a runner's call, for its row in the audit log.
     pub(super) touched: Option<Touched>,
+    /// What its command can find the job by, if it loses its connection.
+    pub(super) command_key: Option<Rc<str>>,
 }
 
 impl Principal {
@@ -60,6 +63,7 @@ impl Principal {
             account: None,
             from: None,
             touched: None,
+            command_key: None,
         }
     }
 
@@ -81,6 +85,10 @@ impl Principal {
     /// The same principal, acting in a chain of reactions.
     pub fn caused_by(&self, cause: Option<Cause>, is_nested: bool) -> Self {
         Self { cause: cause.map(Rc::new), is_nested, touched: None, ..self.clone() }
+    }
+
+    pub fn with_command_key(&self, command_key: Option<Rc<str>>) -> Self {
+        Self { command_key, ..self.clone() }
     }
 
     /// Whether it is the master's own user or root, or comes from files that only they can write.
@@ -159,6 +167,7 @@ impl Principal {
     /// Adds to a request what the job cache keeps of who made it.
     pub(super) fn sign(&self, request: &mut Map) {
         request.insert("user", &*self.user);
+        request.extend(self.command_key.as_deref().map(|key| (COMMAND_KEY, key)));
         request.extend(self.account.as_ref().map(|account| (ACCOUNT, account.full_name())));
         request.extend(self.cause().map(|cause| ("cause", cause.to_value())));
     }

@@ -11,8 +11,7 @@ use smol::lock::Mutex;
 
 use super::{Operations, Principal};
 use crate::access::Rules;
-
-const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+use crate::runtime::Runtime;
 
 /// How long the files must stay as they are, so that one which is being saved is not read by half.
 const SETTLING: Duration = Duration::from_millis(200);
@@ -22,11 +21,12 @@ type Stamp = Option<(u64, u64, i64, i64)>;
 
 /// The files and folders that the config was last read from, and how each was then.
 #[derive(Default)]
-pub(super) struct ConfigFiles {
+pub struct ConfigFiles {
     seen: RefCell<Vec<(PathBuf, Stamp)>>,
     /// Whether the main file has ever been there. Without it, the roots would be the default ones.
     had_main: Cell<bool>,
-    turn: Mutex<()>,
+    /// Held while they are read.
+    pub turn: Mutex<()>,
 }
 
 fn stamp(path: &Path) -> Stamp {
@@ -34,7 +34,41 @@ fn stamp(path: &Path) -> Stamp {
 }
 
 impl ConfigFiles {
-    fn have_changed(&self) -> bool {
+    pub const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+
+    /// Takes the files as they are now for those that `config` was read from.
+    pub fn begin(&self, config: &Config) {
+        let loaded = Config::load(Role::Master, Some(&config.conf_dir()));
+        let files = loaded.map_or_else(|invalid| invalid.rest.files, |loaded| loaded.files);
+        self.watch(&config.conf_file(), &files);
+    }
+
+    /// Reads again the files that `config` came from.
+    pub async fn load(
+        &self,
+        runtime: &Runtime,
+        config: &Config,
+    ) -> Result<(Rules, Config), String> {
+        let main = config.conf_file();
+        for _ in 0..10 {
+            if !self.have_changed() {
+                break;
+            }
+            self.stamp_again();
+            runtime.sleep(SETTLING).await;
+        }
+        let (folder, is_gone) = (config.conf_dir(), self.had_main.get() && !main.exists());
+        let load = move || match Config::load(Role::Master, Some(&folder)) {
+            Ok(loaded) => (pinch_render::with_sdb_values(&loaded.config), loaded.files),
+            Err(invalid) => (Err(invalid.to_string()), invalid.rest.files),
+        };
+        let (newer, read) = runtime.unblock(load).await;
+        self.watch(&main, &read);
+        let newer = if is_gone { Err(format!("{} is gone", main.display())) } else { newer };
+        newer.and_then(|newer| Ok((Rules::read(&newer)?, newer)))
+    }
+
+    pub fn have_changed(&self) -> bool {
         self.seen.borrow().iter().any(|(path, before)| stamp(path) != *before)
     }
 
@@ -60,11 +94,9 @@ impl ConfigFiles {
 
 impl Operations {
     pub async fn follow_config(self: Rc<Self>) {
-        let loaded = Config::load(Role::Master, Some(&self.config.conf_dir()));
-        let files = loaded.map_or_else(|invalid| invalid.rest.files, |loaded| loaded.files);
-        self.config_files.watch(&self.config.conf_file(), &files);
+        self.config_files.begin(&self.config);
         loop {
-            self.runtime.sleep(LOOK_INTERVAL).await;
+            self.runtime.sleep(ConfigFiles::LOOK_INTERVAL).await;
             self.notice_config().await;
         }
     }
@@ -86,23 +118,7 @@ impl Operations {
     }
 
     async fn load_config(&self) -> Result<Vec<String>, String> {
-        let (files, main) = (&self.config_files, self.config.conf_file());
-        for _ in 0..10 {
-            if !files.have_changed() {
-                break;
-            }
-            files.stamp_again();
-            self.runtime.sleep(SETTLING).await;
-        }
-        let (folder, is_gone) = (self.config.conf_dir(), files.had_main.get() && !main.exists());
-        let load = move || match Config::load(Role::Master, Some(&folder)) {
-            Ok(loaded) => (pinch_render::with_sdb_values(&loaded.config), loaded.files),
-            Err(invalid) => (Err(invalid.to_string()), invalid.rest.files),
-        };
-        let (newer, read) = self.runtime.unblock(load).await;
-        files.watch(&main, &read);
-        let newer = if is_gone { Err(format!("{} is gone", main.display())) } else { newer };
-        let newer = newer.and_then(|newer| Ok((Rules::read(&newer)?, newer)));
+        let newer = self.config_files.load(&self.runtime, &self.config).await;
         let row = self.audit.row(&Principal::console("master"), "reload", "");
         self.audit.write(row, if newer.is_ok() { "succeeded" } else { "failed" }, "");
         let (rules, newer) = newer.map_err(|reason| {

@@ -135,6 +135,13 @@ impl Operations {
         if unused.extract_if(.., |name| named.contains(name)).count() > 0 {
             self.staging.has_unleased.set(true);
         }
+        // Those of a coordinator that has taken over meanwhile are not unused, and this then fails.
+        if !unused.is_empty()
+            && self.blobs.shared().is_some()
+            && self.store.write([]).next().await.is_err()
+        {
+            return self.staging.has_unleased.set(true);
+        }
         let blobs = self.blobs.clone();
         self.runtime
             .unblock(move || unused.iter().for_each(|it| blobs.remove(Area::Transfers, it)))

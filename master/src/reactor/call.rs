@@ -20,11 +20,14 @@ pub(super) async fn start(reactor: &Rc<Reactor>, rule: &Rc<Rule>, open: Open) {
     let is_alone = rule.progress.borrow().running() == 0;
     let (ending, ended) = async_channel::bounded::<()>(1);
     let (held, rule) = (reactor.clone(), rule.clone());
+    let id = open.row.id;
+    let mark = rule.progress.borrow_mut().start(id);
+    if let Some(write) = mark {
+        let _ = reactor.store.write([write]).durable().await;
+    }
     reactor.runtime.spawn(async move {
-        let id = open.row.id;
-        rule.progress.borrow_mut().start(id);
         run(&held, &rule, open, ending).await;
-        rule.progress.borrow_mut().end(id);
+        rule.progress.borrow_mut().end(id).map(|write| held.store.write([write]));
         drop(place);
     });
     reactor

@@ -23,6 +23,7 @@ use pinch_config::Config;
 use pinch_render::reactor::Reaction;
 use pinch_value::Value;
 
+pub use self::progress::{PROGRESS_FOLDER, progress_memos};
 pub use self::render::{Renderer, Workers};
 pub use self::rule::Rule;
 pub use self::runners::RUNNERS;

@@ -41,14 +41,13 @@ impl Rule {
     pub(super) fn new(key: RuleKey, cursor: u64, progress_folder: Option<&Path>) -> Self {
         let name = format!("{} -> {}", key.tag, key.file);
         let digest = Digest::of(name.as_bytes()).to_string();
-        let progress = progress_folder.map(|folder| folder.join(format!("{digest:.32}")));
         Self {
             key,
             name,
             position: cursor.into(),
             open_jobs: 0.into(),
             runner_places: Semaphore::new(RULE_RUNNERS).into(),
-            progress: Progress::new(progress).into(),
+            progress: Progress::new(&format!("{digest:.32}"), progress_folder).into(),
             job_places: Semaphore::new(RULE_JOBS).into(),
             loops: RefCell::default(),
             next_warning: Duration::ZERO.into(),
@@ -109,7 +108,8 @@ impl Rule {
     async fn resume(self: &Rc<Self>, reactor: &Rc<Reactor>) -> Result<(), String> {
         let (_turn, key) = (self.turn.acquire().await, self.key.clone());
         let rows = reactor.store.open_reactions(key).await?;
-        let (marks, mut runners) = (self.progress.borrow().left(), Vec::new());
+        let left = self.progress.borrow().left(&reactor.store);
+        let (marks, mut runners) = (left.await?, Vec::new());
         for row in rows {
             let (open, id) = (Open { row, caller: None }, |open: &Open| open.row.id);
             if open.row.action.is_empty() {
@@ -139,7 +139,7 @@ impl Rule {
             }
         }
         reactor.settled().await;
-        self.progress.borrow_mut().reset();
+        self.progress.borrow_mut().reset().map(|write| reactor.store.write([write]));
         self.start_runners(reactor, runners).await;
         Ok(())
     }

@@ -17,6 +17,10 @@ pub enum Error {
     Damaged(String),
     /// Too much is waiting to be written.
     Behind,
+    /// The database cannot be reached now. A commit that ends so may have happened.
+    Away(String),
+    /// Nothing more of this term is committed: another has begun, or the store has lost some of it.
+    Deposed,
     Failed(String),
 }
 
@@ -59,6 +63,8 @@ impl Display for Error {
             Self::Full => write!(out, "the master's store failed: database or disk is full"),
             Self::Damaged(what) => write!(out, "the master's store is damaged: {what}"),
             Self::Behind => write!(out, "the master's store has fallen behind"),
+            Self::Away(why) => write!(out, "the master's database is away: {why}"),
+            Self::Deposed => write!(out, "this master is no longer the coordinator"),
             Self::Failed(what) => write!(out, "the master's store failed: {what}"),
         }
     }

@@ -1,6 +1,6 @@
 //! The way to the store, for any task on any thread.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use super::reads::Read;
@@ -13,6 +13,7 @@ use crate::limits::STORE_BACKLOG_BYTES;
 pub(super) struct Health {
     /// The memory that uncommitted writes hold.
     pub backlog: AtomicUsize,
+    pub is_closed: AtomicBool,
     fault: Mutex<Option<Error>>,
     commits: Mutex<CommitTimes>,
     /// The position of the newest event that is durable.
@@ -81,7 +82,15 @@ impl Store {
         let health = Arc::<Health>::default();
         health.log_has_reached(newest_event);
         let writer = Writer::new(to_write, health.clone());
-        (Self { writes, reads, health }, writer, Reader(to_read))
+        let reader = Reader(to_read, health.clone());
+        (Self { writes, reads, health }, writer, reader)
+    }
+
+    /// Has the writer and the reader return, whoever still holds a handle. What waits is not written.
+    pub fn close(&self) {
+        self.health.is_closed.store(true, Ordering::SeqCst);
+        self.submit(Vec::new(), Urgency::Lazy);
+        let _ = self.reads.send(Box::new(|_| {}));
     }
 
     /// Fails while no new work should be taken on. Whoever asks first bounds the queue of writes.
@@ -145,7 +154,8 @@ impl Store {
     }
 
     /// Tries once, in a transaction of its own. While commits fail it goes ahead of the writes that
-    /// are waiting, so that it can make room for them.
+    /// are waiting, so that it can make room for them. An error means that it has not happened:
+    /// if the database goes away in the middle, this waits until it is back.
     pub fn try_write<W: Into<Vec<Write>>>(
         &self,
         writes: W,

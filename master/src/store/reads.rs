@@ -3,13 +3,15 @@
 //! Reads see what has been committed, and never wait for the writer. Whoever must see a write that
 //! nothing has waited for asks through [`Store::current`].
 
-use std::sync::mpsc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 
 use pinch_proto::keys::PublicKey;
 use pinch_proto::{AgentId, Epoch, Jid, Ticket};
 use pinch_roots::Digest;
 use pinch_value::Map;
 
+use super::handle::Health;
 use super::{
     AgentRecord, AuditPage, AuditQuery, Body, CachedTarget, Hold, JobRecord, LoginRow, ReactionRow,
     ReleaseChange, Result, ReturnerRow, RuleCounts, RuleKey, Standing, Store, StoredPage, Tags,
@@ -43,6 +45,12 @@ reads! {
     fn denied_keys() -> Vec<(AgentId, PublicKey)>;
     /// Those that have ended too.
     fn holds() -> Vec<(AgentId, Hold)>;
+    /// Those that are not the default.
+    fn budgets() -> Vec<(AgentId, super::Budget)>;
+    /// What each device has used on this day, and in the months that began up to 30 days before it.
+    fn current_usage(today: super::Day) -> Vec<(AgentId, super::Usage)>;
+    /// Its days and then its months, newest first.
+    fn usage(agent: AgentId) -> Vec<super::Usage>;
     fn standings() -> Vec<(AgentId, Standing)>;
     /// A page of the targets that wait for [`Write::Note`](super::Write::Note), with their positions
     /// in line, and whether it is the last page. They are those of jobs that may change a device, in
@@ -68,6 +76,8 @@ reads! {
     fn body(jid: Jid, agent: AgentId) -> Option<Body>;
     /// Whether the store has all that this agent will ever say of this job.
     fn has_return(agent: AgentId, ticket: Ticket) -> bool;
+    /// The return that this agent has given under this ticket.
+    fn return_of(agent: AgentId, ticket: Ticket) -> Option<Body>;
     /// Those of these blobs that no job refers to.
     fn unreferenced(names: Vec<String>) -> Vec<String>;
     /// The bytes of the finished jobs with their returns, and of the event log when it was last pruned.
@@ -90,6 +100,8 @@ reads! {
 
     fn returners() -> Vec<ReturnerRow>;
 
+    fn memo(name: String) -> Option<Vec<u8>>;
+
     /// The shell sessions that are open, or else those that have `ended`. Oldest first.
     fn shells(ended: bool) -> Vec<super::ShellRow>;
 
@@ -104,12 +116,13 @@ reads! {
 pub(super) type Read = Box<dyn FnOnce(&dyn Reads) + Send>;
 
 /// Answers reads in the order they are asked. Each has a task waiting for it, which bounds them.
-pub struct Reader(pub(super) mpsc::Receiver<Read>);
+pub struct Reader(pub(super) mpsc::Receiver<Read>, pub(super) Arc<Health>);
 
 impl Reader {
-    /// Returns when every [`Store`] is gone.
+    /// Returns when every [`Store`] is gone, or one is closed.
     pub fn run(self, backend: &dyn Reads) {
-        self.0.iter().for_each(|read| read(backend));
+        let is_open = |_: &Read| !self.1.is_closed.load(Ordering::SeqCst);
+        self.0.iter().take_while(is_open).for_each(|read| read(backend));
     }
 
     /// Answers what has been asked so far, and says whether there was anything.

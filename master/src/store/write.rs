@@ -57,6 +57,11 @@ pub enum Write {
         ids: Vec<AgentId>,
         hold: Option<Hold>,
     },
+    /// Sets the budgets of those of these ids that have a key.
+    Budgets(Vec<(AgentId, super::Budget)>),
+    /// Sets what those of these ids that have a key have used. A day or a month pushes out those of
+    /// its device that are too old beside it.
+    Usage(Vec<(AgentId, super::Usage)>),
     /// Those that are no longer in line are passed over.
     Note(Vec<Noted>),
     /// Forgets all of a device but its key and its history.
@@ -119,6 +124,11 @@ pub enum Write {
     /// Neither of its numbers ever goes down.
     PutReturner(ReturnerRow),
     ForgetReturner(String),
+    /// Leaves something small for the next coordinator, in the place of what had this name.
+    PutMemo {
+        name: String,
+        value: Vec<u8>,
+    },
     PutShell(Box<super::ShellRow>),
     DeleteShell(super::ShellId),
     /// Removes some of the jobs that finished before `cutoff` or are the oldest past `most_bytes`,
@@ -173,6 +183,8 @@ impl Write {
                 Self::AdvanceRule { reactions, .. } | Self::Replay { reactions, .. } => {
                     reactions.iter().map(ReactionRow::weight).sum()
                 }
+                Self::PutMemo { value, .. } => value.len(),
+                Self::Usage(rows) => size_of_val(&rows[..]),
                 Self::Audit(row) => row.weight(),
                 Self::PutReaction(reaction) => reaction.weight(),
                 Self::Releases(changes) => size_of_val(&changes[..]),

@@ -2,6 +2,7 @@
 //!
 //! If a commit fails, as on a full disk, its writes are kept and tried again until it succeeds.
 //! Writes that can never succeed are undone together and refused, and the others go on without them.
+//! Nothing passes a commit that may have happened: it is repeated until the store says that it has.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
@@ -32,6 +33,8 @@ pub struct Writer {
     inbox: mpsc::Receiver<Submission>,
     health: Arc<Health>,
     pending: VecDeque<Submission>,
+    /// One that was to be tried once, and may have happened. It came before all that is pending.
+    doubtful: Option<Submission>,
     /// When the pending writes are committed at the latest, or tried again.
     due: Option<Duration>,
     is_failing: bool,
@@ -39,17 +42,25 @@ pub struct Writer {
 
 impl Writer {
     pub(super) fn new(inbox: mpsc::Receiver<Submission>, health: Arc<Health>) -> Self {
-        Self { inbox, health, pending: VecDeque::new(), due: None, is_failing: false }
+        Self {
+            inbox,
+            health,
+            pending: VecDeque::new(),
+            doubtful: None,
+            due: None,
+            is_failing: false,
+        }
     }
 
-    /// Returns when every [`Store`](super::Store) is gone.
+    /// Returns when every [`Store`](super::Store) is gone, or one is closed.
     pub fn run(mut self, backend: &dyn Backend) {
         loop {
             let first = match self.due {
                 Some(due) => self.inbox.recv_timeout(due.saturating_sub(pinch_link::now())),
                 None => self.inbox.recv().map_err(RecvTimeoutError::from),
             };
-            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+            let is_closed = self.health.is_closed.load(Ordering::SeqCst);
+            if is_closed || matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return;
             }
             self.take(first.ok(), backend, pinch_link::now());
@@ -78,16 +89,45 @@ impl Writer {
             }
             self.pending.push_back(submission);
         }
-        if !self.pending.is_empty() {
+        if let Some(doubtful) = self.doubtful.take_if(|_| Some(now) >= self.due) {
+            self.commit_alone(doubtful, backend, now);
+        }
+        if self.doubtful.is_none() && !self.pending.is_empty() {
             let is_due = now >= *self.due.get_or_insert(now + LAZY_COMMIT);
             if is_due || is_awaited && !self.is_failing {
                 self.commit(backend);
                 self.due = self.is_failing.then_some(now + COMMIT_AGAIN);
             }
         }
-        if let Some(alone) = alone {
-            self.settle(&alone, backend.commit(&Vec::from_iter(&alone.writes)));
+        match (alone, self.doubt()) {
+            (Some(alone), Some(doubt)) => self.settle(&alone, Err(doubt)),
+            (Some(alone), None) => self.commit_alone(alone, backend, now),
+            (None, _) => {}
         }
+    }
+
+    /// The last commit's error, if that commit may have happened. One that ends as deposed may have
+    /// on an earlier try.
+    fn doubt(&self) -> Option<Error> {
+        self.health.fault().clone().filter(|fault| matches!(fault, Error::Away(_) | Error::Deposed))
+    }
+
+    /// Whoever is told that a write has failed leaves the master's memory as it was, so the store
+    /// must not have it.
+    fn commit_alone(&mut self, alone: Submission, backend: &dyn Backend, now: Duration) {
+        let doubt = match (backend.commit(&Vec::from_iter(&alone.writes)), self.doubt()) {
+            (Err(doubt @ (Error::Away(_) | Error::Deposed)), _) => doubt,
+            (Err(error), Some(doubt)) if !error.is_final() => doubt,
+            (outcome, None) => return self.settle(&alone, outcome),
+            (outcome, Some(_)) => {
+                self.note(None);
+                self.due = (!self.pending.is_empty()).then_some(now);
+                return self.settle(&alone, outcome);
+            }
+        };
+        self.note(Some(doubt.clone()));
+        self.pending.iter().for_each(|it| drop(it.receipt.force_send(Err(doubt.clone()))));
+        (self.doubtful, self.due) = (Some(alone), Some(now + COMMIT_AGAIN));
     }
 
     fn commit(&mut self, backend: &dyn Backend) {
@@ -99,7 +139,9 @@ impl Writer {
         };
         self.health.commits().add(began.elapsed());
         // Before any receipt, so that whoever it wakes finds the log and the health as they now are.
-        if let Ok(position) = backend.reads().newest_event() {
+        if !matches!(outcome, Err(Error::Away(_)))
+            && let Ok(position) = backend.reads().newest_event()
+        {
             self.health.log_has_reached(position);
         }
         self.note(outcome.clone().err());
@@ -139,9 +181,10 @@ impl Writer {
 
     fn note(&mut self, fault: Option<Error>) {
         match (&fault, self.is_failing) {
-            (Some(error), false) => {
+            (Some(error @ Error::Full), false) => {
                 log::error!("{error}; agents keep their results until it has room")
             }
+            (Some(error), false) => log::error!("{error}; agents keep their results meanwhile"),
             (None, true) => log::warn!("the store works again"),
             _ => {}
         }

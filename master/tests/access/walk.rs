@@ -99,6 +99,7 @@ impl Walk {
         ]);
         fleet.runner(&["rollout.pause", &open]);
         fleet.runner(&["fleet.hold", "vault", "reason=visit", "until=1d"]);
+        fleet.runner(&["budget.set", "vault", "cap=1GB"]);
         Self { site, jids: [finished, open] }
     }
 
@@ -112,6 +113,7 @@ impl Walk {
         json!([
             status["labels"],
             status["held"],
+            status["data_cap"],
             status["release"],
             status["online"],
             open,
@@ -230,8 +232,9 @@ impl Walk {
             [("{id}", "vault"), ("{jid}", &self.jids[0]), ("{name}", "r1"), ("{token}", &token)];
         let url =
             filled.iter().fold(path.to_owned(), |path, (part, value)| path.replace(part, value));
-        let url =
-            url.replace(['{', '}', '.'].as_slice(), "").replace("openapijson", "openapi.json");
+        let mut url = url.replace("...", "").replace(['{', '}'], "");
+        // The events of its own calls hold what it has asked for.
+        url += if path == "/console/automation" { "?tag=salt/job" } else { "" };
         let mut body = match path {
             _ if method == "GET" || method == "DELETE" => Json::Null,
             "/api/v1/jobs" | "/api/v1/rollouts" => {

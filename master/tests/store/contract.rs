@@ -364,3 +364,35 @@ pub fn a_restored_store_holds_its_open_jobs(backend: &dyn Backend) {
     assert!(matches!(targets[0].state, State::Sent(sent) if sent.accepted));
     assert_eq!(backend.reads().job(Jid(2)).unwrap().unwrap().phase, Phase::Running);
 }
+
+pub fn a_memo_takes_the_place_of_the_last(backend: &dyn Backend) {
+    let put = |name: &str, value: &[u8]| Write::PutMemo { name: name.into(), value: value.into() };
+    commit(backend, [put("a", b"first"), put("b", b""), put("a", b"\0second")]).unwrap();
+    let read = ["a", "b", "c"].map(|name| backend.reads().memo(name.into()).unwrap());
+    assert_eq!(read, [Some(b"\0second".into()), Some(Vec::new()), None]);
+}
+
+pub fn text_with_any_character_comes_back(backend: &dyn Backend) {
+    let (text, reads) = ("\0 \u{1}0 \u{1} ' \" \\ ? $1 %_ {,} NULL é\u{10ffff}", backend.reads());
+    let (agent, bytes) = ("o'n\" {é} %_ $1", vec![0, 0xff, 0xc3, b'\\']);
+    let status = Status { note: text.into(), outputter: text.into(), ..Status::returned(-1) };
+    let sent = Report { status, ..report(&bytes) };
+    let row = EventRow { tag: text.into(), data: Some(bytes.clone()), ..EventRow::default() };
+    // Two of each, since many rows travel in another form than one.
+    let values = vec![(text.into(), bytes.clone()), (format!("{text}\0"), Vec::new())];
+    let ends = [returned(1, agent, sent.clone()), returned(1, "pi", report(b""))];
+    let writes = [
+        put_key(agent, Accepted, 1),
+        Write::Events { sender: Some(id(agent)), run: u64::MAX, events: vec![(0, row.clone())] },
+        Write::PutMine { agent: id(agent), values, clear: true },
+        at(1, [created(1, &[agent, "pi"])]),
+        at(1, ends),
+    ];
+    commit(backend, writes).unwrap();
+    let events = reads.events_after(0, 9, Tags::glob("*")).unwrap().events;
+    assert_eq!((&events[0].row, &events[2].report), (&row, &Some(sent)));
+    assert_eq!(events[1].targets, [agent, "pi"]);
+    let mined = |function: String| reads.mine(vec![id(agent)], function, 99).unwrap().unwrap();
+    assert_eq!(mined(text.into()), [(id(agent), bytes)]);
+    assert_eq!(mined(format!("{text}\0")), [(id(agent), Vec::new())]);
+}

@@ -1,11 +1,12 @@
 //! What any backend must do for labels, holds and histories.
 
-use pinch_master::limits::HISTORY_JOBS;
+use pinch_master::limits::{HISTORY_JOBS, METERED_DAYS, METERED_MONTHS};
 use pinch_master::store::KeyState::{Accepted, Pending};
 use pinch_master::store::{
-    Backend, CachedTarget, Change, Hold, Labels, Noted, Standing, Token, Write,
+    Backend, Budget, CachedTarget, Change, Hold, Labels, Noted, Standing, Token, Usage, Volume,
+    Write,
 };
-use pinch_proto::Jid;
+use pinch_proto::{Epoch, Jid, Ticket};
 use pinch_value::{Map, map};
 
 use crate::contract::{put_key, redeem, token};
@@ -88,4 +89,51 @@ pub fn a_history_is_bounded_outlasts_its_jobs_and_goes_with_the_key(backend: &dy
     assert_eq!(kept().len(), HISTORY_JOBS as usize);
     commit(backend, [put_key("pi", Accepted, 2)]).unwrap();
     assert_eq!(kept(), [0; 0]);
+}
+
+pub fn usage_is_bounded_and_goes_with_the_key_as_a_budget_does(backend: &dyn Backend) {
+    let (reads, today) = (backend.reads(), 500);
+    let budget = Budget { cap: Some(1 << 40), rate: None, month_starts: 31, lifted_until: 9 };
+    let budgets = |budget| Write::Budgets(vec![(id("pi"), budget), (id("nobody"), budget)]);
+    let row = |is_month, start, sent| Usage {
+        is_month,
+        start,
+        volume: Volume { sent, received: 1 << 33 },
+    };
+    let used = |rows: Vec<Usage>| {
+        Write::Usage(rows.iter().flat_map(|it| [(id("pi"), *it), (id("nobody"), *it)]).collect())
+    };
+    let days = (today - 60..=today).map(|day| row(false, day, 1));
+    let months = (0..=today).step_by(31).map(|day| row(true, day, 1));
+    let past = used(days.chain(months).collect());
+    commit(backend, [put_key("pi", Accepted, 1), budgets(budget), past]).unwrap();
+    let again = used(vec![row(false, today, 7)]);
+    backend.commit(&[&again, &again, &budgets(budget)]).unwrap();
+
+    assert_eq!(reads.budgets().unwrap(), [(id("pi"), budget)]);
+    let (day, month) = (row(false, today, 7), row(true, 496, 1));
+    assert_eq!(reads.current_usage(today).unwrap(), [(id("pi"), day), (id("pi"), month)]);
+    let all = reads.usage(id("pi")).unwrap();
+    assert_eq!(all.len() as i32, METERED_DAYS + METERED_MONTHS);
+    assert_eq!((all[0], all[METERED_DAYS as usize]), (day, month));
+
+    commit(backend, [budgets(Budget::default())]).unwrap();
+    assert_eq!(reads.budgets().unwrap(), []);
+    for end in [Write::ForgetDevice(id("pi")), put_key("pi", Accepted, 2)] {
+        commit(backend, [budgets(budget), used(vec![day]), end]).unwrap();
+        assert!(reads.budgets().unwrap().is_empty() && reads.usage(id("pi")).unwrap().is_empty());
+    }
+}
+
+pub fn a_return_is_found_by_its_own_agents_ticket(backend: &dyn Backend) {
+    let (issued, local) = (Ticket::Issued(crate::EPOCH, Jid(1)), Ticket::Local(4));
+    let (agent, spare, about) = (id("pi"), Jid(2), Vec::new());
+    let own = Change::Unawaited { agent, ticket: local, spare, about, report: report(b"own") };
+    let sent = returned(1, "pi", report(b"sent"));
+    commit(backend, [at(0, [created(1, &["pi", "other"]), sent, own])]).unwrap();
+    let found = |agent, ticket| backend.reads().return_of(id(agent), ticket).unwrap();
+    assert_eq!(found("pi", issued), Some(report(b"sent").body));
+    assert_eq!(found("pi", local), Some(report(b"own").body));
+    let unknown = [("other", issued), ("other", local), ("pi", Ticket::Issued(Epoch(9), Jid(1)))];
+    assert!(unknown.into_iter().all(|(agent, ticket)| found(agent, ticket).is_none()));
 }

@@ -8,8 +8,13 @@ use pinch_proto::{Epoch, Jid, Ticket};
 use crate::contract::{events, put_key, reaction, redeem, rule, token};
 use crate::{EPOCH, at, commit, created, finished, id, report, returned};
 
+fn in_any_order<T: std::fmt::Debug>(mut all: Vec<T>) -> Vec<T> {
+    all.sort_by_cached_key(|it| format!("{it:?}"));
+    all
+}
+
 /// All that can be read.
-fn contents(backend: &dyn Backend) -> String {
+pub fn contents(backend: &dyn Backend) -> String {
     let reads = backend.reads();
     let jobs = reads.jobs_before(Jid(u64::MAX), false).unwrap();
     let jobs: Vec<_> = jobs
@@ -24,8 +29,8 @@ fn contents(backend: &dyn Backend) -> String {
         "{:#?}",
         (
             reads.releases(),
-            reads.agents(),
-            reads.tokens(),
+            reads.agents().map(in_any_order),
+            reads.tokens().map(in_any_order),
             mine,
             jobs,
             reads.sizes(),
@@ -38,7 +43,7 @@ fn contents(backend: &dyn Backend) -> String {
 }
 
 /// Writes as a master makes them, with `step` for whatever must be new.
-fn any_write(random: &mut Rng, step: u64) -> Write {
+pub fn any_write(random: &mut Rng, step: u64) -> Write {
     let (earlier, second) = (random.u64(step.saturating_sub(8)..=step), step as i64);
     match random.u8(..13) {
         12 => crate::access::audit(earlier, None, ["started", "failed"][random.usize(..2)]),
@@ -89,21 +94,18 @@ fn lone_write(random: &mut Rng, step: u64) -> Write {
     }
 }
 
-pub fn check(open: &dyn Fn() -> Box<dyn Backend>) {
-    for seed in 0..20 {
-        let (mut random, backend, mut step) = (Rng::with_seed(seed), open(), 0);
-        let many = Write::PutToken { token: token("many", 999, 999), now: 0 };
-        commit(&*backend, [put_key("pi", Accepted, 0), Write::SetRules(vec![rule()]), many])
-            .unwrap();
-        while step < 100 {
-            let (make, count): (fn(&mut Rng, u64) -> Write, _) =
-                if random.u8(..5) == 0 { (lone_write, 1) } else { (any_write, random.u64(1..6)) };
-            let writes: Vec<_> = (1..=count).map(|at| make(&mut random, step + at)).collect();
-            step += count;
-            backend.commit(&Vec::from_iter(&writes)).unwrap();
-            let once = contents(&*backend);
-            backend.commit(&Vec::from_iter(&writes)).unwrap();
-            assert!(contents(&*backend) == once, "seed {seed}: {writes:#?}");
-        }
+pub fn check(backend: &dyn Backend, seed: u64) {
+    let (mut random, mut step) = (Rng::with_seed(seed), 0);
+    let many = Write::PutToken { token: token("many", 999, 999), now: 0 };
+    commit(backend, [put_key("pi", Accepted, 0), Write::SetRules(vec![rule()]), many]).unwrap();
+    while step < 100 {
+        let (make, count): (fn(&mut Rng, u64) -> Write, _) =
+            if random.u8(..5) == 0 { (lone_write, 1) } else { (any_write, random.u64(1..6)) };
+        let writes: Vec<_> = (1..=count).map(|at| make(&mut random, step + at)).collect();
+        step += count;
+        backend.commit(&Vec::from_iter(&writes)).unwrap();
+        let once = contents(backend);
+        backend.commit(&Vec::from_iter(&writes)).unwrap();
+        assert!(contents(backend) == once, "seed {seed}: {writes:#?}");
     }
 }

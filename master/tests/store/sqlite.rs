@@ -88,3 +88,17 @@ fn a_damaged_file_is_refused_with_the_way_out_or_gives_no_wrong_byte() {
     }
     assert!(refusals >= 4, "{refusals}");
 }
+
+#[test]
+fn deleting_a_key_reads_no_table_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(DATABASE_NAME);
+    drop(fill(&path));
+    let database = rusqlite::Connection::open(path).unwrap();
+    database.pragma_update(None, "foreign_keys", true).unwrap();
+    let mut plan =
+        database.prepare("EXPLAIN QUERY PLAN DELETE FROM agents WHERE id = 'pi'").unwrap();
+    let steps = plan.query_map([], |row| row.get::<_, String>(3)).unwrap();
+    let steps = Vec::from_iter(steps.map(|step| step.unwrap()));
+    assert!(steps.len() > 5 && steps.iter().all(|step| step.starts_with("SEARCH")), "{steps:#?}");
+}

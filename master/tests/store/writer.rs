@@ -88,3 +88,41 @@ fn a_lazy_write_waits_for_company_or_for_a_reader_that_must_see_it() {
     writer.turn(&disk, LAZY_COMMIT);
     assert!(block_on(poll_once(current)).is_some() && has_job(&disk, 1) && has_job(&disk, 2));
 }
+
+/// Its commits happen, and while it is away it says that they have failed.
+struct Distant {
+    database: Database,
+    is_away: Cell<bool>,
+}
+
+impl Backend for Distant {
+    fn reads(&self) -> &dyn Reads {
+        &self.database
+    }
+
+    fn commit(&self, writes: &[&Write]) -> Result<Applied> {
+        let applied = self.database.commit(writes)?;
+        if self.is_away.get() { Err(Error::Away("it is cut off".into())) } else { Ok(applied) }
+    }
+}
+
+#[test]
+fn a_single_try_that_may_have_happened_is_not_said_to_fail_and_nothing_passes_it() {
+    let server = Distant { database: Database::in_memory(EPOCH).unwrap(), is_away: true.into() };
+    let stored = || [1, 2, 3].map(|jid| server.database.job(Jid(jid)).unwrap().is_some());
+    let (store, mut writer, _) = Store::new(0);
+    let mut first = Box::pin(store.try_write([at(0, [created(1, &["a"])])]));
+    writer.turn(&server, Duration::ZERO);
+    let kept = store.write([at(0, [created(2, &["a"])])]);
+    let second = store.try_write([at(0, [created(3, &["a"])])]);
+    writer.turn(&server, COMMIT_AGAIN);
+    assert!(block_on(poll_once(&mut first)).is_none());
+    assert!(matches!(block_on(second), Err(Error::Away(_))));
+    assert!(matches!(block_on(kept.next()), Err(Error::Away(_))));
+    assert_eq!(stored(), [true, false, false]);
+
+    server.is_away.set(false);
+    writer.turn(&server, 2 * COMMIT_AGAIN);
+    assert!(block_on(first).is_ok() && block_on(kept.durable()).is_ok());
+    assert_eq!((stored(), store.check(), writer.is_idle()), ([true, true, false], Ok(()), true));
+}

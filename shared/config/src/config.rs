@@ -14,13 +14,22 @@ use crate::{Name, key};
 ///
 /// Beneath them it is Salt's `opts`, a map that also holds the user's own keys. That is the form
 /// which templates see and workers are sent. Clones are cheap.
-#[derive(Clone, Debug, Default)]
-pub struct Config(Arc<Map>);
+#[derive(Clone, Default)]
+pub struct Config(Arc<Map>, Option<Arc<String>>);
+
+/// What the map has for a `store` that is set. The URL may hold a password, and is kept beside it.
+const HIDDEN_STORE: &str = "postgresql";
+
+impl std::fmt::Debug for Config {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(out)
+    }
+}
 
 impl From<Map> for Config {
     /// Takes the map of a configuration that was loaded before, as it is.
     fn from(map: Map) -> Self {
-        Self(Arc::new(map))
+        Self(Arc::new(map), None)
     }
 }
 
@@ -28,6 +37,30 @@ impl Config {
     /// For templates, and for keys that a user names.
     pub fn map(&self) -> &Map {
         &self.0
+    }
+
+    /// This configuration with another map, from which the URL of the store is taken out.
+    pub fn with_map(&self, map: Map) -> Self {
+        let mut config = Self(Arc::new(map), self.1.clone());
+        config.hide_store();
+        config
+    }
+
+    pub(crate) fn hide_store(&mut self) {
+        // One that is still to be looked up is no secret.
+        if let Some(url) =
+            self.store().filter(|it| !["", HIDDEN_STORE].contains(it) && !it.starts_with("sdb://"))
+        {
+            self.1 = Some(Arc::new(url.into()));
+            self.set(key::store, HIDDEN_STORE);
+        }
+    }
+
+    /// `store` as it was written. No template or worker has it.
+    pub fn store_url(&self) -> Option<&str> {
+        self.store()
+            .filter(|it| !it.is_empty())
+            .map(|shown| self.1.as_deref().map_or(shown, String::as_str))
     }
 
     pub fn set(&mut self, key: Name, value: impl Into<Value>) {

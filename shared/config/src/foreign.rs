@@ -113,7 +113,7 @@ static MISSING: &[Missing] = &[
         stops: true,
         roles: Master,
         names: "order_masters cluster_id cluster_peers",
-        reason: "a pinch master stands alone",
+        reason: "several masters share a PostgreSQL `store`, and there is no syndic",
     },
     Missing {
         stops: true,
@@ -263,7 +263,7 @@ const INERT: &str = "\
 
 /// What to do about a key that is not in the table for this role.
 pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
-    if let Some((missing, _, harmless)) = missing().find(|(_, known, _)| *known == name) {
+    if let Some((missing, harmless)) = missing_key(name) {
         let in_use = match harmless {
             Some(harmless) => !value.is_null() && *value != pinch_yaml::parse_arg(harmless),
             None => value.truthy(),
@@ -282,7 +282,8 @@ pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
     if name.contains('.')
         || value.get("driver").is_some()
         || INERT_FAMILIES.split(' ').any(|family| name.starts_with(family))
-        || known_names().any(|known| known == name)
+        || KEYS.iter().any(|key| key.name == name)
+        || entry_for(INERT, name).is_some()
     {
         return Verdict::Silent;
     }
@@ -294,6 +295,20 @@ pub(crate) fn judge(name: &str, value: &Value, role: Role) -> Verdict {
     }
     let known = options.iter().map(String::as_str).chain(known_names());
     Verdict::Warn(format!("is not a known key{}", pinch_value::did_you_mean(name, known)))
+}
+
+/// What follows `name` in its entry of a list. Every command reads its config as it starts, and a
+/// search is quicker than splitting the list.
+fn entry_for(list: &'static str, name: &str) -> Option<&'static str> {
+    let starts = list.match_indices(name).filter(|(at, _)| *at == 0 || list[..*at].ends_with(' '));
+    let mut rests = starts.filter_map(|(at, _)| list[at + name.len()..].split(' ').next());
+    rests
+        .find(|rest| rest.is_empty() || rest.starts_with('='))
+        .filter(|_| !name.contains([' ', '=']))
+}
+
+fn missing_key(name: &str) -> Option<(&'static Missing, Option<&'static str>)> {
+    MISSING.iter().find_map(|it| Some((it, entry_for(it.names, name)?.strip_prefix('='))))
 }
 
 fn missing() -> impl Iterator<Item = (&'static Missing, &'static str, Option<&'static str>)> {

@@ -114,6 +114,9 @@ impl Config {
             config.set(key, Value::Null);
             reader.errors.push(reader.blame(key, &problem, &conf_file));
         }
+        if role == Role::Master {
+            config.hide_store();
+        }
         let files = reader.seen.into_iter().collect();
         let loaded = Loaded { config, warnings: reader.warnings, valid, choices, files };
         if reader.errors.is_empty() {

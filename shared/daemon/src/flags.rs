@@ -11,6 +11,7 @@ pub(crate) enum Action {
     #[default]
     Serve,
     Check,
+    MoveStore,
     Help,
     Version,
 }
@@ -42,6 +43,7 @@ impl Flags {
                 "--token" if is_agent => join(key::enrol_token, words.value()?),
                 "--id" if is_agent => join(key::id, words.value()?),
                 "--proxyid" if is_agent => flags.proxied = Some(words.value()?),
+                "--move-store" if !is_agent => flags.action = Action::MoveStore,
                 "--check-config" => flags.action = Action::Check,
                 "-V" | "--version" => return Ok(Self { action: Action::Version, ..flags }),
                 "-h" | "--help" => return Ok(Self { action: Action::Help, ..flags }),

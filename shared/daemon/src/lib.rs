@@ -44,6 +44,11 @@ Joining a fleet:
       --id ID             This device's id, which may hold {serial}, {mac} or {hostname}
 ";
 
+const MOVE_HELP: &str = "
+Moving to PostgreSQL:
+      --move-store        Copy this stopped master's store to the database in `store`, and exit
+";
+
 const LAST_HELP: &str = "\nIt stays in the foreground, and stops on SIGTERM or SIGINT.\n";
 
 /// Refuses a config for reasons that only the daemon knows: a line for each, which starts with its key.
@@ -52,6 +57,7 @@ pub type Check = fn(&Config) -> Result<(), String>;
 /// A daemon that has its config and is the only one on its folder, for as long as this lives.
 struct Started {
     config: Config,
+    moves_store: bool,
     _lock: Option<File>,
 }
 
@@ -67,8 +73,8 @@ pub fn help(program: &str, role: Role) -> String {
         Role::Agent => "agent: connects this device to its master and runs the jobs it is sent",
         Role::Master => "master: accepts agents, and runs the operator's commands across them",
     };
-    let join_help = if role == Role::Agent { JOIN_HELP } else { "" };
-    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{join_help}{LAST_HELP}")
+    let own_help = if role == Role::Agent { JOIN_HELP } else { MOVE_HELP };
+    format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{own_help}{LAST_HELP}")
 }
 
 /// Says why a daemon cannot go on, in one line for each reason.
@@ -103,18 +109,34 @@ pub fn main(
     }
 }
 
+/// As [`main`], for the master. `move_store` is what `--move-store` does, and gives what to print.
+pub fn master_main(
+    program: &str,
+    check: Check,
+    run: fn(Config) -> Result<(), String>,
+    move_store: fn(&Config) -> Result<String, String>,
+) -> ExitCode {
+    let done = match start(program, Role::Master, check) {
+        Ok(started) if started.moves_store => move_store(&started.config),
+        Ok(started) => run(started.config.clone()).map(|()| String::new()),
+        Err(code) => return code,
+    };
+    done.map_or_else(|reason| fail(program, reason), say)
+}
+
 /// `Err` is the code to exit with, all having been said.
 fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     let flags = Flags::parse(role, Words::of_this_process());
     let Flags { action, folder, overrides, joining, proxied } =
         flags.map_err(|problem| usage(program, problem))?;
+    let moves_store = action == Action::MoveStore;
     let only_check = match action {
         Action::Version => {
             return Err(say(format_args!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
         }
         Action::Help => return Err(say(help(program, role))),
         Action::Check => true,
-        Action::Serve => false,
+        Action::Serve | Action::MoveStore => false,
     };
     let is_agent = role == Role::Agent;
     let folder = folder.as_deref();
@@ -161,7 +183,7 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     if only_check {
         return Err(say(format_args!("{program}: the configuration is valid\n")));
     }
-    let lock = take_over(&config).map_err(|reason| fail(program, reason))?;
+    let lock = take_over(&config, moves_store).map_err(|reason| fail(program, reason))?;
     if let Err(error) = loaded.choices.iter().try_for_each(Choice::save) {
         log::warn!("degraded: cannot save what the id is made from: {error}");
     }
@@ -173,7 +195,7 @@ fn start(program: &str, role: Role, check: Check) -> Result<Started, ExitCode> {
     } else if is_agent {
         last_good::save(loaded.config);
     }
-    Ok(Started { config, _lock: lock })
+    Ok(Started { config, moves_store, _lock: lock })
 }
 
 /// Logs as the config says. A log file that cannot be opened stops nothing.
@@ -187,7 +209,7 @@ pub fn start_logging(config: &Config) {
     }
 }
 
-fn take_over(config: &Config) -> Result<Option<File>, String> {
+fn take_over(config: &Config, moves_store: bool) -> Result<Option<File>, String> {
     let folder = config.state_dir();
     let (is_new, lock_path) = (!folder.exists(), folder.join("daemon-lock"));
     // A folder as the lock needs no write once it is there. If the disk cannot even take that,
@@ -200,7 +222,8 @@ fn take_over(config: &Config) -> Result<Option<File>, String> {
         }
     };
     if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
-        return Err(format!("another copy is already running on {}", folder.display()));
+        let way_out = if moves_store { "; stop it before its store is moved" } else { "" };
+        return Err(format!("another copy is already running on {}{way_out}", folder.display()));
     }
     if let Some(pidfile) = config.pidfile()
         && let Err(error) = fs::write(&pidfile, format!("{}\n", std::process::id()))

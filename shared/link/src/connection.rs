@@ -50,6 +50,8 @@ pub struct Connection {
     /// Messages wait here, and not in the link, so that a [`Peer`] can send while it is called.
     queue: RefCell<VecDeque<(Lane, Message)>>,
     backlog: Cell<usize>,
+    /// Bytes that have been read from the transport, and written to it.
+    carried: Cell<(u64, u64)>,
     liveness: Cell<Liveness>,
     wants_ping: Cell<bool>,
     admitted: Cell<bool>,
@@ -64,6 +66,7 @@ impl Default for Connection {
         Self {
             queue: RefCell::default(),
             backlog: Cell::new(0),
+            carried: Cell::default(),
             liveness: Cell::new(Liveness::new(now())),
             wants_ping: Cell::new(false),
             admitted: Cell::new(false),
@@ -132,6 +135,11 @@ impl Connection {
 
     pub fn last_heard(&self) -> Duration {
         self.liveness.get().last_heard()
+    }
+
+    /// The bytes of all frames that have come, and of all that have gone.
+    pub fn carried(&self) -> (u64, u64) {
+        self.carried.get()
     }
 
     pub fn ping(&self) {
@@ -231,6 +239,7 @@ impl Pump<'_> {
         };
         let now = now();
         self.connection.liveness.set(Liveness::new(now));
+        self.connection.carried.update(|(read, written)| (read + length as u64, written));
         if self.connection.admitted.get() {
             self.link.admit(true);
         }
@@ -259,6 +268,7 @@ impl Pump<'_> {
             more = self.take_queue()? || frame > 0;
         }
         if length > 0 {
+            self.connection.carried.update(|(read, written)| (read, written + length as u64));
             let sent = send(socket, &buffers.wire[..length])?;
             self.unsent.extend_from_slice(&buffers.wire[sent..length]);
         }

@@ -32,7 +32,8 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use async_signal::{Signal, Signals};
     let mut signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])?;
     Ok(async move {
-        while let Some(Ok(Signal::Hup)) = smol::stream::StreamExt::next(&mut signals).await {
+        while let Some(Ok(Signal::Hup)) = futures_lite::stream::StreamExt::next(&mut signals).await
+        {
             log::warn!(
                 "SIGHUP changes nothing: the config is read only at the start, though a master reloads its nodegroups and roots by itself"
             );
@@ -42,8 +43,8 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 /// Runs `work` for at most `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    smol::future::or(async { Some(work.await) }, async {
-        smol::Timer::after(limit).await;
+    futures_lite::future::or(async { Some(work.await) }, async {
+        async_io::Timer::after(limit).await;
         None
     })
     .await

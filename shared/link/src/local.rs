@@ -1,7 +1,7 @@
 //! The same framing over Unix sockets that only their owner can open.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use pinch_proto::limits::{ANSWER_BYTES, FRAME_BYTES};
 use pinch_proto::{Bulk, Fault, Frame, Incoming, Lane, Link, Message, NoBulk, StreamId, decode};
+use rustix::buffer::spare_capacity;
 use rustix::net::SendFlags;
 use serde::de::DeserializeOwned;
 
@@ -74,7 +75,7 @@ impl Client {
             socket,
             link: Link::local(ANSWER_BYTES),
             plain: Box::new([0; _]),
-            input: vec![0; READ_BYTES],
+            input: Vec::with_capacity(READ_BYTES),
             unread: 0..0,
             held: Vec::new(),
         }
@@ -127,7 +128,11 @@ impl Client {
                 Some(Incoming::Message(bytes)) => (None, bytes),
                 Some(Incoming::Data(stream, bytes)) => (Some(stream), bytes),
                 None => {
-                    self.unread = 0..self.socket.read(&mut self.input)?;
+                    // Only as much of the buffer is touched as arrives.
+                    self.input.clear();
+                    self.unread = 0..0;
+                    self.unread.end =
+                        rustix::io::read(&self.socket, spare_capacity(&mut self.input))?;
                     if self.unread.is_empty() {
                         return Err(ErrorKind::UnexpectedEof.into());
                     }

@@ -3,10 +3,10 @@
 use std::io;
 use std::net::TcpStream;
 
+use async_io::Async;
 use pinch_proto::Link;
 use pinch_proto::fleet::Hello;
 use pinch_proto::keys::{Fingerprint, SecretKey};
-use smol::Async;
 
 use crate::noise;
 

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::task::{Context, Poll, ready};
 
+use async_io::Async;
 use rustix::io::retry_on_intr;
 use rustix::net::{RecvFlags, SendFlags};
-use smol::Async;
 
 /// An ordered, reliable stream of bytes, used by one task. Noise runs above it, so it need keep
 /// nothing secret and prove nothing.

@@ -6,13 +6,15 @@
 use std::cell::Cell;
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A link at the end of the path is never followed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change<'a> {
     /// The name is made, or is given to another file, or is removed with all that is beneath it.
     Name,
+    /// As `Name` for each of these, whatever the path beside it. It costs the log one sync in all.
+    Names(&'a [PathBuf]),
     /// As `Name`, for a note in pinch's own folder that must go back with the files it describes.
     Note,
     /// What is there gets this other name.
@@ -43,6 +45,18 @@ pub fn is_witnessed() -> bool {
 
 pub fn announce(path: &Path, change: Change<'_>) -> io::Result<()> {
     WITNESS.get().map_or(Ok(()), |witness| witness(path, change))
+}
+
+pub fn announce_names(paths: &[PathBuf]) -> io::Result<()> {
+    paths.first().map_or(Ok(()), |first| announce(first, Change::Names(paths)))
+}
+
+/// Does work whose changes have been announced already, or that need not be undone.
+pub fn unannounced<T>(work: impl FnOnce() -> T) -> T {
+    let witness = WITNESS.take();
+    let outcome = work();
+    WITNESS.set(witness);
+    outcome
 }
 
 /// Announces each folder that is missing on the way to this one, and the folder itself.

@@ -1,6 +1,7 @@
 //! What pinch asks of Linux. This is the only crate with unsafe code.
 
 pub mod accounts;
+pub mod batch;
 pub mod changes;
 pub mod child;
 pub mod clock;
@@ -8,6 +9,7 @@ pub mod damage;
 pub mod durable;
 pub mod file_time;
 pub mod flags;
+pub mod heap;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;

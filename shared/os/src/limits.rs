@@ -18,3 +18,16 @@ pub const LINK_HOPS: usize = 40;
 /// Names tried for a temporary file, past those that are in use or that a crash left. More is an
 /// error.
 pub const TEMPORARY_NAMES: usize = 100_000;
+
+/// A worker's pool of small blocks. Past it they come from the system's allocator.
+pub const POOL_BYTES: usize = 4 * 1024 * 1024;
+
+/// Files that are put in place with one sync. Each holds two descriptors until then.
+pub const BATCH_FILES: usize = 128;
+
+/// Their contents, which take room beside the old files until then.
+pub const BATCH_BYTES: u64 = 16 * 1024 * 1024;
+
+/// Files and folders of a batch that are synced one by one. For more, their whole file system is,
+/// which also waits for what other programs have written.
+pub const SINGLY_SYNCED: usize = 4;

@@ -19,6 +19,8 @@ impl Capabilities {
     /// An agent takes `StartInWindow`, and names a job that has a tree of its own in that job's
     /// requests. A master takes `Later`.
     pub const ROLLOUTS: Self = Self(1 << 6);
+    /// A master takes `Brief`, and an agent `SendWhole`, `PutOff` and `OfferAgain`.
+    pub const THRIFT: Self = Self(1 << 8);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)

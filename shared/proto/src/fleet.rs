@@ -11,8 +11,10 @@ use crate::{
 };
 
 /// What this build declares.
-pub const CAPABILITIES: Capabilities =
-    Capabilities::QUEUED_START.and(Capabilities::SHELL).and(Capabilities::ROLLOUTS);
+pub const CAPABILITIES: Capabilities = Capabilities::QUEUED_START
+    .and(Capabilities::SHELL)
+    .and(Capabilities::ROLLOUTS)
+    .and(Capabilities::THRIFT);
 
 /// The agent's first words, inside the handshake's last message. Frozen for ever.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -145,6 +147,15 @@ pub enum ToAgent {
         queued: bool,
         window: Window,
     },
+    /// The master cannot restore this result from its `Brief`.
+    SendWhole {
+        ticket: Ticket,
+    },
+    /// This return's stream is over, since the device is at its data cap. It waits for `OfferAgain`.
+    PutOff {
+        stream: StreamId,
+    },
+    OfferAgain,
 }
 
 // Every kind is listed, so that a new one cannot be added without a thought for older agents.
@@ -159,6 +170,7 @@ impl Body for ToAgent {
             StartQueued(_) => Capabilities::QUEUED_START,
             Attach(_) | Detach { .. } => Capabilities::SHELL,
             StartInWindow { .. } => Capabilities::ROLLOUTS,
+            SendWhole { .. } | PutOff { .. } | OfferAgain => Capabilities::THRIFT,
         }
     }
 }
@@ -199,6 +211,9 @@ pub enum ToMaster {
     Detach { stream: StreamId, refusal: Option<String> },
     /// The job has not been taken, since its window opens only in this many seconds.
     Later { jid: Jid, seconds: u32 },
+    /// As `Result`, for a state run. The payload tells what differs from the return that is stored
+    /// under `base`, or from none. It is answered with `Stored` or `SendWhole`.
+    Brief { ticket: Ticket, durable: bool, about: Vec<u8>, status: Status, base: Option<Ticket> },
 }
 
 impl Body for ToMaster {
@@ -210,6 +225,7 @@ impl Body for ToMaster {
             Credit { .. } | Reset { .. } | Events { .. } => Capabilities::NONE,
             Detach { .. } => Capabilities::SHELL,
             Later { .. } => Capabilities::ROLLOUTS,
+            Brief { .. } => Capabilities::THRIFT,
         }
     }
 }

@@ -9,7 +9,7 @@ use snow::{Builder, HandshakeState};
 
 use crate::fleet::Hello;
 use crate::keys::{Fingerprint, PublicKey, SecretKey};
-use crate::limits::{ANSWER_BYTES, ARGUMENT_BYTES, HANDSHAKE_BYTES, MASTER_KEYS};
+use crate::limits::{ANSWER_BYTES, ARGUMENT_BYTES, HANDSHAKE_BYTES, MASTER_KEYS, TAG_BYTES};
 use crate::{Fault, Link};
 
 /// The protocol's name and version: the first bytes of a connection.
@@ -36,6 +36,14 @@ pub fn master_crypto() -> BoxedCryptoResolver {
         Box::new(FallbackResolver::new(Box::new(RingResolver), crypto))
     };
     crypto
+}
+
+/// The bytes that an agent which trusts one key has sent in a handshake, and those that it was sent.
+pub fn bytes(hello: &Hello) -> (u64, u64) {
+    let hello = postcard::to_slice(hello, &mut [0; HANDSHAKE_BYTES]).map_or(0, |it| it.len());
+    let sealed_key = EPHEMERAL_BYTES + 2 * TAG_BYTES;
+    let first = PREAMBLE.len() + 2 + EPHEMERAL_BYTES + HINT_BYTES;
+    ((first + 2 + sealed_key + hello) as u64, (2 + EPHEMERAL_BYTES + sealed_key) as u64)
 }
 
 impl From<snow::Error> for Fault {

@@ -106,6 +106,9 @@ fn messages_to_an_agent() {
             },
             "21 ac02 05 01 03612e62 01 02 ac02",
         ),
+        (ToAgent::SendWhole { ticket: TICKET }, "22 00 07 ac02"),
+        (ToAgent::PutOff { stream: 2 }, "23 02"),
+        (ToAgent::OfferAgain, "24"),
     ]);
 }
 
@@ -134,6 +137,16 @@ fn messages_from_an_agent() {
         (ToMaster::Events { run: 300 }, "19 ac02"),
         (ToMaster::Detach { stream: 2, refusal: Some("no".into()) }, "1a 02 01 026e6f"),
         (ToMaster::Later { jid: JID, seconds: 9 }, "1b ac02 09"),
+        (
+            ToMaster::Brief {
+                ticket,
+                durable: true,
+                about: vec![],
+                status: status(),
+                base: Some(local),
+            },
+            "1c 0007ac02 01 00 01 03 016f 016e 01 0104",
+        ),
     ]);
 }
 
@@ -142,6 +155,7 @@ fn the_bits_of_capabilities() {
     assert_eq!([Capabilities::NONE.0, Capabilities::QUEUED_START.0], [0, 1]);
     assert_eq!(Capabilities::SHELL.0, 16);
     assert_eq!(Capabilities::ROLLOUTS.0, 64);
+    assert_eq!(Capabilities::THRIFT.0, 256);
 }
 
 #[test]

@@ -60,6 +60,12 @@ impl fmt::Display for Digest {
 pub struct Hasher(Sha256);
 
 impl Hasher {
+    /// For a file's *proof*: a hash that no manifest shows, so that only one who has had the file
+    /// can know it. A delta gives away parts of its base, so a device names a base by this.
+    pub fn for_proof() -> Self {
+        Self(Sha256::new_with_prefix(b"pinch: I have this file\n"))
+    }
+
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `files.manifest` | `have`: a manifest's version; `saltenvs`: those beside `base` to describe in full, or without it all; `need`: one that must be | null if it is current, else `[from, changes]`, where `from` says whether the changes apply to it or to an empty one |
 //! | `files.bundle` | `saltenv`, `paths` | each file's bytes, or null where it is gone or does not fit |
+//! | `files.weigh` | the same | how many bytes that answer takes |
 //! | `files.get` | `saltenv`, `path` | the file, as a download |
 
 use std::fs::File;
@@ -11,10 +12,11 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Instant;
 
+use pinch_value::pack::pack;
 use pinch_value::{Map, Value, map};
 
 use crate::limits::{BUNDLE_BYTES, BUNDLE_FILES};
-use crate::{Roots, Source};
+use crate::{Info, Roots, Source};
 
 #[derive(Debug)]
 pub enum Served {
@@ -23,6 +25,8 @@ pub enum Served {
     File {
         file: File,
         reply: Value,
+        /// As the manifest has it.
+        info: Info,
     },
 }
 
@@ -44,9 +48,11 @@ impl Roots {
         let text = |key| args.str(key).ok_or_else(|| format!("{name} needs '{key}'"));
         match name {
             "files.manifest" => self.changes(from, args, asked).map(Served::Value),
-            "files.bundle" => match args.get("paths").and_then(Value::as_list) {
+            "files.bundle" | "files.weigh" => match args.get("paths").and_then(Value::as_list) {
                 Some(paths) if paths.len() <= BUNDLE_FILES => {
-                    Ok(Served::Value(bundle(from, text("saltenv")?, paths)))
+                    let bundle = bundle(from, text("saltenv")?, paths);
+                    let weigh = || pack(&bundle).map_or(0, |packed| packed.len()).into();
+                    Ok(Served::Value(if name == "files.weigh" { weigh() } else { bundle }))
                 }
                 _ => Err(format!("{name} needs a list of at most {BUNDLE_FILES} 'paths'")),
             },
@@ -68,11 +74,13 @@ fn bundle(from: &dyn Source, saltenv: &str, paths: &[Value]) -> Value {
 
 fn open(from: &dyn Source, saltenv: &str, path: &str) -> Result<Served, String> {
     let missing = || format!("the master has no file {path:?} in saltenv {saltenv:?}");
+    let path = &crate::normal_path(path).ok_or_else(missing)?;
     let opened = File::open(from.finder(saltenv)(path).ok_or_else(missing)?);
     let with_size = opened.and_then(|file| Ok((file.metadata()?.len(), file)));
     let (size, file) =
         with_size.map_err(|error| format!("the master cannot read {path:?}: {error}"))?;
-    Ok(Served::File { file, reply: map! { "size" => size }.into() })
+    let info = from.describe(saltenv, path).ok_or_else(missing)?;
+    Ok(Served::File { file, reply: map! { "size" => size }.into(), info })
 }
 
 pub(crate) fn read_within(path: &Path, room: u64) -> Option<Vec<u8>> {

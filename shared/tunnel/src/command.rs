@@ -7,10 +7,10 @@ use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
 use std::task::{Context, Poll};
 
+use async_io::Async;
 use pinch_link::Transport;
 use pinch_os::child::{Placement, Setup};
 use rustix::process::{Pid, Signal, kill_process_group};
-use smol::Async;
 
 use crate::Host;
 use crate::limits::COMPLAINT_BYTES;
@@ -135,7 +135,7 @@ impl Drop for Program {
         if let Some(mut child) = self.child.take() {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             // On another thread, since a program that is stuck in a driver may take long to die.
-            smol::unblock(move || drop(child.wait())).detach();
+            blocking::unblock(move || drop(child.wait())).detach();
         }
     }
 }
@@ -153,7 +153,7 @@ mod tests {
 
     fn next(program: &Program) -> io::Result<String> {
         let mut bytes = [0; 100];
-        let length = smol::block_on(read_some(program, &mut bytes))?;
+        let length = async_io::block_on(read_some(program, &mut bytes))?;
         Ok(String::from_utf8_lossy(&bytes[..length]).into())
     }
 
@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn a_flood_on_stderr_stops_nothing_and_its_last_line_is_the_reason() {
         let program = start("read a; seq 100000 >&2; echo $a; echo no carrier >&2");
-        smol::block_on(write_all(&program, b"hello\n")).unwrap();
+        async_io::block_on(write_all(&program, b"hello\n")).unwrap();
         assert_eq!(next(&program).unwrap(), "hello\n");
         assert_eq!(next(&program).unwrap_err().to_string(), "master_command has ended: no carrier");
     }
@@ -178,6 +178,6 @@ mod tests {
         let output = Async::new(program.stdout.get_ref().try_clone().unwrap()).unwrap();
         drop(program);
         let ended = pinch_link::within(std::time::Duration::from_secs(120), output.readable());
-        assert!(smol::block_on(ended).is_some());
+        assert!(async_io::block_on(ended).is_some());
     }
 }

@@ -63,7 +63,7 @@ mod tests {
 
     fn read(bytes: &[u8], seed: u64) -> io::Result<(Head, Vec<u8>)> {
         let mock = Mock::ending(bytes, seed);
-        let (head, mut rest) = smol::block_on(Head::read(&mock))?;
+        let (head, mut rest) = async_io::block_on(Head::read(&mock))?;
         rest.extend(mock.unread());
         Ok((head, rest))
     }

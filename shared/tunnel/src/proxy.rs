@@ -127,7 +127,7 @@ mod tests {
             ("302 secret", "no tunnel"),
         ] {
             let mock = Mock::ending(format!("HTTP/1.1 {head}\r\n\r\nsecret").as_bytes(), 0);
-            let error = smol::block_on(proxy.join(&mock, &target)).unwrap_err().to_string();
+            let error = async_io::block_on(proxy.join(&mock, &target)).unwrap_err().to_string();
             assert!(error.contains(meaning) && !error.contains("secret"), "{error}");
             assert!(mock.written().starts_with(b"CONNECT [::1]:7 HTTP/1.1\r\nHost: [::1]:7\r\n"));
         }

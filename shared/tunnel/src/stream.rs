@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
+use futures_lite::io::{AsyncRead, AsyncWrite};
 use pinch_link::Transport;
-use smol::io::{AsyncRead, AsyncWrite};
 
 /// Such a stream can only be waited for by using it. So waiting for input reads one byte ahead, and
 /// a write is held until the flush.
@@ -79,9 +79,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Transport for Stream<S> {
 mod tests {
     use std::os::unix::net::UnixStream;
 
+    use async_io::Async;
+    use futures_lite::future::zip;
     use pinch_link::transport::{read_some, write_all};
-    use smol::Async;
-    use smol::future::zip;
 
     use super::*;
 
@@ -100,10 +100,11 @@ mod tests {
             assert!(got == sent);
         };
         let send = zip(write_all(&near, &sent), write_all(&far, &sent));
-        let ((one, other), _) = smol::block_on(zip(send, zip(receive(&near, 1), receive(&far, 2))));
+        let ((one, other), _) =
+            async_io::block_on(zip(send, zip(receive(&near, 1), receive(&far, 2))));
         one.and(other).unwrap();
         drop(near);
-        let end = smol::block_on(read_some(&far, &mut [0]));
+        let end = async_io::block_on(read_some(&far, &mut [0]));
         assert_eq!(end.unwrap_err().kind(), ErrorKind::UnexpectedEof);
     }
 }

@@ -146,6 +146,12 @@ impl Hash for Value {
     }
 }
 
+impl hashbrown::Equivalent<Value> for str {
+    fn equivalent(&self, key: &Value) -> bool {
+        key.as_str() == Some(self)
+    }
+}
+
 macro_rules! from {
     ($($source:ty => |$name:pat_param| $value:expr;)*) => {$(
         impl From<$source> for Value {

@@ -2,23 +2,20 @@
 
 use pinch_tests::{Fleet, json, swarm};
 
+use crate::load;
 use crate::report::{Goal, heading, median, row, timed};
 use crate::scale::{release, wait_all_up};
-
-/// `PINCH_BENCH_AGENTS` makes it smaller, for a try on a debug build.
-const AGENTS: u32 = 15_000;
 
 pub fn run() {
     heading("Fleet status and targeting");
     swarm::raise_file_limit();
-    let agents =
-        std::env::var("PINCH_BENCH_AGENTS").map_or(AGENTS, |it| it.parse().expect("a count"));
+    let agents = load::size("AGENTS", 15_000);
     let fleet = Fleet::plan()
         .master(json!({"log_level": "warning"}))
         .file("pillar/top.sls", "base: {'*': [site]}")
         .file("pillar/site.sls", "site: {{ grains.site }}")
         .start();
-    let _swarm = release(&fleet, "agents", fleet.port, 0..agents);
+    let _swarm = release(&fleet, 0..agents);
     wait_all_up(&fleet, agents);
     let time = |program, args: &[&str]| timed(fleet.command(program, "master", args)) * 1e3;
     let report =

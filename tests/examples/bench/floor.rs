@@ -133,5 +133,5 @@ pub fn run() {
     row("from the command's pipe to the master's disk, synced", stored, "MiB/s", Goal::None);
     row("a plain write of as much to that disk, synced once", disk, "MiB/s", Goal::None);
     row("the bare loop", floor, "MiB/s", Goal::None);
-    row("share of the bare loop's speed", stored / floor, "", Goal::AtLeast(0.5));
+    row("share of the bare loop's speed", stored / floor, "", Goal::AtLeast(0.65));
 }

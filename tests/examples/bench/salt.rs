@@ -8,22 +8,23 @@ use pinch_tests::{Json, binary};
 use crate::report::{Goal, figure, heading, row};
 
 /// How many times better than Salt each row is meant to be.
-const GOALS: [(&str, f64); 16] = [
+const GOALS: [(&str, f64); 17] = [
     ("idle-agent", 25.0),
     ("idle-master", 20.0),
     ("start", 30.0),
     ("ping-one", 150.0),
     ("ping-ten", 200.0),
     ("api-ping", 200.0),
-    ("cmd-ten", 40.0),
+    ("cmd-ten", 100.0),
     ("batch-ten", 100.0),
-    ("state-time", 80.0),
-    ("state-cpu", 80.0),
+    ("state-time", 220.0),
+    ("state-cpu", 150.0),
     ("large-memory", 60.0),
+    ("large-async", 15.0),
     ("large-direct", 150.0),
     ("reactor", 150.0),
     ("wire-ping", 10.0),
-    ("wire-state", 50.0),
+    ("wire-state", 250.0),
     ("wire-idle", 2.0),
 ];
 

@@ -1,62 +1,23 @@
 //! One master under the swarm.
 
-use std::io::{Read, Write};
-use std::net::TcpListener;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use pinch_tests::swarm::{self, ECHO_BYTES, LARGE_BYTES};
+use pinch_tests::swarm::{self, Kind, LARGE_BYTES};
 use pinch_tests::{Fleet, Json, Process, json, wait_until};
 
+use crate::load;
 use crate::report::{Goal, MIB, heading, median, row, seconds, timed, while_probing};
 
 const SIZES: [u32; 3] = [150, 1500, 15_000];
-const PROCESSES: u32 = 3;
 const JOB_RULE: &str = "swarm.events -> salt://job.sls";
 const REACTIONS: u64 = 60 * 100 * swarm::EVENTS;
 
-/// Starts the benchmark's own program as a part of the swarm.
-pub const FLAG: &str = "--swarm";
-
-/// Takes `agents` or `echo`, a port, and the start and the end of its agents' numbers.
-pub fn be_swarm(words: &[String]) {
-    let [port, start, end] = [1, 2, 3].map(|at| words[at].parse::<u32>().expect("a number"));
-    swarm::run(port as u16, start..end, words[0] == "echo");
+pub fn release(fleet: &Fleet, numbers: std::ops::Range<u32>) -> Vec<Process> {
+    load::release(fleet, Kind::Agents, &[fleet.port], numbers)
 }
 
-pub fn release(
-    fleet: &Fleet,
-    kind: &str,
-    port: u16,
-    numbers: std::ops::Range<u32>,
-) -> Vec<Process> {
-    let edge = |part: u32| (numbers.start + numbers.len() as u32 * part / PROCESSES).to_string();
-    let start = |part| {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args([FLAG, kind, &port.to_string(), &edge(part), &edge(part + 1)]);
-        Process::start(command, &fleet.scratch_path("swarm"))
-    };
-    (0..PROCESSES).map(start).collect()
-}
-
-/// The floor of a ping to all: a write to each of as many plain sockets, and a read of each echo.
-fn echo_seconds(fleet: &Fleet, count: u32) -> f64 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    rustix::net::listen(&listener, count as i32).unwrap();
-    let _echoes = release(fleet, "echo", listener.local_addr().unwrap().port(), 0..count);
-    let mut sockets: Vec<_> =
-        listener.incoming().take(count as usize).map(Result::unwrap).collect();
-    sockets.iter().for_each(|socket| socket.set_nodelay(true).unwrap());
-    median(7, || {
-        seconds(|| {
-            sockets.iter_mut().for_each(|socket| socket.write_all(&[1; ECHO_BYTES]).unwrap());
-            sockets.iter_mut().for_each(|socket| socket.read_exact(&mut [0; ECHO_BYTES]).unwrap());
-        })
-    })
-}
-
-fn count(list: &Json) -> usize {
+pub fn count(list: &Json) -> usize {
     list.as_array().map_or(0, Vec::len)
 }
 
@@ -72,7 +33,7 @@ pub fn wait_all_up(fleet: &Fleet, agents: u32) -> f64 {
     slowest
 }
 
-fn pinch(fleet: &Fleet, args: &[&str]) -> f64 {
+pub fn pinch(fleet: &Fleet, args: &[&str]) -> f64 {
     timed(fleet.command("pinch", "master", args))
 }
 
@@ -177,8 +138,8 @@ pub fn run() {
     for size in SIZES {
         let is_full = size == SIZES[SIZES.len() - 1];
         let goal = |most| if is_full { Goal::AtMost(most) } else { Goal::None };
-        let floor = echo_seconds(&fleet, size);
-        swarms.extend(release(&fleet, "agents", fleet.port, agents..size));
+        let floor = load::echo_seconds(&fleet, size, 1);
+        swarms.extend(release(&fleet, agents..size));
         agents = size;
         wait_all_up(&fleet, agents);
         let each = (fleet.master().memory("RssAnon") - empty) as f64 / 1024.0 / f64::from(agents);

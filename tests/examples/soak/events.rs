@@ -36,6 +36,12 @@ fn logged(fleet: &Fleet, tag: &str) -> Vec<Json> {
     }
 }
 
+/// The rule's file is written just before the first master starts.
+fn fleet_age(fleet: &Fleet) -> Duration {
+    let written = fleet.path("srv/react.sls").metadata().and_then(|file| file.modified());
+    written.expect("the rule is there").elapsed().unwrap_or_default()
+}
+
 impl Events {
     pub fn send(&mut self, fleet: &Fleet, id: &str) {
         let data = json!({"n": self.0.len()}).to_string();
@@ -72,6 +78,8 @@ impl Events {
         let (taken, beats) = (self.0.iter().filter(|it| **it).count(), logged(fleet, "soak/beat"));
         println!("{taken} of {} events taken, {} from the master", self.0.len(), beats.len());
         wrong.extend((taken * 2 < self.0.len()).then(|| "most events were refused".into()));
+        let most = fleet_age(fleet).div_duration_f64(MASTER_INTERVAL) as usize + 1;
+        wrong.extend((beats.len() > most).then(|| "the master's schedule has doubled".into()));
         let has_stalled = MASTER_INTERVAL * 2 * (beats.len() as u32) < length;
         wrong.extend(has_stalled.then(|| "the master's schedule has stalled".into()));
         wrong

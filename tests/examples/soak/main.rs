@@ -7,11 +7,10 @@ mod events;
 mod schedules;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use pinch_tests::{Fleet, Json, json, wait_until};
+use pinch_tests::{Fleet, Json, json};
 use rustix::process::Signal;
 
 const USAGE: &str = "usage: soak [SECONDS [AGENTS]]   600 and 50 by default";
@@ -181,16 +180,6 @@ impl Soak {
         }
         wrong
     }
-
-    fn await_empty_outboxes(&self) {
-        for id in &self.agents {
-            let outbox = self.fleet.path(&format!("{id}/state/outbox"));
-            wait_until(&format!("the outbox of {id} to drain"), || {
-                let mut files = fs::read_dir(&outbox).into_iter().flatten().flatten();
-                files.all(|file| file.file_name().to_string_lossy().starts_with("journal"))
-            });
-        }
-    }
 }
 
 fn main() -> ExitCode {
@@ -211,7 +200,7 @@ fn main() -> ExitCode {
     schedules::stop(&soak.fleet);
     println!("{agents} agents, {seconds} s, faults {:?}", soak.faults);
     let mut wrong = [soak.audit_jobs(), soak.audit_memory()].concat();
-    soak.await_empty_outboxes();
+    soak.agents.iter().for_each(|id| soak.fleet.wait_drained(id));
     wrong.extend(schedules::audit(&soak.fleet, &soak.agents, &soak.kills, length));
     wrong.extend(soak.events.audit(&soak.fleet, &soak.agents, length));
     assert!(wrong.is_empty(), "the soak failed:\n{}", wrong.join("\n"));

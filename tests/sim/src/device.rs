@@ -20,7 +20,7 @@ use pinch_value::pack::pack;
 use crate::Sabotage;
 use crate::disk::{Mount, Platter};
 use crate::events::Events;
-use crate::master::{Master, TOKEN, VOLATILE_FUNCTION};
+use crate::master::{Masters, NAMES, TOKEN, VOLATILE_FUNCTION};
 use crate::releases::opens_in;
 use crate::scene::{Scene, Verdict, ensure};
 use crate::wire::{self, End, Wire};
@@ -94,6 +94,8 @@ pub struct Device {
     pub is_clone: bool,
     /// It neither starts its daemon nor dials before this time.
     pub away_until: Duration,
+    /// The master that it is connected to, or has tried last.
+    pub master: usize,
     board: u64,
     settings: Settings,
     daemon: Option<Daemon>,
@@ -114,6 +116,7 @@ impl Device {
             platter: Rc::default(),
             is_clone: false,
             away_until: Duration::ZERO,
+            master: scene.rng.usize(..NAMES.len()),
             board: scene.rng.u64(..),
             settings,
             daemon: None,
@@ -127,7 +130,7 @@ impl Device {
         Self { platter: self.platter.copy(), is_clone: true, ..Self::new(self.id.clone(), scene) }
     }
 
-    pub fn wire(&self) -> Option<&Wire> {
+    pub fn wire(&self) -> Option<&Rc<Wire>> {
         Some(&self.daemon.as_ref()?.uplink.as_ref()?.wire)
     }
 
@@ -193,7 +196,7 @@ impl Device {
         self.platter.names().into_iter().filter(is_spool).collect()
     }
 
-    pub fn step(&mut self, master: &mut Master, scene: &mut Scene) -> Verdict {
+    pub fn step(&mut self, masters: &mut Masters, scene: &mut Scene) -> Verdict {
         for worker in &mut self.workers {
             for _ in 0..scene.rng.u8(u8::from(scene.is_calm)..5) {
                 let jobs = self.daemon.as_mut().map(|daemon| &mut *daemon.jobs);
@@ -207,11 +210,8 @@ impl Device {
         let is_back = scene.now >= self.away_until;
         let daemon = self.daemon.take().or_else(|| is_back.then(|| self.start_daemon(scene)));
         let Some(mut daemon) = daemon else { return Ok(()) };
-        if daemon.uplink.is_none() && is_back && master.operator().is_some() {
-            let hello = self.hello(daemon.instance, master.has_token);
-            let [ours, theirs] = wire::connect(&hello, scene)?;
-            master.accept(theirs, hello);
-            (daemon.uplink, daemon.owed) = (Some(ours), Owed::default());
+        if daemon.uplink.is_none() && is_back {
+            self.dial(&mut daemon, masters, scene)?;
         }
         if daemon.listen(&self.id, &mut self.events, scene)? == Hearing::Refusal {
             scene.count("refusals", &self.id);
@@ -236,6 +236,19 @@ impl Device {
         let places = self.settings.durable_workers + VOLATILE_WORKERS;
         ensure!(running <= places, "a bound is exceeded: {running} workers run on {}", self.id);
         self.daemon = Some(daemon);
+        Ok(())
+    }
+
+    /// Tries the masters in turn, from the last or the one after it.
+    fn dial(&mut self, daemon: &mut Daemon, masters: &mut Masters, scene: &mut Scene) -> Verdict {
+        let (first, count) = (self.master + scene.rng.usize(..2), masters.nodes.len());
+        let mut listed = (first..first + count).map(|at| at % count);
+        let Some(at) = listed.find(|at| masters.takes_agents(*at)) else { return Ok(()) };
+        scene.trace(format_args!("{} dials {}", self.id, NAMES[at]));
+        let hello = self.hello(daemon.instance, masters.has_token);
+        let [ours, theirs] = wire::connect(&hello, scene)?;
+        masters.accept(at, theirs, hello);
+        (self.master, daemon.uplink, daemon.owed) = (at, Some(ours), Owed::default());
         Ok(())
     }
 

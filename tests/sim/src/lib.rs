@@ -1,12 +1,13 @@
-//! A seeded simulator of a master and its agents, through crashes and power loss.
+//! A seeded simulator of masters and their agents, through crashes, partitions and power loss.
 //!
 //! The link, the agent's job table, journal and spool, and the whole master from its gateway to its
-//! database are the product's own. What stands around them is modelled: the clock, the network, the
-//! disks, threads, workers' processes and the device's queue of events. Every choice comes from one
-//! seed, so a run replays exactly. A run is a storm of faults under jobs and events and then a calm,
-//! in which all must end.
+//! database, with its elections and its links to other masters, are the product's own. What stands
+//! around them is modelled: the clock, the network, the disks, the lease's row, threads, workers'
+//! processes and the device's queue of events. Every choice comes from one seed, so a run replays
+//! exactly. A run is a storm of faults under jobs and events and then a calm, in which all must end.
 
 mod audit;
+mod cluster;
 mod device;
 mod disk;
 mod events;
@@ -16,6 +17,7 @@ mod releases;
 mod scene;
 mod script;
 mod storm;
+mod takeover;
 mod wire;
 mod worker;
 mod world;
@@ -46,6 +48,8 @@ pub enum Sabotage {
     Joining,
     /// A worker takes the first pass of a health check for the whole soak.
     Soak,
+    /// The store takes the commits of a term that is over.
+    TermCheck,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

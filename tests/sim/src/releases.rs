@@ -45,9 +45,9 @@ pub fn add_options(request: &mut JobRequest, scene: &mut Scene) {
 
 impl World {
     pub fn tend_releases(&mut self) {
-        let Self { scene, master, devices } = self;
-        master.trees.lock().live += u64::from(scene.rng.bool());
-        let Some(operator) = master.operator() else { return };
+        let Self { scene, masters, devices } = self;
+        masters.trees.lock().live += u64::from(scene.rng.bool());
+        let Some(operator) = masters.operator() else { return };
         let name = NAMES[scene.rng.usize(..NAMES.len())];
         let id = devices[scene.rng.usize(..devices.len())].id.as_str();
         let (runner, args) = match scene.rng.u8(..12) {

@@ -16,7 +16,7 @@ use crate::world::World;
 
 const MOST_DEVICES: usize = 6;
 
-/// Brings a fault on the device at this place, or on the master. False if it found nothing to hit.
+/// Brings a fault on the device at this place, or on a master. False if it found nothing to hit.
 type Strike = fn(&mut World, usize) -> Verdict<bool>;
 
 /// A fault, under its name in the tally.
@@ -45,19 +45,23 @@ const ALWAYS: [Fault; 11] = [
         Ok(true)
     }),
     ("master crashes", |world, _| {
-        world.master.crash(world.scene.rng.bool());
-        world.master.down_until = outage(&mut world.scene);
+        let at = world.pick_master();
+        world.masters.crash(at, world.scene.rng.bool());
+        world.masters.nodes[at].down_until = outage(&mut world.scene);
         Ok(true)
     }),
     ("full disks on the master", |world, _| {
         let is_full = world.scene.one_in(3);
-        world.master.disk.set_full(is_full);
+        world.masters.disk.set_full(is_full);
         Ok(is_full)
     }),
-    ("lost answers to commits", |world, _| Ok(!world.master.disk.loses_an_answer.replace(true))),
+    ("lost answers to commits", |world, _| {
+        world.masters.disk.lost_answers.set(world.scene.rng.u32(1..=3));
+        Ok(true)
+    }),
     ("deleted keys", |world, at| {
         let (id, is_hit) = (&world.devices[at].id, world.scene.one_in(6));
-        let Some(operator) = world.master.operator().filter(|_| is_hit) else { return Ok(false) };
+        let Some(operator) = world.masters.operator().filter(|_| is_hit) else { return Ok(false) };
         operator.call("key.delete", args![id.as_str()], Trace::Nothing);
         world.scene.ledger.deleted.insert(id.clone());
         Ok(true)
@@ -90,23 +94,24 @@ const JOURNAL_FAULTS: [Fault; 3] = [
 /// Takes the master's record out of the picture, and leaves only the journal. At most once is not
 /// promised when both are gone, so a run has this or [`JOURNAL_FAULTS`].
 const RESTORE: Fault = ("restores", |world, _| {
-    let is_restored = world.scene.rng.bool() && world.master.restore(&mut world.scene)?;
+    let is_restored = world.scene.rng.bool() && world.masters.restore(&mut world.scene)?;
     if is_restored {
         world.scene.ledger.rewind();
     } else {
-        world.master.back_up();
+        world.masters.back_up();
     }
     Ok(is_restored)
 });
 
 /// Each run has only some kinds of fault, so that rare sequences of a few kinds get their turn.
-pub fn choose_faults(scene: &mut Scene) -> Vec<Fault> {
+pub fn choose_faults(is_cluster: bool, scene: &mut Scene) -> Vec<Fault> {
     let more: &[Fault] = if scene.one_in(4) { &[RESTORE; 3] } else { &JOURNAL_FAULTS };
-    ALWAYS.iter().chain(more).filter(|_| scene.rng.bool()).copied().collect()
+    let shared = crate::cluster::FAULTS.iter().filter(|_| is_cluster);
+    ALWAYS.iter().chain(more).chain(shared).filter(|_| scene.rng.bool()).copied().collect()
 }
 
 /// When something that has gone down comes back.
-fn outage(scene: &mut Scene) -> Duration {
+pub fn outage(scene: &mut Scene) -> Duration {
     let length = match scene.rng.u8(..8) {
         0 => scene.seconds(120),
         1 | 2 => scene.seconds(3),
@@ -148,20 +153,20 @@ impl World {
     }
 
     pub fn submit(&mut self) {
-        let Self { scene, master, devices } = self;
+        let Self { scene, masters, devices } = self;
         let chosen = devices.iter().enumerate().filter(|(at, _)| *at == 0 || !scene.one_in(4));
         let mut request =
             invent_job(Target::list(chosen.map(|(_, device)| device.id.as_str())), scene);
         crate::releases::add_options(&mut request, scene);
-        master.operator().inspect(|operator| operator.submit(request));
+        masters.operator().inspect(|operator| operator.submit(request));
     }
 
     /// Pauses, resumes or cancels one of the open jobs, or calls a runner as a job.
     pub fn steer(&mut self) {
-        let Self { scene, master, .. } = self;
-        let Some(operator) = master.operator() else { return };
+        let Self { scene, masters, .. } = self;
+        let Some(operator) = masters.operator() else { return };
         let runner = ["rollout.pause", "rollout.resume", "rollout.cancel"][scene.rng.usize(..3)];
-        if let Some((jid, _)) = scene.rng.choice(master.open_jobs()) {
+        if let Some((jid, _)) = scene.rng.choice(masters.open_jobs()) {
             scene.count("pauses, resumes and cancels", &format_args!("{runner} {jid}"));
             operator.call(runner, args![jid.to_string()], Trace::Nothing);
         }
@@ -172,7 +177,8 @@ impl World {
     }
 
     pub fn accept_keys(&mut self) {
-        if let Some(operator) = self.master.operator().filter(|_| self.master.has_pending_keys()) {
+        if let Some(operator) = self.masters.operator().filter(|_| self.masters.has_pending_keys())
+        {
             self.scene.count("keys accepted by hand", &"the operator");
             operator.call("key.accept", args!["*"], Trace::Nothing);
         }

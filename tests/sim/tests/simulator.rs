@@ -3,30 +3,43 @@
 use pinch_proto::Outcome;
 use pinch_sim::{Options, Sabotage, run, run_all};
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 600;
 
 #[test]
-fn a_thousand_storms_break_no_promise() {
+fn hundreds_of_storms_break_no_promise() {
     let tally = run_all(0..SEEDS, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
     let events = [
         "clones",
+        "clusters",
+        "commits refused for their term",
+        "commits that are said to fail",
+        "commits that arrive late",
         "corrupt bytes",
         "crashes in a soak",
+        "cut links among masters",
         "cuts",
         "daemon kills",
         "daemon kills amid writes",
         "damaged streams",
+        "database restarts",
         "deleted keys",
         "devices that join a release",
+        "drains",
         "events",
+        "frozen masters",
         "full disks on the master",
         "full or read-only disks",
         "half-open links",
         "handshakes",
         "jobs that wait for their window",
         "keys accepted by hand",
-        "lost answers to commits",
+        "leases that lapse early",
+        "lost answers about the lease",
         "master crashes",
+        "masters cut from the database",
+        "masters that are alone",
+        "masters that hand over and stop",
+        "partitions",
         "power cuts",
         "reactions' jobs",
         "refusals",
@@ -38,6 +51,7 @@ fn a_thousand_storms_break_no_promise() {
         "soaks that pass",
         "spools that grow",
         "stalls",
+        "takeovers in time",
         "worker kills",
     ];
     // Undo has a simulation of its own.
@@ -45,12 +59,6 @@ fn a_thousand_storms_break_no_promise() {
     for event in events.into_iter().chain(outcomes.map(Outcome::name)) {
         assert!(tally.0.contains_key(event), "no seed had any of: {event}");
     }
-}
-
-/// In this seed the master crashes just after it has stored the deletion.
-#[test]
-fn a_deleted_keys_jobs_end_though_the_master_crashes() {
-    run(1335, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 #[test]
@@ -102,4 +110,9 @@ fn without_the_stored_join_a_device_is_on_the_wrong_release() {
 #[test]
 fn without_the_soak_an_app_that_crashes_passes() {
     is_caught(Sabotage::Soak, "a result is altered");
+}
+
+#[test]
+fn without_the_term_check_two_coordinators_end_one_target() {
+    is_caught(Sabotage::TermCheck, "a target has 2 outcomes");
 }

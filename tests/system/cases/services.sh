@@ -94,6 +94,27 @@ chmod +x /etc/init.d/legacy
 converges service.running name=legacy enable=True
 converges service.dead name=legacy enable=False
 
+# A run asks systemd once about all its services, and again after anything may have changed.
+for name in one two; do
+    printf '[Service]\nExecStart=/bin/sleep 3001\n[Install]\nWantedBy=multi-user.target\n' \
+        >/etc/systemd/system/$name.service
+done
+printf '#!/bin/sh\necho "$*" >>/run/asked\nexec /usr/bin/systemctl "$@"\n' >/usr/local/sbin/systemctl
+chmod +x /usr/local/sbin/systemctl
+running='{service.running: [enable: true]}'
+echo "{one: $running, two: $running}" >/srv/salt/both.sls
+echo "{one: $running, stop: {test.nop: [unless: systemctl stop two]}, two: $running}" >/srv/salt/stopped.sls
+returns 'Service two has been enabled' state.apply both
+rm /run/asked
+returns 'The service two is already running' state.apply both
+prints 1 grep -c -e show -e is-enabled /run/asked
+returns '{"two": true}' state.apply stopped
+rm /etc/systemd/system/multi-user.target.wants/two.service
+returns 'Service two has been enabled' state.apply both
+rm /usr/local/sbin/systemctl
+hash -r
+systemctl disable --quiet --now one two
+
 # With systemd's sign out of sight and an inittab in place, this is a SysV system.
 mount -t tmpfs hidden /run/systemd
 touch /etc/inittab

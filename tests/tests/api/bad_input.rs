@@ -90,7 +90,9 @@ fn clients_that_stall_delay_nobody_and_make_way_for_others() {
     assert_eq!(stalled[0].status(), None);
     let metrics = site.get(&token, "/metrics").text;
     let open = metrics.lines().find_map(|line| line.strip_prefix("pinch_http_connections "));
-    assert!((90..=101).contains(&open.unwrap().parse::<u32>().unwrap()), "{open:?}");
+    // A cluster's coordinator is passed a connection only when its first head is whole.
+    let least = if site.fleet.database.is_some() { 45 } else { 90 };
+    assert!((least..=101).contains(&open.unwrap().parse::<u32>().unwrap()), "{open:?}");
     assert!(events.next_event().is_some(), "a client that had logged in was put out");
 }
 

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod browsers;
+mod console;
 mod laptop;
 mod monitoring;
 mod resources;

@@ -79,7 +79,8 @@ fn a_master_with_a_full_disk_is_alive_not_ready_and_still_measured() {
     if !has_namespaces() {
         return;
     }
-    let mut site = Site::start(Fleet::plan(), json!({}), json!({"sock_dir": "@ROOT@/run"}));
+    let mut site =
+        Site::start(Fleet::plan(), json!({}), json!({"sock_dir": "@ROOT@/run", "store": null}));
     let small = "mount -t tmpfs -o size=4m none $0";
     site.fleet.start_master_as(site.fleet.in_namespace("pinch-master", "master", small));
     let (token, pid) = (site.log_in("admin"), site.fleet.master().pid());

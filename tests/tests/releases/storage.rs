@@ -5,7 +5,6 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use pinch_tests::{Fleet, Json, has_namespaces, json, wait_until};
-use rustix::process::Signal;
 
 use crate::{edit, has, nightly, release, roll_out, with_app};
 
@@ -115,13 +114,15 @@ fn a_backup_has_the_releases_and_damage_fails_a_run() {
     release(&fleet, "v1");
     roll_out(&fleet, "v1", "a", &[]).expect(0, &[]);
     edit(&fleet, "live");
-    fleet.runner(&["master.backup", "@ROOT@/backup"]);
-    fleet.master().end_with(Signal::TERM);
-    fs::remove_dir_all(fleet.path("master/state")).unwrap();
-    fs::rename(fleet.path("backup"), fleet.path("master/state")).unwrap();
+    fleet.back_up();
+    fleet.restore();
     let shown = |fleet: &Fleet| fleet.runner(&["release.show", "v1", "paths=True"]);
     fleet.start_master();
     fleet.wait_up("a");
+    if fleet.database.is_some() {
+        // Its folder is then a cache, which mends itself. `tests/cluster` damages the store.
+        return assert_eq!(nightly(&fleet, &["a"]), ["v1"]);
+    }
     let hash = shown(&fleet)["pillar"]["base"]["app.sls"].take();
     fleet.write(
         &format!("master/state/releases/objects/{}", hash.as_str().unwrap()),

@@ -52,7 +52,7 @@ fn a_recording_has_what_was_shown_once_and_no_password() {
 
 #[test]
 fn what_must_be_recorded_and_cannot_be_is_refused_or_ended() {
-    let config = json!({"shell_record_required": true, "shell_record_size": 4000});
+    let config = json!({"shell_record_required": true, "shell_record_size": 4000, "store": null});
     let mut fleet = plan(config, json!({})).file("master/state/recordings", "in the way").start();
     let run = |fleet: &Fleet, words: &[&str]| fleet.run("pinch-shell", &[&["pi"], words].concat());
     run(&fleet, &["-t", "touch", "@ROOT@/ran"]).expect(255, &["must record it, and cannot"]);
@@ -73,7 +73,7 @@ fn what_must_be_recorded_and_cannot_be_is_refused_or_ended() {
     wait_until("the oldest to be pruned", || !cast.exists());
 
     // Unless it is required, the session goes on without.
-    fleet.configure_master(json!({"shell_record": true, "shell_record_size": 4000}));
+    fleet.configure_master(json!({"shell_record": true, "shell_record_size": 4000, "store": null}));
     fleet.start_master();
     run(&fleet, &["-t", "seq", "10000"]).expect(0, &["10000"]);
     wait_until("the remark", || {

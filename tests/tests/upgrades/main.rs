@@ -3,6 +3,7 @@
 //! The tests that run it need `PINCH_RELEASED_BIN`, the folder that `tests/released/build` prints.
 
 mod fixture;
+mod moving;
 mod stored;
 mod update;
 

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use futures_lite::future;
 use pinch_config::{Config, key};
 use pinch_link::{Signal, now};
 use pinch_value::{Map, Value, map};
-use smol::future;
 
 use super::helper::{Helper, Helpers};
 use super::own_job;

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_lock::{Mutex, MutexGuard};
 use pinch_link::{Signal, now, within};
 use pinch_proto::Ticket;
 use pinch_value::{Map, Value};
-use smol::lock::{Mutex, MutexGuard};
 
 use super::helper::{Helper, Helpers};
 use super::own_job::OwnJobs;

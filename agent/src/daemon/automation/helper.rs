@@ -6,13 +6,13 @@ use std::os::unix::net::UnixStream;
 use std::process::Child;
 use std::rc::Rc;
 
+use async_io::Async;
+use futures_lite::io::{AsyncReadExt, AsyncWriteExt};
 use pinch_config::Config;
 use pinch_link::within;
 use pinch_os::session;
 use pinch_value::{Map, map};
 use rustix::process::Signal;
-use smol::Async;
-use smol::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::daemon::environment::Environment;
 use crate::daemon::grains::Grains;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use smol::lock::{Mutex, Semaphore, SemaphoreGuard};
+use async_lock::{Mutex, Semaphore, SemaphoreGuard};
 
 use crate::limits::WORKERS_PER_PROXIED;
 

@@ -112,7 +112,7 @@ impl Schedule {
             if let Some(snapshot) = snapshot {
                 let path = self.snapshot_path();
                 let write = move || durable::write(&path, snapshot.as_bytes(), 0o600);
-                if let Err(error) = smol::unblock(write).await {
+                if let Err(error) = blocking::unblock(write).await {
                     log::warn!("degraded: cannot save the schedule's times: {error}");
                 }
             }

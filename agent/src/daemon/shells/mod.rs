@@ -14,6 +14,7 @@ use std::process::Child;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use async_io::Async;
 use pinch_config::Config;
 use pinch_link::{Connection, Signal, Transport};
 use pinch_proto::fleet::{Attach, SessionKind, ToAgent, ToMaster};
@@ -24,7 +25,6 @@ use pinch_session::limits::PIECE_BYTES;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use smol::Async;
 
 use crate::daemon::environment::Environment;
 use crate::daemon::grains::Grains;

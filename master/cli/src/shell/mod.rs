@@ -110,7 +110,9 @@ fn run(flags: Flags) -> Result<u8> {
     let ended = reach(&process, flags);
     match process.finish(ended) {
         // Any other code could be the command's own.
-        Err(stop @ (Stop::Failed(_) | Stop::NoMatch(_) | Stop::Disconnected(_))) => {
+        Err(
+            stop @ (Stop::Failed(_) | Stop::NoMatch(_) | Stop::Disconnected(_) | Stop::Refused(_)),
+        ) => {
             exit::notice(&format!("{NAME}: {stop}"));
             Ok(Exit::FAILED)
         }

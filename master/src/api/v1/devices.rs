@@ -36,6 +36,10 @@ const DEVICE: Schema = Named(
         required("labels", LABELS, "Its labels."),
         required("held", TEXT_OR_NULL, "Why it is on hold, if it is."),
         required("held_until", TEXT_OR_NULL, "When that hold ends."),
+        required("data_today", COUNT, "The bytes of its link today, both ways."),
+        required("data_month", COUNT, "The same in this month of its plan."),
+        required("data_cap", Schema::Either(&[COUNT, Schema::Null]), "Its monthly cap, in bytes."),
+        required("capped", Flag, "Whether its bulk transfers wait at that cap."),
         required("detail", TEXT_OR_NULL, "What has failed or drifted."),
     ]),
 );
@@ -62,6 +66,11 @@ pub(super) const RESOURCES: &[Resource] = &[
             optional("state", STATE, "Only those in this state."),
             optional("online", Flag, "Only those that are connected, or are not."),
             optional("held", Flag, "Only those that are on hold, or are not."),
+            optional(
+                "capped",
+                Flag,
+                "Only those that are at their monthly cap of data, or are not.",
+            ),
             optional("release", Text, "Only those whose release this glob matches."),
             cursor(Text),
             LIMIT,

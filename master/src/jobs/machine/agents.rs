@@ -21,8 +21,21 @@ impl Jobs {
         self.instance_of(agent).is_some()
     }
 
+    /// A job that is submitted before `until` waits for this agent as for one that has just left.
+    pub fn expect(&mut self, agent: &AgentId, until: Duration) {
+        self.agents.entry(agent.clone()).or_default().expected_until = until;
+    }
+
+    pub(super) fn is_expected(&self, agent: &AgentId, now: Duration) -> bool {
+        self.agents.get(agent).is_some_and(|presence| now < presence.expected_until)
+    }
+
     fn instance_of(&self, agent: &AgentId) -> Option<InstanceId> {
         self.agents.get(agent)?.instance
+    }
+
+    pub fn busy_count(&self) -> usize {
+        self.busy.len()
     }
 
     /// Agents that owe an answer, each with since when and with how long it may be silent.
@@ -41,8 +54,9 @@ impl Jobs {
     pub fn agent_up(&mut self, agent: &AgentId, instance: InstanceId, now: Duration) {
         // What has run out must not be sent.
         self.tick(now);
+        self.note_at_sites(agent);
         let presence = self.agents.entry(agent.clone()).or_default();
-        presence.instance = Some(instance);
+        (presence.instance, presence.expected_until) = (Some(instance), Duration::ZERO);
         for (jid, index) in presence.waited_for() {
             self.set_alarm(jid, index, Alarm::GiveUp, None);
             self.remind(jid, index, self.job(jid).is_some_and(|job| job.is_stale(now)));
@@ -52,6 +66,7 @@ impl Jobs {
 
     /// The agent's connection has ended. Nothing has been heard from it `since`.
     pub fn agent_down(&mut self, agent: &AgentId, since: Duration) {
+        self.note_at_sites(agent);
         let Some(presence) = self.agents.get_mut(agent) else { return };
         presence.instance = None;
         let since = self.busy.get(agent).map_or(since, |busy| since.max(*busy));
@@ -62,6 +77,7 @@ impl Jobs {
 
     /// The agent's key is gone, and whoever takes its id next must not get its jobs.
     pub fn forget_agent(&mut self, agent: &AgentId, now: Duration) {
+        self.note_at_sites(agent);
         self.agents.remove(agent);
         self.busy.remove(agent);
         // A target that waits for its turn in a rollout is known to its job alone.
@@ -111,6 +127,20 @@ impl Jobs {
         target.absent_until = now + time;
         if matches!(target.state, State::Sent(_)) && !self.is_online(agent) {
             self.await_agent(jid, index, now);
+        }
+    }
+
+    /// The jobs that an agent has been sent and has not answered.
+    pub fn sent_to(&self, agent: &AgentId) -> Vec<Ticket> {
+        let sent = self.agents.get(agent).into_iter().flat_map(|presence| presence.sent.keys());
+        sent.map(|jid| Ticket::Issued(self.epoch, *jid)).collect()
+    }
+
+    /// The target's return will not come for a long time. It counts as lost until it does.
+    pub fn stop_waiting(&mut self, agent: &AgentId, ticket: Ticket, now: Duration) {
+        if let Some((jid, index)) = self.open_target(agent, ticket) {
+            self.end(jid, index, Outcome::Lost, None, now);
+            self.advance(jid, now);
         }
     }
 

@@ -97,7 +97,7 @@ impl Job {
             has_failed_canary: false,
             behind_canaries: BTreeSet::new(),
             is_resting: false,
-            sites: spec.sites.iter().map(|_| Standing::default()).collect(),
+            sites: spec.sites.iter().map(Standing::of).collect(),
             has_been_put_off: false,
             spec,
             targets,
@@ -134,6 +134,7 @@ impl Job {
             self.open_canaries -= 1;
             self.has_failed_canary |= outcome.is_failure();
         }
+        self.count_at_site(index, outcome);
         self.open -= 1;
         self.succeeded += u32::from(outcome == Outcome::Succeeded);
         self.failures += u32::from(outcome.is_failure());
@@ -173,6 +174,8 @@ impl Job {
 pub(super) struct Presence {
     /// Set while it is connected.
     pub instance: Option<InstanceId>,
+    /// Until then it may be on its way from another master.
+    pub expected_until: Duration,
     pub sent: BTreeMap<Jid, Index>,
     /// Its parked targets of jobs that are not queued.
     pub parked: BTreeMap<Jid, Index>,

@@ -48,6 +48,8 @@ pub struct Jobs {
     /// Microseconds since 1970, made never to repeat or go back.
     clock: u64,
     jobs: BTreeMap<Jid, Job>,
+    /// Those that limit how many targets of a site may be down.
+    with_sites: BTreeSet<Jid>,
     agents: HashMap<AgentId, Presence>,
     /// Agents that have been sent a job and not answered it, and since when.
     busy: BTreeMap<AgentId, Duration>,
@@ -69,6 +71,7 @@ impl Jobs {
             epoch,
             clock: last_jid.0,
             jobs: BTreeMap::new(),
+            with_sites: BTreeSet::new(),
             agents: HashMap::new(),
             busy: BTreeMap::new(),
             alarms: BTreeSet::new(),
@@ -135,7 +138,7 @@ impl Jobs {
         for (index, agent) in (0..).zip(&targets) {
             if on_master {
                 self.begin_on_master(jid);
-            } else if expires.is_some() || self.is_online(agent) {
+            } else if expires.is_some() || self.is_online(agent) || self.is_expected(agent, now) {
                 self.enlist(jid, index, now);
             } else {
                 self.end(jid, index, Outcome::Unreachable, None, now);
@@ -148,6 +151,7 @@ impl Jobs {
     fn insert(&mut self, jid: Jid, job: Job) {
         self.open_targets += job.targets.len();
         self.open_bytes += job.spec.weight();
+        self.with_sites.extend((!job.sites.is_empty()).then_some(jid));
         self.jobs.insert(jid, job);
     }
 

@@ -3,13 +3,13 @@
 //! A target counts as down while it has the job or rests after it, and while it is offline. One
 //! that has failed, or was never reached, counts for the rest of the job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use pinch_proto::{Jid, Outcome};
+use pinch_proto::{AgentId, Jid, Outcome};
 
-use super::job::Index;
-use super::{Effect, Job, Jobs, Update};
+use super::job::{Index, Presence};
+use super::{Effect, Job, Jobs, Target, Update};
 use crate::store::State;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,12 +20,27 @@ pub struct Site {
     pub limit: u32,
 }
 
-/// How a site stands in a job.
-#[derive(Default)]
+/// How a site stands in a job. It is kept up step by step, since a site may be a whole region.
 pub(super) struct Standing {
     waiting: BTreeSet<Index>,
     /// It was found so, and nothing has changed there since.
     is_full: bool,
+    /// The one of those who waited that is back in line. When its turn comes, the next is called.
+    called: Option<Index>,
+    /// Those who were down when they were last looked at, and those of them who were only offline.
+    down: BTreeSet<Index>,
+    absent: BTreeSet<Index>,
+    /// Those to look at again.
+    changed: BTreeSet<Index>,
+    down_for_good: u32,
+}
+
+impl Standing {
+    pub fn of(site: &Site) -> Self {
+        let (waiting, down, absent) = Default::default();
+        let changed = site.members.iter().copied().collect();
+        Self { waiting, is_full: false, called: None, down, absent, changed, down_for_good: 0 }
+    }
 }
 
 fn stays_down(state: State) -> bool {
@@ -33,46 +48,104 @@ fn stays_down(state: State) -> bool {
         if outcome.is_failure() || matches!(outcome, Outcome::Unreachable | Outcome::Expired))
 }
 
-impl Job {
-    /// The site of a target, if no place there can ever come free.
-    pub(super) fn closed_site(&self, index: Index) -> Option<&Site> {
-        let site = &self.spec.sites[self.targets[index as usize].site? as usize];
-        let down = site.members.iter().filter(|it| stays_down(self.targets[**it as usize].state));
-        (down.count() >= site.limit as usize).then_some(site)
-    }
-
-    /// Puts back in line those who wait at the site of a target that may be down no more.
-    pub(super) fn wake_site(&mut self, index: Index) {
-        if let Some(site) = self.targets[index as usize].site {
-            let Standing { waiting, .. } = std::mem::take(&mut self.sites[site as usize]);
-            waiting.iter().rev().for_each(|index| self.ready.push_front(*index));
+impl Target {
+    fn is_down(&self, agents: &HashMap<AgentId, Presence>) -> bool {
+        match self.state {
+            State::Sent(_) => true,
+            State::Ended(_) => self.is_resting || stays_down(self.state),
+            State::Ready | State::Parked => {
+                agents.get(&self.agent).is_none_or(|presence| presence.instance.is_none())
+            }
         }
     }
 }
 
+impl Job {
+    fn standing_of(&mut self, index: Index) -> Option<&mut Standing> {
+        Some(&mut self.sites[self.targets[index as usize].site? as usize])
+    }
+
+    /// The site of a target, if no place there can ever come free.
+    pub(super) fn closed_site(&self, index: Index) -> Option<&Site> {
+        let site = self.targets[index as usize].site? as usize;
+        Some(&self.spec.sites[site]).filter(|it| self.sites[site].down_for_good >= it.limit)
+    }
+
+    pub(super) fn count_at_site(&mut self, index: Index, outcome: Outcome) {
+        if let Some(standing) = self.standing_of(index) {
+            standing.down_for_good += u32::from(stays_down(State::Ended(outcome)));
+        }
+    }
+
+    /// Whatever may change whether a target is down must call this, or [`Self::wake_site`].
+    pub(super) fn note_at_site(&mut self, index: Index) {
+        self.standing_of(index).map(|standing| standing.changed.insert(index));
+    }
+
+    /// Begins to put back in line those who wait at the site of a target that may be down no more.
+    pub(super) fn wake_site(&mut self, index: Index) {
+        let Some(standing) = self.standing_of(index) else { return };
+        standing.changed.insert(index);
+        standing.is_full = false;
+        if standing.called.is_none() {
+            self.call_next_at_site(index);
+        }
+    }
+
+    fn call_next_at_site(&mut self, index: Index) {
+        let Some(standing) = self.standing_of(index) else { return };
+        standing.called = if standing.is_full { None } else { standing.waiting.pop_first() };
+        if let Some(called) = standing.called {
+            self.ready.push_front(called);
+        }
+    }
+
+    /// The next target in line.
+    pub(super) fn next_ready(&mut self) -> Option<Index> {
+        let index = self.ready.pop_front()?;
+        if self.standing_of(index).is_some_and(|standing| standing.called == Some(index)) {
+            self.call_next_at_site(index);
+        }
+        Some(index)
+    }
+}
+
 impl Jobs {
+    /// The agent has come or gone.
+    pub(super) fn note_at_sites(&mut self, agent: &AgentId) {
+        for jid in &self.with_sites {
+            if let Some(job) = self.jobs.get_mut(jid)
+                && let Some(index) = job.index_of(agent)
+            {
+                job.note_at_site(index);
+            }
+        }
+    }
+
     /// Whether a target that is online may start. If not, it waits at its site.
     pub(super) fn site_admits(&mut self, jid: Jid, index: Index, now: Duration) -> bool {
-        let job = &self.jobs[&jid];
+        let Some(job) = self.jobs.get_mut(&jid) else { return false };
         let Some(site) = job.targets[index as usize].site else { return true };
-        if !job.sites[site as usize].is_full {
-            let Site { members, limit, .. } = &job.spec.sites[site as usize];
-            let (mut down, mut gone) = (0, Vec::new());
-            for &member in members {
+        let Standing { is_full, down, absent, changed, .. } = &mut job.sites[site as usize];
+        if !*is_full {
+            for member in std::mem::take(changed) {
                 let target = &job.targets[member as usize];
-                let is_down = match target.state {
-                    State::Sent(_) => true,
-                    State::Ended(_) => target.is_resting || stays_down(target.state),
-                    State::Ready | State::Parked => !self.is_online(&target.agent),
-                };
-                down += u32::from(is_down);
-                gone.extend((is_down && target.state == State::Ready).then_some(member));
+                down.remove(&member);
+                absent.remove(&member);
+                if target.is_down(&self.agents) {
+                    down.insert(member);
+                    absent.extend((target.state == State::Ready).then_some(member));
+                }
             }
-            if down < *limit {
+            let Site { members, limit, .. } = &job.spec.sites[site as usize];
+            let is_right =
+                |it: &Index| job.targets[*it as usize].is_down(&self.agents) == down.contains(it);
+            debug_assert!(members.iter().take(16).all(is_right), "a change at a site is not noted");
+            if down.len() < *limit as usize {
                 return true;
             }
             // Once parked, each either comes back or is given up, and both wake the site.
-            gone.into_iter().for_each(|member| self.park(jid, member, now));
+            std::mem::take(absent).into_iter().for_each(|member| self.park(jid, member, now));
         }
         if let Some(job) = self.jobs.get_mut(&jid) {
             let standing = &mut job.sites[site as usize];

@@ -36,6 +36,11 @@ impl Jobs {
         if matches!(target.state, State::Sent(Sent { stop: None, .. })) {
             due = due.max(target.absent_until);
         }
+        // It is only waited for in case it is changing masters, and may well be offline.
+        let expected = self.agents.get(&target.agent).map(|presence| presence.expected_until);
+        if target.state == State::Parked && job.expires.or(job.recovered).is_none() {
+            due = expected.filter(|until| since < *until && !job.spec.is_rollout()).unwrap_or(due);
+        }
         self.set_alarm(jid, index, Alarm::GiveUp, Some(due));
     }
 
@@ -97,7 +102,7 @@ impl Jobs {
     /// Starts as many targets as the job's rules allow.
     fn fill(&mut self, jid: Jid, now: Duration) {
         while let Some(job) = self.jobs.get_mut(&jid).filter(|job| job.may_start_another())
-            && let Some(index) = job.ready.pop_front()
+            && let Some(index) = job.next_ready()
         {
             let target = &job.targets[index as usize];
             if target.state != State::Ready {
@@ -129,8 +134,10 @@ impl Jobs {
         self.agents.get_mut(&target.agent).map(|presence| presence.sent.insert(jid, index));
         job.occupied += 1;
         job.started += 1;
+        let agent = target.agent.clone();
+        job.note_at_site(index);
         if job.spec.is_durable() {
-            self.changes.push(Change::Sent { jid, agent: target.agent.clone(), instance });
+            self.changes.push(Change::Sent { jid, agent, instance });
             self.held.push_back((self.mark, Held::Start(jid, index)));
         } else {
             self.let_go(jid, index, now);
@@ -280,6 +287,7 @@ impl Jobs {
         if self.jobs.get(&jid).is_some_and(|job| job.open == 0)
             && let Some(job) = self.jobs.remove(&jid)
         {
+            self.with_sites.remove(&jid);
             self.open_targets -= job.targets.len();
             self.open_bytes -= job.spec.weight();
             if let Some(due) = job.pause_ends {

@@ -136,12 +136,15 @@ impl Call {
         match operations.runners.bind(function, principal, &args) {
             Some(running) => running?.await,
             None => {
-                operations.fleet.pillars().sources().ready().await;
-                let credential = operations.credential(principal);
-                operations
-                    .hosted
-                    .run(function, args, &credential, job, principal.cause.is_some())
-                    .await
+                let sources = operations.fleet.pillars().sources();
+                sources.ready().await;
+                let (credential, is_reaction) =
+                    (operations.credential(principal), principal.cause.is_some());
+                let answer =
+                    operations.hosted.run(function, args, &credential, job, is_reaction).await;
+                // It may have synced modules or fetched from git, also if it failed.
+                let notice = sources.announce().await.err();
+                answer.map(|answer| Answer { notice, ..answer })
             }
         }
     }
@@ -171,6 +174,7 @@ impl Operations {
         if let Some(running) = self.runners.bind(function, principal, &args) {
             return running.map(drop);
         }
+        self.fleet.pillars().sources().catch_up().await;
         let (config, function, in_daemon) =
             (self.config.clone(), function.to_owned(), self.runners.declarations());
         let check = move || {

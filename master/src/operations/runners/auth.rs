@@ -1,17 +1,18 @@
 //! API tokens and sessions.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use pinch_config::parse_duration;
 use pinch_value::{Map, Value, map};
 
 use super::{Context, runners};
-use crate::access::{API_TOKEN, Session};
+use crate::access::{API_TOKEN, Account, Session};
 use crate::limits::{API_TOKEN_NAME_BYTES, TOKEN_LIFE};
 use crate::operations::{Answer, Operations};
 
-fn describe(session: &Session) -> Map {
+pub(super) fn describe(session: &Session) -> Map {
     let time = |seconds: i64| Timestamp::from_second(seconds).ok().map(|time| time.to_string());
     map! {
         "created" => time(session.row.start / 1_000_000),
@@ -20,11 +21,38 @@ fn describe(session: &Session) -> Map {
     }
 }
 
-async fn revoke(cx: &Context, sessions: Vec<Rc<Session>>) -> Result<usize, String> {
+pub(super) async fn revoke(cx: &Context, sessions: Vec<Rc<Session>>) -> Result<usize, String> {
     let writes: Vec<_> = sessions.iter().map(|session| cx.access.revoke(session)).collect();
     let stored = cx.store.write(writes).next().await;
     stored.map_err(|trouble| format!("it is revoked, but a restart would undo that: {trouble}"))?;
     Ok(sessions.len())
+}
+
+pub(super) fn check_name(whose: &str, name: &str) -> Result<(), String> {
+    let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.@".contains(&it));
+    match is_plain && (1..=API_TOKEN_NAME_BYTES).contains(&name.len()) {
+        true => Ok(()),
+        false => {
+            Err(format!("{whose} name is 1 to {API_TOKEN_NAME_BYTES} letters, digits and -_.@"))
+        }
+    }
+}
+
+pub(super) fn life_of(expires: &str, longest: Duration) -> Result<Duration, String> {
+    let life = parse_duration(expires).map_err(|problem| format!("expires: {problem}"))?;
+    match life.as_secs() > 0 && life <= longest {
+        true => Ok(life),
+        false => Err(format!("expires must be from 1s to {}d", longest.as_secs() / 86_400)),
+    }
+}
+
+/// Stores a new token, and gives when it expires. One that cannot be stored is ended.
+pub(super) async fn store_token(cx: &Context, account: &Account) -> Result<Option<Value>, String> {
+    if let Err(trouble) = cx.store.write(Vec::from_iter(account.stored())).next().await {
+        account.log_out().into_iter().for_each(|write| cx.store.write_later(write));
+        return Err(trouble.into());
+    }
+    Ok(account.session.as_ref().and_then(|it| describe(it).remove("expires")))
 }
 
 runners! {
@@ -33,21 +61,12 @@ runners! {
     /// Makes an API token, which has the grants of `name` under `external_auth: token`. The token
     /// is given this once; the master keeps its hash.
     "auth.create_token" fn create_token(cx, name: String, expires: String = "90d".into()) -> Answer {
-        let life = parse_duration(&expires).map_err(|problem| format!("expires: {problem}"))?;
-        let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.@".contains(&it));
-        if life.as_secs() == 0 || life > TOKEN_LIFE {
-            return Err(format!("expires must be from 1s to {}d", TOKEN_LIFE.as_secs() / 86_400));
-        } else if !is_plain || !(1..=API_TOKEN_NAME_BYTES).contains(&name.len()) {
-            return Err(format!("a token's name is 1 to {API_TOKEN_NAME_BYTES} letters, digits and -_.@"));
-        }
+        let life = life_of(&expires, TOKEN_LIFE)?;
+        check_name("a token's", &name)?;
         cx.store.check()?;
         let (token, account) = cx.access.open_api_token(&name, life)?;
-        if let Err(trouble) = cx.store.write(Vec::from_iter(account.stored())).next().await {
-            account.log_out().into_iter().for_each(|write| cx.store.write_later(write));
-            return Err(trouble.into());
-        }
-        let mut made = map! { "name" => &name, "token" => token, "grants" => account.listed_grants() };
-        made.extend(account.session.iter().flat_map(|it| describe(it).remove("expires")).map(|it| ("expires", it)));
+        let expires = store_token(cx, &account).await?;
+        let made = map! { "name" => &name, "token" => token, "grants" => account.listed_grants(), "expires" => expires };
         let notice = account.grants().is_empty().then(|| {
             format!("The token allows nothing yet: list grants for {name} under `external_auth: token`")
         });
@@ -80,10 +99,10 @@ runners! {
         Ok(sessions.iter().map(each).collect())
     }
 
-    /// Revokes every login of a user, or with `eauth` those by one backend, and gives how many.
+    /// Revokes every login of a user and their own tokens, or with `eauth` those by one backend, and gives how many.
     "auth.revoke_sessions" fn revoke_sessions(cx, user: String, eauth: Option<String> = None) -> Value {
         let is_meant = |backend: &str| backend != API_TOKEN && eauth.as_ref().is_none_or(|it| it == backend);
-        let sessions = cx.access.sessions_where(|it| it.row.name == user && is_meant(&it.row.backend));
+        let sessions = cx.access.sessions_where(|it| it.owner().1 == user && is_meant(it.owner().0));
         revoke(cx, sessions).await.map(Value::from)
     }
 

@@ -87,7 +87,8 @@ runners! {
             let why = format!("{} could not call pillar.items there", cx.principal.user);
             return Err(Refusal::denied(Denial::Forbidden, &why).into());
         }
-        cx.fleet.pillars().explain(&minion, &cx.fleet.facts(&minion), pillarenv.as_deref()).await
+        let (facts, credential) = (cx.fleet.facts(&minion), cx.fleet.pillar_credential());
+        cx.fleet.pillars().explain(&minion, &facts, pillarenv.as_deref(), credential).await
     }
 
     /// Returns what the matching agents have put in the mine for a function.

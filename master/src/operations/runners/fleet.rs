@@ -15,6 +15,9 @@ use crate::limits::HISTORY_WAIT;
 use crate::operations::{Answer, Operations};
 use crate::store::KeyState;
 
+/// Devices that are looked at before the master's other work has a turn.
+const ROWS_AT_ONCE: usize = 1024;
+
 /// What a terminal is shown. `pinch-run` makes a table of an answer whose outputter is named so.
 const STATUS_TABLE: &str =
     "table:id,online,state,last_seen,last_run,version,release,labels,held,detail";
@@ -38,7 +41,7 @@ pub(super) async fn catch_up(cx: &Context) -> Option<String> {
 }
 
 fn status(agent: &Agent, release: Option<String>, has_detail: bool, now: i64) -> Map {
-    let (standing, hold) = (agent.standing.as_ref(), agent.held(now));
+    let (standing, hold, meter) = (agent.standing.as_ref(), agent.held(now), agent.meter.at(now));
     map! {
         "online" => agent.present().is_some(),
         "state" => agent.condition().name(),
@@ -51,6 +54,10 @@ fn status(agent: &Agent, release: Option<String>, has_detail: bool, now: i64) ->
         "held" => hold.map(|hold| &hold.reason),
         "held_until" => hold.and_then(|hold| time(hold.until)),
         "held_by" => hold.map(|hold| &hold.user),
+        "data_today" => meter.today.total(),
+        "data_month" => meter.month.total(),
+        "data_cap" => meter.budget().cap,
+        "capped" => meter.is_capped(now),
         "detail" => agent.worst_trouble().filter(|_| has_detail).map(|trouble| &trouble.detail),
     }
 }
@@ -87,7 +94,7 @@ runners! {
     /// `--out=csv` suits a spreadsheet. Only the devices that pass every filter are shown:
     ///
     /// - `state`: any of `in_sync`, `drifted`, `failed` and `never_run`, with commas between them.
-    /// - `online` and `held`: True or False.
+    /// - `online`, `held` and `capped`: True or False.
     /// - `version` and `release`: globs.
     /// - `ran_within`: its last state run was at most this long ago, such as `12h`.
     /// - `unseen_for`: nothing has been heard of it for this long.
@@ -106,26 +113,32 @@ runners! {
         unseen_for: Option<String> = None,
         after: String = String::new(),
         limit: Option<u32> = None,
+        capped: Option<bool> = None,
     ) -> Answer {
         let (states, now) = (conditions(&state.0)?, cx.runtime.unix_seconds());
         let (ran_since, unseen_since) = (ago("ran_within", ran_within, now)?, ago("unseen_for", unseen_for, now)?);
         let ids = matching(cx, tgt, &tgt_type).await?;
         let notice = catch_up(cx).await;
         // A detail quotes a return.
-        let (directory, runs) = (cx.fleet.directory(), cx.principal.sight(&map! { "fun" => "state.apply" }));
+        let runs = cx.principal.sight(&map! { "fun" => "state.apply" });
         let row = |id: &AgentId| {
+            let directory = cx.fleet.directory();
             let (agent, its_release) = (directory.agents.get(id)?, cx.fleet.release_of(id.as_str()));
             let passes = (states.is_empty() || states.contains(&agent.condition()))
                 && online.is_none_or(|wanted| wanted == agent.present().is_some())
                 && held.is_none_or(|wanted| wanted == agent.held(now).is_some())
+                && capped.is_none_or(|wanted| wanted == agent.meter.at(now).is_capped(now))
                 && version.as_ref().is_none_or(|wanted| glob(wanted, &agent.record.version))
                 && release.as_ref().is_none_or(|wanted| its_release.as_ref().is_some_and(|it| glob(wanted, it)))
                 && ran_since.is_none_or(|since| agent.standing.as_ref().is_some_and(|it| it.time >= since))
                 && unseen_since.is_none_or(|since| agent.present().is_none() && agent.last_seen() <= Some(since));
             passes.then(|| (id.to_string(), status(agent, its_release, runs.shows(id.as_str()), now)))
         };
-        let rows = ids.iter().filter(|id| id.as_str() > &*after).filter_map(row);
-        let rows: Map = rows.take(limit.map_or(usize::MAX, |limit| limit as usize)).collect();
+        let (mut rows, most) = (Map::new(), limit.map_or(usize::MAX, |limit| limit as usize));
+        for ids in ids[ids.partition_point(|id| id.as_str() <= &*after)..].chunks(ROWS_AT_ONCE) {
+            rows.extend(ids.iter().filter_map(row).take(most - rows.len()));
+            smol::future::yield_now().await;
+        }
         Ok(Answer { notice, outputter: Some(STATUS_TABLE.into()), ..rows.into() })
     }
 

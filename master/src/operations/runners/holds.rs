@@ -19,15 +19,15 @@ use crate::operations::Operations;
 use crate::store::{Hold, KeyState};
 
 /// In seconds since 1970.
-fn end_of(until: &str, now: i64) -> Result<i64, String> {
+pub(super) fn end_of(what: &str, until: &str, now: i64) -> Result<i64, String> {
     let local = || TimeZone::system().to_timestamp(until.parse::<civil::DateTime>().ok()?).ok();
     let moment = || until.parse::<Timestamp>().ok().or_else(local);
     let from_now = parse_duration(until).ok().map(|it| now.saturating_add_unsigned(it.as_secs()));
     match from_now.or_else(|| moment().map(Timestamp::as_second)) {
-        Some(end) if end <= now => Err(format!("a hold must end in the future, not at {until:?}")),
+        Some(end) if end <= now => Err(format!("{what} must end in the future, not at {until:?}")),
         Some(end) if end - now <= LONGEST_HOLD.as_secs() as i64 => Ok(end),
         Some(_) => {
-            Err(format!("a hold must end within the next {}d", LONGEST_HOLD.as_secs() / 86_400))
+            Err(format!("{what} must end within the next {}d", LONGEST_HOLD.as_secs() / 86_400))
         }
         None => Err(format!(
             "until is a time such as 4h or a date such as '2030-01-31 17:00', not {until:?}"
@@ -61,7 +61,7 @@ runners! {
         if reason.trim().is_empty() || reason.len() > HOLD_REASON_BYTES {
             return Err(format!("a hold needs a reason of at most {HOLD_REASON_BYTES} bytes"));
         }
-        let until = end_of(&until, cx.runtime.unix_seconds())?;
+        let until = end_of("a hold", &until, cx.runtime.unix_seconds())?;
         let (ids, user) = (at_least_one(cx, tgt, &tgt_type).await?, cx.principal.user.to_string());
         let terms = map! { "reason" => &reason, "until" => time(until), "user" => &user };
         set_hold(cx, &ids, Some(Hold { reason, user, until })).await?;

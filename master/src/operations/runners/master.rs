@@ -40,8 +40,14 @@ runners! {
     /// Writes the store, the returns and the master's keys to a new folder, while the master runs.
     /// With `keep`, the new folder is made inside `path` and named for the time, and only that many
     /// such folders stay: that is the form for a schedule. To restore, stop the master and put a
-    /// backup in the place of its `state_dir`.
+    /// backup in the place of its `state_dir`. A store on PostgreSQL is backed up with `pg_dump` instead.
     "master.backup" fn backup(cx, path: PathBuf, keep: Option<u32> = None) -> Value {
+        if cx.blobs.shared().is_some() {
+            return Err(format!(
+                "this master's store is on PostgreSQL: back up that database, as with pg_dump, and copy {}",
+                cx.config.pki_dir().display()
+            ));
+        }
         // What has been done so far is in it, or as much of that as could be stored.
         let _ = cx.store.flush().await;
         let config = cx.config.clone();
@@ -68,8 +74,22 @@ runners! {
             let count = uninformed.len();
             return Err(format!("{count} agents, {first} among them, do not know the new key yet; wait, or give force=True"));
         }
+        if let Some(masters) = cx.masters().filter(|_| !force && cx.agents.keyring().keys.len() > 1) {
+            masters.refresh().await;
+            let newest = cx.agents.keyring().fingerprints().last().map(ToString::to_string).unwrap_or_default();
+            if let Some(master) = masters.list().iter().find(|it| !it.is_linked && !it.keys.contains(&newest)) {
+                return Err(format!("the master {} does not have the new key yet; start it, or give force=True", master.name));
+            }
+        }
         let keyring = cx.agents.keyring().retire()?;
         Ok(install(cx, keyring))
+    }
+
+    /// Gives the master's own `schedule`, with its secrets masked.
+    "master.schedule" fn schedule(cx) -> Value {
+        let mut all = Value::from(cx.config.schedule().clone());
+        crate::events::hide_secrets(&mut all);
+        Ok(all)
     }
 
     /// Gives the help of the runners whose names begin with a prefix, or match a glob.

@@ -5,7 +5,10 @@
 
 mod audit;
 mod auth;
+mod budgets;
 mod cache;
+mod cluster;
+mod console;
 mod events;
 mod fleet;
 mod holds;
@@ -14,6 +17,7 @@ mod keys;
 mod labels;
 mod manage;
 mod master;
+mod own_tokens;
 mod releases;
 mod returners;
 mod rollout;
@@ -28,13 +32,18 @@ use std::rc::Rc;
 use pinch_runtime::{Args, Bound, Declaration, Error};
 
 pub use self::audit::AuditRows;
+pub(super) use self::console::Setup;
+pub use self::console::{ConsoleAddress, ConsoleHost};
 use super::{Answer, Operations, Principal};
 use crate::runtime::Task;
 
 pub const TABLES: &[&[Runner<Operations>]] = &[
     audit::RUNNERS,
     auth::RUNNERS,
+    budgets::RUNNERS,
     cache::RUNNERS,
+    cluster::RUNNERS,
+    console::RUNNERS,
     events::RUNNERS,
     fleet::RUNNERS,
     holds::RUNNERS,
@@ -43,6 +52,7 @@ pub const TABLES: &[&[Runner<Operations>]] = &[
     labels::RUNNERS,
     manage::RUNNERS,
     master::RUNNERS,
+    own_tokens::RUNNERS,
     releases::RUNNERS,
     returners::RUNNERS,
     rollout::RUNNERS,
@@ -90,6 +100,7 @@ macro_rules! runners {
             ),
             body: |cx, _bound| {
                 $(let $param: $type = ::pinch_runtime::take!(_bound $(, $default)?);)*
+                _bound.proceed()?;
                 let $id = async move |$cx: &$crate::operations::runners::Context<$part>| -> Result<$returns, String> { $body };
                 Ok(Box::pin(async move { $id(&cx).await.map(Into::into) }))
             },

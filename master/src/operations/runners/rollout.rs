@@ -10,7 +10,10 @@ use crate::jobs::News;
 use crate::jobs::machine::cannot_pause;
 use crate::limits::LISTED_JOBS;
 use crate::operations::{Answer, Operations, Tree};
-use crate::store::{JobRecord, Phase, State, TargetRecord};
+use crate::store::{JobRecord, Phase, State, TargetRecord, is_test_run};
+
+/// How many devices `rollout.bytes` names with their bytes.
+const COSTLIEST_DEVICES: usize = 10;
 
 pub(super) fn state(job: &JobRecord) -> &'static str {
     match job.phase {
@@ -55,6 +58,44 @@ async fn steer(cx: &Context, jid: &str, phase: Phase) -> Result<Map, String> {
         _ => job.finished.filter(|_| phase != Phase::Running).map(drop).ok_or(reason),
     })?;
     Ok(counts(&job, &targets))
+}
+
+/// The job that is meant, if none is named: the newest that has counted a rollout's bytes.
+async fn newest_count(cx: &Context) -> Result<String, String> {
+    let is_count = |job: &JobRecord| {
+        let request = job.request();
+        let args = request.get("arg").and_then(Value::as_list).unwrap_or_default();
+        ["state.fetch", "agent.update"].contains(&&*job.function)
+            && is_test_run(&job.function, args)
+    };
+    let found = newest(cx, EVER, false, 1, |job| is_count(job).then(Map::new)).await?.0.pop();
+    let none = "no job has counted bytes; run state.fetch or agent.update with test=True first";
+    Ok(found.ok_or(none)?.0.to_string())
+}
+
+async fn add_up(cx: &Context, jid: &str) -> Result<Map, String> {
+    let (job, targets) = find(cx, jid).await?;
+    let (mut counts, mut unknown) = (Vec::new(), Vec::new());
+    for target in &targets {
+        let returned = match succeeded(target) {
+            true => cx.value_of(Tree::Return(job.jid, target.agent.clone())).await?,
+            false => Value::Null,
+        };
+        match returned.get("bytes").and_then(Value::as_int).filter(|bytes| *bytes >= 0) {
+            Some(bytes) => counts.push((bytes, target.agent.as_str())),
+            None => unknown.push(target.agent.as_str()),
+        }
+    }
+    let total = counts.iter().fold(0_i64, |total, (bytes, _)| total.saturating_add(*bytes));
+    counts.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+    let most = counts.iter().take(COSTLIEST_DEVICES).map(|(bytes, id)| (*id, *bytes));
+    Ok(map! {
+        "jid" => jid,
+        "bytes" => total,
+        "devices" => counts.len(),
+        "most" => most.collect::<Map>(),
+        "unknown" => unknown,
+    })
 }
 
 runners! {
@@ -103,6 +144,17 @@ runners! {
     /// Goes on with a paused job.
     "rollout.resume" fn resume(cx, jid: String) -> Map {
         steer(cx, &jid, Phase::Running).await
+    }
+
+    /// Adds up the `bytes` that each target of `state.fetch test=True` or `agent.update test=True`
+    /// has returned; without a jid, of the newest such job. It names the devices that need the
+    /// `most`, and as `unknown` those that have not said.
+    "rollout.bytes" fn bytes(cx, jid: Option<String> = None) -> Map {
+        let jid = match jid {
+            Some(jid) => jid,
+            None => newest_count(cx).await?,
+        };
+        add_up(cx, &jid).await
     }
 
     /// Cancels a job: targets that wait never run it, and those that run it are stopped.

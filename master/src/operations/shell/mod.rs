@@ -5,6 +5,7 @@
 //! stream of bytes to the device until one of them breaks. The client then resumes.
 
 mod attached;
+mod casts;
 mod life;
 mod recorder;
 mod recordings;
@@ -21,6 +22,7 @@ use pinch_session::record::Purpose;
 use pinch_value::{Map, Value};
 
 pub use self::attached::Attached;
+pub use self::casts::share_recording;
 use self::life::Shell;
 pub use self::recordings::ReplayShell;
 use super::{Action, Operations, Principal, Refusal, Request, audit};

@@ -1,17 +1,16 @@
 //! Writes what a session shows as an asciicast, version 2. All of it blocks.
 //!
 //! After a cut the device sends again what the client lacks, which may be recorded already. So a
-//! small file beside the cast says how far the cast has got, also to the next master.
+//! note beside the cast says how far the cast has got, also to the next master.
 
-use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use pinch_session::record::{Channel, Size};
 use pinch_value::json::{self, Style};
 use pinch_value::{Map, Value};
+
+use super::casts::{Cast, Place};
 
 pub(super) enum Shown {
     Bytes { channel: Channel, offset: u64, bytes: Vec<u8> },
@@ -19,9 +18,9 @@ pub(super) enum Shown {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Progress {
+pub(super) struct Progress {
     /// Of the cast, up to its last whole line.
-    length: u64,
+    pub length: u64,
     offsets: [u64; 2],
     /// The start of a character whose end has not come.
     unfinished: [Vec<u8>; 2],
@@ -29,7 +28,12 @@ struct Progress {
 }
 
 impl Progress {
-    fn to_bytes(&self) -> Vec<u8> {
+    /// Of a cast that has this length and no note.
+    pub fn unknown(length: u64) -> Self {
+        Self { length, is_broken: length > 0, ..Self::default() }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
         // No byte of an unfinished character is zero.
         let number =
             |it: &Vec<u8>| it.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
@@ -40,7 +44,7 @@ impl Progress {
             .concat()
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let [length, main, errors, first, second, is_broken] = bytes.as_chunks::<8>().0 else {
             return None;
         };
@@ -68,13 +72,12 @@ impl Progress {
 }
 
 pub(super) struct Recorder {
-    path: PathBuf,
+    place: Place,
     header: Map,
     /// Without a terminal, nothing turns a line feed into a new line.
     is_piped: bool,
     most_bytes: u64,
-    /// The cast, and the file of its progress.
-    files: Option<(File, File)>,
+    cast: Option<Cast>,
     progress: Progress,
     is_finished: bool,
 }
@@ -85,32 +88,18 @@ fn line(value: Value) -> String {
 }
 
 impl Recorder {
-    pub fn new(path: PathBuf, header: Map, is_piped: bool, most_bytes: u64) -> Self {
+    pub fn new(place: Place, header: Map, is_piped: bool, most_bytes: u64) -> Self {
         let progress = Progress::default();
-        Self { path, header, is_piped, most_bytes, files: None, progress, is_finished: false }
-    }
-
-    fn progress_path(&self) -> PathBuf {
-        self.path.with_extension("progress")
+        Self { place, header, is_piped, most_bytes, cast: None, progress, is_finished: false }
     }
 
     fn open(&mut self) -> io::Result<()> {
-        if self.files.is_some() {
-            return Ok(());
+        if self.cast.is_none() {
+            let (cast, saved) = self.place.resume()?;
+            self.progress =
+                Progress { is_broken: saved.is_broken || self.progress.is_broken, ..saved };
+            self.cast = Some(cast);
         }
-        self.path.parent().map_or(Ok(()), pinch_os::durable::private_folder)?;
-        let open = |path| File::options().write(true).create(true).truncate(false).open(path);
-        let (cast, side) = (open(self.path.clone())?, open(self.progress_path())?);
-        let (saved, length) =
-            (Progress::from_bytes(&fs::read(self.progress_path())?), cast.metadata()?.len());
-        // Neither file is synced as it grows, so after a power cut they may not agree.
-        let progress = saved.filter(|saved| saved.length <= length);
-        let was_broken = self.progress.is_broken;
-        self.progress =
-            progress.unwrap_or(Progress { length, is_broken: length > 0, ..Progress::default() });
-        self.progress.is_broken |= was_broken;
-        cast.set_len(self.progress.length)?;
-        self.files = Some((cast, side));
         Ok(())
     }
 
@@ -151,9 +140,8 @@ impl Recorder {
         } else if lines.len() as u64 > room {
             return Err(ErrorKind::StorageFull.into());
         }
-        let Some((cast, side)) = &self.files else { return Ok(()) };
-        cast.write_all_at(lines.as_bytes(), self.progress.length)?;
-        side.write_all_at(&next.to_bytes(), 0)?;
+        let Some(cast) = &mut self.cast else { return Ok(()) };
+        cast.write(self.progress.length, lines.as_bytes(), &next)?;
         self.progress = next;
         Ok(())
     }
@@ -162,8 +150,7 @@ impl Recorder {
     pub fn finish(&mut self) -> (u64, bool) {
         let is_open = self.open().is_ok();
         let length = self.progress.length;
-        let synced = self.files.take().map(|(cast, _)| cast.set_len(length).and(cast.sync_all()));
-        let _ = fs::remove_file(self.progress_path());
+        let synced = self.cast.take().map(|cast| self.place.close(cast, length));
         self.is_finished = true;
         (length, is_open && synced.is_some_and(|it| it.is_ok()) && !self.progress.is_broken)
     }
@@ -171,6 +158,7 @@ impl Recorder {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::path::Path;
 
     use pinch_value::map;
@@ -178,7 +166,12 @@ mod tests {
     use super::*;
 
     fn recorder(folder: &Path, most_bytes: u64) -> Recorder {
-        Recorder::new(folder.join("a.cast"), map! { "version" => 2 }, false, most_bytes)
+        Recorder::new(
+            Place::File(folder.join("a.cast")),
+            map! { "version" => 2 },
+            false,
+            most_bytes,
+        )
     }
 
     fn add(recorder: &mut Recorder, offset: usize, bytes: &[u8]) -> io::Result<()> {

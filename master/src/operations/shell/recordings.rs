@@ -1,9 +1,7 @@
 //! Which sessions are recorded, how long their recordings are kept, and who may replay them.
 
 use std::cell::Cell;
-use std::fs::{self, File};
-use std::io::{Read, Take};
-use std::path::PathBuf;
+use std::io::Read;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,6 +10,7 @@ use pinch_proto::fleet::SessionKind;
 use pinch_session::record::{Purpose, Size};
 use pinch_value::map;
 
+use super::casts::Place;
 use super::life::Shell;
 use super::recorder::{Recorder, Shown};
 use crate::limits::RECORDINGS;
@@ -27,24 +26,22 @@ pub(super) struct Recording {
 pub struct ReplayShell(pub ShellId);
 
 impl Request for ReplayShell {
-    type Response = Take<File>;
+    type Response = Box<dyn Read + Send>;
 
     async fn carry_out(
         self,
         operations: &Rc<Operations>,
         principal: &Principal,
-    ) -> Result<Take<File>, Refusal> {
+    ) -> Result<Self::Response, Refusal> {
         let Self(id) = self;
         let found = operations.recordings().await?.into_iter().find(|row| row.id == id);
         let row = found.filter(|row| principal.sees(&row.agent));
         let row = row.ok_or_else(|| format!("there is no recording of session {id}"))?;
         let (targets, detail) = (std::slice::from_ref(&row.agent), &id.to_string());
         operations.pass(principal, Action::Use { privilege: "recordings", targets, detail })?;
-        let path = operations.cast_path(id);
-        let open = move || File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        let opened = operations.runtime.unblock(open).await;
-        let (length, file) = opened.map_err(|it| format!("cannot read the recording: {it}"))?;
-        Ok(file.take(length))
+        let place = operations.place_of_cast(id);
+        let opened = operations.runtime.unblock(move || place.read()).await;
+        Ok(opened.map_err(|error| format!("cannot read the recording: {error}"))?)
     }
 }
 
@@ -64,8 +61,8 @@ impl Operations {
         self.config.shell_record_required() && self.records(shell.purpose.kind())
     }
 
-    fn cast_path(&self, id: ShellId) -> PathBuf {
-        self.config.state_dir().join(format!("recordings/{id}.cast"))
+    fn place_of_cast(&self, id: ShellId) -> Place {
+        Place::of(id, &self.config.state_dir(), self.blobs.shared())
     }
 
     pub(super) fn recording_of(&self, row: &ShellRow, purpose: &Purpose) -> Recording {
@@ -82,7 +79,7 @@ impl Operations {
         };
         let most_bytes = self.config.shell_record_size() / 4;
         let recorder =
-            Recorder::new(self.cast_path(row.id), header, terminal.is_none(), most_bytes);
+            Recorder::new(self.place_of_cast(row.id), header, terminal.is_none(), most_bytes);
         Recording { recorder: Arc::new(recorder.into()), has_failed: Cell::new(false) }
     }
 
@@ -150,8 +147,8 @@ impl Operations {
                 || count >= RECORDINGS
                 || row.recorded == Some(0)
             {
-                let path = self.cast_path(row.id);
-                let _ = self.runtime.unblock(move || fs::remove_file(path)).await;
+                let place = self.place_of_cast(row.id);
+                self.runtime.unblock(move || place.remove()).await;
                 self.store.write([Write::DeleteShell(row.id)]);
             }
         }

@@ -56,6 +56,7 @@ impl Folders {
         match area {
             Area::Returns => self.state.join(RETURNS_NAME),
             Area::Transfers => self.transfers.clone(),
+            Area::Kept => self.state.join("kept"),
         }
     }
 

@@ -1,11 +1,12 @@
 //! Data too large for a row: returns, and files on their way to or from agents.
 //!
 //! A blob is written at its end only, and remembers how much of it is durable, so a transfer
-//! resumes there after any crash. Every method may block, but for those about room.
+//! resumes there after any crash, and on PostgreSQL on any master. Every method may block, but for those about room.
 
 mod file;
 mod folders;
 mod reading;
+mod shared;
 
 use std::io;
 use std::sync::Arc;
@@ -16,12 +17,16 @@ use pinch_roots::Digest;
 
 pub use self::folders::{Folders, RETURNS_NAME};
 pub use self::reading::{Reading, read_value};
+pub use self::shared::{DRAFT, Labelled, PUSHED, Published, Shared, Whole};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Area {
     Returns,
     /// Parts of pushed files, and the files that `pinch-cp` has staged.
     Transfers,
+    /// What lasts, and what a master that is alone keeps in folders of its own: releases, recordings
+    /// and synced modules.
+    Kept,
 }
 
 /// A length, and the CRC-32 of the blob up to it.
@@ -55,7 +60,7 @@ pub struct Room {
 
 pub trait Blobs: Send + Sync {
     /// Opens or makes a blob to write to, and gives its last checkpoint. One that is not `durable`
-    /// is never synced. The caller sees to it that there is one writer at a time.
+    /// is never synced. On one master, the caller sees to it that there is one writer at a time.
     fn resume(&self, area: Area, name: &str, durable: bool) -> io::Result<(Arc<dyn Blob>, Extent)>;
 
     /// Opens a blob to read, and gives its last checkpoint.
@@ -73,6 +78,11 @@ pub trait Blobs: Send + Sync {
 
     /// Holds, or gives up, space that is set aside so that a full store can still be pruned.
     fn hold_ballast(&self, _holds: bool) {}
+
+    /// These same blobs, if other masters have them too.
+    fn shared(&self) -> Option<Arc<dyn Shared>> {
+        None
+    }
 }
 
 pub trait Blob: Send + Sync {

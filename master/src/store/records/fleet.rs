@@ -36,6 +36,9 @@ pub struct Standing {
     pub jid: u64,
     pub time: i64,
     pub troubles: Vec<Trouble>,
+    /// Two bits for each of the last hours, the lowest for that of `time`: 0 if it had no run, or
+    /// else the worst that one left the device in, from 1 for in sync to 3 for failed.
+    pub hours: u64,
 }
 
 /// What a run has found wrong, and no later one has found right.
@@ -55,7 +58,9 @@ impl Standing {
             map! { "scope" => scope, "failed" => *failed, "test" => *in_test, "detail" => detail }
         };
         let troubles: Value = self.troubles.iter().map(trouble).collect();
-        let all = map! { "jid" => self.jid, "time" => self.time, "troubles" => troubles };
+        let all = map! {
+            "jid" => self.jid, "time" => self.time, "troubles" => troubles, "hours" => self.hours as i64,
+        };
         pack(&all.into()).unwrap_or_default()
     }
 
@@ -69,6 +74,7 @@ impl Standing {
         Some(Self {
             jid: all.get("jid")?.as_int()? as u64,
             time: all.get("time")?.as_int()?,
+            hours: all.get("hours").and_then(Value::as_int).unwrap_or_default() as u64,
             troubles: all.get("troubles")?.as_list()?.iter().map(trouble).collect::<Option<_>>()?,
         })
     }

@@ -121,7 +121,12 @@ impl JobRecord {
 
     /// Whether it is a runner's call.
     pub fn is_on_master(&self) -> bool {
-        self.function.starts_with("runner.") && self.request().contains(ON_MASTER)
+        Self::is_runners_call(&self.function, &self.packed_request)
+    }
+
+    pub(in crate::store) fn is_runners_call(function: &str, packed_request: &[u8]) -> bool {
+        function.starts_with("runner.")
+            && unpack(packed_request, WHOLE_BYTES).is_ok_and(|it| it.get(ON_MASTER).is_some())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod budgets;
 mod events;
 mod fleet;
 mod jobs;
@@ -12,6 +13,7 @@ mod sessions;
 
 pub use access::{AuditPage, AuditQuery, AuditRow, LoginRow, STARTED};
 pub use agents::{AgentRecord, KeyState, Token};
+pub use budgets::{Budget, Day, Usage, Volume};
 pub use events::{EventRow, Kind, ReturnerRow, StoredEvent, StoredPage, Tags};
 pub use fleet::{CachedTarget, Hold, Noted, Standing, Trouble, is_state_run, is_test_run};
 pub use jobs::{ACCOUNT, Body, JobRecord, ON_MASTER, Phase, Report, Sent, State, TargetRecord};

@@ -1,32 +1,27 @@
 //! The store in one SQLite file.
 
-mod agents;
-mod audit;
-mod backend;
-mod events;
-mod fleet;
-mod jobs;
-mod listing;
-mod logins;
-mod mine;
 mod open;
-mod prune;
-mod purge;
-mod reactions;
-mod releases;
-mod returners;
-mod sessions;
-mod tokens;
 
-use rusqlite::types::{FromSql, Type};
-use rusqlite::{Connection, ErrorCode, Params, Row};
+use std::ops::Deref;
+
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ErrorCode, Statement, ToSql, params_from_iter};
 
 pub use self::open::DATABASE_NAME;
+use super::sql::{Cell, Cells, Sets, Sql, Transaction, Visit, VisitEach};
 use super::{Error, Result};
 
 /// One connection to the file.
 pub struct Database {
     sql: Connection,
+}
+
+impl Deref for Database {
+    type Target = dyn Sql;
+
+    fn deref(&self) -> &Self::Target {
+        self
+    }
 }
 
 impl From<rusqlite::Error> for Error {
@@ -44,63 +39,102 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-impl Database {
-    /// All of `work` is durable when this returns `Ok`, and none of it has happened otherwise. Its
-    /// reads see one moment.
-    fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+impl ToSql for Cell<'_> {
+    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
+        let value = match *self {
+            Self::Int(Some(number)) => ValueRef::Integer(number),
+            Self::Flag(Some(flag)) => ValueRef::Integer(flag.into()),
+            Self::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
+            Self::Bytes(Some(bytes)) => ValueRef::Blob(bytes),
+            _ => ValueRef::Null,
+        };
+        value.to_sql(to)
+    }
+}
+
+impl Cells for rusqlite::Row<'_> {
+    fn cell(&self, column: usize) -> Cell<'_> {
+        match self.get_ref(column) {
+            Ok(ValueRef::Integer(number)) => Cell::Int(Some(number)),
+            Ok(ValueRef::Text(bytes)) => {
+                str::from_utf8(bytes).map_or(Cell::Bytes(Some(bytes)), |it| Cell::Text(Some(it)))
+            }
+            Ok(ValueRef::Blob(bytes)) => Cell::Bytes(Some(bytes)),
+            // No column holds one, so this is damage. It must not pass for a null.
+            Ok(ValueRef::Real(_)) => Cell::Flag(Some(false)),
+            Ok(ValueRef::Null) | Err(_) => Cell::Int(None),
+        }
+    }
+}
+
+/// Says whether `visit` wants more.
+fn visit_rows(
+    statement: &mut Statement<'_>,
+    params: &[Cell<'_>],
+    visit: Visit<'_>,
+) -> Result<bool> {
+    let mut rows = statement.query(params_from_iter(params))?;
+    while let Some(row) = rows.next()? {
+        if !visit(row)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+impl Sql for Database {
+    fn within(&self, _: Transaction, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let transaction = self.sql.unchecked_transaction()?;
-        let value = work()?;
-        transaction.commit()?;
-        Ok(value)
+        work()?;
+        Ok(transaction.commit()?)
     }
 
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
+    fn execute(&self, sql: &str, params: &[Cell<'_>]) -> Result<usize> {
+        Ok(self.sql.prepare_cached(sql)?.execute(params_from_iter(params))?)
     }
 
-    fn rows<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self
-            .sql
-            .prepare_cached(sql)?
-            .query_map(params, read)?
-            .collect::<rusqlite::Result<_>>()?)
+    fn query(&self, sql: &str, params: &[Cell<'_>], visit: Visit<'_>) -> Result<()> {
+        visit_rows(&mut *self.sql.prepare_cached(sql)?, params, visit).map(drop)
     }
 
-    /// The first column of the first row, if there is one.
-    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.rows(sql, params, |row| row.get(0))?.into_iter().next())
+    fn enqueue_each(&self, sql: &str, sets: Sets<'_>) -> Result<()> {
+        self.execute_each(sql, sets).map(drop)
     }
 
-    fn number(&self, sql: &str) -> Result<u64> {
-        Ok(self.value::<i64>(sql, [])?.unwrap_or_default() as u64)
+    fn execute_each(&self, sql: &str, sets: Sets<'_>) -> Result<Vec<bool>> {
+        let mut statement = self.sql.prepare_cached(sql)?;
+        sets.map(|params| Ok(statement.execute(params_from_iter(params))? > 0)).collect()
     }
-}
 
-/// A text column as one of our types.
-fn parsed<T>(row: &Row<'_>, column: usize, parse: fn(&str) -> Option<T>) -> rusqlite::Result<T> {
-    let text = row.get_ref(column)?.as_str()?;
-    parse(text).ok_or_else(|| {
-        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, format!("{text:?}").into())
-    })
-}
+    fn query_each(&self, sql: &str, sets: Sets<'_>, visit: VisitEach<'_>) -> Result<()> {
+        let mut statement = self.sql.prepare_cached(sql)?;
+        for (index, params) in sets.enumerate() {
+            if !visit_rows(&mut statement, params, &mut |row| visit(index, row))? {
+                break;
+            }
+        }
+        Ok(())
+    }
 
-fn checksum(parts: &[&[u8]]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
-    parts.iter().for_each(|part| hasher.update(part));
-    hasher.finalize()
-}
+    /// The newest row is never removed, so it needs no counter.
+    fn last_event(&self) -> Result<u64> {
+        self.number("SELECT coalesce(max(position), 0) FROM events")
+    }
 
-/// Whether the [`checksum`] in this column fits these parts. A row without one is taken as it is.
-fn is_sound(row: &Row<'_>, column: usize, parts: &[&[u8]]) -> rusqlite::Result<bool> {
-    Ok(row.get::<_, Option<i64>>(column)?.is_none_or(|sum| sum == checksum(parts).into()))
-}
+    fn reclaim(&self) -> Result<()> {
+        self.query("PRAGMA incremental_vacuum", &[], &mut |_| Ok(true))
+    }
 
-/// A text or blob column as it is stored, which may be damaged. Null is empty.
-fn bytes<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
-    Ok(row.get_ref(column)?.as_bytes().unwrap_or_default())
+    fn wipe(&self) -> Result<()> {
+        Ok(self.sql.execute_batch("PRAGMA secure_delete = ON")?)
+    }
+
+    /// The write-ahead log still has the pages as they were.
+    fn end_wiping(&self) {
+        let done =
+            self.sql.execute_batch("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(TRUNCATE)");
+        if let Err(error) = done {
+            log::warn!("the store's log may keep parts of a purged job for a while: {error}");
+        }
+    }
 }

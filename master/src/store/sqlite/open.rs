@@ -10,6 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Database;
 use crate::limits::CHECKED_STORE_BYTES;
+use crate::store::sql::params;
 use crate::store::{Backend, Error, Result, Write};
 
 pub const DATABASE_NAME: &str = "pinch.db";
@@ -31,6 +32,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("schema/sessions.sql"),
     include_str!("schema/fleet.sql"),
     include_str!("schema/releases.sql"),
+    include_str!("schema/no-triggers.sql"),
+    include_str!("schema/memos.sql"),
+    include_str!("schema/budgets.sql"),
+    include_str!("schema/ended.sql"),
 ];
 
 const WAY_OUT: &str = "it is left as it is. Restore a backup, or move it away to start with no \
@@ -75,11 +80,7 @@ impl Database {
         // A live store keeps a write-ahead log, and a copy that SQLite has made of one does not.
         if database.pragma::<String>("journal_mode").map_err(failed)? != "wal" {
             let paused = database.commit(&[&Write::HoldOpenJobs]).map_err(failed)?.count;
-            log::warn!(
-                "{shown} is a restored backup. Keys and tokens are as they were then: one that has \
-                 been deleted or rejected since counts again. {paused} open jobs are paused, since \
-                 they may have been cancelled: see `pinch-run jobs.active` and rollout.resume"
-            );
+            crate::store::warn_of_restoring(&shown, paused);
         }
         database.keep_log().map_err(failed)
     }
@@ -101,7 +102,7 @@ impl Database {
     /// Writes a copy of the store as it is now. It may run beside another connection's writes.
     pub fn copy_to(&self, path: &Path) -> Result<()> {
         let path = path.to_str().ok_or_else(|| rusqlite::Error::InvalidPath(path.into()))?;
-        self.run("VACUUM INTO ?", [path]).map(drop)
+        self.run("VACUUM INTO ?", params![path]).map(drop)
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
@@ -110,7 +111,9 @@ impl Database {
         sql.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;",
         )?;
-        sql.set_prepared_statement_cache_capacity(64);
+        // Otherwise a statement with `LIMIT ?` is prepared again each time it is run.
+        sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        sql.set_prepared_statement_cache_capacity(160);
         Ok(Self { sql })
     }
 
@@ -167,7 +170,7 @@ impl Database {
         }
         self.transaction(|| {
             MIGRATIONS[version..].iter().try_for_each(|step| self.sql.execute_batch(step))?;
-            self.run("INSERT OR IGNORE INTO master (one, epoch) VALUES (1, ?)", [fresh.0 as i64])?;
+            self.run("INSERT OR IGNORE INTO master (one, epoch) VALUES (1, ?)", params![fresh.0])?;
             self.sql.pragma_update(None, "application_id", APPLICATION_ID)?;
             Ok(self.sql.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?)
         })

@@ -194,5 +194,8 @@ pub fn check(
         let unknown = unknown(name, in_daemon);
         Error::new(unknown.kind, format!("{unknown} ({BRIDGE_ADVICE})"))
     });
-    built_in.and_then(|it| bind(&it.declaration, args)).map(drop).map_err(|error| error.message)
+    built_in
+        .and_then(|it| bind(&it.declaration, args))
+        .map(drop)
+        .map_err(|error| error.into_message())
 }

@@ -39,7 +39,7 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
         if task == HELP_TASK {
             return Ok(help(&cx).into());
         }
-        let returned = call::outermost(&cx, task, args).map_err(|error| error.message)?;
+        let returned = call::outermost(&cx, task, args).map_err(|error| error.into_message())?;
         Ok(map! { "value" => returned.value, "retcode" => returned.retcode }.into())
     })
 }

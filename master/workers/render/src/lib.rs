@@ -26,10 +26,11 @@ mod worker;
 use pinch_runtime::{Module, Registry};
 
 pub use pillar::{has_pillar, labels_pillar};
+pub use pinch_custom::Synced;
 pub use pool::Pool;
 pub use reloaded::Reloaded;
 pub use sdb::with_sdb_values;
-pub use sources::Sources;
+pub use sources::{Peers, Sources};
 pub use worker::{Tasks, serve, worker_main};
 
 /// Marks a picked pillar that may come out otherwise next time, though no file or fact has changed.

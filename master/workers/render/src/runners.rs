@@ -46,7 +46,10 @@ fn show_pillar(cx: &Cx, mut args: Args) -> Result<Value> {
     let mut positional = args.positional.into_iter();
     let [id, pillarenv] =
         ["minion", "pillarenv"].map(|name| positional.next().or(args.named.remove(name)));
-    Bound::new(&[], Args { positional: positional.collect(), named: args.named })?;
+    Bound::new(
+        pinch_runtime::Params::NONE,
+        Args { positional: positional.collect(), named: args.named },
+    )?;
     let id = id.map_or("*".into(), |id| id.to_string());
     let known = ask(cx, "run", "cache.grains", args![vec![&id]; tgt_type = "list"])?;
     let mut grains = known.get(&id).and_then(Value::as_map).cloned().unwrap_or_default();

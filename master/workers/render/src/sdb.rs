@@ -12,7 +12,7 @@ pub fn with_sdb_values(config: &Config) -> Result<Config, String> {
     cx.set_pillar(Map::new());
     let mut all = config.map().clone();
     all.iter_mut().for_each(|(_, value)| look_up(&cx, value));
-    let config = all.into();
+    let config = config.with_map(all);
     crate::check(&config).map(|()| config)
 }
 

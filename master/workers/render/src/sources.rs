@@ -1,6 +1,6 @@
 //! The daemon's view of where files come from: `file_roots`, and git remotes that it keeps fresh.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use pinch_archive::Archive;
@@ -11,6 +11,7 @@ use pinch_runtime::Cx;
 use pinch_value::{Map, Value, map};
 use smol::Timer;
 use smol::channel::{Receiver, Sender};
+use smol::future::Boxed;
 
 use crate::limits::{FETCH_TIME, FETCHES, FIRST_FETCH_WAIT, Limits, SLOW_FETCHES};
 use crate::{Pool, Reloaded};
@@ -21,10 +22,22 @@ pub(crate) const TASK: &str = "updating from git";
 /// The roots as of this generation of the settings, and these revisions of the remotes' snapshots.
 type Current = ((u64, Vec<Revision>), Arc<Roots>);
 
+/// The other masters, which must serve the same commits and have the same synced modules.
+pub trait Peers: Send + Sync {
+    /// Takes up what has been announced.
+    fn catch_up(self: Arc<Self>) -> Boxed<()>;
+    /// When this ends, no master serves or renders by anything older than this one has.
+    fn announce(self: Arc<Self>) -> Boxed<Result<(), String>>;
+}
+
 pub struct Sources {
     settings: Reloaded,
     remotes: Remotes,
     archive: Archive,
+    /// Held while a tree is fetched, so that those who wait for it take no thread.
+    fetching_tree: smol::lock::Mutex<()>,
+    peers: OnceLock<Arc<dyn Peers>>,
+    fetchers: Pool,
     current: Mutex<Option<Current>>,
     /// Nothing is sent. It closes when every remote has something to serve, or has failed to.
     first_fetches: Receiver<()>,
@@ -66,6 +79,9 @@ impl Sources {
         let (settings, current) = (Reloaded::new(config), Mutex::default());
         Self {
             archive: Archive::new(config),
+            fetching_tree: Default::default(),
+            peers: OnceLock::new(),
+            fetchers: pool,
             settings,
             remotes,
             current,
@@ -79,9 +95,64 @@ impl Sources {
         &self.settings
     }
 
-    /// Waits for remotes that have never been fetched, so that a new master serves no half tree.
+    /// Waits for remotes that have never been fetched, so that a new master serves no half tree, and
+    /// for what the coordinator has announced.
     pub async fn ready(&self) {
         let _closed = self.first_fetches.recv().await;
+        self.catch_up().await;
+    }
+
+    /// Takes in what another master has synced or fetched.
+    pub async fn catch_up(&self) {
+        if let Some(peers) = self.peers.get() {
+            peers.clone().catch_up().await;
+        }
+    }
+
+    pub fn keep_up_with(&self, peers: Arc<dyn Peers>) {
+        self.peers.get_or_init(|| peers);
+    }
+
+    /// For the coordinator, after anything that may have synced modules or fetched from git.
+    pub async fn announce(&self) -> Result<(), String> {
+        match self.peers.get() {
+            Some(peers) => peers.clone().announce().await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn has_remotes(&self) -> bool {
+        !self.remotes.all.is_empty()
+    }
+
+    /// The same on masters whose remotes serve the same commits. It blocks.
+    pub fn commits(&self) -> Digest {
+        let served = self.remotes.all.iter().map(|it| it.snapshot().unwrap_or_default().commits());
+        Digest::of(served.collect::<Value>().repr().to_string().as_bytes())
+    }
+
+    /// Fetches every remote now. One that fails serves what it did.
+    pub async fn fetch_remotes(&self) {
+        let fetch = |(index, remote): (usize, &pinch_git::Remote)| {
+            let (pool, remote) = (self.fetchers.clone(), remote.to_string());
+            smol::spawn(async move {
+                if let Err(reason) = pool.run(TASK, map! { "remote" => index }).await {
+                    log::error!("{remote} is not updated: {reason}");
+                }
+            })
+        };
+        for fetch in self.remotes.all.iter().enumerate().map(fetch).collect::<Vec<_>>() {
+            fetch.await;
+        }
+    }
+
+    /// Waits until this master has a frozen tree, which another may have frozen.
+    pub async fn fetch_tree(self: &Arc<Self>, tree: Digest) -> Result<(), String> {
+        if !self.archive.lacks(tree) {
+            return Ok(());
+        }
+        let (_turn, sources) = (self.fetching_tree.lock().await, self.clone());
+        smol::unblock(move || sources.archive.open(tree).map(drop)).await
     }
 
     pub fn archive(&self) -> &Archive {
@@ -152,5 +223,5 @@ pub(crate) fn update(cx: &Cx, args: &Map) -> Result<Value, String> {
     let remote = remotes.all.get(index as usize).ok_or("there is no such remote")?;
     let is_thorough = args.get("thorough").is_some_and(Value::truthy);
     let updated = remote.update(cx, if is_thorough { Care::Thorough } else { Care::Usual });
-    updated.map(|_| Value::Null).map_err(|error| error.message)
+    updated.map(|_| Value::Null).map_err(|error| error.into_message())
 }

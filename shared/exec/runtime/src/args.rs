@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use pinch_value::{Map, Value, did_you_mean};
 
-use crate::{Error, Result};
+use crate::{Error, ParamKind, Params, Result};
 
 /// The arguments of one call.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,66 +58,45 @@ impl Args {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ParamKind {
-    One,
-    /// Takes the remaining positional arguments; later parameters can only be named.
-    Rest,
-    /// Takes the named arguments that no other parameter has.
-    Extra,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Param {
-    pub name: &'static str,
-    pub kind: ParamKind,
-    /// The default as declared, in Rust; empty if the argument is required.
-    pub default: &'static str,
-}
-
-/// An identifier without the `r#` that lets a keyword name a parameter.
-pub const fn parameter_name(identifier: &'static str) -> &'static str {
-    match identifier.as_bytes() {
-        [b'r', b'#', ..] => identifier.split_at(2).1,
-        _ => identifier,
-    }
-}
-
 /// Arguments matched to parameters, to be taken in the parameters' order.
 pub struct Bound {
-    params: &'static [Param],
+    params: Params,
     slots: Vec<Option<Value>>,
     next: usize,
+    /// About the first argument that [`Self::given`] could not take.
+    mistake: Option<Error>,
     /// The arguments are only to be checked.
     pub(crate) is_trial: bool,
 }
 
 impl Bound {
-    pub fn new(params: &'static [Param], args: Args) -> Result<Self> {
-        let mut slots: Vec<Option<Value>> = vec![None; params.len()];
+    pub fn new(params: Params, args: Args) -> Result<Self> {
+        let (mut slots, mut extra_at) = (Vec::with_capacity(params.heads().count()), None);
         let given = args.positional.len();
         let mut positional = args.positional.into_iter();
-        for (param, slot) in params.iter().zip(&mut slots) {
-            match param.kind {
-                ParamKind::One => *slot = positional.next(),
-                ParamKind::Rest => *slot = Some(positional.by_ref().collect()),
-                ParamKind::Extra => {}
-            }
+        for param in params.heads() {
+            slots.push(match param.kind {
+                ParamKind::One => positional.next(),
+                ParamKind::Rest => Some(positional.by_ref().collect()),
+                ParamKind::Extra => {
+                    extra_at.get_or_insert(slots.len());
+                    None
+                }
+            });
         }
         if positional.len() > 0 {
             let most = given - positional.len();
             return Err(Error::invalid(format!("{given} arguments given, but it takes {most}")));
         }
-        let by_name = || params.iter().enumerate().filter(|(_, it)| it.kind == ParamKind::One);
-        let extra_at = params.iter().position(|param| param.kind == ParamKind::Extra);
+        let by_name = || params.iter().filter(|it| it.kind == ParamKind::One);
         let mut extra = Map::new();
         for (key, value) in args.named {
-            match by_name().find(|(_, param)| Some(param.name) == key.as_str()) {
-                Some((at, _)) if slots[at].is_none() => slots[at] = Some(value),
+            match key.as_str().and_then(|name| params.position(name)) {
+                Some(at) if slots[at].is_none() => slots[at] = Some(value),
                 Some(_) => return Err(Error::invalid(format!("argument '{key}' is given twice"))),
                 None if extra_at.is_some() => drop(extra.insert(key, value)),
                 None => {
-                    let hint = did_you_mean(&key.to_string(), by_name().map(|(_, it)| it.name));
+                    let hint = did_you_mean(&key.to_string(), by_name().map(|it| it.name));
                     return Err(Error::invalid(format!("unknown argument '{key}'{hint}")));
                 }
             }
@@ -125,9 +104,12 @@ impl Bound {
         if let Some(at) = extra_at {
             slots[at] = Some(extra.into());
         }
-        match by_name().find(|(at, param)| param.default.is_empty() && slots[*at].is_none()) {
-            Some((_, param)) => Err(Error::invalid(format!("missing argument '{}'", param.name))),
-            None => Ok(Self { params, slots, next: 0, is_trial: false }),
+        match params.heads().zip(&slots).find(|(param, slot)| param.is_required && slot.is_none()) {
+            Some((param, _)) => Err(Error::invalid(format!(
+                "missing argument '{}'",
+                String::from_utf8_lossy(param.name)
+            ))),
+            None => Ok(Self { params, slots, next: 0, mistake: None, is_trial: false }),
         }
     }
 
@@ -145,20 +127,39 @@ impl Bound {
         }
     }
 
+    /// As [`Self::optional`], but a mistake is kept for [`Self::proceed`]. One way out for all of a
+    /// function's arguments is far less code than one for each.
     #[inline(never)]
-    pub fn required<T: FromArg>(&mut self) -> Result<T> {
-        self.optional()?.ok_or_else(|| self.mistyped(T::EXPECTED, Some("null")))
+    pub fn given<T: FromArg>(&mut self) -> Option<T> {
+        self.optional().map_err(|error| self.keep(error)).ok()?
     }
 
-    /// What a state calls once it has taken its arguments, and before it does anything.
     #[inline(never)]
-    pub fn proceed(&self) -> Result<()> {
-        if self.is_trial { Err(Error::failed("this is only a trial")) } else { Ok(()) }
+    fn keep(&mut self, mistake: Error) {
+        self.mistake.get_or_insert(mistake);
+    }
+
+    #[inline(never)]
+    pub fn required<T: FromArg>(&mut self) -> Result<T> {
+        let given = self.given();
+        given.ok_or_else(|| {
+            self.mistake.take().unwrap_or_else(|| self.mistyped(T::EXPECTED, Some("null")))
+        })
+    }
+
+    /// What a function calls once it has taken its arguments, and before it does anything.
+    #[inline(never)]
+    pub fn proceed(&mut self) -> Result<()> {
+        match self.mistake.take() {
+            Some(mistake) => Err(mistake),
+            None if self.is_trial => Err(Error::failed("this is only a trial")),
+            None => Ok(()),
+        }
     }
 
     /// Names the type and not the value, which may be a secret.
     fn mistyped(&self, expected: &str, found: Option<&str>) -> Error {
-        let name = self.params[self.next - 1].name;
+        let name = self.params.iter().nth(self.next - 1).map_or("", |param| param.name);
         let found = found.map(|kind| format!(", not {kind}")).unwrap_or_default();
         Error::invalid(format!("argument '{name}' must be {expected}{found}"))
     }

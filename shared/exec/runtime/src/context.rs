@@ -149,7 +149,8 @@ impl Cx {
     /// reach for the same `T` again.
     pub fn with<T: Default + Send + 'static, R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
         let mut all = lock(&self.0.shared);
-        let found = all.iter().find_map(|item| item.clone().downcast::<Mutex<T>>().ok());
+        let found =
+            all.iter().find(|item| item.is::<Mutex<T>>()).and_then(|it| it.clone().downcast().ok());
         let item = found.unwrap_or_else(|| {
             let item = Arc::<Mutex<T>>::default();
             all.push(item.clone());

@@ -3,7 +3,7 @@
 use pinch_value::Map;
 
 use crate::{
-    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Param, Report, Result, Step,
+    Args, Bound, Cx, Described, Differences, ErrorKind, Output, Params, Report, Result, Step,
 };
 
 /// What running a function may cost, and so how a job of it is run.
@@ -21,12 +21,12 @@ pub enum Class {
 /// What functions and states have in common.
 pub struct Declaration {
     pub name: &'static str,
-    pub params: &'static [Param],
+    pub params: Params,
     doc: &'static str,
 }
 
 impl Declaration {
-    pub const fn new(name: &'static str, params: &'static [Param], doc: &'static str) -> Self {
+    pub const fn new(name: &'static str, params: Params, doc: &'static str) -> Self {
         Self { name, params, doc }
     }
 
@@ -123,7 +123,7 @@ macro_rules! functions {
                 lacks: $crate::first!($($lacks,)? ""),
                 ignores: concat!($($ignores)?),
                 refuses: None,
-                passes: $crate::first!($($passes,)? &[]),
+                passes: $crate::first!($($passes,)? $crate::Params::NONE),
             },
             body: $crate::function_body!(
                 $id $context [$($param: $type $(= $default)?),*] $($returns)?; $body
@@ -166,7 +166,7 @@ macro_rules! states {
                 lacks: concat!($($lacks)?),
                 ignores: concat!($($ignores)?),
                 refuses: $crate::optional!($($refuses)?),
-                passes: &[],
+                passes: $crate::Params::NONE,
             },
             body: {
                 fn $id(
@@ -189,11 +189,11 @@ macro_rules! declaration {
     ($name:literal, [$($doc:literal)+] $($param:ident: $type:ty $(= $default:expr)?),*) => {
         $crate::Declaration::new(
             $name,
-            &[$($crate::Param {
+            $crate::params!(&[$($crate::Param {
                 name: $crate::parameter_name(stringify!($param)),
                 kind: <$type as $crate::FromArg>::KIND,
                 default: concat!($(stringify!($default))?),
-            }),*],
+            }),*]),
             concat!($($doc, "\n"),+),
         )
     };
@@ -212,6 +212,7 @@ macro_rules! function_body {
             $out: &mut dyn $crate::Output,
         ) -> $crate::Result<()> {
             $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+            _bound.proceed()?;
             $body
         }
         $id
@@ -222,12 +223,14 @@ macro_rules! function_body {
     ) => {{
         fn $id($cx: &$crate::Cx, _bound: &mut $crate::Bound) -> $crate::Result<$returns> {
             $(let $param: $type = $crate::take!(_bound $(, $default)?);)*
+            _bound.proceed()?;
             $body
         }
         |cx, bound, out| Ok(out.value($id(cx, bound)?.into())?)
     }};
 }
 
+/// The next argument. [`Bound::proceed`] must follow the last.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! take {
@@ -235,7 +238,7 @@ macro_rules! take {
         $bound.required()?
     };
     ($bound:ident, $default:expr) => {
-        match $bound.optional()? {
+        match $bound.given() {
             Some(given) => given,
             None => $default,
         }

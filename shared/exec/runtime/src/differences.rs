@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use pinch_value::{Map, Value, did_you_mean};
 
-use crate::{Cx, Error, Function, Param, ParamKind, Result, State};
+use crate::{Cx, Error, Function, Param, ParamKind, Params, Result, State};
 
 /// Says what, among the values of a state's arguments, Salt can do and pinch cannot.
 pub type Refuses = fn(&Cx, &Map) -> Option<String>;
@@ -23,7 +23,7 @@ pub struct Differences {
     pub ignores: &'static str,
     pub refuses: Option<Refuses>,
     /// The parameters that its `Extra` is bound to in turn, if it takes only those.
-    pub passes: &'static [Param],
+    pub passes: Params,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,15 +44,15 @@ pub enum Fate {
 
 /// All that decides the fate of an argument.
 #[derive(Clone, Copy)]
-struct Rules(&'static [Param], &'static Differences);
+struct Rules(Params, &'static Differences);
 
 impl Rules {
-    fn params(self) -> impl Iterator<Item = &'static Param> {
-        self.0.iter().chain(self.1.passes).filter(|it| it.kind == ParamKind::One)
+    fn params(self) -> impl Iterator<Item = Param> {
+        self.0.iter().chain(self.1.passes.iter()).filter(|it| it.kind == ParamKind::One)
     }
 
     fn declares(self, name: &str) -> bool {
-        self.params().any(|it| it.name == name)
+        self.0.position(name).or_else(|| self.1.passes.position(name)).is_some()
     }
 
     fn fate(self, name: &str, value: &Value, all: &Map) -> Fate {

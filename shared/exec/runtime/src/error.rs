@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::ops::{Deref, DerefMut};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,15 +18,43 @@ pub enum ErrorKind {
     Offline,
 }
 
+/// It is one pointer, since the code that passes errors up is a good part of the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Details {
     pub kind: ErrorKind,
     pub message: String,
 }
 
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+}
+
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self::written(kind, &message)
+    }
+
+    #[inline(never)]
+    fn written(kind: ErrorKind, message: &dyn Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string() }))
+    }
+
+    #[inline(never)]
+    pub fn into_message(self) -> String {
+        self.0.message
     }
 
     pub fn failed(message: impl Display) -> Self {

@@ -14,6 +14,7 @@ pub mod files;
 mod host;
 pub mod limits;
 mod output;
+mod params;
 mod permitted;
 mod pillar;
 pub mod process;
@@ -21,9 +22,7 @@ mod registry;
 pub mod saved;
 mod step;
 
-pub use args::{
-    Args, Bound, Extra, FromArg, OneOrMany, Only, Param, ParamKind, Rest, parameter_name,
-};
+pub use args::{Args, Bound, Extra, FromArg, OneOrMany, Only, Rest};
 pub use bridge::{BRIDGE_ADVICE, Bridge};
 pub use context::{Cx, Returned};
 pub use custom::{Callable, Custom, Described};
@@ -32,7 +31,8 @@ pub use differences::{Differences, Fate, Refuses};
 pub use error::{Doing, Error, ErrorKind, Result};
 pub use host::{Detached, Host};
 pub use output::{Collector, Output, TextStream};
+pub use params::{Param, ParamKind, Params, parameter_name};
 pub use permitted::{blackout, check_blackout, is_permitted};
-pub use pillar::{HOLD_KEY, hold_pillar, pillar_answer};
+pub use pillar::{HOLD_KEY, KEEP_PILLAR, KEPT_PILLAR, hold_pillar, pillar_answer};
 pub use registry::{Module, Registry};
 pub use step::{Report, Step};

@@ -33,7 +33,8 @@ pub const WHOLE_FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// larger one is a download that resumes.
 pub const SMALL_FILE_BYTES: u64 = 512 * 1024;
 
-/// A file up to this size may be fetched with another, before it is asked for.
+/// A file up to this size may be fetched with another, before it is asked for. A larger one comes as
+/// a delta, if the device has an older version that the master has kept.
 pub const PREFETCHED_FILE_BYTES: u64 = 64 * 1024;
 
 /// What a job's first fetch may bring along. Each further one may bring twice as much, up to a
@@ -61,3 +62,34 @@ pub const WEB_HEADER_BYTES: usize = 256 * 1024;
 
 /// URLs whose ETags are remembered. At the bound all are forgotten, and fetched once more.
 pub const ETAGS: usize = 4096;
+
+/// A changed pillar that packs to less than this is sent whole: a patch takes a second round trip.
+pub const PATCHED_PILLAR_BYTES: usize = 2048;
+
+/// How long a job waits for the master to make a delta. It then fetches the file as it is.
+pub const DELTA_WAIT: Duration = Duration::from_secs(3600);
+
+/// Deltas in a row that the master offers and then does not send. The file is then fetched as it is.
+pub const PLANS: usize = 3;
+
+/// Notes of where files' last versions are, two for each. A job that finds more forgets them all,
+/// and only a file that is to be replaced then serves as a base.
+pub const VERSION_NOTES: usize = 16_384;
+
+/// How long a file that was fetched ahead waits for a run. It may then be evicted like any other.
+/// Such files do not count towards `file_cache_size`. A fetch is refused if they would take more of
+/// the disk than they leave free.
+pub const RESERVE_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How long a download that was cut waits beside its destination, which is longer than a data cap
+/// lasts. The next state run that succeeds then removes it.
+pub const PART_TIME: Duration = Duration::from_secs(40 * 24 * 3600);
+
+/// The files that `state.fetch` names in its return. It fetches and counts the rest too.
+pub const LISTED_FILES: usize = 100;
+
+/// Answers of system tools that a state run keeps. Further questions are asked each time.
+pub const ANSWERS: usize = 32;
+
+/// An answer of a system tool that is older is asked for again.
+pub const ANSWER_AGE: Duration = Duration::from_secs(10);

@@ -3,6 +3,7 @@
 //! A child stays in its job's session, so that stopping the job stops it. Its input and output
 //! move through one `poll` loop, with no thread and no buffer that grows with their size.
 
+pub mod answers;
 mod environment;
 mod running;
 mod words;
@@ -28,7 +29,7 @@ use crate::{Cx, Doing, Error, Result, fail};
 pub const DEFAULT_SHELL: &str = "/bin/sh";
 
 /// A program to run. Errors name the program and never its arguments, which may be secret.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Command {
     program: OsString,
     args: Vec<OsString>,
@@ -216,7 +217,11 @@ impl Command {
 
     /// The stdout of a program that must succeed. The error quotes the end of its complaint.
     pub fn checked(&self) -> Result<String> {
-        let Captured { code, stdout, stderr } = self.output()?;
+        self.stdout_of(self.output()?)
+    }
+
+    /// As [`Self::checked`], for a run that has ended.
+    pub fn stdout_of(&self, Captured { code, stdout, stderr }: Captured) -> Result<String> {
         if code == 0 {
             return Ok(stdout);
         }
@@ -246,6 +251,7 @@ impl Command {
 
     /// The command, and the id of the user it changes to.
     fn prepare(&self, placement: Placement) -> Result<(std::process::Command, Option<u32>)> {
+        answers::forget();
         let user = self.runas.as_deref().map(user_named).transpose()?;
         let mut variables = self.inherited.clone();
         if let Some(user) = &user {

@@ -40,7 +40,7 @@ functions! {
 fn call(name: &str, args: Args) -> Result<Value, String> {
     let registry = Registry(&[&[Module::Functions(FUNCTIONS)]]);
     let cx = Cx::new(Config::from(Map::new()), Arc::default(), registry, Arc::new(Detached), None);
-    cx.call(name, args).map_err(|error| error.message)
+    cx.call(name, args).map_err(|error| error.into_message())
 }
 
 #[test]

@@ -41,14 +41,17 @@ impl Host for Master {
         let answer = match self.roots.serve(name, &args) {
             _ if link.is_down => return Err(offline()),
             Ok(Served::Value(value)) => value,
-            _ => pillar_answer(link.pillar.clone(), args.get("have")),
+            _ => {
+                let pillar = link.pillar.clone().into();
+                pillar_answer(&pillar, &args).unwrap_or(pillar)
+            }
         };
         link.bytes += pinch_value::pack::pack(&answer)?.len() as u64;
         Ok(answer)
     }
 
     fn download(&self, name: &str, args: Map, offset: u64, into: &mut dyn Write) -> Result<Value> {
-        let Served::File { mut file, reply } =
+        let Served::File { mut file, reply, .. } =
             self.roots.serve(name, &args).map_err(Error::failed)?
         else {
             panic!("{name} is no download");

@@ -19,6 +19,7 @@ pub const MODULES: &[Module] = &[
     Module::Functions(cp::FUNCTIONS),
     Module::Functions(functions::apply::FUNCTIONS),
     Module::Functions(functions::disable::FUNCTIONS),
+    Module::Functions(functions::fetch::FUNCTIONS),
     Module::Functions(functions::lint::FUNCTIONS),
     Module::Functions(functions::show::FUNCTIONS),
     Module::Functions(pillar::FUNCTIONS),

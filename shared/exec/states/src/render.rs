@@ -29,7 +29,7 @@ impl Host for CxHost {
     fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String> {
         let read = self.cx.files().try_read(&format!("salt://{path}"), saltenv);
         let text = read.and_then(|found| found.map(|it| files::text_of(it, path)).transpose());
-        text.map_err(|error| error.message)
+        text.map_err(|error| error.into_message())
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {
@@ -37,7 +37,7 @@ impl Host for CxHost {
             .cx
             .permitting(function)
             .and_then(|cx| cx.call(function, Args { positional, named }));
-        called.map_err(|error| error.message)
+        called.map_err(|error| error.into_message())
     }
 
     fn has_function(&self, function: &str) -> bool {
@@ -45,7 +45,7 @@ impl Host for CxHost {
     }
 
     fn unavailable(&self, function: &str) -> String {
-        self.cx.unavailable(function).message
+        self.cx.unavailable(function).into_message()
     }
 
     fn session(&self) -> Option<&Session> {
@@ -57,7 +57,7 @@ impl Host for CxHost {
     }
 
     fn pillar(&self) -> Result<Arc<Map>, String> {
-        self.cx.pillar().map_err(|error| error.message)
+        self.cx.pillar().map_err(|error| error.into_message())
     }
 
     fn opts(&self) -> &Map {
@@ -70,11 +70,11 @@ impl Host for CxHost {
         let bridge = self.cx.bridge()?;
         let rendered = bridge.render(&self.cx, pipeline, template.source, template.path, context);
         self.cx.note_bridged(pipeline);
-        Some(rendered.map_err(|error| error.message))
+        Some(rendered.map_err(|error| error.into_message()))
     }
 
     fn python(&self, source: &str, path: &str, context: &Map) -> Result<Value, String> {
-        self.cx.render_python(source, path, context).map_err(|error| error.message)
+        self.cx.render_python(source, path, context).map_err(|error| error.into_message())
     }
 }
 

@@ -40,7 +40,7 @@ fn job() -> (TempDir, Cx) {
 fn printed(call: &str) -> String {
     let (_folder, cx) = job();
     template(&cx, &format!("{{{{ salt.{call} }}}}"), "salt://t.j2?saltenv=base", "base", Map::new())
-        .unwrap_or_else(|error| error.message)
+        .unwrap_or_else(|error| error.into_message())
 }
 
 #[test]

@@ -24,18 +24,31 @@ fn is_temporary(path: &Path) -> bool {
 impl Log {
     /// When this returns, the change can be undone whatever becomes of it.
     pub fn before(&mut self, path: &Path, change: Change<'_>) -> io::Result<()> {
+        if self.add_inverse(path, change)? {
+            self.disk.sync(&self.folder())?;
+        }
+        self.sync()
+    }
+
+    /// Says whether files have been kept, whose names must be durable before the records are.
+    fn add_inverse(&mut self, path: &Path, change: Change<'_>) -> io::Result<bool> {
         let (path, entry) = self.disk.look(path)?;
         let is_own = change == Change::Note || is_temporary(&path);
         let is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
         let mut has_kept_files = false;
         match (change, entry) {
             (Change::Unknown, _) => self.add_lasting(&path),
-            (Change::Move(_), None) => return Ok(()),
+            (Change::Names(paths), _) => {
+                for path in paths {
+                    has_kept_files |= self.add_inverse(path, Change::Name)?;
+                }
+            }
+            (Change::Move(_), None) => {}
             (Change::Move(to), Some(entry)) => {
-                self.before(to, Change::Name)?;
+                has_kept_files = self.add_inverse(to, Change::Name)?;
                 // A temporary file need not go back, so the old one can take its place in one step.
                 if is_own && entry.kind != Kind::Folder {
-                    return Ok(());
+                    return Ok(has_kept_files);
                 }
                 let (to, _) = self.disk.look(to)?;
                 self.add_path(&to, Was::At(path.as_os_str().as_bytes().into()), is_temporary(&to))?;
@@ -58,10 +71,7 @@ impl Log {
                 self.keep(&path, entry, change != Change::Contents, is_own, 0)?;
             }
         }
-        if has_kept_files {
-            self.disk.sync(&self.folder())?;
-        }
-        self.sync()
+        Ok(has_kept_files)
     }
 
     fn add_path(&mut self, path: &Path, was: Was, is_own: bool) -> io::Result<()> {

@@ -77,6 +77,7 @@ fn witness(path: &Path, change: Change<'_>) -> io::Result<()> {
     with(&mut |Recording { log, own, watchers, .. }| {
         let is_own = match change {
             Change::Move(to) => to.starts_with(&*own) && real.starts_with(&*own),
+            Change::Names(paths) => paths.iter().all(|path| path.starts_with(&*own)),
             _ => real.starts_with(&*own),
         };
         match change {

@@ -64,8 +64,10 @@ impl Options {
     /// Whether rendering `source` could give anything but `source`.
     pub fn affects(&self, source: &str) -> bool {
         let openers = [&self.block[0], &self.variable[0], &self.comment[0]];
+        // Without vector instructions, one character is found far sooner than two.
+        let may_hold = |opener: &str| opener.chars().all(|letter| source.contains(letter));
         self.keep_trailing_newline
             || self.newline != "\n"
-            || openers.iter().any(|opener| source.contains(opener.as_str()))
+            || openers.iter().any(|opener| may_hold(opener) && source.contains(opener.as_str()))
     }
 }

@@ -2,12 +2,12 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::os::unix::net::UnixStream;
 
+use futures_lite::future;
 use pinch_proto::fleet::{Hello, Start, ToAgent};
 use pinch_proto::keys::SecretKey;
 use pinch_proto::{
     Bulk, Capabilities, Fault, Incoming, Jid, Lane, Link, Message, StreamId, decode,
 };
-use smol::future;
 
 use super::*;
 use crate::{Connection, Peer, noise};
@@ -129,7 +129,7 @@ fn converse(
         let ended = connection.drive(&far, &mut link, &mut Listener(&connection, Vec::new())).await;
         panic!("the master's end has closed: {ended}")
     };
-    smol::block_on(future::or(agent, master))
+    async_io::block_on(future::or(agent, master))
 }
 
 #[test]

@@ -8,7 +8,7 @@ pub(crate) type Done = (String, Map);
 
 pub(crate) fn outcome(done: Result<Done>) -> Result<Map> {
     let result = done.is_ok();
-    let (comment, changes) = done.unwrap_or_else(|error| (error.message, Map::new()));
+    let (comment, changes) = done.unwrap_or_else(|error| (error.into_message(), Map::new()));
     Ok(map! { "comment" => comment, "changes" => changes, "result" => result })
 }
 

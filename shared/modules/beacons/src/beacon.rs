@@ -140,7 +140,7 @@ impl Beacon {
         }
         match outcome {
             Ok(()) => (self.error, self.spent) = (None, self.once),
-            Err(error) => events.extend(self.report(cx, now, error.message)),
+            Err(error) => events.extend(self.report(cx, now, error.into_message())),
         }
     }
 

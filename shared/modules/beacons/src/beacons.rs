@@ -46,7 +46,9 @@ impl Beacons {
             };
             match beacon {
                 Ok(beacon) => beacons.extend(beacon.filter(|_| enabled)),
-                Err(error) => errors.push(BeaconError { beacon: name, message: error.message }),
+                Err(error) => {
+                    errors.push(BeaconError { beacon: name, message: error.into_message() })
+                }
             }
         }
         (Self(beacons), errors)

@@ -59,7 +59,7 @@ fn outcome(args: Args) -> (String, i32) {
 }
 
 fn refusal(name: &str, args: Args) -> String {
-    Device::new().job().call(name, args).unwrap_err().message
+    Device::new().job().call(name, args).unwrap_err().into_message()
 }
 
 #[test]

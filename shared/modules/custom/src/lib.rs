@@ -4,6 +4,7 @@
 //! neither a fault in one nor a sync can harm another job. `docs/modules.md` has the protocol.
 
 pub mod bridge;
+mod copy;
 mod generation;
 mod inbox;
 mod kind;
@@ -23,6 +24,7 @@ use pinch_runtime::{
 };
 use pinch_value::{Map, Value};
 
+pub use copy::Synced;
 use generation::Generation;
 pub use kind::Kind;
 pub use proxy::Proxy;

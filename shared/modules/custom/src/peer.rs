@@ -172,9 +172,9 @@ fn from_reply(mut reply: Map) -> Result<Returned> {
 fn to_reply(answer: Result<Returned>) -> Map {
     match answer {
         Ok(Returned { value, retcode }) => map! { "return" => value, "retcode" => retcode },
-        Err(Error { kind, message }) => {
-            let name = ERROR_KINDS.iter().find(|(known, _)| *known == kind);
-            map! { "error" => message, "kind" => name.map_or("failed", |(_, name)| name) }
+        Err(error) => {
+            let name = ERROR_KINDS.iter().find(|(known, _)| *known == error.kind);
+            map! { "error" => &error.message, "kind" => name.map_or("failed", |(_, name)| name) }
         }
     }
 }

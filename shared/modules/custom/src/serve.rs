@@ -128,7 +128,7 @@ fn arguments(question: &mut Map) -> Args {
 fn run_state(step: &Step<'_>, function: &str, args: Args) -> Result<Map> {
     let name = args.named.get("name").or(args.positional.first()).cloned();
     let report = match step.run_state(function, args) {
-        Err(error) if error.kind == ErrorKind::Failed => Report::failed(error.message),
+        Err(error) if error.kind == ErrorKind::Failed => Report::failed(error.into_message()),
         report => report?,
     };
     let Report { result, comment, changes, extra } = report;

@@ -110,7 +110,7 @@ fn maker(step: &Step, venv_bin: Option<String>, python: Option<String>) -> (Tool
 
 fn install(step: &Step, arguments: Map, report: &mut Report) {
     let pip = step.run_state("pip.installed", Args::named(arguments));
-    let pip = pip.unwrap_or_else(|error| Report::failed(error.message));
+    let pip = pip.unwrap_or_else(|error| Report::failed(error.into_message()));
     if pip.result != Some(true) || !pip.changes.is_empty() {
         report.result = pip.result;
         report.comment = format!("{}\n{}", report.comment, pip.comment);

@@ -52,9 +52,9 @@ impl Custom for Guard {
     fn run_state(&self, step: &Step<'_>, name: &str, args: Args) -> Result<Report> {
         match UsersOwn.defines(step, Callable::State, name)? {
             true => UsersOwn.run_state(step, name, args),
-            false => {
-                Ok(Report::failed(driver::refusal(name, "no _states module replaces it").message))
-            }
+            false => Ok(Report::failed(
+                driver::refusal(name, "no _states module replaces it").into_message(),
+            )),
         }
     }
 

@@ -20,3 +20,9 @@ pub const PASSWORD_BYTES: usize = 511;
 /// Symbolic links followed to learn whether only root controls a path, as many as the kernel
 /// follows. Past that the path counts as its user's.
 pub const LINKS_FOLLOWED: usize = 40;
+
+/// Services in one question to systemd. A run with more asks about them in several.
+pub const SURVEYED_UNITS: usize = 64;
+
+/// Questions about many services at once in a job. After that each state asks about its own.
+pub const SURVEYS: usize = 4;

@@ -72,7 +72,7 @@ fn normal(locale: &str) -> String {
 }
 
 fn available(cx: &Cx) -> Result<Vec<String>> {
-    Ok(machine::lines(&Tool::new(cx, "locale").arg("-a").run()?))
+    Ok(machine::lines(&Tool::new(cx, "locale").arg("-a").recall(cx)?))
 }
 
 fn is_available(cx: &Cx, locale: &str) -> Result<bool> {

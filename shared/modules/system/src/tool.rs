@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pinch_runtime::process::{self, Captured, Command};
+use pinch_runtime::process::{self, Captured, Command, answers};
 use pinch_runtime::{Cx, Error, Result};
 use pinch_undo::{When, recording};
 use pinch_value::{Value, map};
@@ -122,6 +122,12 @@ impl Tool {
     /// The output of a run that must succeed.
     pub fn run(&self) -> Result<String> {
         self.command()?.checked()
+    }
+
+    /// As [`Self::run`], for a question that a state run [asks once](answers).
+    pub fn recall(&self, cx: &Cx) -> Result<String> {
+        let command = self.command()?;
+        command.stdout_of(answers::ask(cx, command)?)
     }
 
     /// The output, trimmed, if the tool succeeds.

@@ -110,6 +110,11 @@ impl Inflow {
         self.received
     }
 
+    /// The offset up to which the peer may send.
+    pub fn granted(&self) -> u64 {
+        self.granted
+    }
+
     /// Makes room up to `offset`, and gives the credit to send if that is more than the peer has.
     pub fn grant(&mut self, offset: u64) -> Option<u64> {
         (offset > self.granted && !self.has_ended).then(|| {

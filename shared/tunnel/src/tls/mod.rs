@@ -105,7 +105,7 @@ async fn run(shared: Rc<Shared>, name: Option<String>) -> Result<(), TlsError> {
             writer.flush().await?;
         }
     };
-    smol::future::or(decrypt, encrypt).await
+    futures_lite::future::or(decrypt, encrypt).await
 }
 
 fn explain(error: TlsError, is_open: bool) -> io::Error {

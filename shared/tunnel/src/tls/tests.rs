@@ -4,13 +4,13 @@ use std::io::{Read as _, Write as _};
 use std::sync::{Arc, Mutex};
 
 use aes_gcm::{AeadInPlace, Aes128Gcm, KeyInit};
+use futures_lite::future::or;
 use pinch_link::transport::{read_some, write_all};
 use rustls::crypto::ring;
 use rustls::crypto::tls13::OkmBlock;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{KeyLog, ServerConfig, ServerConnection};
-use smol::future::or;
 
 use super::*;
 use crate::mock::Mock;
@@ -94,7 +94,7 @@ async fn open(wire: Mock) -> io::Result<Tls> {
 fn connected(seed: u64) -> (Tls, Server) {
     let (near, far) = Mock::pair(seed);
     let mut server = Server::new(far);
-    (smol::block_on(or(open(near), server.echo())).unwrap(), server)
+    (async_io::block_on(or(open(near), server.echo())).unwrap(), server)
 }
 
 #[test]
@@ -111,8 +111,8 @@ fn bytes_cross_both_ways_at_once_over_a_link_that_cuts_and_stalls() {
                 got.extend(&chunk[..length]);
             }
         };
-        let exchange = smol::future::zip(write_all(&tls, &sent), receive);
-        smol::block_on(or(exchange, server.echo())).0.unwrap();
+        let exchange = futures_lite::future::zip(write_all(&tls, &sent), receive);
+        async_io::block_on(or(exchange, server.echo())).0.unwrap();
         assert!(got == sent);
     }
 }
@@ -132,8 +132,8 @@ fn records_that_have_no_place_after_the_handshake_cost_only_the_connection() {
         let (tls, server) = connected(0);
         let mut wire = plain.map_or(vec![], |it| server.forge("SERVER_TRAFFIC_SECRET_0", it));
         wire.extend([&b"\x16\x03\x03\0\x06"[..], extensions].concat());
-        smol::block_on(write_all(&server.wire, &wire)).unwrap();
-        let error = smol::block_on(read_some(&tls, &mut [0])).unwrap_err().to_string();
+        async_io::block_on(write_all(&server.wire, &wire)).unwrap();
+        let error = async_io::block_on(read_some(&tls, &mut [0])).unwrap_err().to_string();
         let expected = if plain == Some(b"") { "CryptoError" } else { "not encrypted" };
         assert!(error.contains(expected), "{plain:?}: {error}");
     }
@@ -166,7 +166,7 @@ fn a_damaged_handshake_is_an_error() {
             write_all(&server.wire, &flight).await.unwrap();
             std::future::pending().await
         };
-        assert!(smol::block_on(or(open(near), serve)).is_err(), "seed {seed}");
+        assert!(async_io::block_on(or(open(near), serve)).is_err(), "seed {seed}");
     }
 }
 
@@ -177,7 +177,7 @@ fn a_server_of_another_kind_is_named() {
         (b"\x15\x03\x03\0\x02\x02\x46", "has no TLS 1.3"),
         (b"", "closed"),
     ] {
-        let error = smol::block_on(open(Mock::ending(answer, 0))).err().unwrap().to_string();
+        let error = async_io::block_on(open(Mock::ending(answer, 0))).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

@@ -1,7 +1,7 @@
 use std::net::Ipv4Addr;
 
+use futures_lite::future::zip;
 use pinch_link::transport::{read_some, write_all};
-use smol::future::zip;
 
 use super::*;
 use crate::mock::Mock;
@@ -36,7 +36,7 @@ fn bytes_cross_both_ways_at_once_over_a_link_that_cuts_and_stalls() {
             let (sent, got) = zip(write_all(socket, &bytes), read_up_to(socket, bytes.len())).await;
             assert!(sent.is_ok() && got == bytes, "seed {seed}");
         };
-        smol::block_on(async {
+        async_io::block_on(async {
             let address = Address::parse("ws://hub", 1).unwrap();
             let (client, server) = zip(connect(Box::new(near), &address), accept_on(far)).await;
             zip(exchange(&client.unwrap()), exchange(&server.unwrap())).await;
@@ -49,7 +49,7 @@ fn frames_right_behind_the_request_are_read_and_a_ping_is_answered() {
     let frames = b"\r\n\x89\x82\0\0\0\0hi\x82\x81\0\0\0\0x\x88\x80\0\0\0\0\x82\x81\0\0\0\0y";
     for seed in 0..50 {
         let lower = Mock::ending(&[REQUEST.as_bytes(), frames].concat(), seed);
-        smol::block_on(async {
+        async_io::block_on(async {
             let socket = accept_on(lower.clone()).await.unwrap();
             assert_eq!(read_up_to(&socket, 9).await, b"x");
             write_all(&socket, &[]).await.unwrap();
@@ -68,7 +68,7 @@ fn what_is_not_an_agents_upgrade_is_answered_with_the_reason() {
         (format!("{REQUEST}Origin: https://example.com\r\n"), "403"),
     ] {
         let lower = Mock::ending(format!("{request}\r\n").as_bytes(), 0);
-        assert!(smol::block_on(accept_on(lower.clone())).is_err());
+        assert!(async_io::block_on(accept_on(lower.clone())).is_err());
         assert!(lower.written().starts_with(format!("HTTP/1.1 {status} ").as_bytes()), "{request}");
     }
 }
@@ -77,6 +77,9 @@ fn what_is_not_an_agents_upgrade_is_answered_with_the_reason() {
 fn endless_empty_frames_do_not_hold_the_thread() {
     let empty = b"\x82\x80\0\0\0\0".repeat(100 * READS_IN_A_ROW);
     let socket = WebSocket::server(Box::new(Mock::ending(&[], 0)), empty);
-    assert!(smol::block_on(smol::future::poll_once(read_some(&socket, &mut [0; 6]))).is_none());
+    assert!(
+        async_io::block_on(futures_lite::future::poll_once(read_some(&socket, &mut [0; 6])))
+            .is_none()
+    );
     assert!(!socket.early.borrow().is_empty());
 }

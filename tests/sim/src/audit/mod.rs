@@ -5,8 +5,9 @@ pub mod releases;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pinch_master::coordinator::Coordinator;
 use pinch_master::jobs::machine::Jobs;
-use pinch_master::store::{Body, Change, Reads, Report, State, TargetRecord, Write};
+use pinch_master::store::{AgentRecord, Body, Change, Reads, Report, State, TargetRecord, Write};
 use pinch_proto::{AgentId, Ending, Jid, Outcome, Ticket};
 
 use crate::ledger::{Ledger, Target};
@@ -55,6 +56,25 @@ pub fn report(ticket: Ticket, agent: &AgentId, report: &Report, files: &Files) -
     let is_same = bytes == Some(script.output) && report.status.retcode == script.retcode;
     ensure!(is_same, "a result is altered: {jid} on {agent}");
     Ok(())
+}
+
+/// A coordinator at rest has the keys, labels and grains that the next would load.
+pub fn keys(coordinator: &Coordinator, disk: &Disk) -> Verdict {
+    let kept = |id: &AgentId, it: &AgentRecord| {
+        (id.clone(), (it.state, it.key, it.labels.clone(), it.grains.clone()))
+    };
+    let directory = coordinator.fleet.directory();
+    let known = BTreeMap::from_iter(directory.agents.iter().map(|(id, it)| kept(id, &it.record)));
+    let saved = stored(disk.database.agents())?;
+    let saved = BTreeMap::from_iter(saved.iter().map(|(id, record)| kept(id, record)));
+    ensure!(known == saved, "the keys in use are not those stored: {known:?} and {saved:?}");
+    Ok(())
+}
+
+pub fn outcome(disk: &Disk, jid: Jid, agent: &AgentId) -> Verdict<Option<Outcome>> {
+    let targets = stored(disk.database.job_with_targets(jid))?.map(|it| it.1).unwrap_or_default();
+    let state = targets.iter().find(|it| it.agent == *agent).map(|it| it.state);
+    Ok(if let Some(State::Ended(outcome)) = state { Some(outcome) } else { None })
 }
 
 /// For when all has ended.

@@ -37,7 +37,10 @@ pub fn served(master: &Coordinator, archive: &Contents, scene: &mut Scene) -> Ve
                 "a job has no tree: {jid} on {agent}"
             );
             if let Some(tree) = tree.filter(|_| is_fixed) {
-                ensure!(archive.frozen.contains(&tree), "a tree in use is gone: {jid} on {agent}");
+                ensure!(
+                    archive.frozen.contains_key(&tree),
+                    "a tree in use is gone: {jid} on {agent}"
+                );
                 let first = *scene.ledger.served.entry(key).or_insert(tree);
                 ensure!(first == tree, "a job sees two trees: {jid} on {agent}");
             }
@@ -46,7 +49,7 @@ pub fn served(master: &Coordinator, archive: &Contents, scene: &mut Scene) -> Ve
     for agent in fleet.directory().agents.keys() {
         let tree = fleet.tree_for(agent, Asker::Device)?;
         ensure!(
-            tree.is_none_or(|it| archive.frozen.contains(&it)),
+            tree.is_none_or(|it| archive.frozen.contains_key(&it)),
             "a tree in use is gone: {agent}"
         );
     }

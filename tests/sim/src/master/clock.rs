@@ -14,6 +14,7 @@ type Work = Box<dyn FnOnce() + Send>;
 
 pub struct Clock {
     now: Cell<Duration>,
+    skew: Duration,
     rng: RefCell<Rng>,
     timers: RefCell<Vec<(Duration, Weak<Signal>)>>,
     blocked: RefCell<Vec<(Work, Weak<Signal>)>>,
@@ -28,9 +29,9 @@ fn waiting() -> (Weak<Signal>, Task) {
 }
 
 impl Clock {
-    pub fn new(scene: &mut Scene) -> Self {
+    pub fn new(skew: Duration, scene: &mut Scene) -> Self {
         let (timers, blocked, aborted) = Default::default();
-        Self { now: scene.now.into(), rng: scene.rng.fork().into(), timers, blocked, aborted }
+        Self { now: scene.now.into(), skew, rng: scene.rng.fork().into(), timers, blocked, aborted }
     }
 
     /// Moves on to `now`, and wakes those whose time has come.
@@ -66,7 +67,7 @@ impl Platform for Clock {
     }
 
     fn unix_time(&self) -> Duration {
-        START + self.now()
+        START + self.skew + self.now()
     }
 
     fn random(&self) -> u64 {

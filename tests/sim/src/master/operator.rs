@@ -29,7 +29,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// It attaches to every job that the master has taken up again.
+    /// It attaches to every job that the coordinator has taken up again.
     pub fn new(runtime: &Runtime, Coordinator { operations, jobs, .. }: &Coordinator) -> Self {
         let (operations, told) = (operations.clone(), Rc::default());
         let operator = Self { runtime: runtime.clone(), operations, jobs: jobs.clone(), told };
@@ -74,7 +74,7 @@ impl Operator {
     }
 
     /// Enters in the ledger what it has been told, and the jobs that the reactor has started.
-    pub fn report(&self, coordinator: &Coordinator, scene: &mut Scene) -> Verdict {
+    pub fn report(&self, scene: &mut Scene) -> Verdict {
         for told in self.told.take() {
             match told {
                 Told::Submitted(jid, spec) => {
@@ -88,7 +88,7 @@ impl Operator {
                 }
             }
         }
-        for (jid, job) in coordinator.jobs.machine().open_jobs() {
+        for (jid, job) in self.jobs.machine().open_jobs() {
             if !job.spec.on_master && !scene.ledger.jobs.contains_key(&jid) {
                 scene.count("reactions' jobs", &jid);
                 scene.ledger.submitted(jid, job.spec.clone())?;

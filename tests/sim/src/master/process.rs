@@ -1,52 +1,55 @@
-//! One life of the master: the real coordinator and gateway, and the messages between them.
+//! One life of a master: the real gateway, the real coordinator or member of a cluster, and the
+//! messages between them.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use pinch_config::Config;
-use pinch_master::coordinator::{Coordinator, Surroundings};
-use pinch_master::fleet::Pillars;
+use pinch_master::cluster::{Member, Settings};
+use pinch_master::coordinator::Coordinator;
 use pinch_master::fleet::keyring::Keyring;
 use pinch_master::gateway::Gateway;
 use pinch_master::messages::{FromAgent, ToConnection, ToCoordinator, ToGateway};
-use pinch_master::operations::Granted;
 use pinch_master::runtime::Runtime;
-use pinch_master::store::{Blobs, Reader, Reads, Store, Writer};
+use pinch_master::store;
 use pinch_proto::AgentId;
 use pinch_proto::fleet::{Hello, ToAgent};
-use smol::LocalExecutor;
+use smol::{LocalExecutor, Task};
 
+use super::NAMES;
 use super::clock::Clock;
-use super::disk::Disk;
+use super::disk::NO_TERM;
+use super::host::Host;
+use super::lease::LEASE;
 use super::line::{Line, Orders};
-use super::operator::Operator;
-use super::trees::Trees;
-use super::{rules, stored};
 use crate::audit;
 use crate::scene::{Scene, Verdict};
 use crate::wire::{End, KEYS};
 
 type Mailbox<M> = Rc<RefCell<VecDeque<M>>>;
 
+enum Role {
+    Alone(Coordinator),
+    Member(Rc<Member>),
+}
+
 pub struct Process {
-    pub coordinator: Coordinator,
-    pub operator: Operator,
+    pub host: Rc<Host>,
     pub lines: Vec<Line>,
+    role: Role,
     gateway: Rc<Gateway>,
-    trees: Arc<Trees>,
     to_coordinator: Mailbox<ToCoordinator>,
     to_gateway: Mailbox<ToGateway>,
-    /// Whether messages take their time, as they would between machines.
+    /// Whether messages take their time, as they would between threads.
     is_apart: bool,
     /// The agent of each connection, by its serial number.
     callers: Vec<(u64, AgentId)>,
+    stopping: Option<Task<()>>,
     clock: Rc<Clock>,
     executor: Rc<LocalExecutor<'static>>,
-    writer: Writer,
-    reader: Reader,
 }
 
 fn mailbox<M: 'static>() -> (Mailbox<M>, Rc<dyn Fn(M)>) {
@@ -55,48 +58,65 @@ fn mailbox<M: 'static>() -> (Mailbox<M>, Rc<dyn Fn(M)>) {
 }
 
 impl Process {
-    pub fn start(
-        config: &Config,
-        disk: &Disk,
-        trees: &Arc<Trees>,
-        scene: &mut Scene,
-    ) -> Verdict<Self> {
-        let (clock, executor) = (Rc::new(Clock::new(scene)), Rc::new(LocalExecutor::new()));
+    /// A master in a cluster has a `skew`, by which its wall clock is ahead.
+    pub fn start(host: Host, skew: Option<Duration>, scene: &mut Scene) -> store::Result<Self> {
+        let (host, executor) = (Rc::new(host), Rc::new(LocalExecutor::new()));
+        let clock = Rc::new(Clock::new(skew.unwrap_or_default(), scene));
         let runtime = Runtime::new(clock.clone(), &executor);
-        let (store, writer, reader) = Store::new(stored(disk.database.newest_event())?);
-        let (blobs, pillars): (Arc<dyn Blobs>, _) =
-            (Arc::new(disk.files.clone()), Pillars::new(config).with_freezer(trees.clone()));
-        let surroundings = Surroundings {
-            runtime: runtime.clone(),
-            config: config.clone(),
-            store,
-            blobs: blobs.clone(),
-            keyring: Keyring::of(KEYS[1].0.clone()),
-            pillars: pillars.clone(),
-            policy: Box::new(Granted),
-            rules: rules::keys(),
-            renderer: Box::new(rules::Templates(runtime.clone())),
-            progress_folder: None,
-        };
-        let coordinator = stored(Coordinator::start(surroundings, disk))?;
         let ((to_coordinator, up), (to_gateway, down)) = (mailbox(), mailbox());
-        let gateway = Gateway::new(&runtime, config, blobs, pillars, up);
-        gateway.start(coordinator.agents.add_gateway(down));
+        let (blobs, pillars) = (Arc::new(host.files.clone()), host.pillars.clone());
+        let gateway = Gateway::new(&runtime, host.config, blobs, pillars, up);
+        let role = if skew.is_some() {
+            gateway.start(0);
+            let keyring = Rc::new(Keyring::of(KEYS[1].0.clone()).into());
+            let settings = Settings { name: NAMES[host.at].into(), lease: LEASE, keyring };
+            Role::Member(Member::start(&runtime, settings, host.clone(), down))
+        } else {
+            host.disk.settle(NO_TERM);
+            let coordinator = host.start_coordinator(NO_TERM, &runtime)?;
+            gateway.start(coordinator.agents.add_gateway(down));
+            Role::Alone(coordinator)
+        };
         Ok(Self {
-            operator: Operator::new(&runtime, &coordinator),
-            coordinator,
+            host,
             lines: Vec::new(),
+            role,
             gateway,
-            trees: trees.clone(),
             to_coordinator,
             to_gateway,
             is_apart: scene.rng.bool(),
             callers: Vec::new(),
+            stopping: None,
             clock,
             executor,
-            writer,
-            reader,
         })
+    }
+
+    pub fn member(&self) -> Option<&Rc<Member>> {
+        if let Role::Member(member) = &self.role { Some(member) } else { None }
+    }
+
+    /// The term that it takes itself to be the coordinator of.
+    pub fn term(&self) -> Option<u64> {
+        self.member().map_or(Some(NO_TERM), |it| it.coordinating().map(|term| term.number))
+    }
+
+    pub fn with_coordinator<T>(&self, look: impl FnOnce(&Coordinator) -> T) -> Option<T> {
+        match &self.role {
+            Role::Alone(coordinator) => Some(look(coordinator)),
+            Role::Member(member) => member.coordinating().map(|term| look(&term.coordinator)),
+        }
+    }
+
+    /// Has a member hand over, as on SIGTERM. False if it is no member, or is doing so already.
+    pub fn begin_stopping(&mut self) -> bool {
+        let member = self.member().filter(|_| self.stopping.is_none()).cloned();
+        let stop = member.map(|member| self.executor.spawn(async move { member.stop().await }));
+        stop.map(|task| self.stopping = Some(task)).is_some()
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.stopping.as_ref().is_some_and(Task::is_finished)
     }
 
     pub fn accept(&mut self, end: End, hello: Hello) {
@@ -106,66 +126,63 @@ impl Process {
         self.lines.push(Line { end, orders, inlet });
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.coordinator.jobs.machine().open_jobs().next().is_none()
-            && self.coordinator.reactor.is_idle()
-            && self.writer.is_idle()
+    /// Begins a step.
+    pub fn receive(&mut self, scene: &mut Scene) -> Verdict {
+        self.clock.advance(scene.now);
+        self.lines.iter_mut().try_for_each(|line| line.receive(scene))
     }
 
-    pub fn step(&mut self, disk: &Disk, scene: &mut Scene) -> Verdict {
-        self.clock.advance(scene.now);
-        self.lines.iter_mut().try_for_each(|line| line.receive(scene))?;
-        // Each part that misses its turn leaves its work for the next step.
-        loop {
-            let mut is_moving = self.deliver(disk, scene)?;
-            is_moving |= self.clock.run_threads(scene);
-            is_moving |= !scene.lags() && self.writer.turn(disk, scene.now);
-            is_moving |= !scene.lags() && self.reader.turn(&disk.database);
-            if !self.run_tasks(scene)? && !is_moving {
-                break;
-            }
-        }
+    /// Gives each part a turn, and says whether any has done something. One that misses its turn
+    /// leaves its work for the next.
+    pub fn turn(&mut self, scene: &mut Scene) -> Verdict<bool> {
+        let mut is_moving = self.deliver(scene)?;
+        is_moving |= self.clock.run_threads(scene);
+        is_moving |= self.host.run_store(self.term(), scene);
+        is_moving |= self.host.run_lease(scene);
+        Ok(self.run_tasks(scene)? || is_moving)
+    }
+
+    /// Ends a step.
+    pub fn transmit(&mut self, scene: &mut Scene) -> Verdict {
         for line in std::mem::take(&mut self.lines) {
             self.lines.extend(line.transmit(scene.now)?);
         }
-        audit::releases::served(&self.coordinator, &self.trees.lock(), scene)?;
-        audit::windows(&self.coordinator.jobs.machine(), scene)?;
-        self.clock
-            .aborted
-            .take()
-            .map_or(Ok(()), |reason| Err(format!("the master ended itself: {reason}")))
+        let aborted = self.clock.aborted.take();
+        aborted.map_or(Ok(()), |reason| Err(format!("the master ended itself: {reason}")))
     }
 
     /// Runs tasks until all wait. False if none was ready.
     fn run_tasks(&self, scene: &mut Scene) -> Verdict<bool> {
         let ran = std::iter::from_fn(|| self.executor.try_tick().then_some(())).count() > 0;
-        self.operator.report(&self.coordinator, scene)?;
+        if ran {
+            self.host.report(scene)?;
+        }
         Ok(ran)
     }
 
     /// Hands over messages in each direction, in order, and says whether there were any.
-    fn deliver(&mut self, disk: &Disk, scene: &mut Scene) -> Verdict<bool> {
+    fn deliver(&mut self, scene: &mut Scene) -> Verdict<bool> {
         let mut any = self.run_tasks(scene)?;
-        while !(self.is_apart && scene.lags())
+        while !(self.to_coordinator.borrow().is_empty() || self.is_apart && scene.lags())
             && let Some(message) = { self.to_coordinator.borrow_mut().pop_front() }
         {
-            let is_arrival = self.inspect(&message, disk)?;
-            if is_arrival {
-                // So that what is sent next follows from this message alone.
-                self.run_tasks(scene)?;
+            let is_arrival = self.inspect(&message)?;
+            match &self.role {
+                Role::Member(member) => member.receive(message),
+                Role::Alone(coordinator) if !is_arrival => coordinator.agents.receive(message),
+                Role::Alone(coordinator) => {
+                    // So that what is sent next follows from this message alone.
+                    self.run_tasks(scene)?;
+                    let before = self.to_gateway.borrow().len();
+                    coordinator.agents.receive(message);
+                    self.run_tasks(scene)?;
+                    let sent = self.to_gateway.borrow();
+                    sent.range(before..).try_for_each(|it| sent_on_arrival(it, scene))?;
+                }
             }
-            let before = self.to_gateway.borrow().len();
-            self.coordinator.agents.receive(message);
             any = true;
-            if is_arrival {
-                self.run_tasks(scene)?;
-                self.to_gateway
-                    .borrow()
-                    .range(before..)
-                    .try_for_each(|it| sent_on_arrival(it, scene))?;
-            }
         }
-        while !(self.is_apart && scene.lags())
+        while !(self.to_gateway.borrow().is_empty() || self.is_apart && scene.lags())
             && let Some(message) = { self.to_gateway.borrow_mut().pop_front() }
         {
             self.gateway.receive(message);
@@ -175,7 +192,7 @@ impl Process {
     }
 
     /// Checks a result as it passes, and says whether the message may make an agent present.
-    fn inspect(&mut self, message: &ToCoordinator, disk: &Disk) -> Verdict<bool> {
+    fn inspect(&mut self, message: &ToCoordinator) -> Verdict<bool> {
         match message {
             ToCoordinator::Connected(id, caller) => {
                 self.callers.push((id.serial, caller.id.clone()))
@@ -183,7 +200,7 @@ impl Process {
             ToCoordinator::From(id, FromAgent::Result(result)) => {
                 let caller = self.callers.iter().rfind(|(serial, _)| *serial == id.serial);
                 let (_, agent) = caller.ok_or("a result has come from no connection")?;
-                audit::report(result.ticket, agent, &result.report, &disk.files)?;
+                audit::report(result.ticket, agent, &result.report, &self.host.files)?;
             }
             _ => {}
         }

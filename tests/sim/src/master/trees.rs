@@ -1,6 +1,6 @@
 //! The live tree and the archive of frozen ones. A tree is only its version's number.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 
 use pinch_archive::Care;
@@ -10,16 +10,26 @@ use pinch_roots::Digest;
 #[derive(Clone, Default)]
 pub struct Contents {
     pub live: u64,
-    pub frozen: BTreeSet<Digest>,
+    /// With when each was last frozen.
+    pub frozen: BTreeMap<Digest, i64>,
+    /// It moves on whenever it is read.
+    clock: i64,
 }
 
 /// All that is in it is durable.
-#[derive(Default)]
-pub struct Trees(Mutex<Contents>);
+pub struct Trees {
+    contents: Mutex<Contents>,
+    /// The archive is in the store, and what each master has of its own is only a cache.
+    is_shared: bool,
+}
 
 impl Trees {
+    pub fn new(is_shared: bool) -> Self {
+        Self { contents: Mutex::default(), is_shared }
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap()
+        self.contents.lock().unwrap()
     }
 }
 
@@ -31,12 +41,28 @@ impl Freezer for Trees {
     fn freeze(&self, _: Care) -> Result<Digest, String> {
         let mut contents = self.lock();
         let tree = Digest::of(&contents.live.to_le_bytes());
-        contents.frozen.insert(tree);
+        let now = contents.clock;
+        contents.frozen.insert(tree, now);
         Ok(tree)
     }
 
     fn sweep(&self, keep: &BTreeSet<Digest>) -> Result<bool, String> {
-        self.lock().frozen.retain(|tree| keep.contains(tree));
+        self.lock().frozen.retain(|tree, _| self.is_shared || keep.contains(tree));
         Ok(true)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    fn shared_clock(&self) -> Result<Option<i64>, String> {
+        let mut contents = self.lock();
+        contents.clock += 1;
+        Ok(Some(contents.clock))
+    }
+
+    fn sweep_shared(&self, keep: &BTreeSet<Digest>, since: i64) -> Result<(), String> {
+        self.lock().frozen.retain(|tree, frozen| *frozen >= since || keep.contains(tree));
+        Ok(())
     }
 }

@@ -75,11 +75,11 @@ fn fetch(cx: &Cx, purpose: Purpose, is_wanted: &dyn Fn(&Remote) -> bool) -> Resu
     let (mut changed, mut failures) = (Map::new(), Vec::new());
     for remote in remotes.of(purpose).filter(|remote| is_wanted(remote)) {
         let before = remote.snapshot().unwrap_or_default();
-        match remote.update(cx, Care::Usual) {
+        match remote.update(cx, Care::Usual).map_err(Error::into_message) {
             Ok(Snapshot { error: None, trees }) => {
                 changed.set(&remote.label, trees != before.trees)
             }
-            Ok(Snapshot { error: Some(why), .. }) | Err(Error { message: why, .. }) => {
+            Ok(Snapshot { error: Some(why), .. }) | Err(why) => {
                 failures.push(format!("{remote} is not updated: {why}"));
             }
         }

@@ -37,7 +37,7 @@ fn stage(step: &Step<'_>, kind: &str, name: &str, args: Args) -> Report {
             Report::new(Some(is_good), comment, map! { "return" => returned.value })
         }
         Err(error) => {
-            Report::new(Some(false), comment("failed"), map! { "return" => error.message })
+            Report::new(Some(false), comment("failed"), map! { "return" => error.into_message() })
         }
     }
 }

@@ -39,7 +39,8 @@ fn line(cx: &Cx, args: Args) -> Result<String, Failure> {
 }
 
 fn run(command: &mut Command) -> Result<String, Failure> {
-    let ran = command.timeout(PILLAR_COMMAND_TIME).output().map_err(|error| error.message)?;
+    let ran =
+        command.timeout(PILLAR_COMMAND_TIME).output().map_err(|error| error.into_message())?;
     if ran.code != 0 {
         let clue = format!("its command exited with code {}", ran.code);
         return Err(Failure::quoting(&clue, format_args!("{:.1000}", ran.stderr.trim())));

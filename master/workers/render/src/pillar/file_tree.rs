@@ -115,7 +115,7 @@ impl Reader<'_> {
 
     fn file(&self, path: &Path, inner: &str) -> Result<Value, Failure> {
         let shown = path.to_string_lossy();
-        let mut bytes = read_whole(path, &shown).map_err(|error| error.message)?;
+        let mut bytes = read_whole(path, &shown).map_err(|error| error.into_message())?;
         let keeps_newline = match self.settings.get("keep_newline") {
             Some(Value::List(globs)) => {
                 // Salt matches a file at the top as `./NAME`.

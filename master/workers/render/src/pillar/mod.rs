@@ -149,7 +149,7 @@ fn outside(cx: &Cx, name: &str, settings: &Value, so_far: &Map) -> Result<Map, F
         "git" => git::compile(cx, &args, so_far),
         "gpg" => {
             let mut data = Value::from(so_far.clone());
-            gpg::decrypt(cx, &mut data).map_err(|error| error.message)?;
+            gpg::decrypt(cx, &mut data).map_err(|error| error.into_message())?;
             let mut data = data.into_map().unwrap_or_default();
             data.remove("_errors");
             Ok(data)

@@ -19,6 +19,6 @@ pub(super) fn list(cx: &Cx, args: Args) -> Result<Map, Failure> {
 /// A group that asks about the pillar sees only the labels, as in the pillar's top file.
 pub(super) fn is_member(cx: &Cx, group: &Value) -> Result<bool, String> {
     let target = Target::parse(group, "nodegroup", cx.config().nodegroups(), ":")?;
-    let pillar = cx.pillar().map_err(|error| error.message)?;
+    let pillar = cx.pillar().map_err(|error| error.into_message())?;
     target.matches(&Known { id: cx.id(), grains: &cx.grains(), pillar: &pillar })
 }

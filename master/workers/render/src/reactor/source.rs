@@ -29,7 +29,8 @@ impl Source {
     /// `file` is a `salt://` URL, or an absolute path whose last part may be a glob.
     pub fn find(cx: &Cx, file: &str) -> Result<Vec<Self>, String> {
         let source = |path: &str, saltenv: &str, read: pinch_runtime::Result<Vec<u8>>| {
-            let text = read.and_then(|bytes| text_of(bytes, path)).map_err(|error| error.message);
+            let text =
+                read.and_then(|bytes| text_of(bytes, path)).map_err(|error| error.into_message());
             Self { path: path.into(), saltenv: saltenv.into(), text }
         };
         if let Some(url) = file.strip_prefix("salt://") {

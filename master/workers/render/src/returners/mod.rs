@@ -30,7 +30,7 @@ pub(crate) fn deliver(context: &dyn Fn() -> Cx, task: &Map) -> Result<Value, Str
     let items = task.get(if are_events { "events" } else { "returns" }).and_then(Value::as_list);
     let taken = hand_over(&cx, name, are_events, items.unwrap_or_default());
     KEPT.set(taken.is_ok().then_some((since, cx)));
-    taken.map(Value::from).map_err(|error| error.message)
+    taken.map(Value::from).map_err(|error| error.into_message())
 }
 
 fn hand_over(cx: &Cx, name: &str, are_events: bool, items: &[Value]) -> Result<usize> {

@@ -5,11 +5,13 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use pinch_os::batch::{Batch, Nameless};
 use pinch_os::changes::{Change, announce};
-use pinch_os::place::{Follow, Place, Successor, create_folders};
+use pinch_os::place::{Follow, Place, Successor, create_folders, open_regular};
 use pinch_roots::Digest;
 use rustix::fs::OFlags;
 
+use super::{Files, Url};
 use crate::{Doing, Error, Result, fail};
 
 const NEW_FILE_MODE: u32 = 0o644;
@@ -72,18 +74,64 @@ pub trait Source: Read + Seek {}
 
 impl<T: Read + Seek> Source for T {}
 
+impl Destination {
+    fn fill(&self, source: &mut dyn Source, batch: Option<&mut Batch>) -> Result<()> {
+        let (place, shown) = (&self.0, self.path().display());
+        if place.found.is_some() {
+            let sha256 = Digest::of_reader(source)?;
+            if self.holds(source.stream_position()?, sha256) {
+                return Ok(());
+            }
+            source.rewind()?;
+        }
+        let mut write = |file: &mut File| {
+            io::copy(source, file).doing("write", &shown)?;
+            self.hand_over(file, None)
+        };
+        if let Some(batch) = batch
+            && let Some(mut new) = Nameless::new(place.folder()?, &place.path, 0o600)
+        {
+            write(&mut new.file)?;
+            return batch.add(new).doing("write", &shown);
+        }
+        let mut new = Successor::new(place).doing("write", &shown)?;
+        write(&mut new.file)?;
+        new.commit(place).doing("write", &shown)
+    }
+}
+
 /// Makes `path` hold what `source` does. If it already does, nothing is written.
 pub fn install(source: &mut dyn Source, path: &Path, makedirs: bool) -> Result<()> {
-    let destination = Destination::new(path, makedirs)?;
-    if destination.0.found.is_some() {
-        let sha256 = Digest::of_reader(source)?;
-        if destination.holds(source.stream_position()?, sha256) {
-            return Ok(());
+    Destination::new(path, makedirs)?.fill(source, None)
+}
+
+impl Files<'_> {
+    /// Makes `path` hold the file at `url`, and says whether there is one. With a `batch` it may be
+    /// there only when that has been finished.
+    pub fn install(
+        self,
+        url: &str,
+        saltenv: &str,
+        path: &Path,
+        makedirs: bool,
+        batch: Option<&mut Batch>,
+    ) -> Result<bool> {
+        let is_served =
+            matches!(Url::parse(url, saltenv)?, Url::Salt { .. }) && !self.0.is_masterless();
+        let info = if is_served { self.info(url, saltenv)? } else { None };
+        if info.is_none() && self.find(url, saltenv)?.is_none() {
+            return Ok(false);
         }
-        source.rewind()?;
+        let destination = Destination::new(path, makedirs)?;
+        let files = self.replacing(destination.path());
+        if info.is_some_and(|info| destination.holds(info.size, info.sha256)) {
+            return Ok(true);
+        } else if let Some(mut new) = files.deliver(url, saltenv, &destination.0)? {
+            destination.hand_over(new.file(), None)?;
+            return new.commit(&destination.0).doing("write", path.display()).map(|()| true);
+        }
+        let source = files.cache(url, saltenv)?;
+        let mut source = open_regular(&source).doing("read", source.display())?;
+        destination.fill(&mut source, batch).map(|()| true)
     }
-    let mut new = Successor::new(&destination.0).doing("write", path.display())?;
-    io::copy(source, &mut new.file).doing("write", path.display())?;
-    destination.hand_over(&new.file, None)?;
-    new.commit(&destination.0).doing("write", path.display())
 }

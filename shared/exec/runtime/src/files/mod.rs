@@ -3,17 +3,24 @@
 //! A URL is `salt://PATH`, with an optional `?saltenv=NAME`; `http://`, `https://` or `ftp://`;
 //! or a local file, as `file://PATH` or an absolute path.
 
+mod ahead;
+mod delivery;
 mod destination;
 mod download;
 mod remote;
+mod reserve;
 mod resume;
 mod store;
+mod strays;
+mod transfer;
 mod url;
+mod versions;
 pub mod web;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub use delivery::Delivery;
 pub use destination::{Destination, Source, install};
 pub use download::Download;
 use pinch_config::Config;
@@ -21,6 +28,7 @@ use pinch_os::place::{Follow, Place, open_regular};
 use pinch_roots::Roots;
 pub use pinch_roots::{Digest, Info, Listing, sls_names};
 pub use resume::Partial;
+pub use transfer::{Base, Transfer};
 pub use url::{Url, without_credentials};
 
 use crate::limits::WHOLE_FILE_BYTES;
@@ -31,11 +39,11 @@ use store::Store;
 
 /// A job's way to its files.
 #[derive(Clone, Copy)]
-pub struct Files<'a>(&'a Cx);
+pub struct Files<'a>(&'a Cx, Option<&'a Path>);
 
 impl Cx {
     pub fn files(&self) -> Files<'_> {
-        Files(self)
+        Files(self, None)
     }
 
     /// The environment that was asked for, or else the configured one, or else `base`.
@@ -71,10 +79,51 @@ enum Found {
     Bytes(Digest, Vec<u8>),
 }
 
-impl Files<'_> {
+impl<'a> Files<'a> {
     fn with<R>(self, work: impl FnOnce(&mut State) -> R) -> R {
-        let cx = self.0;
-        cx.with(|state: &mut Option<State>| work(state.get_or_insert_with(|| State::new(cx))))
+        self.0.with(|state: &mut Option<State>| work(self.ready(state)))
+    }
+
+    fn ready(self, state: &mut Option<State>) -> &mut State {
+        let state = state.get_or_insert_with(|| State::new(self.0));
+        if let Some(remote) = &mut state.remote {
+            remote.replaced = self.1.map(Into::into);
+        }
+        state
+    }
+
+    /// For fetching what is to replace the file at `path`, and so may come as a delta from that.
+    pub fn replacing(self, path: &'a Path) -> Self {
+        Self(self.0, Some(path).filter(|path| path.is_absolute()))
+    }
+
+    /// Fetches a large file of the master's straight to a hidden name beside `destination`. `None`
+    /// for any other file, and for one that is better copied from the cache.
+    pub fn deliver(
+        self,
+        url: &str,
+        saltenv: &str,
+        destination: &Place,
+    ) -> Result<Option<Delivery>> {
+        let Url::Salt { saltenv, path } = Url::parse(url, saltenv)? else { return Ok(None) };
+        self.with(|state| match &mut state.remote {
+            Some(remote) => remote.deliver(&mut state.store, &saltenv, &path, destination),
+            None => Ok(None),
+        })
+    }
+
+    /// Asks the master to keep a file of its own that is `installed` already, so that its next
+    /// version is a delta. With `if_unknown`, only if no version of it has come from there. What
+    /// has come of another version is dropped.
+    pub fn keep_as_base(self, url: &str, saltenv: &str, installed: &Path, if_unknown: bool) {
+        let Ok(Url::Salt { saltenv, path }) = Url::parse(url, saltenv) else { return };
+        self.with(|state| state.store.drop_part_for(installed));
+        self.with(|state| match &mut state.remote {
+            Some(remote) if !(if_unknown && remote.versions.has(&path)) => {
+                remote.keep_as_base(&saltenv, &path, installed);
+            }
+            _ => {}
+        });
     }
 
     /// Catches up with the master's tree. The first use of `salt://` in a job does so by itself;

@@ -1,13 +1,17 @@
 //! Keeps up with the master's tree by manifest, and fetches files by their hash.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinch_os::place::Place;
 use pinch_roots::limits::{BUNDLE_BYTES, BUNDLE_FILES};
 use pinch_roots::{Digest, Info, Manifest};
 use pinch_value::{Value, map};
 
-use super::{Found, Store};
+use super::ahead::Foreseen;
+use super::versions::Versions;
+use super::{Base, Delivery, Found, Store, Transfer};
 use crate::limits::{FIRST_PREFETCH_BYTES, PREFETCHED_FILE_BYTES, SMALL_FILE_BYTES};
 use crate::{Cx, Error, ErrorKind, Host, Result, fail, saved};
 
@@ -15,13 +19,19 @@ use crate::{Cx, Error, ErrorKind, Host, Result, fail, saved};
 const TEMPLATE_SUFFIXES: [&str; 4] = [".sls", ".jinja", ".yaml", ".yml"];
 
 pub(super) struct Remote {
-    host: Arc<dyn Host>,
+    pub(super) host: Arc<dyn Host>,
     /// Whether the saved manifest may stand in while the master is away.
     works_offline: bool,
     manifest: Option<Arc<Manifest>>,
     /// An environment that the next refresh must describe in full.
     needed: Option<String>,
     prefetch_bytes: u64,
+    pub(super) versions: Versions,
+    /// The file that the one being fetched is to replace.
+    pub(super) replaced: Option<PathBuf>,
+    pub(super) foreseen: Option<Foreseen>,
+    /// Whether the master has failed to keep a file. It is away, or too old.
+    keeps_nothing: bool,
 }
 
 impl Remote {
@@ -32,6 +42,10 @@ impl Remote {
             manifest: None,
             needed: None,
             prefetch_bytes: FIRST_PREFETCH_BYTES,
+            versions: Versions::new(cx.config().cachedir().join("files/versions")),
+            replaced: None,
+            foreseen: None,
+            keeps_nothing: false,
         }
     }
 
@@ -112,6 +126,9 @@ impl Remote {
         for _ in 0..2 {
             let manifest = self.describing(store, saltenv, Some(path))?;
             let Some(info) = manifest.file(saltenv, path) else { return Ok(None) };
+            if self.foreseen.is_some() && !store.has(info.sha256) && self.foresee(saltenv, path) {
+                fail!("salt://{path} is only being counted");
+            }
             let found = if info.size <= SMALL_FILE_BYTES {
                 self.fetch_small(store, saltenv, path, info)
             } else {
@@ -120,26 +137,83 @@ impl Remote {
             match found {
                 Ok(None) => self.refresh(store)?,
                 Ok(found) => return Ok(found),
-                Err(Error { kind, message }) => {
-                    return Err(Error::new(kind, format!("cannot fetch salt://{path}: {message}")));
-                }
+                Err(error) => return Err(cannot_fetch(path, error)),
             }
         }
         fail!("salt://{path} keeps changing on the master while it is fetched; try again")
     }
 
+    pub(super) fn transfer<'a>(
+        &'a self,
+        saltenv: &str,
+        path: &str,
+        info: Info,
+        bases: &'a dyn Fn() -> Vec<Base>,
+    ) -> Transfer<'a> {
+        let args = map! { "saltenv" => saltenv, "path" => path };
+        Transfer::new(&*self.host, "files.get", args, (info.size, info.sha256), bases)
+    }
+
+    fn bases(&self, path: &str) -> Vec<Base> {
+        self.versions.bases(path, self.replaced.as_deref())
+    }
+
+    /// Fetches a large file beside its destination. `None` leaves it to [`fetch`](Self::fetch).
+    pub(super) fn deliver(
+        &mut self,
+        store: &mut Store,
+        saltenv: &str,
+        path: &str,
+        destination: &Place,
+    ) -> Result<Option<Delivery>> {
+        // A file may change on the master between the manifest and the fetch.
+        for _ in 0..2 {
+            let info = self.describing(store, saltenv, Some(path))?.file(saltenv, path);
+            let Some(info) = info.filter(|info| info.size > SMALL_FILE_BYTES) else { break };
+            let Some(mut delivery) = Delivery::begin(store, info.sha256, destination) else {
+                break;
+            };
+            let bases = || self.bases(path);
+            let completed = self.transfer(saltenv, path, info, &bases).complete(&mut delivery.part);
+            match completed {
+                Ok(true) => {
+                    self.versions.note(path, self.replaced.as_ref().unwrap_or(&destination.path));
+                    return Ok(Some(delivery));
+                }
+                Ok(false) => self.refresh(store)?,
+                Err(error) => {
+                    delivery.suspend();
+                    return Err(cannot_fetch(path, error));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn keep_as_base(&mut self, saltenv: &str, path: &str, installed: &Path) {
+        if self.keeps_nothing {
+            return;
+        }
+        let args = map! { "saltenv" => saltenv, "path" => path };
+        match self.host.request_if_linked("files.plan", args) {
+            Ok(_) => self.versions.note(path, installed),
+            Err(_) => self.keeps_nothing = true,
+        }
+    }
+
     fn fetch_large(
-        &self,
+        &mut self,
         store: &mut Store,
         saltenv: &str,
         path: &str,
         info: Info,
     ) -> Result<Option<Found>> {
-        let fetched = store.fetch_large(info, &mut |offset, into| {
-            let args = map! { "saltenv" => saltenv, "path" => path };
-            self.host.download("files.get", args, offset, into).map(drop)
-        });
-        Ok(fetched?.map(Found::Path))
+        if let Some(cached) = store.hold(info.sha256) {
+            return Ok(Some(Found::Path(cached)));
+        }
+        let bases = || self.bases(path);
+        let fetched = store.fetch_large(info, &self.transfer(saltenv, path, info, &bases))?;
+        Ok(fetched.inspect(|cached| self.versions.note(path, cached)).map(Found::Path))
     }
 
     fn fetch_small(
@@ -152,6 +226,29 @@ impl Remote {
         if let Some(bytes) = store.read_small(info.sha256) {
             return Ok(Some(Found::Bytes(info.sha256, bytes)));
         }
+        let bases = || self.bases(path);
+        let transfer = self.transfer(saltenv, path, info, &bases);
+        let bytes = match transfer.has_base().then(|| transfer.in_memory()).transpose()?.flatten() {
+            Some(bytes) => {
+                store.add_small(vec![(info.sha256, bytes.clone())]);
+                Some(bytes)
+            }
+            None => self.fetch_bundle(store, saltenv, path, info)?,
+        };
+        if bytes.is_some() && info.size > PREFETCHED_FILE_BYTES {
+            self.versions.note(path, &store.path(info.sha256));
+        }
+        store.used.insert(info.sha256);
+        Ok(bytes.map(|bytes| Found::Bytes(info.sha256, bytes)))
+    }
+
+    fn fetch_bundle(
+        &mut self,
+        store: &mut Store,
+        saltenv: &str,
+        path: &str,
+        info: Info,
+    ) -> Result<Option<Vec<u8>>> {
         let manifest = self.manifest(store)?;
         // What is only guessed at must not push much else out of the cache.
         let room = self.prefetch_bytes.min(store.limit_bytes() / 4);
@@ -171,8 +268,12 @@ impl Remote {
         }
         let asked_for = intact.first().filter(|(digest, _)| *digest == info.sha256).cloned();
         store.add_small(intact);
-        Ok(asked_for.map(|(digest, bytes)| Found::Bytes(digest, bytes)))
+        Ok(asked_for.map(|(_, bytes)| bytes))
     }
+}
+
+fn cannot_fetch(path: &str, error: Error) -> Error {
+    Error::new(error.kind, format!("cannot fetch salt://{path}: {error}"))
 }
 
 /// The file asked for, then up to `room` bytes of those likely to be asked for next: the others in

@@ -15,8 +15,8 @@ use crate::{Doing, Result};
 
 /// The part of a file fetched so far, locked against other jobs.
 pub struct Partial {
-    file: File,
-    place: Place,
+    pub(super) file: File,
+    pub(super) place: Place,
 }
 
 /// Writes a download to its file and its hash, and stops it at the size expected.

@@ -17,7 +17,7 @@ use pinch_os::file_time::{self, NOW, UNCHANGED, accessed, modified};
 use pinch_roots::{Digest, Info};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::Partial;
+use super::{Partial, Transfer};
 use crate::limits::{HELD_FILES, MEMORY_FILES_BYTES, SMALL_FILE_BYTES};
 use crate::{Doing, Error, Result};
 
@@ -25,13 +25,13 @@ use crate::{Doing, Error, Result};
 const BLOCK_BYTES: u64 = 4096;
 
 pub(super) struct Store {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     objects: PathBuf,
     limit_bytes: u64,
     /// Small files that the disk refused.
     memory: BTreeMap<Digest, Vec<u8>>,
     held: VecDeque<File>,
-    used: BTreeSet<Digest>,
+    pub(super) used: BTreeSet<Digest>,
     /// Large files that this job has found sound, and so need not read again, by their inodes.
     sound: BTreeMap<Digest, u64>,
     /// Whether files in use kept the cache over its size, so that the job's end must trim it.
@@ -63,11 +63,15 @@ impl Store {
         self.limit_bytes
     }
 
-    fn path(&self, digest: Digest) -> PathBuf {
+    pub(super) fn path(&self, digest: Digest) -> PathBuf {
         self.objects.join(digest.to_string())
     }
 
-    fn prepare(&self) -> io::Result<()> {
+    pub(super) fn part_path(&self, digest: Digest) -> PathBuf {
+        self.path(digest).with_extension("part")
+    }
+
+    pub(super) fn prepare(&self) -> io::Result<()> {
         private_folder(&self.folder)?;
         private_folder(&self.objects)
     }
@@ -155,23 +159,25 @@ impl Store {
         Some(path)
     }
 
+    /// Ends this job's hold on a file.
+    pub(super) fn let_go(&mut self, digest: Digest) {
+        let inode = self.sound.remove(&digest);
+        self.held.retain(|file| file.metadata().is_ok_and(|it| Some(it.ino()) != inode));
+    }
+
     fn retain(&mut self, file: File) {
         self.held.truncate(HELD_FILES - 1);
         self.held.push_front(file);
     }
 
-    /// A large file's path, after `fetch` has written what is missing of it from the offset it is
-    /// given. `None` if what came was another file.
+    /// A large file's path, after what is missing of it has come. `None` if what came was another file.
     pub(super) fn fetch_large(
         &mut self,
         info: Info,
-        fetch: &mut dyn FnMut(u64, &mut dyn Write) -> Result<()>,
+        transfer: &Transfer<'_>,
     ) -> Result<Option<PathBuf>> {
-        if let Some(path) = self.hold(info.sha256) {
-            return Ok(Some(path));
-        }
         let path = self.path(info.sha256);
-        let opened = self.prepare().and_then(|()| Partial::open(&path.with_extension("part")));
+        let opened = self.prepare().and_then(|()| Partial::open(&self.part_path(info.sha256)));
         let mut part = opened.doing("write to", self.objects.display())?;
         // Another job may have been fetching it.
         if let Some(path) = self.hold(info.sha256) {
@@ -179,8 +185,10 @@ impl Store {
             return Ok(Some(path));
         }
         let begun = part.file().metadata()?;
+        // Once they are open, the bases may be evicted.
+        transfer.has_base();
         self.trim(info.size.saturating_sub(begun.len()));
-        if !part.complete(info.size, info.sha256, fetch)? {
+        if !transfer.complete(&mut part)? {
             part.discard();
             return Ok(None);
         }
@@ -214,11 +222,15 @@ impl Store {
 
     /// Evicts the files least recently used until `incoming_bytes` more would fit.
     fn trim(&mut self, incoming_bytes: u64) {
+        self.review_reserved(false);
         let mut by_age = BTreeMap::new();
         for entry in fs::read_dir(&self.objects).into_iter().flatten().flatten() {
             let Ok(metadata) = entry.metadata() else { continue };
             let name = entry.file_name();
             let digest = name.to_str().and_then(Digest::from_hex);
+            if metadata.nlink() > 1 && digest.is_some_and(|digest| self.is_reserved(digest)) {
+                continue;
+            }
             let used_now = digest.is_some_and(|digest| self.used.contains(&digest));
             let last_used = accessed(&metadata).max(modified(&metadata)).tv_sec;
             by_age.insert((used_now, last_used, name), on_disk(metadata.len()));

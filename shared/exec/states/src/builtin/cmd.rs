@@ -4,8 +4,8 @@
 //! parameters, most of which are handed on as they are.
 
 use pinch_runtime::{
-    Args, Bound, Declaration, Differences, Error, FromArg, Param, ParamKind, Report, Result, State,
-    Step, process,
+    Args, Bound, Declaration, Differences, Error, FromArg, Param, ParamKind, Params, Report,
+    Result, State, Step, params, process,
 };
 use pinch_value::{Map, Value, json, map};
 
@@ -15,7 +15,7 @@ const fn optional(name: &'static str, default: &'static str) -> Param {
     Param { name, kind: ParamKind::One, default }
 }
 
-const WATCH_PARAMS: &[Param] = &[
+const ALL_PARAMS: &[Param] = &[
     Param { name: "name", kind: ParamKind::One, default: "" },
     optional("cwd", "None"),
     optional("runas", "None"),
@@ -48,15 +48,16 @@ const WATCH_PARAMS: &[Param] = &[
     Param { name: "kwargs", kind: ParamKind::Extra, default: "" },
     optional("sfun", "None"),
 ];
-const SCRIPT_PARAMS: &[Param] = WATCH_PARAMS.split_at(WATCH_PARAMS.len() - 1).0;
-const COMMAND_PARAMS: &[Param] = SCRIPT_PARAMS.split_at(SCRIPT_PARAMS.len() - 5).0;
+const WATCH_PARAMS: Params = params!(ALL_PARAMS);
+const SCRIPT_PARAMS: Params = params!(ALL_PARAMS.split_at(ALL_PARAMS.len() - 1).0);
+const COMMAND_PARAMS: Params = params!(ALL_PARAMS.split_at(ALL_PARAMS.len() - 6).0);
 
 /// `use_vt` only copies the output to Salt's log as it comes, and `password` is for Windows.
 const DIFFERENCES: Differences = Differences {
     lacks: "binds executable output_encoding pillar pillar_override pillarenv root",
     ignores: "password use_vt *",
     refuses: None,
-    passes: &[],
+    passes: Params::NONE,
 };
 
 /// A script is never run in another root, so those two names are free for its template.
@@ -143,9 +144,9 @@ fn wait(_: &Step<'_>, bound: &mut Bound) -> Result<Report> {
 }
 
 /// The arguments that were given and are not null.
-fn given(bound: &mut Bound, params: &[Param]) -> Result<Map> {
+fn given(bound: &mut Bound, params: Params) -> Result<Map> {
     let mut arguments = Map::new();
-    for param in params {
+    for param in params.iter() {
         let value = bound.optional::<Option<Value>>()?.flatten();
         arguments.extend(value.map(|value| (param.name, value)));
     }

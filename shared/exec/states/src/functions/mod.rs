@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod disable;
+pub mod fetch;
 pub mod lint;
 mod options;
 mod session;

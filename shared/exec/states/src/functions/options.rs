@@ -1,7 +1,7 @@
 //! The named arguments that the `state.*` functions share.
 
 use pinch_config::{Config, key};
-use pinch_runtime::{Args, Bound, Cx, Error, Param, ParamKind, Result};
+use pinch_runtime::{Args, Bound, Cx, Error, Param, ParamKind, Params, Result, params};
 use pinch_value::{Map, Value};
 
 const fn option(name: &'static str) -> Param {
@@ -9,7 +9,7 @@ const fn option(name: &'static str) -> Param {
 }
 
 /// In the order that [`Options::new`] takes them.
-const PARAMS: &[Param] = &[
+const PARAMS: Params = params!(&[
     option("test"),
     option("failhard"),
     option("saltenv"),
@@ -20,7 +20,7 @@ const PARAMS: &[Param] = &[
     option("concurrent"),
     option("sync_mods"),
     option("state_events"),
-];
+]);
 
 pub(crate) struct Options {
     /// As they were given, which is how a paused run keeps them.

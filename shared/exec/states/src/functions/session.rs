@@ -24,7 +24,7 @@ pub(crate) struct Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { messages: vec![error.message], retcode: COMPILE_FAILED }
+        Self { messages: vec![error.into_message()], retcode: COMPILE_FAILED }
     }
 }
 
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
         options.load_pillar(cx).map_err(|error| Refusal {
             messages: vec![
                 "Pillar failed to render with the following messages:".into(),
-                error.message,
+                error.into_message(),
             ],
             retcode: PILLAR_FAILED,
         })?;

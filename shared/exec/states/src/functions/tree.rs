@@ -33,7 +33,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn paths(&self, saltenv: &str) -> Result<Vec<String>, String> {
-        Ok(self.cx.files().list(saltenv, "").map_err(|error| error.message)?.files)
+        Ok(self.cx.files().list(saltenv, "").map_err(|error| error.into_message())?.files)
     }
 
     pub fn render_text(

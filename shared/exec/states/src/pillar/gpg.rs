@@ -52,7 +52,7 @@ pub fn decrypt_configured(cx: &Cx, pillar: &mut Map) {
             None => continue,
             Some(value) if !renderer.truthy() || renderer.as_str() == Some("gpg") => {
                 let Err(error) = decrypt(cx, value) else { continue };
-                error.message
+                error.into_message()
             }
             Some(_) => format!("'{renderer}' is not a valid decryption renderer; gpg is"),
         };

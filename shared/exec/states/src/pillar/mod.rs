@@ -84,7 +84,7 @@ impl Host for PillarHost {
     fn load(&self, saltenv: &str, path: &str) -> Result<Option<String>, String> {
         let Some(file) = self.roots.find(saltenv, path) else { return Ok(None) };
         let text = files::read_whole(&file, path).and_then(|bytes| files::text_of(bytes, path));
-        text.map(Some).map_err(|error| error.message)
+        text.map(Some).map_err(|error| error.into_message())
     }
 
     fn call(&self, function: &str, positional: Vec<Value>, named: Map) -> Result<Value, String> {

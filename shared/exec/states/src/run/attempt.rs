@@ -171,7 +171,9 @@ impl Attempt<'_> {
             callee.run(&step, arguments)
         });
         match called {
-            Err(error) if error.kind != ErrorKind::Invalid => Ok(Report::failed(error.message)),
+            Err(error) if error.kind != ErrorKind::Invalid => {
+                Ok(Report::failed(error.into_message()))
+            }
             called => called,
         }
     }

@@ -116,7 +116,7 @@ impl Callee {
             None => {
                 let hint =
                     did_you_mean(&name, cx.registry().states().map(|it| it.declaration.name));
-                cx.advise_bridge(Error::failed(hint)).message
+                cx.advise_bridge(Error::failed(hint)).into_message()
             }
         };
         let sls = chunk.sls().map(|sls| format!(" in SLS '{sls}'")).unwrap_or_default();
@@ -161,10 +161,15 @@ impl Callee {
     }
 
     pub fn run(&self, step: &Step<'_>, arguments: Map) -> Result<Report> {
-        match self.provider {
+        let ran = match self.provider {
             Provider::Salt(bridge, _) => bridge.run_state(step, &self.name, Args::named(arguments)),
             _ => step.run_state(&self.name, Args::named(arguments)),
+        };
+        let is_idle = |it: &Report| step.test || it.result == Some(true) && it.changes.is_empty();
+        if !(matches!(self.provider, Provider::BuiltIn(_)) && ran.as_ref().is_ok_and(is_idle)) {
+            pinch_runtime::process::answers::forget();
         }
+        ran
     }
 
     pub fn declares(&self, name: &str) -> bool {

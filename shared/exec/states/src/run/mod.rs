@@ -58,7 +58,13 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn finish(mut self) -> Result<()> {
+    fn finish(self) -> Result<()> {
+        let services = self.plan.chunks().iter().filter(|chunk| chunk.module == "service");
+        let services = services.map(|chunk| chunk.name.clone()).collect();
+        pinch_runtime::process::answers::keeping(self.cx, services, || self.perform_all())
+    }
+
+    fn perform_all(mut self) -> Result<()> {
         while let Some((chunk, task)) = self.run.poll() {
             let (outcome, pauses) = self.perform(chunk, task)?;
             if pauses {
@@ -74,6 +80,9 @@ impl Runner<'_> {
         if let Some(report) = self.guard.and_then(|guard| guard.finish(has_succeeded)) {
             write_undo_step(&mut self.results, "auto_revert", report)?;
             has_succeeded = false;
+        }
+        if has_succeeded && !self.options.test {
+            self.cx.files().release_used();
         }
         self.results.end(if has_succeeded { 0 } else { STATE_FAILED })
     }
@@ -91,7 +100,7 @@ impl Runner<'_> {
         self.cx.take_warnings();
         let listener;
         let (chunk, mut report) = match &task {
-            _ if let Some(error) = unlogged => (chunk, Report::failed(error.message)),
+            _ if let Some(error) = unlogged => (chunk, Report::failed(error.into_message())),
             Task::Probe => return Ok((outcome(&attempt.probe()), false)),
             Task::Skip(why) => (chunk, skipped(why)),
             Task::Apply { watched } => (chunk, attempt.apply(watched)),

@@ -67,7 +67,7 @@ pub fn take_paused(cx: &Cx) -> Option<Value> {
 
 /// The module of the state that paused a saved run.
 pub fn paused_module(saved: &Value) -> Option<&str> {
-    saved.get("results")?.as_map()?.keys().last()?.as_str()?.split("_|-").next()
+    saved.get("results")?.as_map()?.keys().next_back()?.as_str()?.split("_|-").next()
 }
 
 /// Gives the step that paused a saved run its final report, before [`resume`].

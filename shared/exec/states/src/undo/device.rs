@@ -40,7 +40,7 @@ impl Device for ThisDevice<'_> {
         let fault = match self.0.host().daemon(LINK, map! { "since" => since.as_micros() as u64 }) {
             Ok(said) if said.get("connected").is_some_and(Value::truthy) => return Ok(()),
             Ok(said) => said.get("fault").map(Value::to_string).unwrap_or_default(),
-            Err(error) => error.message,
+            Err(error) => error.into_message(),
         };
         std::thread::sleep(CONNECTION_POLL);
         Err(fault)
@@ -49,11 +49,11 @@ impl Device for ThisDevice<'_> {
     fn check_health(&self, terms: &Terms) -> Result<(), String> {
         let check = super::job(self.0).check_health.ok_or("only a job can run it")?;
         let checked = unpack_map(&terms.health).and_then(|it| check(self.0, it, terms.time));
-        checked.map_err(|error| error.message)
+        checked.map_err(|error| error.into_message())
     }
 
     fn perform(&self, action: &[u8]) -> Result<(), String> {
-        unpack_map(action).and_then(|it| perform(self.0, it)).map_err(|error| error.message)
+        unpack_map(action).and_then(|it| perform(self.0, it)).map_err(|error| error.into_message())
     }
 }
 

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinch_runtime::process::{Command, DEFAULT_SHELL, split_words, user_named, which};
-use pinch_runtime::{Args, Bound, Cx, Error, FromArg, OneOrMany, Param, Result, args, fail, take};
+use pinch_runtime::{
+    Args, Bound, Cx, Error, FromArg, OneOrMany, Param, Params, Result, args, fail, params, take,
+};
 use pinch_value::{Map, Value};
 
 /// Declares [`Options`], and binds arguments to it as a function's declaration does.
@@ -16,16 +18,17 @@ macro_rules! options {
             $(pub $name: $type,)*
         }
 
-        pub const PARAMS: &[Param] = &[$(Param {
+        pub const PARAMS: Params = params!(&[$(Param {
             name: stringify!($name),
             kind: <$type>::KIND,
             default: stringify!($default),
-        }),*];
+        }),*]);
 
         impl Options {
             pub fn bind(positional: Vec<Value>, named: Map) -> Result<Self> {
                 let mut bound = Bound::new(PARAMS, Args { positional, named })?;
-                Ok(Self { $($name: take!(bound, $default),)* })
+                let taken = Self { $($name: take!(bound, $default),)* };
+                bound.proceed().map(|()| taken)
             }
         }
     };

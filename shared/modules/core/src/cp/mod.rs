@@ -6,8 +6,9 @@ pub mod transfer;
 
 use std::path::{Path, PathBuf};
 
+use pinch_os::batch::Batch;
 use pinch_os::place::{create_folders, open_regular};
-use pinch_runtime::files::{Digest, Url, install, without_credentials};
+use pinch_runtime::files::{Digest, Url, install, read_whole, without_credentials};
 use pinch_runtime::{Cx, Doing, Error, OneOrMany, Output, Result, fail, functions};
 use pinch_value::{Map, Value, map};
 
@@ -23,9 +24,9 @@ functions! {
         saltenv: Option<String> = None,
         makedirs: bool = false,
     ) {
-        let source = cx.files().find(&path, &cx.saltenv(saltenv))?;
-        let copied = source.map(|source| copy(&source, &destination(dest, &path), makedirs));
-        path_or_failure(copied.transpose()?, out)
+        let dest = destination(dest, &path);
+        let is_there = cx.files().install(&path, &cx.saltenv(saltenv), &dest, makedirs, None)?;
+        path_or_failure(is_there.then_some(dest), out)
     }
 
     /// As `cp.get_file`, and checks the file against `source_hash`, a SHA-256, if given. Without a
@@ -38,36 +39,18 @@ functions! {
         makedirs: bool = false,
         source_hash: Option<String> = None,
     ) {
-        let source = find_checked(cx, &path, saltenv, source_hash)?;
-        match (source, dest) {
-            (Some(source), None) => {
-                Ok(out.value(Value::text(pinch_runtime::files::read_whole(&source, &path)?))?)
-            }
-            (Some(source), Some(dest)) if dest != Path::new("") => {
-                path_or_failure(Some(copy(&source, &destination(dest, &path), makedirs)?), out)
-            }
-            (source, _) => {
-                cx.files().keep();
-                path_or_failure(source, out)
-            }
-        }
+        let dest = dest.map(|it| if it == Path::new("") { it } else { destination(it, &path) });
+        get_url_to(cx, &path, dest, &cx.saltenv(saltenv), makedirs, source_hash, out)
     }
 
     /// Copies a folder of the master into the folder `dest`, and lists the files it made.
     #[lacks = "template gzip pillar pillarenv"]
     #[ignores = "*"]
     Durable "cp.get_dir" fn get_dir(cx, path: String, dest: PathBuf, saltenv: Option<String> = None) -> Vec<Value> {
-        let (saltenv, prefix) = folder(&path, &cx.saltenv(saltenv))?;
-        let listing = cx.files().list(&saltenv, &prefix)?;
-        let parent = prefix.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1);
-        for folder in listing.folders.iter().map(|folder| dest.join(&folder[parent..])) {
-            create_folders(&folder, 0o777).doing("create", folder.display())?;
-        }
-        let copies = listing.files.iter().map(|file| {
-            let source = cx.files().cache(&format!("salt://{file}"), &saltenv)?;
-            Ok(copy(&source, &dest.join(&file[parent..]), true)?.as_path().into())
-        });
-        copies.collect()
+        let mut batch = Batch::default();
+        let copies = copy_folder(cx, &path, &cx.saltenv(saltenv), &dest, &mut batch);
+        batch.finish().doing("sync", dest.display())?;
+        batch.failed.pop().map_or(copies, |(path, error)| Err(error).doing("write", path.display()))
     }
 
     /// Returns a file's contents, or `False` if there is no such file.
@@ -84,7 +67,7 @@ functions! {
         saltenv: Option<String> = None,
         source_hash: Option<String> = None,
     ) -> Value {
-        Ok(cached(cx, find_checked(cx, &path, saltenv, source_hash)?))
+        Ok(cached(cx, find_checked(cx, &path, &cx.saltenv(saltenv), source_hash)?))
     }
 
     /// As `cp.cache_file`, for a list of files.
@@ -157,26 +140,88 @@ fn folder(url: &str, saltenv: &str) -> Result<(String, String)> {
     }
 }
 
-/// With a hash, a file that is already cached is not fetched, from whatever URL it came.
-fn find_checked(
+fn copy_folder(
     cx: &Cx,
     url: &str,
-    saltenv: Option<String>,
+    saltenv: &str,
+    dest: &Path,
+    batch: &mut Batch,
+) -> Result<Vec<Value>> {
+    let (saltenv, prefix) = folder(url, saltenv)?;
+    let listing = cx.files().list(&saltenv, &prefix)?;
+    let parent = prefix.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1);
+    for folder in listing.folders.iter().map(|folder| dest.join(&folder[parent..])) {
+        create_folders(&folder, 0o777).doing("create", folder.display())?;
+    }
+    let mut copies = Vec::new();
+    for file in &listing.files {
+        let (url, copy) = (format!("salt://{file}"), dest.join(&file[parent..]));
+        if !cx.files().install(&url, &saltenv, &copy, true, Some(batch))? {
+            fail!("Source file {url} not found in saltenv '{saltenv}'");
+        }
+        copies.push(copy.as_path().into());
+    }
+    Ok(copies)
+}
+
+fn get_url_to(
+    cx: &Cx,
+    url: &str,
+    dest: Option<PathBuf>,
+    saltenv: &str,
+    makedirs: bool,
     hash: Option<String>,
-) -> Result<Option<PathBuf>> {
-    let (files, saltenv) = (cx.files(), cx.saltenv(saltenv));
-    let Some(hash) = hash else { return files.find(url, &saltenv) };
+    out: &mut dyn Output,
+) -> Result<()> {
+    let files = cx.files();
+    let cached = check_hash(cx, url, saltenv, hash)?;
+    let find = || cached.clone().map_or_else(|| files.find(url, saltenv), |path| Ok(Some(path)));
+    match dest {
+        None => match find()? {
+            Some(source) => Ok(out.value(Value::text(read_whole(&source, url)?))?),
+            None => path_or_failure(None, out),
+        },
+        Some(dest) if dest == Path::new("") => {
+            files.keep();
+            path_or_failure(find()?, out)
+        }
+        Some(dest) => {
+            let is_there = match &cached {
+                Some(source) => copy(source, &dest, makedirs).map(|()| true)?,
+                None => files.install(url, saltenv, &dest, makedirs, None)?,
+            };
+            path_or_failure(is_there.then_some(dest), out)
+        }
+    }
+}
+
+/// Fails if the file has another hash than the one given. Gives the cached file that has it, from
+/// whatever URL that came, if nothing need be fetched.
+fn check_hash(cx: &Cx, url: &str, saltenv: &str, hash: Option<String>) -> Result<Option<PathBuf>> {
+    let (files, Some(hash)) = (cx.files(), hash) else { return Ok(None) };
     let wanted = Digest::from_hex(hash.strip_prefix("sha256=").unwrap_or(&hash));
     let wanted = wanted.ok_or_else(|| Error::invalid("source_hash must be a SHA-256, in hex"))?;
     if let Some(path) = files.cached(wanted) {
         return Ok(Some(path));
     }
     files.will_check(url);
-    match files.info(url, &saltenv)? {
+    match files.info(url, saltenv)? {
         Some(info) if info.sha256 != wanted => {
             fail!("{} has the SHA-256 {}, not {wanted}", without_credentials(url), info.sha256)
         }
-        _ => files.find(url, &saltenv),
+        _ => Ok(None),
+    }
+}
+
+fn find_checked(
+    cx: &Cx,
+    url: &str,
+    saltenv: &str,
+    hash: Option<String>,
+) -> Result<Option<PathBuf>> {
+    match check_hash(cx, url, saltenv, hash)? {
+        None => cx.files().find(url, saltenv),
+        cached => Ok(cached),
     }
 }
 
@@ -198,9 +243,8 @@ fn destination(dest: PathBuf, url: &str) -> PathBuf {
     }
 }
 
-fn copy(source: &Path, dest: &Path, makedirs: bool) -> Result<PathBuf> {
-    install(&mut open_regular(source).doing("read", source.display())?, dest, makedirs)?;
-    Ok(dest.into())
+fn copy(source: &Path, dest: &Path, makedirs: bool) -> Result<()> {
+    install(&mut open_regular(source).doing("read", source.display())?, dest, makedirs)
 }
 
 fn path_or_failure(path: Option<PathBuf>, out: &mut dyn Output) -> Result<()> {

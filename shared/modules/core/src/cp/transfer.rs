@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use pinch_os::place::{Follow, Place, create_folders, open_regular};
 use pinch_pattern::glob as matches;
-use pinch_runtime::files::{Destination, Digest, Partial};
+use pinch_runtime::files::{Base, Destination, Digest, Partial, Transfer};
 use pinch_runtime::{Cx, Doing, Error, Result, fail, functions};
 use pinch_value::{Map, Sort, map};
 
@@ -72,7 +72,7 @@ functions! {
                 Ok(()) => results.insert(path.as_path(), true),
                 Err(error) => {
                     out.set_retcode(1);
-                    results.insert(path.as_path(), error.message)
+                    results.insert(path.as_path(), error.into_message())
                 }
             };
         }
@@ -149,10 +149,11 @@ impl<'a> Staged<'a> {
         // Beside the destination, so that it takes its place without a second copy.
         let part_path = destination.path().with_file_name(format!(".pinch-{sha256}.part"));
         let mut part = Partial::open(&part_path).doing("write", path.display())?;
-        let fetched = part.complete(size, sha256, &mut |offset, into| {
-            cx.host().download("cp.staged", map! { "token" => token }, offset, into).map(drop)
-        });
-        if !fetched? {
+        let (args, bases) =
+            (map! { "token" => token, "size" => size }, || Base::among(&[destination.path()]));
+        if !Transfer::new(&**cx.host(), "cp.staged", args, (size, sha256), &bases)
+            .complete(&mut part)?
+        {
             part.discard();
             fail!("what came for {} does not have the hash announced", path.display());
         }

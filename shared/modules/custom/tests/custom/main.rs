@@ -65,13 +65,13 @@ impl Device {
 
     /// One function as a job of its own.
     fn call(&self, name: &str, args: Args) -> Result<Value, String> {
-        self.job().call(name, args).map_err(|error| error.message)
+        self.job().call(name, args).map_err(|error| error.into_message())
     }
 
     fn state(&self, name: &str, test: bool, args: Args) -> Result<Report, String> {
         let low: Map = map! { "__id__" => "the-id", "require" => vec!["other"] };
         let step =
             Step { cx: &self.job(), id: "the-id", sls: "s", saltenv: "base", test, low: &low };
-        step.run_state(name, args).map_err(|error| error.message)
+        step.run_state(name, args).map_err(|error| error.into_message())
     }
 }

@@ -100,7 +100,7 @@ fn unknown_option(_: &Cx, given: &Map) -> Option<String> {
         ignore_collisions validate_ip_addrs";
     let is_further = |key: &str| !is_engine_argument(key) && !own.split(' ').any(|it| it == key);
     let further = given.iter().filter(|(key, _)| key.as_str().is_some_and(is_further));
-    Spec::new(further.collect()).err().map(|error| error.message)
+    Spec::new(further.collect()).err().map(|error| error.into_message())
 }
 
 fn state(about: &Value) -> &'static str {

@@ -122,7 +122,8 @@ fn edit_all(step: &Step, how: Edit, name: &str, mut arguments: Map) -> Result<Re
         let mut own = arguments.clone();
         own.retain(|key, _| matches!(key.as_str(), Some("table" | "family" | "save")));
         own.extend(rule);
-        let report = edit(step, how, &name, own).unwrap_or_else(|it| Report::failed(it.message));
+        let report =
+            edit(step, how, &name, own).unwrap_or_else(|it| Report::failed(it.into_message()));
         changed.extend((!report.changes.is_empty()).then_some(name));
         all.comment = format!("{}\n{}", all.comment, report.comment).trim_start().into();
         all.result = if report.result == Some(true) { all.result } else { report.result };

@@ -43,7 +43,7 @@ functions! {
         let edit = Edit::new(acl_type, &[acl_name], Some(&perms), false)?;
         for path in paths(args)? {
             match edit.apply(&path, recursive, false) {
-                Err(error) if !raise_err => cx.warn(error.message),
+                Err(error) if !raise_err => cx.warn(error.into_message()),
                 applied => drop(applied?),
             }
         }

@@ -119,6 +119,7 @@ states! {
         {
             return ownership.enforce(step, &survey, Report::unchanged(IN_PLACE));
         }
+        source.assessed(None);
         if step.test && !source.is_local() && !source.is_at_hand().unwrap_or(false) {
             foreseen::note(step, name);
             let comment = format!("Archive {shown} would be fetched, and extracted if need be");
@@ -189,7 +190,7 @@ fn unsupported(cx: &Cx, given: &Map) -> Option<String> {
     }
     let options = Format::choose(named, source).ok().zip(given.str("options"));
     let refusal = options.and_then(|(format, options)| Options::parse(options, format).err());
-    refusal.map(|error| error.message).or_else(|| source::unsupported(cx, given))
+    refusal.map(|error| error.into_message()).or_else(|| source::unsupported(cx, given))
 }
 
 /// How many of the extracted files are named in the changes.

@@ -11,6 +11,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use pinch_os::batch::{Batch, Nameless};
 use pinch_os::changes::{Change, announce, is_witnessed};
 use pinch_os::file_time::{self, Timespec, UNCHANGED};
 use pinch_os::limits::LINK_HOPS;
@@ -28,6 +29,8 @@ pub struct Unpacker<'a> {
     root: File,
     /// Folders whose modes would keep their contents out, to be closed at the end.
     closed_folders: Vec<(PathBuf, u32)>,
+    /// Files that cannot take their names before a sync.
+    batch: Batch,
 }
 
 fn outside() -> io::Error {
@@ -51,7 +54,7 @@ impl<'a> Unpacker<'a> {
     pub fn new(path: &'a Path) -> io::Result<Self> {
         let root =
             Place::new(path, Follow::ToChange)?.open(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
-        Ok(Self { path, root, closed_folders: Vec::new() })
+        Ok(Self { path, root, closed_folders: Vec::new(), batch: Batch::default() })
     }
 
     pub fn add(&mut self, member: &Member, contents: &mut dyn Read) -> io::Result<()> {
@@ -59,6 +62,12 @@ impl<'a> Unpacker<'a> {
             return self.add_folder(member);
         }
         let (folder, depth, name) = self.enter_parent(&member.path)?;
+        if matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)) {
+            self.batch.place();
+        } else if let Some(mut new) = nameless(&folder, name, member) {
+            fill(&mut new.file, member, contents)?;
+            return self.batch.add(new).and_then(|()| self.check_batch());
+        }
         announce_in(&folder, TEMPORARY.as_ref(), Change::Name)?;
         announce_in(&folder, name, Change::Name)?;
         // An extraction that was cut off may have left it.
@@ -77,8 +86,14 @@ impl<'a> Unpacker<'a> {
         placed
     }
 
+    fn check_batch(&mut self) -> io::Result<()> {
+        let Some((path, error)) = self.batch.failed.pop() else { return Ok(()) };
+        Err(io::Error::other(format!("{}: {error}", path.display())))
+    }
+
     /// One sync for all the new files, which on flash is far quicker than one for each.
-    pub fn finish(self) -> io::Result<()> {
+    pub fn finish(mut self) -> io::Result<()> {
+        self.batch.finish().and_then(|()| self.check_batch())?;
         for (path, mode) in self.closed_folders.iter().rev() {
             self.enter(path)?.0.set_permissions(Permissions::from_mode(*mode))?;
         }
@@ -175,6 +190,19 @@ fn open_folder(parent: &File, name: &OsStr, may_create: bool) -> io::Result<File
     Ok(folder?.into())
 }
 
+fn first_mode(member: &Member) -> u32 {
+    member.mode.map_or(0o666, |mode| mode & 0o777)
+}
+
+/// A file for a batch, if it would need a sync of its own otherwise: for the file that it replaces,
+/// or for the undo log.
+fn nameless(folder: &File, name: &OsStr, member: &Member) -> Option<Nameless> {
+    if !is_witnessed() {
+        at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+    }
+    Nameless::new(folder, &path_to(folder).read_link().ok()?.join(name), first_mode(member))
+}
+
 fn write_file(
     folder: &File,
     name: &OsStr,
@@ -182,22 +210,26 @@ fn write_file(
     contents: &mut dyn Read,
 ) -> io::Result<()> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let first_mode = Mode::from(member.mode.map_or(0o666, |mode| mode & 0o777));
-    let mut file = File::from(at::openat(folder, TEMPORARY, flags, first_mode)?);
-    match member.sparse_size {
-        Some(size) => write_sparse(contents, &file, size)?,
-        None => drop(io::copy(contents, &mut file)?),
-    }
-    if let Some(mode) = member.mode {
-        set_mode(&file, mode)?;
-    }
-    if let Some(tv_sec) = member.mtime {
-        // An old 32-bit kernel has no time after 2038, and the file is right all the same.
-        let _ = file_time::set(&file, UNCHANGED, Timespec { tv_sec, tv_nsec: 0 });
-    }
+    let mut file = File::from(at::openat(folder, TEMPORARY, flags, first_mode(member).into())?);
+    fill(&mut file, member, contents)?;
     // A file that is being replaced must be the old one or the new after a power cut.
     let replaces = at::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
     if replaces { file.sync_all() } else { Ok(()) }
+}
+
+fn fill(file: &mut File, member: &Member, contents: &mut dyn Read) -> io::Result<()> {
+    match member.sparse_size {
+        Some(size) => write_sparse(contents, file, size)?,
+        None => drop(io::copy(contents, file)?),
+    }
+    if let Some(mode) = member.mode {
+        set_mode(file, mode)?;
+    }
+    if let Some(tv_sec) = member.mtime {
+        // An old 32-bit kernel has no time after 2038, and the file is right all the same.
+        let _ = file_time::set(&*file, UNCHANGED, Timespec { tv_sec, tv_nsec: 0 });
+    }
+    Ok(())
 }
 
 /// Leaves a hole for each piece that is all zeros.

@@ -6,7 +6,9 @@ use std::io::{self, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use pinch_os::batch::{Batch, Nameless};
 use pinch_os::place::{Follow, Place, Successor};
+use pinch_runtime::files::Delivery;
 use pinch_runtime::{Doing, Result};
 use rustix::fs::{OFlags, XattrFlags, fgetxattr, flistxattr, fsetxattr};
 use rustix::io::Errno;
@@ -98,18 +100,34 @@ pub fn default_mode() -> u32 {
 /// The next contents of a path. Dropped before [`commit`](Self::commit), it leaves no trace.
 pub struct Draft {
     place: Place,
-    new: Successor,
+    new: New,
+}
+
+enum New {
+    Written(Successor),
+    Fetched(Delivery),
 }
 
 impl Draft {
     /// A link at `path` is replaced, not followed.
     pub fn new(path: &Path) -> Result<Self> {
         let place = place(path, Follow::No)?;
-        Ok(Self { new: Successor::new(&place).doing("write", path.display())?, place })
+        Ok(Self {
+            new: New::Written(Successor::new(&place).doing("write", path.display())?),
+            place,
+        })
+    }
+
+    /// For a file that has been fetched beside `path`.
+    pub fn fetched(path: &Path, delivery: Delivery) -> Result<Self> {
+        Ok(Self { place: place(path, Follow::No)?, new: New::Fetched(delivery) })
     }
 
     pub fn file(&mut self) -> &mut File {
-        &mut self.new.file
+        match &mut self.new {
+            New::Written(new) => &mut new.file,
+            New::Fetched(new) => new.file_mut(),
+        }
     }
 
     /// Puts the file in place. What `access` leaves open is taken from the file that it replaces.
@@ -118,21 +136,14 @@ impl Draft {
     }
 
     fn try_commit(&mut self, mut access: Access) -> io::Result<()> {
-        let old = self.place.found.as_ref().filter(|old| old.is_file());
-        if let Some(old) = old {
-            access = access.or(access.or(Access::of(old)).with_mode_of(old));
-        }
-        set_owner(&self.new.file, access)?;
-        if let Some(old) = old {
-            match self.place.open(OFlags::RDONLY, 0) {
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-                from => {
-                    copy_attributes(&from?, &self.new.file, access.lacking_in(old).has_owner())?
-                }
+        let place = &self.place;
+        let committed = match &mut self.new {
+            New::Written(new) => inherit(place, &new.file, &mut access).map(|()| new.commit(place)),
+            New::Fetched(new) => {
+                inherit(place, new.file(), &mut access).map(|()| new.commit(place))
             }
-        }
-        set_mode(&self.new.file, access.mode)?;
-        match self.new.commit(&self.place) {
+        };
+        match committed? {
             // A file that is a mount point, like a container's /etc/hosts, can only be overwritten.
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 let mut target = self.place.open(OFlags::WRONLY | OFlags::TRUNC, 0)?;
@@ -145,6 +156,38 @@ impl Draft {
             result => result,
         }
     }
+}
+
+/// As a [`Draft`] that `fill` writes, but the file takes its place with others of a batch. False if
+/// this file system cannot do that, and then nothing has been done.
+pub fn add_to_batch(
+    batch: &mut Batch,
+    path: &Path,
+    mut access: Access,
+    fill: &dyn Fn(&mut File) -> Result<()>,
+) -> Result<bool> {
+    let place = place(path, Follow::No)?;
+    let new = place.folder().ok().and_then(|folder| Nameless::new(folder, &place.path, 0o600));
+    let Some(mut new) = new else { return Ok(false) };
+    fill(&mut new.file)?;
+    let added = inherit(&place, &new.file, &mut access).and_then(|()| batch.add(new));
+    added.doing("write", path.display()).map(|()| true)
+}
+
+/// Gives a new file `access`, and what that leaves open from the file that it is to replace.
+fn inherit(place: &Place, new: &File, access: &mut Access) -> io::Result<()> {
+    let old = place.found.as_ref().filter(|old| old.is_file());
+    if let Some(old) = old {
+        *access = access.or(access.or(Access::of(old)).with_mode_of(old));
+    }
+    set_owner(new, *access)?;
+    if let Some(old) = old {
+        match place.open(OFlags::RDONLY, 0) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            from => copy_attributes(&from?, new, access.lacking_in(old).has_owner())?,
+        }
+    }
+    set_mode(new, access.mode)
 }
 
 /// Asks only for what differs: FAT gives every file the same owner and refuses to change it.

@@ -56,16 +56,20 @@ pub fn make_folders(folder: &Path, perms: &Perms) -> Result<()> {
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.is_dir();
     let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
     for path in missing.into_iter().rev() {
-        let (place, mode) = (place(path, Follow::No)?, perms.access.mode.unwrap_or(0o777));
-        announce(path, Change::Name).doing("create the folder", path.display())?;
-        match at::mkdirat(place.folder()?, place.name(), mode.into()) {
-            Err(_) if path.is_dir() => continue,
-            created => created.doing("create the folder", path.display())?,
-        }
-        enforce_on_folder(path, perms)?;
-        sync(&place)?;
+        make_folder(path, perms)?.map_or(Ok(()), |place| sync(&place))?;
     }
     Ok(())
+}
+
+/// Creates one folder, whose name the caller must sync. `None` if it was there already.
+pub fn make_folder(path: &Path, perms: &Perms) -> Result<Option<Place>> {
+    let (place, mode) = (place(path, Follow::No)?, perms.access.mode.unwrap_or(0o777));
+    announce(path, Change::Name).doing("create the folder", path.display())?;
+    match at::mkdirat(place.folder()?, place.name(), mode.into()) {
+        Err(_) if path.is_dir() => return Ok(None),
+        created => created.doing("create the folder", path.display())?,
+    }
+    enforce_on_folder(path, perms).map(|_| Some(place))
 }
 
 fn sync(place: &Place) -> Result<()> {

@@ -76,7 +76,7 @@ functions! {
             Err(error) if error.kind == ErrorKind::Invalid => return Err(error),
             Err(error) => {
                 answer.extend(status.then_some(("status", 0)));
-                answer.insert("error", error.message);
+                answer.insert("error", error.into_message());
                 return Ok(answer);
             }
             Ok(response) => response,

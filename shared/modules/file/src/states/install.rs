@@ -2,11 +2,13 @@
 //!
 //! When the file is right already this costs one `lstat` and one pass over it, and fetches nothing.
 
+use std::cell::RefCell;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use pinch_os::batch::Batch;
 use pinch_os::durable::private_folder;
 use pinch_runtime::files::Digest;
 use pinch_runtime::process::Command;
@@ -20,7 +22,7 @@ use crate::diff;
 use crate::disk::attributes::Attributes;
 use crate::disk::path::{follow, look, normalize, parent};
 use crate::disk::perms::{Mode, Perms};
-use crate::disk::replace::{Access, Draft, default_mode};
+use crate::disk::replace::{Access, Draft, add_to_batch, default_mode};
 use crate::disk::tree::copy_file;
 use crate::limits::{BUFFER_BYTES, DIFF_INPUT_BYTES};
 use crate::text::{BOM, TextFile, decode, open_regular};
@@ -61,6 +63,8 @@ pub struct Install {
     pub check: Check,
     pub attrs: Option<Attributes>,
     pub likeness: Option<Likeness>,
+    /// Where files wait for one sync, if they are many.
+    pub batch: Option<RefCell<Batch>>,
 }
 
 /// A path, and the file that it stands for.
@@ -188,6 +192,9 @@ impl Install {
             Some(old) => target.has(content, old)?,
             None => false,
         };
+        if let Content::Source(source) = content {
+            source.assessed(target.metadata.as_ref().filter(|_| is_right));
+        }
         let is_alike = !is_right && is_file && self.is_alike(target, content)?;
         let lacks = |old| !self.perms.describe(self.perms.access.lacking_in(old)).is_empty();
         let must_write = !step.test && (!is_right || target.metadata.as_ref().is_some_and(lacks));
@@ -285,19 +292,36 @@ impl Install {
     }
 
     fn write(&self, step: &Step<'_>, target: &Target<'_>, content: &Content<'_>) -> Result<()> {
+        let (path, access) = (&target.path, self.perms.access);
+        let provide_folder = || {
+            let dir_mode = self.dir_mode.or(access.mode.map(Mode).map(folder_mode));
+            provide_parent(path, self.makedirs.then(|| self.perms.with_mode(dir_mode)).as_ref())
+        };
+        let keep_old =
+            || match self.backup && target.metadata.as_ref().is_some_and(Metadata::is_file) {
+                true => back_up(step, path),
+                false => Ok(()),
+            };
+        if let Content::Source(source) = content
+            && let Some(new) = source.deliver(path, &provide_folder)?
+        {
+            self.check.run(step, &Fetched::File(new.path().into()))?;
+            keep_old()?;
+            return Draft::fetched(path, new)?.commit(access);
+        }
         let fetched = content.fetch()?;
         self.check.run(step, &fetched)?;
-        let dir_mode = self.dir_mode.or(self.perms.access.mode.map(Mode).map(folder_mode));
-        provide_parent(
-            &target.path,
-            self.makedirs.then(|| self.perms.with_mode(dir_mode)).as_ref(),
-        )?;
-        let mut draft = Draft::new(&target.path)?;
-        fetched.write_to(draft.file()).doing("write", target.path.display())?;
-        if self.backup && target.metadata.as_ref().is_some_and(Metadata::is_file) {
-            back_up(step, &target.path)?;
+        provide_folder()?;
+        let fill = |file: &mut File| {
+            fetched.write_to(file).doing("write", path.display()).and_then(|()| keep_old())
+        };
+        let batched =
+            self.batch.as_ref().map(|it| add_to_batch(&mut it.borrow_mut(), path, access, &fill));
+        if batched.transpose()? != Some(true) {
+            let mut draft = Draft::new(path)?;
+            fill(draft.file())?;
+            draft.commit(access)?;
         }
-        draft.commit(self.perms.access)?;
         if let (Content::Source(source), Fetched::File(path)) = (content, &fetched)
             && self.discard_source
         {

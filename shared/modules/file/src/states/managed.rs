@@ -166,6 +166,7 @@ states! {
             hide_diff: !show_changes,
             discard_source: !keep_source,
             check: Check { commands: check_cmd.0, folder: tmp_dir, extension: tmp_ext },
+            batch: None,
         };
         let mut report = install.run(step, &target, &content)?;
         report.extra.extend(warnings);
@@ -214,6 +215,7 @@ states! {
         };
         let source = Source::choose(step, vec![name.into()], &verify, "".as_ref())?;
         let (shown, is_there) = (source.shown(), source.is_at_hand()?);
+        source.assessed(None);
         if !is_there && step.test {
             return Ok(Report::pending(format!("{shown} will be cached"), Map::new()));
         }

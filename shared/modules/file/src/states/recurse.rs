@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use pinch_os::batch::Batch;
+use pinch_os::changes::{announce_names, unannounced};
 use pinch_runtime::files::Url;
-use pinch_runtime::{Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
+use pinch_runtime::{Doing, Error, Extra, FromArg, OneOrMany, Report, Result, Step, fail, states};
 use pinch_value::{Map, Value, map};
 
 use super::clean::{Keep, Patterns};
@@ -16,7 +18,7 @@ use super::source::{self, Source, Verify};
 use super::template::Template;
 use crate::disk::path::{UserPath, look};
 use crate::disk::perms::{Account, Mode, Perms};
-use crate::disk::tree::{make_folders, remove};
+use crate::disk::tree::{make_folder, make_folders, remove};
 use crate::limits::LISTED_PATHS;
 
 states! {
@@ -76,6 +78,8 @@ states! {
                 backup: Install::wants_backup(step, &backup)?,
                 hide_diff: !show_changes,
                 discard_source: !keep_source,
+                // A command may look at the files that came before.
+                batch: check_cmd.0.is_empty().then(Default::default),
                 check: Check { commands: check_cmd.0, ..Check::default() },
                 ..Install::default()
             },
@@ -85,14 +89,7 @@ states! {
         } else if !step.test {
             make_folders(name, &copier.folder_perms)?;
         }
-        let mut outcome = Outcome::default();
-        for (folder, is_listed) in &tree.folders {
-            let folder = beneath(name, folder);
-            outcome.add(&folder, copier.folder(&folder, folder != name, *is_listed));
-        }
-        for (file, url) in tree.files.iter().map(|(file, url)| (name.join(file), url)) {
-            outcome.add(&file, copier.file(&file, url));
-        }
+        let mut outcome = copier.copy(&tree, name)?;
         let perms = owner.with_mode(sym_mode);
         for (path, target) in
             tree.links.iter().map(|(path, target)| (name.join(path), Path::new(target)))
@@ -104,6 +101,9 @@ states! {
         if clean {
             let mut keep = Keep::required(step, name)?;
             tree.keep_in(name, &mut keep);
+            if !outcome.failures.is_empty() {
+                tree.keep_cut_downloads(name, &mut keep);
+            }
             outcome.removed = keep.clean(name, &selection.excluded, step.test)?;
         }
         let mut report = outcome.report(step, name);
@@ -240,6 +240,18 @@ impl Tree {
         self.folders.contains_key(path) || is_leaf(path) || parents(path).any(is_leaf)
     }
 
+    /// The next run goes on from them.
+    fn keep_cut_downloads(&self, root: &Path, keep: &mut Keep) {
+        for folder in self.folders.keys() {
+            for entry in beneath(root, folder).read_dir().into_iter().flatten().flatten() {
+                let is_part = |name: &str| name.starts_with(".pinch-") && name.ends_with(".part");
+                if entry.file_name().to_str().is_some_and(is_part) {
+                    keep.add(&entry.path());
+                }
+            }
+        }
+    }
+
     pub fn keep_in(&self, root: &Path, keep: &mut Keep) {
         for path in self.files.keys().chain(self.links.keys()).chain(self.folders.keys()) {
             keep.add(&beneath(root, path));
@@ -259,6 +271,76 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
+    /// The folders and the files, with a few syncs for all of them.
+    fn copy(&mut self, tree: &Tree, root: &Path) -> Result<Outcome> {
+        let (mut outcome, mut batch) = (Outcome::default(), Batch::default());
+        let made = if self.step.test {
+            Vec::new()
+        } else {
+            self.make_new_folders(tree, root, &mut batch)?
+        };
+        for (relative, is_listed) in &tree.folders {
+            let folder = beneath(root, relative);
+            let changes = match made.binary_search(&relative) {
+                Ok(_) => Ok(new_folder(&folder, *is_listed)),
+                Err(_) => self.folder(&folder, folder != root, *is_listed),
+            };
+            outcome.add(&folder, changes);
+        }
+        match &mut self.install.batch {
+            Some(own) => *own.get_mut() = batch,
+            None => batch.finish().doing("sync", root.display())?,
+        }
+        let mut changed = Vec::new();
+        for (relative, url) in &tree.files {
+            let file = root.join(relative);
+            let changes = self.file(&file, url);
+            changed
+                .extend(changes.as_ref().is_ok_and(|it| !it.is_empty()).then_some((relative, url)));
+            outcome.add(&file, changes);
+        }
+        let mut batch = self.install.batch.take().unwrap_or_default().into_inner();
+        let synced = batch.finish().doing("sync", root.display());
+        // By itself, such a file either works, as a mount point does, or fails with its own error.
+        for (relative, url) in changed.into_iter().filter(|_| !batch.failed.is_empty()) {
+            let file = root.join(relative);
+            if let Err(error) = self.file(&file, url) {
+                outcome.changes.remove(&file.to_string_lossy());
+                outcome.add(&file, Err(error));
+            }
+        }
+        outcome.add(root, synced.map(|()| Map::new()));
+        Ok(outcome)
+    }
+
+    /// Makes the folders that have nothing in their way, and gives them in order.
+    fn make_new_folders<'t>(
+        &self,
+        tree: &'t Tree,
+        root: &Path,
+        batch: &mut Batch,
+    ) -> Result<Vec<&'t String>> {
+        let (mut new, mut paths) = (Vec::<&String>::new(), Vec::new());
+        for relative in tree.folders.keys() {
+            let (path, above) =
+                (beneath(root, relative), parents(relative).next().unwrap_or_default());
+            let is_in_new = new.binary_search_by_key(&above, |it| it.as_str()).is_ok();
+            if is_in_new || path.symlink_metadata().is_err() && beneath(root, above).is_dir() {
+                new.push(relative);
+                paths.push(path);
+            }
+        }
+        announce_names(&paths).doing("create folders in", root.display())?;
+        let mut paths = paths.iter();
+        // One that fails is tried again with the others, and reported then.
+        new.retain(|_| {
+            let made =
+                paths.next().map(|path| unannounced(|| make_folder(path, &self.folder_perms)));
+            matches!(made, Some(Ok(Some(place))) if batch.add_name(&place).is_ok())
+        });
+        Ok(new)
+    }
+
     fn folder(&self, path: &Path, may_clean: bool, is_listed: bool) -> Result<Map> {
         let mut changes = Map::new();
         if path.is_dir() {
@@ -273,8 +355,7 @@ impl Copier<'_> {
             remove(path)?;
             make_folders(path, &self.folder_perms)?;
         }
-        changes.extend(is_listed.then(|| (path, map! { "directory" => "new" })));
-        Ok(changes)
+        Ok(new_folder(path, is_listed))
     }
 
     fn file(&mut self, path: &Path, url: &str) -> Result<Map> {
@@ -297,6 +378,10 @@ impl Copier<'_> {
         };
         Ok(self.install.run(step, &target, &content)?.changes)
     }
+}
+
+fn new_folder(path: &Path, is_listed: bool) -> Map {
+    is_listed.then(|| (path, map! { "directory" => "new" })).into_iter().collect()
 }
 
 /// A path that fails does not stop the others.

@@ -1,15 +1,20 @@
 //! A state's `source`: which of several to use, what hash it must have, and fetching it.
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
+use pinch_os::place::Follow;
 use pinch_runtime::files::web::Trust;
-use pinch_runtime::files::{Digest, Download, Info, Url, read_whole, without_credentials};
+use pinch_runtime::files::{
+    Delivery, Digest, Download, Files, Info, Url, read_whole, without_credentials,
+};
+use pinch_runtime::limits::SMALL_FILE_BYTES;
 use pinch_runtime::{Cx, Error, FromArg, Result, Step, fail};
 use pinch_value::{Map, Value};
 
 use super::foreseen;
 use super::managed::Utf8;
+use crate::disk::path::place;
 use crate::hash::Checksum;
 
 /// One URL, with its own hash if it was given as `URL: HASH`.
@@ -55,6 +60,8 @@ pub struct Source<'a> {
     kind: Url,
     pub checksum: Option<Checksum>,
     download: Download,
+    /// The file that it is to replace, or the empty path.
+    target: PathBuf,
 }
 
 /// What Salt can fetch or render, among a state's arguments, and pinch cannot.
@@ -95,7 +102,8 @@ impl<'a> Source<'a> {
                 None => Trust::Certificate,
             };
             let download = Download { trust, use_etag: verify.use_etag };
-            let mut source = Self { step, url, kind, checksum: None, download };
+            let mut source =
+                Self { step, url, kind, checksum: None, download, target: target.into() };
             // The last download is not tried here: with a known hash it may never be needed.
             let is_last_resort = index + 1 == count && (count == 1 || source.is_download());
             if !is_last_resort && !source.exists()? {
@@ -124,8 +132,38 @@ impl<'a> Source<'a> {
     fn cache(&self) -> Result<PathBuf> {
         match self.is_download() {
             true => self.step.files().download(&self.url, self.download),
-            false => self.step.files().cache(&self.url, self.step.saltenv),
+            false => self.files().cache(&self.url, self.step.saltenv),
         }
+    }
+
+    fn files(&self) -> Files<'_> {
+        self.step.files().replacing(&self.target)
+    }
+
+    /// Says that the target is `right` already, or else that a real run fetches the source.
+    pub fn assessed(&self, right: Option<&Metadata>) {
+        let Step { saltenv, test, .. } = *self.step;
+        match right {
+            None if test => self.files().foresee(&self.url, saltenv),
+            // It may have come with the device's image, or from Salt.
+            Some(file) if !test && file.len() > SMALL_FILE_BYTES => {
+                self.files().keep_as_base(&self.url, saltenv, &self.target, true);
+            }
+            _ => {}
+        }
+    }
+
+    /// Fetches a large file of the master's beside `path`, once `provide_folder` has seen to that.
+    pub fn deliver(
+        &self,
+        path: &Path,
+        provide_folder: &dyn Fn() -> Result<()>,
+    ) -> Result<Option<Delivery>> {
+        if !self.is_served() || self.checksum.is_some() || self.info()?.size <= SMALL_FILE_BYTES {
+            return Ok(None);
+        }
+        provide_folder()?;
+        self.files().deliver(&self.url, self.step.saltenv, &place(path, Follow::No)?)
     }
 
     pub fn is_download(&self) -> bool {

@@ -120,7 +120,7 @@ fn no_function_goes_through_a_users_link_to_roots_files() {
         ]);
     }
     for (function, args) in calls {
-        let message = device.cx.call(function, args).unwrap_err().message;
+        let message = device.cx.call(function, args).unwrap_err().into_message();
         assert!(message.contains("is not followed"), "{function}: {message}");
     }
     for path in [&file, &inside, &new] {

@@ -94,7 +94,7 @@ impl Device {
     fn step(&self, state: &str, args: Args, test: bool) -> Result<Report, String> {
         let low = Map::new();
         let step = Step { cx: &self.cx, id: "id", sls: "main", saltenv: "base", test, low: &low };
-        step.run_state(state, args).map_err(|error| error.message)
+        step.run_state(state, args).map_err(|error| error.into_message())
     }
 
     /// Runs a state twice: it must change something, and then nothing.

@@ -39,7 +39,7 @@ pub(super) fn resume(
         Err(why) => Report::failed(why),
         Ok(_) if cx.registry().state(&handler).is_some() => step
             .run_state(&handler, Args::default())
-            .unwrap_or_else(|it| Report::failed(it.message)),
+            .unwrap_or_else(|it| Report::failed(it.into_message())),
         Ok(changes) => Report::changed("The device has rebooted", changes),
     };
     pinch_states::conclude_pause(&mut run, report);

@@ -6,8 +6,10 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use pinch_os::durable;
+use pinch_os::place::{Follow, Place};
 use pinch_release::Release;
 use pinch_roots::Digest;
+use pinch_runtime::files::Files;
 use pinch_runtime::{Doing, Result, fail};
 
 const FOLDER: &str = ".pinch-update";
@@ -53,18 +55,31 @@ impl UpdateFolder {
         }
     }
 
-    /// Copies a download to the candidate's place, durably, with the installed file's owner and mode.
-    pub fn stage(&self, download: &Path, release: &Release) -> Result<()> {
+    /// Brings the binary to the candidate's place, durably, with the installed file's owner and mode.
+    pub fn stage(
+        &self,
+        files: Files<'_>,
+        url: &str,
+        saltenv: &str,
+        release: &Release,
+    ) -> Result<()> {
         let candidate = self.candidate();
         self.clear();
-        let copy = || {
-            let (mut file, model) = (File::create_new(&candidate)?, self.installed.metadata()?);
-            io::copy(&mut File::open(download)?, &mut file)?;
-            fchown(&file, Some(model.uid()), Some(model.gid()))?;
-            file.set_permissions(model.permissions())?;
-            file.sync_all()
+        let place = Place::new(&candidate, Follow::No).doing("write", candidate.display())?;
+        let hand_over = |file: &File| {
+            let model = self.installed.metadata()?;
+            fchown(file, Some(model.uid()), Some(model.gid()))?;
+            file.set_permissions(model.permissions())
         };
-        copy().doing("write", candidate.display())?;
+        let written = match files.deliver(url, saltenv, &place)? {
+            Some(mut new) => hand_over(new.file()).and_then(|()| new.commit(&place)),
+            None => File::open(files.cache(url, saltenv)?).and_then(|mut download| {
+                let mut file = File::create_new(&candidate)?;
+                io::copy(&mut download, &mut file)?;
+                hand_over(&file).and_then(|()| file.sync_all())
+            }),
+        };
+        written.doing("write", candidate.display())?;
         if hash(&candidate)? != release.sha256 {
             fail!("the binary that arrived is not the one that was signed");
         }

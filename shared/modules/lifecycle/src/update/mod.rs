@@ -75,7 +75,9 @@ functions! {
 
     /// Replaces the agent with the signed binary `SOURCE/TRIPLE/pinch-agent`. If the master has not
     /// welcomed the new one within `timeout` seconds, the old one is restored and the job fails. An
-    /// older version needs `downgrade`. With `test`, the signature is checked and nothing changes.
+    /// older version needs `downgrade`. With `test`, the signature is checked, nothing changes, and
+    /// `bytes` says what the binary would take on the link. With `fetch` it is only fetched, and
+    /// stays on the device until a later call installs it.
     Durable "agent.update" fn update(
         cx,
         source: String = "salt://pinch".into(),
@@ -83,25 +85,69 @@ functions! {
         downgrade: bool = false,
         test: bool = false,
         saltenv: Option<String> = None,
+        fetch: bool = false,
     ) -> Map {
         crate::refuse_proxy(cx)?;
-        let (url, saltenv) = (format!("{}/{TRIPLE}/{PROGRAM}", source.trim_end_matches('/')), cx.saltenv(saltenv));
-        let release = offered(cx, &url, &saltenv)?;
+        let url = format!("{}/{TRIPLE}/{PROGRAM}", source.trim_end_matches('/'));
+        Update { url, saltenv: cx.saltenv(saltenv), timeout, downgrade, test, fetch }.run(cx)
+    }
+}
+
+struct Update {
+    url: String,
+    saltenv: String,
+    timeout: Duration,
+    downgrade: bool,
+    test: bool,
+    fetch: bool,
+}
+
+impl Update {
+    fn run(&self, cx: &Cx) -> Result<Map> {
+        let Self { ref url, ref saltenv, timeout, downgrade, test, fetch } = *self;
+        let is_served = url.starts_with("salt://") && !cx.is_masterless();
+        if fetch && !is_served {
+            return Err(Error::invalid("fetch needs a salt:// source, and a master"));
+        }
+        let release = offered(cx, url, saltenv)?;
         let daemon = Daemon::ask(cx)?;
-        let (old, new) = (daemon.version.parse::<Version>().map_err(Error::failed)?, &release.version);
+        let (old, new) =
+            (daemon.version.parse::<Version>().map_err(Error::failed)?, &release.version);
         if *new < old && !downgrade {
-            fail!("{url} is {new}, which is older than {old}; give downgrade=True if that is meant");
+            fail!(
+                "{url} is {new}, which is older than {old}; give downgrade=True if that is meant"
+            );
         }
         let folder = UpdateFolder::beside(&daemon.program);
-        let changed = daemon.program != folder.installed || folder::hash(&folder.installed)? != release.sha256;
-        if changed && !test {
+        let differs = daemon.program != folder.installed
+            || folder::hash(&folder.installed)? != release.sha256;
+        let mut result = map! {
+            "changed" => differs && (test || !fetch), "old" => &daemon.version,
+            "new" => new.to_string(), "sha256" => release.sha256.to_string(),
+        };
+        let files = cx.files().replacing(&folder.installed);
+        if !differs {
+            files.keep_as_base(url, saltenv, &folder.installed, false);
+        }
+        if is_served && (test || fetch) {
+            files.begin_foreseeing(test);
+            if differs {
+                files.foresee(url, saltenv);
+            }
+            match files.end_foreseeing()?.remove("bytes") {
+                Some(bytes) => result.insert("bytes", bytes),
+                None => result.insert("fetched", differs),
+            };
+        } else if differs && !test {
             let _lock = folder.lock()?;
-            let installed = folder.stage(&cx.files().cache(&url, &saltenv)?, &release)
+            let installed = folder
+                .stage(files, url, saltenv, &release)
                 .and_then(|()| rehearse(cx, &folder, &release))
                 .and_then(|()| trial::run(cx, &daemon, &folder, timeout));
             folder.clear();
             installed?;
+            files.release_used();
         }
-        Ok(map! { "changed" => changed, "old" => &daemon.version, "new" => new.to_string(), "sha256" => release.sha256.to_string() })
+        Ok(result)
     }
 }

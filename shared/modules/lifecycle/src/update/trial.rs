@@ -97,7 +97,7 @@ pub(super) fn run(
         Some(Ok(())) if !wait_until(PROBATION, &mut || !daemon.is_alive()) => {
             match folder.install() {
                 Ok(()) => return Ok(()),
-                Err(error) => error.message,
+                Err(error) => error.into_message(),
             }
         }
         None if daemon.is_alive() => {

@@ -204,7 +204,7 @@ impl Wanted<'_> {
             changes.insert("home", home);
         }
         if let Err(error) = self.password.apply(step, name, &password_plan) {
-            return Ok(Report::new(Some(false), error.message, changes));
+            return Ok(Report::new(Some(false), error.into_message(), changes));
         }
         for (key, value) in password_plan {
             let age = AGES.iter().find(|age| key.as_str() == Some(age[1]));

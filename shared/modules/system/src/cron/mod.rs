@@ -234,6 +234,15 @@ fn edit(cx: &Cx, user: &str, dry_run: bool, edit: Edit) -> Result<Change> {
     Ok(change)
 }
 
+/// Whether an edit would do nothing, by what the run has read before. One that would do something
+/// reads the crontab afresh.
+fn is_settled(cx: &Cx, user: &str, edit: Edit) -> bool {
+    let text = crontab(cx, user).and_then(|mut tool| tool.arg("-l").recall(cx));
+    let Some(before) = text.ok().map(|text| Tab::parse(&text)) else { return false };
+    let mut tab = before.clone();
+    edit(&mut tab).is_ok() && tab == before
+}
+
 /// Whether this is a test run in which an earlier state may bring the user, or cron itself.
 fn is_to_come(step: &Step, user: &str) -> Result<bool> {
     Ok(step.test && (accounts::user_by_name(user)?.is_none() || !tool::exists(step, "crontab")))
@@ -252,6 +261,7 @@ fn converge(
         true => {
             Some(how(&mut Tab::default())?).filter(|it| *it == Change::New).unwrap_or(Change::None)
         }
+        false if is_settled(step, user, how) => Change::None,
         false => edit(step, user, step.test, how)?,
     };
     let (verb, place) = match change {

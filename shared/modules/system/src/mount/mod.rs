@@ -124,7 +124,7 @@ states! {
         if persist {
             let is_tried = report.changes.contains("mount");
             if !is_tried && let Err(error) = trial::prove(step, &config, &wanted, mount, user.as_deref()) {
-                return Ok(Report::new(Some(false), error.message, report.changes));
+                return Ok(Report::new(Some(false), error.into_message(), report.changes));
             }
             keep(step, &config, &wanted, &mut report)?;
         }

@@ -297,7 +297,7 @@ impl<'a> Pip<'a> {
             .tool("list")
             .arg("--format=freeze")
             .option("--path", self.target.as_deref())
-            .run()?;
+            .recall(self.cx)?;
         Ok(text.lines().filter_map(|line| line.split_once("==")).collect())
     }
 

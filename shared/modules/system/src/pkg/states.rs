@@ -192,7 +192,7 @@ states! {
 }
 
 fn without_apt(cx: &Cx, _: &Map) -> Option<String> {
-    Packages::new(cx).ok()?.need_apt("holding packages").err().map(|error| error.message)
+    Packages::new(cx).ok()?.need_apt("holding packages").err().map(|error| error.into_message())
 }
 
 fn hold_without_apt(cx: &Cx, given: &Map) -> Option<String> {
@@ -252,7 +252,7 @@ impl Installation<'_> {
     fn newer(&self, names: &[String], release: Option<&str>) -> Result<Map> {
         match self.packages.newer(names, release) {
             Err(error) if self.step.test && release.is_some() => {
-                self.step.warn(error.message);
+                self.step.warn(error.into_message());
                 Ok(Map::new())
             }
             newer => newer,

@@ -49,6 +49,8 @@ struct Status {
     unknown: bool,
     /// Its definition has changed since the init system read it.
     stale: bool,
+    /// Whether it starts at boot, if the same look has told that for certain.
+    boot: Option<Boot>,
 }
 
 /// Whether a service starts at boot.
@@ -71,6 +73,11 @@ impl From<bool> for Boot {
 trait Init {
     /// `sig` is a pattern that finds the process of a script with no `status` of its own.
     fn status(&self, name: &str, sig: Option<&str>) -> Result<Status>;
+
+    /// For a state's first look, which may share its question with the run's other services.
+    fn first_status(&self, name: &str, sig: Option<&str>) -> Result<Status> {
+        self.status(name, sig)
+    }
 
     /// Has the init system read the definitions of services again.
     fn reread(&self) -> Result<()> {

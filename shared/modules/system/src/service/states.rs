@@ -133,7 +133,7 @@ struct Service<'a> {
 impl<'a> Service<'a> {
     fn find(step: &'a Step<'a>, name: &'a str, sig: Option<&'a str>) -> Result<Self> {
         let init = init_for(step.cx, name)?;
-        let mut status = init.status(name, sig)?;
+        let mut status = init.first_status(name, sig)?;
         if status.stale && !step.test {
             init.reread()?;
             status = init.status(name, sig)?;
@@ -185,7 +185,7 @@ impl<'a> Service<'a> {
             (false, false) => "is dead",
         };
         let at_boot =
-            self.set_enabled(enable, state).unwrap_or_else(|it| Report::failed(it.message));
+            self.set_enabled(enable, state).unwrap_or_else(|it| Report::failed(it.into_message()));
         if failed || at_boot.result != Some(true) {
             report.comment = format!("{}\n{}", report.comment, at_boot.comment);
             report.result = if failed { Some(false) } else { at_boot.result };
@@ -232,7 +232,8 @@ impl<'a> Service<'a> {
     fn set_enabled(&self, enable: bool, state: &str) -> Result<Report> {
         let (name, unit) = (self.name, &self.status.name);
         let done = if enable { "enabled" } else { "disabled" };
-        match self.init.at_boot(unit)? {
+        let is_right = |boot: &Boot| [enable.into(), Boot::Static].contains(boot);
+        match self.status.boot.filter(is_right).map_or_else(|| self.init.at_boot(unit), Ok)? {
             found if found == enable.into() => {
                 return Ok(Report::unchanged(format!(
                     "Service {name} is already {done}, and {state}"
@@ -250,7 +251,7 @@ impl<'a> Service<'a> {
         }
         undo::before_set_enabled(&*self.init, unit)?;
         self.init.set_enabled(unit, enable)?;
-        if ![enable.into(), Boot::Static].contains(&self.init.at_boot(unit)?) {
+        if !is_right(&self.init.at_boot(unit)?) {
             fail!("Service {name} could not be {done}, though the init system gave no error");
         }
         Ok(Report::changed(

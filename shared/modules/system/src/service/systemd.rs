@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use pinch_runtime::process::answers;
 use pinch_runtime::{Cx, Result, fail};
 use pinch_value::Map;
 
 use super::{Action, Boot, Init, Status, check_name};
+use crate::limits::{SURVEYED_UNITS, SURVEYS};
 use crate::machine;
 use crate::tool::{self, Tool};
 
@@ -30,6 +32,13 @@ const UNIT_KINDS: [&str; 11] = [
     "slice",
     "scope",
 ];
+
+const PROPERTIES: &str =
+    "Id,LoadState,ActiveState,SubState,NeedDaemonReload,DropInPaths,UnitFileState";
+
+/// How often this job has asked about all of its services at once.
+#[derive(Default)]
+struct Surveys(usize);
 
 pub struct Systemd<'a> {
     pub cx: &'a Cx,
@@ -158,6 +167,62 @@ impl<'a> Systemd<'a> {
         machine::names_in(&folder).iter().any(|it| it.ends_with(".conf") && !read.contains(it))
     }
 
+    /// A unit's properties, from one question about all of the run's services.
+    fn survey(&self, name: &str) -> Option<Map> {
+        let mut names = answers::services(self.cx);
+        names.retain(|it| self.booted && check_name(it).is_ok() && !unit_name(it).contains("@."));
+        let names = names.chunks(SURVEYED_UNITS).find(|part| part.iter().any(|it| it == name))?;
+        let mut tool = self.systemctl("show");
+        tool.option("--property", Some(PROPERTIES)).arg("--");
+        names.iter().for_each(|it| _ = tool.arg(&unit_name(it)));
+        // A run that keeps changing things is quicker with a question for each.
+        if answers::known(self.cx, tool.command().ok()?).is_none() {
+            self.cx.with(|made: &mut Surveys| (made.0 < SURVEYS).then(|| made.0 += 1))?;
+        }
+        let text = tool.recall(self.cx).ok()?;
+        let units: Vec<_> = text.trim().split("\n\n").collect();
+        let unit = units.get(names.iter().position(|it| it == name)?)?;
+        (units.len() == names.len())
+            .then(|| unit.lines().filter_map(|line| line.split_once('=')).collect())
+    }
+
+    /// systemd remembers whether a unit is enabled until it reads its units again, so this checks
+    /// its word against the links.
+    fn confirmed(&self, unit: &str, said: &str) -> Option<Boot> {
+        let folder = machine::path(self.cx, UNIT_FOLDERS[0]);
+        let wants = |it: &String| it.ends_with(".wants") || it.ends_with(".requires");
+        let links = |it: &String| wants(it) && folder.join(it).join(unit).is_symlink();
+        match (said, machine::names_in(&folder).iter().any(links)) {
+            ("enabled", true) => Some(Boot::Enabled),
+            ("disabled", false) => Some(Boot::Disabled),
+            ("static", false) => Some(Boot::Static),
+            _ => None,
+        }
+    }
+
+    fn status_from(&self, name: &str, unit: &Map) -> Status {
+        let property = |key| unit.str(key).unwrap_or_default();
+        let known = property("LoadState") != "not-found";
+        let unread = match property("LoadState") {
+            "not-found" => self.is_on_disk(name),
+            "loaded" => self.has_unread_drop_in(property("Id"), property("DropInPaths")),
+            _ => false,
+        };
+        let stale = unread || property("NeedDaemonReload") == "yes";
+        Status {
+            // systemd does not know of a link that was made since it read its units.
+            name: self.own_name(property("Id")),
+            available: known || unread,
+            running: matches!(property("ActiveState"), "active" | "reloading" | "refreshing"),
+            in_between: matches!(property("ActiveState"), "activating" | "deactivating"),
+            crashed: property("ActiveState") == "failed"
+                || property("SubState").starts_with("auto-restart"),
+            unknown: false,
+            stale,
+            boot: self.confirmed(property("Id"), property("UnitFileState")).filter(|_| !stale),
+        }
+    }
+
     /// The end of the unit's log, which is where the reason for a failure is.
     fn journal(&self, name: &str) -> String {
         let mut tool = Tool::new(self.cx, "journalctl");
@@ -176,26 +241,12 @@ impl Init for Systemd<'_> {
                 ..Status::default()
             });
         }
-        let unit = self
-            .show(name, Some("Id,LoadState,ActiveState,SubState,NeedDaemonReload,DropInPaths"))?;
-        let property = |key| unit.str(key).unwrap_or_default();
-        let known = property("LoadState") != "not-found";
-        let unread = match property("LoadState") {
-            "not-found" => self.is_on_disk(name),
-            "loaded" => self.has_unread_drop_in(property("Id"), property("DropInPaths")),
-            _ => false,
-        };
-        Ok(Status {
-            // systemd does not know of a link that was made since it read its units.
-            name: self.own_name(property("Id")),
-            available: known || unread,
-            running: matches!(property("ActiveState"), "active" | "reloading" | "refreshing"),
-            in_between: matches!(property("ActiveState"), "activating" | "deactivating"),
-            crashed: property("ActiveState") == "failed"
-                || property("SubState").starts_with("auto-restart"),
-            unknown: false,
-            stale: unread || property("NeedDaemonReload") == "yes",
-        })
+        Ok(self.status_from(name, &self.show(name, Some(PROPERTIES))?))
+    }
+
+    fn first_status(&self, name: &str, sig: Option<&str>) -> Result<Status> {
+        let surveyed = self.survey(name).map(|unit| self.status_from(name, &unit));
+        surveyed.map_or_else(|| self.status(name, sig), Ok)
     }
 
     fn reread(&self) -> Result<()> {

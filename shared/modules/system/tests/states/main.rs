@@ -69,7 +69,7 @@ impl System {
     fn run(&self, state: &str, args: Args, test: bool) -> Report {
         let step =
             Step { cx: &self.cx, id: "id", sls: "sls", saltenv: "base", test, low: &Map::new() };
-        step.run_state(state, args).unwrap_or_else(|error| Report::failed(error.message))
+        step.run_state(state, args).unwrap_or_else(|error| Report::failed(error.into_message()))
     }
 
     /// Foresees a change, makes it, finds nothing more to do, and returns the change.

@@ -120,7 +120,7 @@ impl Linter<'_> {
                 let severity = if is_declared { Severity::Note } else { severity };
                 (severity, format!("{name} needs the bridge, but for now {why}"))
             }
-            _ => (severity, problem.unwrap_or_else(|| cx.unavailable(name).message)),
+            _ => (severity, problem.unwrap_or_else(|| cx.unavailable(name).into_message())),
         };
         self.report(severity, format_args!("{place}: {finding}"));
     }
@@ -133,7 +133,7 @@ impl Linter<'_> {
             return;
         };
         let by_default =
-            |it: &pinch_runtime::Param| it.name == "template" && it.default.contains("jinja");
+            |it: pinch_runtime::Param| it.name == "template" && it.default.contains("jinja");
         let is_template = match chunk.low.get("template") {
             Some(engine) => engine.as_str() == Some("jinja"),
             None => state.declaration.params.iter().any(by_default),
