@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-/// Files, deltas and compressed copies that are kept, however small. At this bound, or at
-/// `delta_cache_size`, those least recently used go.
+// Subject: Metered links
+/// Files, deltas and compressed copies that the master keeps for making and serving deltas. At this
+/// many, or at `delta_cache_size`, those least recently used go.
 pub const KEPT_FILES: usize = 50_000;
 
-/// What is left free on the disk, or a quarter of it if that is less. Past it nothing more is kept
-/// or made, and files go as they are.
+// Subject: Metered links
+/// The room that the cache of deltas leaves on the master's disk, or a quarter of the disk if that
+/// is less. Past it nothing more is kept or made, and files are sent as they are.
 pub const SPARED_BYTES: u64 = 1024 * 1024 * 1024;
 
 /// Deltas are made by two threads, each in about 90 MiB of memory at most. Files above this size

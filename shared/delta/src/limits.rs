@@ -17,5 +17,5 @@ pub const CANDIDATES: usize = 48;
 /// How much of a base is in memory while a delta is made. The rest is read again when it is needed.
 pub const CACHED_BASE_BYTES: usize = 32 * 1024 * 1024;
 
-/// How much of the new file is in memory meanwhile.
+/// How much of the new file is in memory while a delta is made.
 pub const WINDOW_BYTES: usize = 2 * 1024 * 1024;

@@ -25,7 +25,8 @@ pub const POOL_BYTES: usize = 4 * 1024 * 1024;
 /// Files that are put in place with one sync. Each holds two descriptors until then.
 pub const BATCH_FILES: usize = 128;
 
-/// Their contents, which take room beside the old files until then.
+/// The contents of the files that are put in place with one sync. They take room beside the old
+/// files until then.
 pub const BATCH_BYTES: u64 = 16 * 1024 * 1024;
 
 /// Files and folders of a batch that are synced one by one. For more, their whole file system is,

@@ -12,13 +12,17 @@ pub const TAG_BYTES: usize = 16;
 /// a stream, and a file on the master.
 pub const WHOLE_RETURN_BYTES: usize = 10 * 1024;
 
+// Subject: Jobs
 /// A job's arguments, or a request's, packed. Larger ones are refused where they are given.
 pub const ARGUMENT_BYTES: usize = 4 * 1024 * 1024;
 
-/// The same arguments once unpacked.
+// Subject: Jobs
+/// A job's arguments, or a request's, in memory. Larger ones are refused.
 pub const UNPACKED_ARGUMENT_BYTES: usize = 32 * 1024 * 1024;
 
-/// The master's answer to one request, packed. A larger one is replaced by an error.
+// Subject: Grains, pillar and mine
+/// The master's answer to one request of a device, such as its pillar, packed. A larger one is
+/// replaced by an error.
 pub const ANSWER_BYTES: usize = 16 * 1024 * 1024;
 
 /// What a message may hold beside its payload.
@@ -27,25 +31,30 @@ pub const ENVELOPE_BYTES: usize = 64 * 1024;
 /// Messages waiting for a peer that does not read. One more closes the connection.
 pub const BACKLOG_BYTES: usize = 3 * ANSWER_BYTES;
 
-/// A return, packed. The master refuses a longer stream.
+// Subject: Returns
+/// One return, packed. The master refuses a longer one.
 pub const RETURN_BYTES: u64 = 4 * 1024 * 1024 * 1024;
 
-/// What an agent says of a job beside its return: function, arguments and schedule, packed.
+// Subject: Returns
+/// The function, arguments and schedule that an agent reports beside a job's return, packed.
 /// Arguments that do not fit are left out.
 pub const ABOUT_BYTES: usize = 2048;
 
-/// A status's note. A longer one is cut.
+// Subject: Returns
+/// The note that explains a job's status on a device. A longer one is cut.
 pub const NOTE_BYTES: usize = 1024;
 
 /// An agent's grains, packed. Larger ones close the connection.
 pub const GRAINS_BYTES: usize = 256 * 1024;
 
+// Subject: Enrolment
 /// An agent's id. A longer one is refused.
 pub const ID_BYTES: usize = 255;
 
 /// One message of the handshake. A longer one closes the connection.
 pub const HANDSHAKE_BYTES: usize = 1024;
 
+// Subject: Enrolment
 /// Master keys that an agent trusts, or that a master uses, at one time.
 pub const MASTER_KEYS: usize = 16;
 
@@ -68,22 +77,27 @@ pub const PACE_FLOOR_BYTES: u64 = 12 * 1024;
 /// How long bulk data may keep a control message waiting on a full link.
 pub const PACE_QUEUE: Duration = Duration::from_millis(700);
 
-/// What `PACE_FLOOR_BYTES` and `PACE_QUEUE` are while somebody has a terminal open on the link.
+/// What replaces [`PACE_FLOOR_BYTES`] and [`PACE_QUEUE`] while somebody has a terminal open on the
+/// link.
 pub const TERMINAL_PACE_FLOOR_BYTES: u64 = 6 * 1024;
 pub const TERMINAL_PACE_QUEUE: Duration = Duration::from_millis(250);
 
-/// Shell sessions on one device, each forwarded connection among them. One more is refused.
+// Subject: Shell sessions
+/// Shell sessions on one device. Each forwarded connection counts as one. One more is refused.
 pub const DEVICE_SESSIONS: usize = 128;
 
 /// How far each direction of a shell session's stream may run ahead of its consumer.
 pub const ATTACHMENT_BYTES: u64 = 1024 * 1024;
 
-/// The longest heartbeat interval that an agent may announce.
+// Subject: Connections
+/// The longest `heartbeat_interval` that the master allows for. It takes a longer one to be this.
 pub const LONGEST_HEARTBEAT: Duration = Duration::from_secs(3600);
 
+// Subject: Events and the reactor
 /// An event's tag. A longer one is refused.
 pub const TAG_TEXT_BYTES: usize = 4096;
 
+// Subject: Events and the reactor
 /// An event's data, packed and in memory. More is refused where the event is sent.
 pub const EVENT_BYTES: usize = 1024 * 1024;
 

@@ -1,10 +1,12 @@
 //! Bounds on listing, hashing and serving files.
 
-/// Folders inside one another below a root. A deeper tree is an error.
+// Subject: Serving files
+/// Folders inside one another below a file root. A deeper tree is an error.
 pub const FOLDER_DEPTH: usize = 64;
 
-/// Files, folders and links in one environment. More is an error for the jobs that use it, and no
-/// others. Packed, each takes about 50 bytes, so a manifest stays within one answer of the master.
+// Subject: Serving files
+/// Files, folders and links in one environment, so that their list fits in one answer of the
+/// master. More is an error, only for the jobs that use that environment.
 pub const ENTRIES: usize = 250_000;
 
 /// Environments that only `__env__` serves, in one agent's manifest. The others are left out, and
@@ -19,7 +21,7 @@ pub const HASHES: usize = ENTRIES;
 /// manifest goes first, and an agent that still has it gets the whole new one.
 pub const HISTORY_ENTRIES: usize = 2 * ENTRIES;
 
-/// Earlier manifests kept, however small.
+/// Earlier manifests that a master keeps, however small they are.
 pub const HISTORY_MANIFESTS: usize = 64;
 
 /// The contents of one bundle. A file that does not fit is left out of the answer.

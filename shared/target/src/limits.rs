@@ -1,13 +1,17 @@
 //! Bounds on target expressions. Each is an error when passed.
 
-/// Parentheses, `not`s and nodegroups inside one another.
+// Subject: Targets
+/// Parentheses, `not`s and nodegroups inside one another in a target. Deeper is an error.
 pub const DEPTH: usize = 32;
 
-/// The words of a compound target, with its nodegroups written out.
+// Subject: Targets
+/// The words of a compound target, with its nodegroups written out. More is an error.
 pub const WORDS: usize = 100_000;
 
-/// The bytes of those words, so that a large nodegroup cannot be named over and over.
+// Subject: Targets
+/// The size of a compound target, with its nodegroups written out. More is an error.
 pub const EXPANDED_BYTES: usize = 8 * 1024 * 1024;
 
-/// The delimited parts of a grain or pillar target.
+// Subject: Targets
+/// The delimited parts of a grain or pillar target. More is an error.
 pub const KEY_PARTS: usize = 32;

@@ -1,7 +1,8 @@
 //! Bounds on values and their packed form.
 
-/// Lists and maps inside one another. A deeper stream is refused, which keeps every recursive
-/// walk of a decoded value within the stack.
+// Subject: Templates, YAML and patterns
+/// Lists and maps inside one another in a YAML document, a return or any other value. A deeper one
+/// is refused, which keeps every recursive walk of a value within the stack.
 pub const DEPTH: usize = 100;
 
 /// Tokens in one block, before compression. A longer block is refused.

@@ -11,11 +11,16 @@ pub struct Limits {
     pub slow_workers: usize,
     /// The packed arguments of all tasks that wait or run. A task that does not fit is refused.
     pub queue_bytes: usize,
-    /// A worker's heap. Past it the worker ends and its task fails.
+    // Subject: Templates, YAML and patterns
+    /// The memory of one render on the master, such as a pillar's. Past it the worker ends and the
+    /// render fails.
     pub memory_bytes: u64,
-    /// One task, from when a worker takes it. Past it the worker is killed and the task fails.
+    // Subject: Templates, YAML and patterns
+    /// How long one render on the master may take, once a worker has it. Then the worker is killed
+    /// and the render fails.
     pub time: Duration,
-    /// One result, in memory. A larger one fails its task.
+    // Subject: Templates, YAML and patterns
+    /// The result of one render on the master, in memory. With a larger one the render fails.
     pub output_bytes: usize,
     /// A worker with nothing to do ends after this long, which gives its memory back.
     pub idle: Duration,
@@ -54,6 +59,7 @@ impl Limits {
 /// A task that has run this long is slow, and no longer keeps another from a worker.
 pub const SLOW_TASK: Duration = Duration::from_millis(500);
 
+// Subject: Events and the reactor
 /// Reactor rules that can be slow at once without delaying the others. Each has a worker meanwhile.
 pub const SLOW_RULES: usize = 32;
 
@@ -63,33 +69,45 @@ pub const REACTIONS_BYTES: usize = 16 * 1024 * 1024;
 /// Decrypted secrets that the master keeps, in memory alone. At the bound it forgets them all.
 pub const PLAINTEXTS_BYTES: usize = 64 * 1024 * 1024;
 
-/// How long it keeps them. A key that is taken from the keyring counts for at most this long.
+// Subject: Grains, pillar and mine
+/// How long the master keeps decrypted secrets in memory. A key that is removed from the keyring
+/// may go on working for this long.
 pub const PLAINTEXTS_TIME: Duration = Duration::from_secs(3600);
 
-/// One `cmd_json` or `cmd_yaml` command. Past it the pillar has an error.
+// Subject: Grains, pillar and mine
+/// How long the command of a `cmd_json` or `cmd_yaml` pillar may take. Then the pillar has an
+/// error.
 pub const PILLAR_COMMAND_TIME: Duration = Duration::from_secs(25);
 
-/// Remotes that are fetched at once, and further ones while those are slow.
+// Subject: Serving files
+/// Git remotes that are fetched at once, and how many more are while those are slow. Others wait
+/// their turn.
 pub const FETCHES: usize = 2;
 pub const SLOW_FETCHES: usize = 6;
 
+// Subject: Serving files
 /// One update of a git remote, with all its commands. Past it the last good trees stay.
 pub const FETCH_TIME: Duration = Duration::from_secs(1800);
 
-/// How long, from its start, a master holds requests back for remotes that it has never fetched.
+// Subject: Serving files
+/// How long after its start a master holds requests back for git remotes that it has never fetched.
 pub const FIRST_FETCH_WAIT: Duration = Duration::from_secs(60);
 
-/// A line of a decrypted secret is masked in events if it has this many bytes. A shorter one would
-/// match by chance.
+// Subject: Grains, pillar and mine
+/// The shortest line of a decrypted secret that is masked in events. A shorter one would match by
+/// chance.
 pub const MASKED_BYTES: usize = 6;
 
 /// How long one task goes on handing returns to a returner before their cursor is moved.
 pub const RETURNER_SLICE: Duration = Duration::from_secs(1);
 
+// Subject: Runners and returners
 /// How long a returner's module stays loaded. A newly synced one takes over after that.
 pub const RETURNER_CONTEXT_TIME: Duration = Duration::from_secs(30);
 
-/// One message to syslog. In a longer one the long values are replaced by `VALUE_TRIMMED`.
+// Subject: Runners and returners
+/// One message of the `syslog` returner. In a longer one the long values are replaced by
+/// `VALUE_TRIMMED`.
 pub const SYSLOG_BYTES: usize = 64 * 1024;
 
 /// What a waiting task is counted as, beside its arguments.
@@ -99,9 +117,11 @@ pub const TASK_OVERHEAD_BYTES: usize = 512;
 /// that the first do not wait for a slow template's last.
 pub const REACTOR_SLICE: Duration = Duration::from_millis(100);
 
+// Subject: Events and the reactor
 /// Reactions of one rule to one event. With more, none runs and the failure is listed.
 pub const REACTIONS_PER_EVENT: usize = 1024;
 
+// Subject: Events and the reactor
 /// A reaction's `retry`: its attempts, and its interval and splay. More is refused.
 pub const RETRY_ATTEMPTS: u32 = 1000;
 pub const RETRY_INTERVAL: Duration = Duration::from_secs(24 * 3600);

@@ -2,39 +2,49 @@
 
 use std::time::Duration;
 
+// Subject: Functions
 /// Functions calling functions. A deeper call fails, which ends a runaway recursion.
 pub const CALL_DEPTH: usize = 48;
 
+// Subject: Functions
 /// The return of a function called by another, a template or a state. Longer command output keeps
 /// its head and tail; any other longer value is an error.
 pub const NESTED_RETURN_BYTES: usize = 128 * 1024 * 1024;
 
+// Subject: Returns
 /// The end of a command's output that is kept when its middle has to be dropped.
 pub const TAIL_BYTES: usize = 16 * 1024;
 
-/// Each of stdout and stderr of a program that a built-in runs and reads. More is an error.
+// Subject: Functions
+/// The stdout, and likewise the stderr, of a program whose output a built-in function reads. More
+/// is an error.
 pub const CAPTURE_BYTES: usize = 64 * 1024 * 1024;
 
+// Subject: Functions
 /// How long a command that has timed out has between TERM and KILL, and how long after KILL it is
 /// waited for. One stuck in the kernel is then left behind.
 pub const KILL_GRACE: Duration = Duration::from_secs(2);
 
+// Subject: Functions
 /// How long output is waited for once a command has exited while something it started, such as a
 /// `tee`, still holds its pipes. What comes later is discarded.
 pub const LINGER: Duration = Duration::from_millis(250);
 
-/// How much is read in that time: four times what a pipe can be made to hold.
+/// How much output is read during [`LINGER`]: four times what a pipe can be made to hold.
 pub const LINGER_BYTES: usize = 4 * 1024 * 1024;
 
-/// A file that is read whole, such as a template. A larger one is refused.
+// Subject: Serving files
+/// A fetched file that a job reads whole, such as a template. A larger one is refused.
 pub const WHOLE_FILE_BYTES: u64 = 64 * 1024 * 1024;
 
-/// A file up to this size is fetched compressed, and works from memory if the disk refuses it. A
-/// larger one is a download that resumes.
+// Subject: Serving files
+/// The largest file that a device fetches in one piece, and can use from memory if its disk is full
+/// or read-only. A larger one is a download that resumes.
 pub const SMALL_FILE_BYTES: u64 = 512 * 1024;
 
-/// A file up to this size may be fetched with another, before it is asked for. A larger one comes as
-/// a delta, if the device has an older version that the master has kept.
+// Subject: Serving files
+/// The largest file that a device may fetch along with another, before it needs it. A larger one
+/// comes as a delta, if the device has an older version that the master has kept.
 pub const PREFETCHED_FILE_BYTES: u64 = 64 * 1024;
 
 /// What a job's first fetch may bring along. Each further one may bring twice as much, up to a
@@ -48,15 +58,18 @@ pub const MEMORY_FILES_BYTES: usize = 8 * 1024 * 1024;
 /// The files last handed to a job, which no other job may evict. An earlier one's path may go.
 pub const HELD_FILES: usize = 32;
 
-/// A job waits for another's download of the same file while that grows, and then this long.
+// Subject: Serving files
+/// How long a job waits for another job's download of the same file, once that has stopped growing.
 pub const STALLED_DOWNLOAD: std::time::Duration = std::time::Duration::from_secs(600);
 
 /// A manifest or a pillar read back from the cache. A larger one is fetched afresh.
 pub const CACHED_VALUE_BYTES: usize = 256 * 1024 * 1024;
 
-/// A web server that sends nothing for this long fails the download.
+// Subject: Files and archives on a device
+/// How long a web server may send nothing. Then the download fails.
 pub const WEB_SILENCE_SECONDS: u32 = 120;
 
+// Subject: Files and archives on a device
 /// The headers of a web server's answer, with those of its redirects. More fails the request.
 pub const WEB_HEADER_BYTES: usize = 256 * 1024;
 
@@ -66,6 +79,7 @@ pub const ETAGS: usize = 4096;
 /// A changed pillar that packs to less than this is sent whole: a patch takes a second round trip.
 pub const PATCHED_PILLAR_BYTES: usize = 2048;
 
+// Subject: Metered links
 /// How long a job waits for the master to make a delta. It then fetches the file as it is.
 pub const DELTA_WAIT: Duration = Duration::from_secs(3600);
 
@@ -76,15 +90,18 @@ pub const PLANS: usize = 3;
 /// and only a file that is to be replaced then serves as a base.
 pub const VERSION_NOTES: usize = 16_384;
 
+// Subject: Metered links
 /// How long a file that was fetched ahead waits for a run. It may then be evicted like any other.
 /// Such files do not count towards `file_cache_size`. A fetch is refused if they would take more of
 /// the disk than they leave free.
 pub const RESERVE_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// How long a download that was cut waits beside its destination, which is longer than a data cap
+// Subject: Metered links
+/// How long an interrupted download is kept beside its destination, which is longer than a data cap
 /// lasts. The next state run that succeeds then removes it.
 pub const PART_TIME: Duration = Duration::from_secs(40 * 24 * 3600);
 
+// Subject: Metered links
 /// The files that `state.fetch` names in its return. It fetches and counts the rest too.
 pub const LISTED_FILES: usize = 100;
 

@@ -2,24 +2,32 @@
 
 use std::time::Duration;
 
+// Subject: Schedules and beacons
 /// Beacons on one device. Those past it are refused one by one.
 pub const BEACONS: usize = 100;
 
-/// A beacon with a shorter `interval` is refused.
+// Subject: Schedules and beacons
+/// A beacon's shortest `interval`. A shorter one is refused.
 pub const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A longer `interval` or `delay` is refused.
+// Subject: Schedules and beacons
+/// A beacon's longest `interval` or `delay`. A longer one is refused.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(366 * 86_400);
 
+// Subject: Schedules and beacons
 /// Events that one beacon may raise at once. Past it they are dropped and counted.
 pub const BURST_EVENTS: u32 = 1000;
 
-/// A beacon earns back one event of its burst in this time, which makes ten a second.
+// Subject: Schedules and beacons
+/// The time in which a beacon that has used up its burst of events earns one more.
 pub const EVENT_COST: Duration = Duration::from_millis(100);
 
-/// One beacon's drops, and its errors, are each reported at most this often.
+// Subject: Schedules and beacons
+/// The least time between reports of one beacon's dropped events, and between reports of its
+/// errors.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
+// Subject: Schedules and beacons
 /// Files and folders that one inotify beacon watches. Past it the rest go unwatched, with an error.
 pub const WATCHES: usize = 8192;
 

@@ -10,31 +10,42 @@ pub const TRAILING_BLANK_BYTES: usize = 64 * 1024;
 /// in the cache folder.
 pub const HELD_MEMORY_BYTES: usize = 256 * 1024;
 
-/// That file. Past this, or on a full disk, head and tail are kept and the gap is counted.
+// Subject: Returns
+/// A command's stderr, which waits in a file while its stdout streams. Past this, or on a full
+/// disk, its head and tail are kept and the gap is counted.
 pub const HELD_FILE_BYTES: u64 = 256 * 1024 * 1024;
 
+// Subject: Functions
 /// The characters of `random.get_str`. More is an error.
 pub const RANDOM_CHARS: u32 = 64 * 1024;
 
-/// A device's grains, packed, and in a master's memory. A job that would set more fails, and of
-/// grains from elsewhere the largest are left out.
+// Subject: Grains, pillar and mine
+/// A device's grains, packed and in memory. A job that would set more fails. Of grains from
+/// elsewhere, such as a file, the largest are left out.
 pub const GRAINS_BYTES: usize = 256 * 1024;
 pub const UNPACKED_GRAINS_BYTES: usize = 16 * GRAINS_BYTES;
 
+// Subject: Files and archives on a device
 /// The files of one `cp.push_dir`, and the folders that wait to be listed. With more, none is sent.
 pub const PUSHED_FILES: usize = 100_000;
 
+// Subject: States
 /// How long `process.absent` waits for what it has signalled to end. Then it fails.
 pub const PROCESS_END_WAIT: Duration = Duration::from_secs(10);
 
+// Subject: Functions
 /// One run of `dig`, which gives up by itself long before. Past it the lookup is an error.
 pub const DIG_TIME: Duration = Duration::from_secs(120);
 
+// Subject: Functions
 /// The domains that one SPF record may lead to. The standard allows 10. More is an error.
 pub const SPF_LOOKUPS: usize = 50;
 
+// Subject: Grains, pillar and mine
 /// The wait for `systemctl --version`. Past it the `systemd` grain's version is `UNDEFINED`.
 pub const SYSTEMCTL_TIME: Duration = Duration::from_secs(10);
 
-/// The least that `publish.runner` waits. Past its wait the runner goes on, and the call fails.
+// Subject: Functions
+/// The least time that `publish.runner` waits for its runner. When the wait is over the call fails,
+/// and the runner goes on.
 pub const RUNNER_WAIT: Duration = Duration::from_secs(60);

@@ -2,23 +2,33 @@
 
 use std::time::Duration;
 
-/// Loading a module, giving grains, or one round of a beacon. Any other call has
-/// `custom_module_timeout`. The time of the functions that a module calls does not count.
+// Subject: Your own modules
+/// How long a module may take to load, to give grains, or for one round of a beacon, not counting
+/// the functions that it calls. Then it is killed. Any other call has `custom_module_timeout`.
 pub const SHORT_REQUEST: Duration = Duration::from_secs(60);
 
-/// One line of the protocol, and so one return.
+// Subject: Your own modules
+/// One message from a module, and so one return. With a longer one the module is killed, and its
+/// call fails.
 pub const MESSAGE_BYTES: usize = 64 * 1024 * 1024;
 
-/// What a module may print, beside the protocol, in one request.
+// Subject: Your own modules
+/// What a module may print in one call, apart from its messages. Past it the module is killed, and
+/// the call fails.
 pub const STRAY_BYTES: usize = 16 * 1024 * 1024;
 
-/// The end of that, which is quoted if the module crashes.
+// Subject: Your own modules
+/// How much of the end of a module's output is quoted if it crashes.
 pub const LAST_WORDS_BYTES: usize = 2048;
 
-/// An argument that an executable also finds in its environment. A longer one is only in the request.
+// Subject: Your own modules
+/// The longest argument that an executable module also finds in its environment. A longer one is
+/// only in the request.
 pub const VARIABLE_BYTES: usize = 4096;
 
-/// Arguments that an executable finds in its environment. Further ones are only in the request.
+// Subject: Your own modules
+/// Arguments that an executable module finds in its environment. Further ones are only in the
+/// request.
 pub const VARIABLES: usize = 24;
 
 /// Times that a job tries to take hold of the synced modules while syncs replace them.

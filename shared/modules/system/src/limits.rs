@@ -3,10 +3,12 @@
 
 use std::time::Duration;
 
-/// One run of a tool, long enough for a full upgrade over a slow link. The tool is then killed
-/// with its children, and the call fails.
+// Subject: Functions
+/// One run of a system tool such as `apt-get`, long enough for a full upgrade over a slow link. The
+/// tool is then killed with its children, and the call fails.
 pub const TOOL_TIME: Duration = Duration::from_secs(6 * 60 * 60);
 
+// Subject: Functions
 /// How long another program may hold apt's locks, as `apt-daily` does after boot. The call then
 /// fails with apt's own message.
 pub const APT_LOCK_WAIT: Duration = Duration::from_secs(600);
@@ -14,7 +16,9 @@ pub const APT_LOCK_WAIT: Duration = Duration::from_secs(600);
 /// The pause between tries for apt's locks.
 pub const APT_LOCK_PAUSE: Duration = Duration::from_secs(1);
 
-/// A password that is hashed here, as long as the C library takes. A longer one is refused.
+// Subject: Functions
+/// A password that a device is asked to hash, which is as long as the C library takes. A longer one
+/// is refused.
 pub const PASSWORD_BYTES: usize = 511;
 
 /// Symbolic links followed to learn whether only root controls a path, as many as the kernel
