@@ -192,7 +192,7 @@ keys! {
         mine_enabled: Flag = "true", "With `false`, `mine_functions` is ignored.";
         mine_interval: Count(1) = "60", "Minutes between runs of `mine_functions`.";
         proxy: Mapping, "For a pillar that has no `proxy`; see [Proxied devices](proxies.md).";
-        beacons: Mapping, "What to watch on the device; see [Beacons](#beacons).";
+        beacons: Mapping, "What to watch on the device; see [Beacons](beacons.md).";
         disable_modules: Texts, "Modules that this device does not run; see [Access](access.md#limits-on-the-device).";
         whitelist_modules: Texts, "The only modules that jobs and templates may call.";
         minion_blackout: Flag = "false", "Refuse the master's jobs. Grains and pillar can set it too.";
