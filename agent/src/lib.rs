@@ -1,7 +1,9 @@
 //! The pinch agent: Salt for edge fleets, on the device.
 //!
-//! The [`daemon`] holds the link and the table of [`jobs`], which decides what becomes of each job. A job
-//! runs in a [`worker`] process and its return goes through the [`outbox`]. [`call`] is `pinch-call`.
+//! The [`daemon`] holds the link and the table of [`jobs`], which decides what becomes of each job.
+//! A job runs in a [`worker`] process and its return goes through the [`outbox`]. Beacons and the
+//! drivers of proxied devices run in the processes of `helpers`, and each shell session in a
+//! `holder`. [`call`] is `pinch-call`.
 
 pub mod call;
 pub mod daemon;

@@ -1,4 +1,5 @@
-//! Puts the parts of one identity together. No part knows of this whole.
+//! Builds the parts of one device, real or proxied, and connects them. No part refers back to
+//! [`Device`].
 
 use std::cell::RefCell;
 use std::os::unix::net::UnixStream;
@@ -30,7 +31,8 @@ use super::trust::Trust;
 use super::uplink::Uplink;
 use crate::limits::SETTLING;
 
-/// The parts that take a hand in starting and ending. The others live on in those that use them.
+/// Holds only the parts that opening and closing need. The others are owned by the parts that use
+/// them.
 pub struct Device {
     config: Config,
     tasks: Tasks,

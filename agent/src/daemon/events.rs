@@ -118,7 +118,7 @@ impl Events {
             return;
         }
         let sync = move || {
-            // A file that has gone meanwhile is delivered.
+            // A file that has gone meanwhile has been delivered, and needs no sync.
             names.iter().flat_map(|name| folder.open(name)).try_for_each(|file| file.sync())?;
             folder.sync()
         };
@@ -131,7 +131,7 @@ impl Events {
     pub fn forward(self: &Rc<Self>) {
         for message in notice::take().into_iter().filter(|_| self.has_master) {
             let data = map! { "message" => message }.into();
-            // It is in the log in any case.
+            // If the event is refused, the notice is still in the agent's log.
             let _ = self.push(None, None, NOTICE_TAG, &data);
         }
         if self.uplink.is_up()

@@ -43,8 +43,8 @@ fn parse_key(bytes: &[u8]) -> Option<SecretKey> {
     SecretKey::from_file_text(str::from_utf8(bytes).ok()?)
 }
 
-/// Any 64 digits are a key, so only the spare can show that one has changed. A key that somebody
-/// has put in the file's place differs from it in nearly all of them.
+/// Any 64 hex digits are a valid key, so damage shows only as a difference from the spare. A few
+/// differing bytes are damage. A new key that somebody has installed differs in nearly every digit.
 fn is_sound_key(bytes: &[u8], spare: Option<&[u8]>) -> bool {
     let differences = bytes.iter().zip(spare.unwrap_or(bytes)).filter(|(a, b)| a != b).count();
     parse_key(bytes).is_some() && !(1..=32).contains(&differences)

@@ -10,7 +10,7 @@ use pinch_runtime::{KEEP_PILLAR, KEPT_PILLAR};
 
 use crate::limits::{KEPT_PILLAR_BYTES, KEPT_PILLARS};
 
-// Of all the devices that this agent stands for.
+// The bytes that are kept, for this device and all that it fronts together.
 thread_local!(static BYTES: Cell<usize> = const { Cell::new(0) });
 
 struct Pillar {
@@ -31,7 +31,7 @@ pub struct Kept(RefCell<Vec<Pillar>>);
 impl Kept {
     /// The packed answer, or `None` if the request is for another part.
     pub fn answer(&self, name: &str, payload: &[u8]) -> Option<Payload> {
-        // One plain block, with the token for null.
+        // The two bytes are a packed null: one plain block that holds its token.
         let (mut pillars, null) = (self.0.borrow_mut(), || Payload::from([4, 0]));
         if let Some(pillarenv) = name.strip_prefix(KEPT_PILLAR) {
             let found = pillars.iter().find(|it| it.pillarenv == pillarenv);

@@ -135,8 +135,9 @@ impl Peer for Caller<'_> {
         let (mut jobs, mut relay) = (local.jobs.edit(), local.relay.borrow_mut());
         match (message, self.ticket) {
             (ToDaemon::Attach { ticket, pid }, None) => {
-                // If not, its spool was in the memory of a daemon that has gone. Its return is
-                // lost, but it may still make the requests that its job needs to get to its end.
+                // A worker that the table does not take had its spool in the memory of an earlier
+                // daemon. Its return is lost, but it may still make the requests that its job needs
+                // to finish.
                 if jobs.worker_attached(ticket, pid) {
                     self.ticket = Some(ticket);
                     local.jobs.attach(ticket, connection.clone());

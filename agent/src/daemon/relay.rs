@@ -140,7 +140,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Takes what the master says of a request. If that has ended here, the two crossed.
+    /// Takes what the master says of a request. One that has ended here is ignored: the master
+    /// spoke before it heard of the end.
     pub fn handle(&mut self, stream: StreamId, message: ToAgent, payload: &[u8]) {
         let Some(Stream { outflow, owner, .. }) = self.requests.get(stream) else { return };
         match message {

@@ -45,7 +45,7 @@ impl Route {
     fn new(config: &Config, entry: &str, via: Result<Via, String>) -> Self {
         let master = entry.split(' ').next().unwrap_or_default();
         let address = Address::parse(master, config.master_port());
-        // What is wrong with it may be that it has a password.
+        // A faulty entry may hold a password, so its label leaves out everything up to an `@`.
         let after_login = entry.rsplit('@').next().and_then(|rest| rest.split(' ').next());
         let shown = if address.is_ok() && via.is_ok() { Some(master) } else { after_login };
         let mut label = shown.unwrap_or_default().to_owned();
@@ -159,7 +159,8 @@ impl Routes {
         routes
     }
 
-    /// It holds for one list only, so that a new list is tried from its top.
+    /// The saved file's text. It has a checksum of the whole list, so that a changed list is tried
+    /// from its top.
     fn record(&self, route: &Route) -> String {
         let list: String = self.all.iter().map(|route| route.label.as_str()).collect();
         format!("{FIRST_LINE}\n{}\n{route}\n", crc32fast::hash(list.as_bytes()))

@@ -48,7 +48,7 @@ pub enum Role<'a> {
     Visitor(&'a dyn Fn()),
 }
 
-/// What sessions stand on.
+/// The parts of the device that every connection to a master uses.
 pub struct Sessions {
     pub dialler: Rc<Dialler>,
     pub grains: Rc<Grains>,

@@ -145,7 +145,8 @@ impl Trust {
                 keys.push(*key);
             }
         }
-        // A welcome that names no key of its own retires none, or any master would then do.
+        // A welcome retires keys only if it names one that stays. With no key left, the device
+        // would trust the next master that it saw.
         if let Some(welcome) =
             welcome.filter(|it| it.keys.first().is_some_and(|key| !it.retired.contains(key)))
         {

@@ -32,7 +32,8 @@ impl Told {
 }
 
 impl<F> Job<F> {
-    /// A worker that goes on with a job, to undo it say, writes another return.
+    /// `None` unless the brief is of the return that the job has now. A later worker, such as one
+    /// that undoes the run, writes a different one.
     fn told(&self) -> Option<&Told> {
         self.told.as_deref().filter(|told| told.0.of == self.progress && !self.damaged)
     }

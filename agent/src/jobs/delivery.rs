@@ -108,7 +108,8 @@ impl<D: Disk> JobTable<D> {
         }
     }
 
-    /// What the master says of a stream that has ended here is ignored: the two crossed.
+    /// The job that has this stream. `None` if it has ended here, which the master may not have
+    /// heard yet.
     fn on_stream(&self, stream: StreamId) -> Option<usize> {
         self.iter().position(|job| job.delivery.stream() == Some(stream))
     }

@@ -35,8 +35,8 @@ impl<D: Disk> JobTable<D> {
         }
     }
 
-    /// Only the master frees the memory that results take. While that is used up its own jobs wait,
-    /// but the device's go ahead of them, without a result.
+    /// Results in memory are freed only when the master stores them. With [`MEMORY_SPOOLS`] of
+    /// those, the master's jobs wait, and the device's own jobs run and keep no result.
     fn next_to_launch(&mut self, durable: bool) -> Option<usize> {
         let of_class = || self.iter().enumerate().filter(|(_, job)| job.durable == durable);
         let held = of_class().filter(|(_, job)| job.in_memory && !job.muted).count();
@@ -103,7 +103,7 @@ impl<D: Disk> JobTable<D> {
         let Some((at, worker)) = self.running(ticket) else { return };
         worker.pid = Some(pid);
         if let Some(file) = &self.jobs[at].spool {
-            // Without it, only a later daemon's power to stop this job is lost.
+            // If this write fails, the only cost is that a later daemon cannot stop this job.
             let _ = spool::write_pid(file, pid).and_then(|()| spool::write_boot(file, &self.boot));
         }
     }

@@ -1,4 +1,5 @@
-//! What the agent keeps on disk about jobs: one journal, and one spool for each return it owes.
+//! What the agent keeps on disk for the master: one journal of jobs, one spool for each return it
+//! owes, and the events that it has not delivered.
 //!
 //! The journal's "started" record is synced before a durable job runs, which is what makes it run
 //! at most once. A spool holds the part of a return that the master has not acknowledged. All of

@@ -25,7 +25,7 @@ pub fn offer(writer: &Writer<File>, command: u32, channel: &mut Channel) -> Opti
     };
     read.ok().filter(|_| crc32fast::hash(&packed) == of.checksum)?;
     let (mut brief, marks) = pinch_brief::run::tell(&packed, &marks).ok()?;
-    // The ticket of its base takes this much at most.
+    // A brief also costs the ticket of its base, which takes at most 20 bytes.
     if brief.len() + 20 >= packed.len().min(BRIEF_BYTES) {
         brief.clear();
     }

@@ -169,7 +169,8 @@ fn run(
         if is_test && tree == Some(Tree::Trial) {
             fail!("not run: `test` is set in this agent's config, so say test=True or test=False");
         }
-        // What is cached when a run goes on after a reboot is that run's own.
+        // A run that goes on after a reboot names its job, in case that has a tree of its own. It
+        // may use the cache, which it filled itself before the reboot.
         host.name_job(tree.is_some() || is_resumed, tree.is_some());
         // Another state run would change what the check is to judge.
         let is_judged = health.as_ref().is_some_and(Health::is_repeated);

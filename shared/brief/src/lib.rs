@@ -36,7 +36,8 @@ fn take<'a>(bytes: &mut &'a [u8]) -> io::Result<Token<'a>> {
 #[derive(Default)]
 struct Marks {
     all: Vec<u32>,
-    /// The first place of each. The agent has the code of this map already.
+    /// The first place of each. It is a `Map` since another type of map would add code to the
+    /// agent.
     places: Map,
 }
 

@@ -50,12 +50,12 @@
 //! `{token, size, sha256}`; agents can fetch the file by its token while this connection is open, or
 //! a `cp.receive` job that names it is.
 //!
-//! **`shell.open`** takes `id`, a packed `purpose`, and `wait` if a device that is away is to be waited
-//! for. **`shell.resume`** takes `session` and `begun`.
-//! Each answers with `{session, linger, recorded}`. From then on the connection has no
-//! frames: it carries the records of `pinch_session`, and the command speaks first. **`shell.check`**
-//! takes what `shell.open` does, and opens nothing. **`shell.end`** takes `session`, and `from_outside`
-//! if the command is not its client. **`shell.replay`** takes `session`, and answers with `Text`.
+//! **`shell.open`** takes `id`, a packed `purpose`, and `wait` if a device that is away is to be
+//! waited for. **`shell.resume`** takes `session` and `begun`. Each answers with `{session, linger,
+//! recorded}`. From then on the connection has no frames: it carries the records of
+//! `pinch_session`, and the command speaks first. **`shell.check`** takes what `shell.open` does,
+//! and opens nothing. **`shell.end`** takes `session`, and `from_outside` if the command is not its
+//! client. **`shell.replay`** takes `session`, and answers with `Text`.
 //!
 //! # Values
 //!

@@ -146,7 +146,8 @@ impl FromStr for Ticket {
     }
 }
 
-/// One return or request on one connection. The agent picks it and does not use it again.
+/// One return, request or shell attachment on one connection. The side that opens the stream picks
+/// it, from its own [`Series`](crate::streams::Series).
 pub type StreamId = u32;
 
 #[cfg(test)]

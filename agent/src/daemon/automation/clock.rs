@@ -9,7 +9,8 @@ use pinch_schedule::Clock;
 
 use crate::limits::CLOCK_AGREEMENT_SECONDS;
 
-/// When this device booted, in Unix seconds by the master's clock.
+/// Lets the master's clock vouch for this device's. It holds the time of this device's boot, in
+/// Unix seconds by the master's clock.
 #[derive(Default)]
 pub struct Witness(Cell<Option<i64>>);
 

@@ -42,7 +42,7 @@ use crate::daemon::uplink::Uplink;
 use crate::jobs::SETTLE;
 use crate::limits::LONGEST_RESTART;
 
-/// Tells each of the parts in this folder of what concerns it.
+/// Owns the parts in this folder, and passes the daemon's news and requests on to them.
 pub struct Automation {
     config: Config,
     tasks: Tasks,

@@ -1,8 +1,8 @@
 //! An arithmetic coder for whole numbers, which learns how each kind of them is spread.
 //!
 //! A number is its length in bits and then those bits. The length and the leading bits are
-//! predicted, and the rest is noise. Deflate has no model of a number, and spends on its tables
-//! about what two hundred times take here.
+//! predicted, and the rest is noise. Deflate would do worse: it has no model of a number, and its
+//! tables alone take about as many bytes as two hundred timings do here.
 
 /// Bits of a length, which is 0 to 64.
 const LENGTH_BITS: u32 = 7;

@@ -3,7 +3,8 @@
 use pinch_config::Config;
 use pinch_runtime::{Module, Registry};
 
-/// The first modules are for proxied devices alone.
+/// `pinch_proxy` must stay first: it is for proxied devices alone, and [`REGISTRY`] leaves it out
+/// by its place.
 const ALL: &[&[Module]] = &[
     #[cfg(feature = "states")]
     pinch_proxy::MODULES,

@@ -28,7 +28,8 @@ fn unlogged(error: io::Error) -> String {
 impl Log {
     /// Says that every step has succeeded. From here on, power loss does not cost the run.
     pub fn end(&mut self, waited: Duration) {
-        // A step's wait for the master is the start of this one.
+        // The time that steps have waited for the master counts against the wait for a fresh
+        // connection.
         self.add(&Record::Spent(waited));
         if let Err(error) = self.append(&Record::Ended) {
             self.condemn(&unlogged(error));

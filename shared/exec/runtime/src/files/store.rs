@@ -185,7 +185,7 @@ impl Store {
             return Ok(Some(path));
         }
         let begun = part.file().metadata()?;
-        // Once they are open, the bases may be evicted.
+        // This opens the bases, so that the trim below can evict them without spoiling the delta.
         transfer.has_base();
         self.trim(info.size.saturating_sub(begun.len()));
         if !transfer.complete(&mut part)? {

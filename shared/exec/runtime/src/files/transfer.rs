@@ -168,7 +168,7 @@ impl<'a> Transfer<'a> {
             args.extend(&self.args);
             let mut decoder = Decoder::new(contents, into, had);
             match self.host.download("files.delta", args, from, &mut decoder) {
-                // The file's hash will be wrong.
+                // The caller finds that the hash is wrong, and tries the next way.
                 _ if decoder.is_damaged() => return Ok(None),
                 Err(error) if error.kind == ErrorKind::Offline || decoder.is_refused() => {
                     return Err(error);
@@ -208,7 +208,8 @@ impl<'a> Transfer<'a> {
         let (mut bytes, mut used) = (vec![0; self.size as usize], Way::AsItIs);
         let mut room = &mut bytes[..];
         match self.decode(Way::FromBase, &mut used, 0, &mut room) {
-            // One that overruns the room is only wrong.
+            // An error with no room left means that the delta gave too many bytes. The hash judges
+            // those.
             Err(error) if !room.is_empty() => Err(error),
             _ => Ok(Some(bytes).filter(|bytes| Digest::of(bytes) == self.sha256)),
         }

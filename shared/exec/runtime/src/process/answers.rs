@@ -54,7 +54,7 @@ pub fn ask(cx: &Cx, question: &Command) -> Result<Captured> {
     if let Some(answer) = known(cx, question) {
         return Ok(answer);
     }
-    // Its own start is counted too.
+    // Starting the command adds one to the count, which must not make its own answer stale.
     let disturbances = DISTURBANCES.load(Relaxed).wrapping_add(1);
     let answer = question.output()?;
     cx.with(|answers: &mut Answers| {

@@ -139,7 +139,7 @@ enum Launch {
 }
 
 fn wait(_: &Step<'_>, bound: &mut Bound) -> Result<Report> {
-    // Those of a script come after these, and can be anything.
+    // A script's further parameters come after these and take any value, so they need no check.
     given(bound, COMMAND_PARAMS).map(|_| Report::unchanged(""))
 }
 

@@ -82,7 +82,7 @@ pub fn announce_joining(cx: &Cx) -> Option<File> {
     File::open(folder).ok().filter(|file| file.try_lock().is_ok())
 }
 
-/// It waits at most `state_outage_wait`.
+/// Waits until no job holds [`announce_joining`]'s lock, for at most `state_outage_wait`.
 pub(crate) fn await_joining(cx: &Cx) {
     let Ok(file) = File::open(cx.config().state_dir().join(FOLDER).join(JOINING)) else { return };
     let began = Instant::now();

@@ -1,4 +1,4 @@
-//! Stands by a run that has `auto_revert`, from its first step to its verdict.
+//! Keeps the undo log of a run that has `auto_revert`, from its first step to its verdict.
 
 use pinch_os::durable;
 use pinch_runtime::{Cx, Doing, Error, Report, Result, fail};
@@ -17,7 +17,8 @@ pub(crate) struct Guard<'a> {
     cx: &'a Cx,
     plan: &'a Plan,
     terms: Terms,
-    /// By chunk: its place in the run. As a listener it comes after all of those.
+    /// By chunk: its place in the run. When it runs as a listener, it ranks after every other
+    /// chunk.
     ranks: Vec<u32>,
     /// By chunk: those that react to it, and how.
     watchers: Vec<Vec<(usize, Kind)>>,

@@ -1,4 +1,5 @@
-//! Asks a web server through the device's own curl or wget, since the agent carries no TLS.
+//! Asks a web server through the device's own curl or wget, since the agent's own TLS, which is
+//! only for `wss://`, checks no certificate.
 //!
 //! Every user of the device can read a program's arguments, so no password or token is among them.
 

@@ -18,7 +18,8 @@ fn own_arguments(chunk: &Chunk) -> Map {
 impl Linter<'_> {
     /// `is_applied` if it is in this device's highstate, or was asked for.
     pub(super) fn chunk(&mut self, chunk: &Chunk, is_applied: bool) {
-        // Those of a rendering are found again in the template's text, with their lines.
+        // Warnings from rendering are dropped. Reading the template finds them again, with their
+        // lines.
         self.cx.take_warnings();
         let findings = run::check_values(self.cx, chunk);
         findings.errors.iter().for_each(|error| self.report(Severity::Error, error));
