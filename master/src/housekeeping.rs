@@ -106,7 +106,7 @@ impl Housekeeping {
              lower job_cache_size or event_log_size, or give it more room"
         );
         self.blobs.hold_ballast(false);
-        // The larger gives first. Rules may not have read the events yet, but jobs have ended.
+        // The larger of the two is pruned first, and the other only for what is still wanted.
         let from_jobs =
             if jobs >= events { wanted.min(jobs) } else { wanted.saturating_sub(events) };
         Ok((configured.0.min(jobs - from_jobs), configured.1.min(events - (wanted - from_jobs))))

@@ -1,7 +1,7 @@
 //! The pinch master.
 //!
-//! Its modules are layers, listed here from the bottom. One may use only those above it in this
-//! list, and `tests/layers.rs` says exactly which. docs/architecture.md has the picture.
+//! Its modules are layers, grouped here from the bottom up. Each may use only lower layers, and
+//! `tests/layers.rs` gives their exact order. docs/architecture.md has the picture.
 
 // What everything stands on.
 pub mod limits;

@@ -17,7 +17,7 @@ impl Tree {
         ]
     }
 
-    /// Without keeping it in memory.
+    /// Reads a listing without keeping it in the tree's cache.
     fn glance(&self, part: Option<&Part>) -> Result<Arc<Entries>, String> {
         part.map_or(Ok(Arc::default()), |part| self.objects.listing(part.clone()?))
     }

@@ -4,8 +4,8 @@
 //! one. Each delta is made once, however many ask for it. It is all a cache, in `cachedir/served`:
 //! nothing is synced, everything is checked by hash before it is used, and a loss costs only bytes.
 //!
-//! Both requests name a file as `files.get` or `cp.staged` does. The caller finds it, and so decides
-//! that the device may have it.
+//! Both requests name a file as `files.get` does. The caller finds it, and so decides that the
+//! device may have it. Files that `pinch-cp` has staged are never kept here.
 //!
 //! | Request | Further arguments | Answer |
 //! |---|---|---|

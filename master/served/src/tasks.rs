@@ -73,7 +73,7 @@ impl Tasks {
     fn outcome(&self, id: Digest, task: Task) -> Option<Option<Name>> {
         let Outcome { made, has_failed, at } = *lock(&self.state).outcomes.get(&(id, task))?;
         let is_good = !has_failed && made.is_none_or(|name| self.folder.open(name).is_ok());
-        // Or a cache that is too small for what is asked of it would make one delta for ever.
+        // Without the wait, a cache that is too small would make and drop one delta without end.
         (is_good || at.elapsed() < RETRY_WAIT).then_some(made.filter(|_| is_good))
     }
 

@@ -102,7 +102,7 @@ impl Access {
             }
             ("file", Some(file)) => {
                 let (name, password) = (username.clone(), password.clone());
-                // The place goes with the work, which goes on if this is dropped.
+                // The hashing holds the permit, since it goes on if this future is dropped.
                 let place = self.hashes.acquire_arc().await;
                 let check = move || (file.check(&name, &password), place).0;
                 let line = self.runtime.unblock(check).await.map_err(Failure::Undecided)?;

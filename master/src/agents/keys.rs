@@ -41,7 +41,7 @@ impl Agents {
             writes.extend(leaves_its_row.then(|| Write::DeleteKey { id: id.clone(), state }));
             writes.extend(to.map(|state| Write::PutKey { id, state, key }));
         }
-        // A new card does not change the data plan.
+        // Accepting a denied key, as for a replaced SD card, keeps the device's budget and counts.
         for key in &keys {
             if key.state == Denied && to == Some(Accepted) {
                 writes.extend(self.budget_writes(&key.id).await?);

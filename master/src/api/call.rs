@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
             let message = format!("{address} is not among the authorized_ips");
             return Err(Problem::new(StatusCode::FORBIDDEN, message));
         }
-        // Whoever has put a token there learns of it, whether or not they have sent one otherwise.
+        // A token in a query string leaks into logs, so it is refused even beside a valid login.
         if route.path == "/events" && !request.query().is_empty() {
             return Err(Problem::bad_request(
                 "/events takes no query; send the token as a header or cookie",

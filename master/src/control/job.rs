@@ -59,8 +59,8 @@ pub(super) async fn start(
         reply.send(&ToCommand::Done { retcode: i32::from(!undecided.is_empty()) }).await;
         return Ok(());
     }
-    // They are not in the job, or a queue would hold it for whoever takes such an id next. But the
-    // job was asked for there, or may have been, and will not run: so the command must not succeed.
+    // Unknown and undecided ids are not targets, or a queued job would wait for whoever takes such
+    // an id next. They are shown as unreachable, so that the command does not succeed.
     announce(reply, jid, function, is_rollout, &[&targets[..], &unknown, undecided].concat())
         .await?;
     let unknown = unknown.iter().map(|id| (id.clone(), format!("{id} has no accepted key")));

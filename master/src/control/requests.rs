@@ -87,7 +87,7 @@ pub(super) async fn run(
     let resume = Resume::take(&mut request);
     let (function, args) = call(request)?;
     resume.may_call(&function)?;
-    // Keys have events of their own, and a listener would only hear of itself.
+    // Key changes fire their own events, and a reader of events would only hear of its own call.
     let is_quiet =
         function.starts_with("key.") || matches!(&*function, "state.event" | "event.read");
     // What a pillar asks for is part of it, and is asked for again for each device.

@@ -36,7 +36,7 @@ pub struct Connection {
     pub last_heard: Cell<i64>,
     /// Those who wait to hear whether it is alive.
     pub probes: RefCell<Vec<async_channel::Sender<bool>>>,
-    /// Those that its gateway is rendering its pillar with. They end with it at the latest.
+    /// The credentials of pillar renders under way for this connection. None outlasts it.
     pub credentials: RefCell<Vec<Credential>>,
     /// When its handshake ended, in milliseconds on this master's clock. It may be before the boot.
     pub began: i64,
@@ -77,7 +77,7 @@ impl Connection {
 
 pub struct Agent {
     pub record: AgentRecord,
-    /// The one that takes jobs if its key is accepted, else one that waits.
+    /// The connection that takes its jobs or, while its key is pending, the one that waits.
     pub connection: Option<Rc<Connection>>,
     /// Since this master started.
     pub has_connected: bool,

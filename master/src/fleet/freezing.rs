@@ -69,7 +69,7 @@ pub(super) struct Freezing {
     held: RefCell<Vec<Weak<Digest>>>,
     /// The last tree that was frozen for a job, and when. It spares the next one most of its copying.
     spare: Cell<Option<(Digest, Duration)>>,
-    /// All that there is, if that is known.
+    /// The trees that the last sweep kept. `None` if there may be others by now.
     swept_to: RefCell<Option<BTreeSet<Digest>>>,
 }
 

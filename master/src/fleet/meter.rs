@@ -29,7 +29,7 @@ fn month_around(day: Day, starts: u8) -> (Day, Day) {
 
 #[derive(Clone, Debug, Default)]
 pub struct Meter {
-    /// Most devices have none, and pay for no room.
+    /// Boxed, since most devices have no budget.
     budget: Option<Box<Budget>>,
     day: Day,
     pub month_began: Day,

@@ -97,7 +97,7 @@ impl Fleet {
         self.issue_credential.get()?()
     }
 
-    /// An id that has no key has none.
+    /// What an id's pillar is rendered from. An id with no key has no grains, labels or hold.
     pub fn facts(&self, id: &str) -> Facts {
         let (directory, tree) = (self.directory(), self.tree_of(id));
         let Some(agent) = directory.agents.get(id) else {

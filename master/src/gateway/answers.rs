@@ -25,7 +25,7 @@ struct Budget {
     /// The bytes of those, and of the room that has been promised.
     taken: usize,
     after_last_look: usize,
-    /// Those who wait for room, by their turns. Each that leaves calls the next.
+    /// The answers that wait for room, in order of arrival. Each wakes the next as it leaves.
     line: BTreeMap<u64, async_channel::Sender<()>>,
     turns: u64,
 }

@@ -44,7 +44,7 @@ struct Found {
     is_hashed: bool,
     size: u64,
     read: ReadAt,
-    /// What closes a download of it.
+    /// The reply that is sent after its last byte.
     reply: Value,
 }
 
@@ -155,7 +155,7 @@ impl Request<'_> {
         let opened = self.gateway.runtime.unblock(open).await;
         let (token, (blob, _)) = opened.ok_or("the master no longer has this file")?;
         let read: ReadAt = Arc::new(move |into, offset| blob.read_at(into, offset));
-        // The size is the agent's word, so a wrong one must not reach the deltas of others.
+        // Neither the size nor the id is relied on: a staged file is only sent, up to its end.
         let size = args.get("size").and_then(Value::as_int).unwrap_or_default().unsigned_abs();
         let id = Digest::of(&[&token.0[..], &size.to_le_bytes()].concat());
         Ok(Found { id, is_hashed: false, size, read, reply: Value::Null })

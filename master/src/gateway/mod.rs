@@ -53,7 +53,7 @@ use crate::store::Blobs;
 /// Between looks at every link.
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Serial numbers step by this, so that what is left over says which thread of a master has given one.
+/// Serial numbers step by this, so that the remainder says which gateway thread issued one.
 const SERIAL_STEP: u64 = 256;
 
 /// What all the gateways of one master have in common: its disks, its workers and its bounds.
@@ -88,7 +88,8 @@ pub struct Gateway {
     /// Numbers connections and questions.
     serial: Cell<u64>,
     sessions: RefCell<BTreeMap<u64, Rc<Session>>>,
-    /// Each has a stream's task waiting, which bounds them.
+    /// Questions that the coordinator has yet to answer. Each belongs to an open stream, which
+    /// bounds them.
     questions: RefCell<BTreeMap<u64, async_channel::Sender<Answer>>>,
     traffic: Traffic,
     answers: Answers,

@@ -30,7 +30,7 @@ pub(super) async fn receive(gateway: &Gateway, stream: &Stream, args: &Map) -> R
     if size > most.saturating_mul(1 << 20) {
         return Err(format!("the file is over the master's file_recv_max_size of {most} MB"));
     }
-    // One agent's parts of one content.
+    // The blob is named by agent and content, so that a push of the same file resumes.
     let name = Digest::of(format!("{digest} {agent}").as_bytes()).to_string();
     let claim = gateway.traffic.claim(&name, &gateway.runtime).await;
     let _claim = claim.ok_or("this file is being sent already")?;

@@ -42,7 +42,7 @@ pub(super) struct Ration {
     /// The handshake's bytes, which the link does not count.
     opening: Volume,
     reported: Cell<Volume>,
-    /// Most connections have none, and pay for no room.
+    /// Boxed, since most connections have no limits.
     limits: RefCell<Option<Box<Limits>>>,
 }
 

@@ -15,7 +15,7 @@ use crate::store::{Change, Pin, ReleaseChange, Store, Write};
 
 #[derive(Default)]
 pub(super) struct Followed {
-    /// They are made in memory, and are for the store.
+    /// Already applied in memory. The caller stores them.
     pub changes: Vec<ReleaseChange>,
     /// Agents that have run a job from a release which is not theirs, and have not fetched their own
     /// modules and pillar again: they are too old to, or the job was cut short or cut off.
@@ -133,7 +133,7 @@ impl Follower<'_> {
                 self.make(earlier);
                 self.make([set(None), ReleaseChange::Device(agent.clone(), joined)]);
             }
-            // One for each device bounds them.
+            // Only a device's newest lost job keeps its pin, which bounds them.
             (Outcome::Lost, _) => {
                 self.make(earlier);
                 self.make([set(Some(Pin { lost: Some(self.now), ..pin }))]);

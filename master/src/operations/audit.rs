@@ -19,9 +19,9 @@ pub(super) struct Audit {
     runtime: Runtime,
     store: Store,
     last_stamp: Cell<i64>,
-    /// The minute in which requests from nobody last had rows, and how many.
+    /// The last minute in which anonymous refusals got rows, and how many did.
     anonymous: Cell<(u64, u32)>,
-    /// Those that have had none since.
+    /// Anonymous refusals that got no row. The next one that gets a row reports this count.
     uncounted: Cell<u64>,
 }
 
@@ -158,7 +158,7 @@ impl Audit {
         true
     }
 
-    /// While the store is in trouble only the log has it.
+    /// The row is dropped while the store is in trouble.
     pub fn write(&self, row: AuditRow, outcome: &str, detail: &str) {
         self.store.write_if_sound(ended(row, outcome, detail));
     }

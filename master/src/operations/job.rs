@@ -81,7 +81,8 @@ impl Request for JobRequest {
 }
 
 impl Operations {
-    /// Anyone may ask agents after a job, but their answer has its arguments.
+    /// `saltutil.find_job` needs no grant, but its return shows the job's arguments. So it is
+    /// refused unless the caller may read that job.
     async fn check_question(
         &self,
         principal: &Principal,

@@ -86,7 +86,7 @@ fn hide_credentials(data: &mut Map, is_token: &dyn Fn(&str) -> bool) {
     }
 }
 
-/// The request for leave to do something that is on no device in particular.
+/// The request to use a privilege that concerns no particular device, such as `metrics`.
 pub struct Use(&'static str);
 
 impl Use {

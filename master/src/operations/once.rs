@@ -84,8 +84,8 @@ impl Request for StartOnce {
             let index = operations.once.0.get_or_try_init(|| operations.read_keys()).await?;
             keyed = Some((index, (principal.user.to_string(), name), content));
         }
-        // The fleet may have changed since, so a repeat does not depend on this. But nothing may
-        // wait between the look for an earlier job and the start of this one.
+        // A repeat skips the gate, since the fleet may have changed meanwhile. The gate may wait,
+        // so the index is read again after it, and nothing waits from then until the job starts.
         let earlier = || {
             let (index, name, content) = keyed.as_ref()?;
             let index = index.borrow();

@@ -68,7 +68,7 @@ impl Operations {
             .get(agent)
             .and_then(|it| Some(it.connection.as_ref()?.caller.address));
         let account = Account::new(&self.access, PEER, agent.as_str(), Vec::new(), None);
-        // One that can start nothing needs no memory.
+        // An agent with no grants can start nothing, so its calls are not remembered.
         let start = match account.grants().is_empty() {
             true => Start::default(),
             false => self.peers.start_of(agent, token.ok_or("a call needs a token")?),

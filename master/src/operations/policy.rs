@@ -154,7 +154,7 @@ fn require(
 }
 
 fn check_privilege(account: &Account, name: &str, targets: &[AgentId]) -> Result<(), String> {
-    // What is on no device in particular is on all of them.
+    // A use that names no device concerns them all, so it needs a grant with no scope.
     let fits = |it: &Grant| {
         matches!(it.what, What::Privilege(it) if it == name)
             && (!targets.is_empty() || it.scope.is_none())

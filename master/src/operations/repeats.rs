@@ -22,7 +22,8 @@ type Recent = (HashMap<Rc<str>, Jid>, VecDeque<Rc<str>>);
 pub(super) struct Repeats {
     /// The last job of the coordinator before this one, whose clock may have been another.
     inherited: Jid,
-    /// A first request may still be in the gate when its repeat comes, and no store would tell.
+    /// Catches a repeat that comes while the first request is still in the gate, and so is not in
+    /// the store yet.
     recent: RefCell<Recent>,
 }
 

@@ -135,7 +135,7 @@ impl Operations {
         if unused.extract_if(.., |name| named.contains(name)).count() > 0 {
             self.staging.has_unleased.set(true);
         }
-        // Those of a coordinator that has taken over meanwhile are not unused, and this then fails.
+        // A newer coordinator may be using these blobs. The empty write fails if there is one.
         if !unused.is_empty()
             && self.blobs.shared().is_some()
             && self.store.write([]).next().await.is_err()

@@ -1,7 +1,7 @@
 //! `pinch-cp`: sends files of any size to agents, or [`pull`]s them.
 //!
-//! Files to send are staged on the master for as long as this command runs, and one job has each
-//! agent fetch them.
+//! Files to send are staged on the master, and one job has each agent fetch them. The master keeps
+//! them until both this command and that job have ended.
 
 mod pull;
 mod unpack;

@@ -202,7 +202,7 @@ impl Keys<'_> {
     }
 
     fn list(&mut self, state: &str) -> Result<()> {
-        // A state that does not exist is all that the master can refuse here.
+        // The master reports an unknown state as a plain failure, though it is a mistake of usage.
         let keys = self.call("key.list", Some(state.into())).map_err(|stop| match stop {
             Stop::Failed(problem) => Stop::Usage(problem),
             other => other,

@@ -23,7 +23,7 @@ use crate::limits::{
 pub(super) fn ask(master: &mut Master, name: &str, mut request: Map) -> Result<Value> {
     request.insert("user", user());
     master.ask(name, request).map_err(|stop| match stop {
-        // These are the first release's words.
+        // A master from before shell sessions refuses these requests with these words.
         Stop::Failed(why) if why.starts_with("this master does not know the request") => {
             Stop::failed("this master is too old for shells, forwards and pulls; update it")
         }
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
                     Event::Record(_) => {}
                 }
             }
-            // A terminal's holder answers each key, so silence after one is a link in trouble.
+            // The device acknowledges each key typed in a terminal, so silence means a bad link.
             let written = self.pump.endpoint.written(Channel::Main);
             if is_terminal && std::mem::replace(&mut typed, written) < written {
                 absence.get_or_insert_with(|| Absence::from_now(SILENT_LINK));

@@ -112,7 +112,8 @@ impl Front {
     }
 }
 
-/// A message of one frame leaves no state in a link, so the coordinator's can follow it.
+/// Sends a command one message. A single frame leaves no state in the command's link, so the
+/// coordinator can take the connection over afterwards.
 async fn tell(socket: &Async<UnixStream>, message: &ToCommand) -> std::io::Result<()> {
     let (mut link, mut wire) = (Link::local(0), vec![0; FRAME_BYTES + 2]);
     link.send(Lane::Ordered, Message::new(message))?;

@@ -98,7 +98,8 @@ fn prepare(
     Ok((members, server.reader().has_agents()?))
 }
 
-/// A master with keys of its own could take the lease, and then no other could follow it.
+/// Loads this master's keys, and refuses them unless the cluster shares one. A master with other
+/// keys could take the lease, and then no other master could link to it.
 fn load_keys(
     config: &Config,
     others: &[store::Member],

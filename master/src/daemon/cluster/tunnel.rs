@@ -221,7 +221,7 @@ impl Tunnel {
         self.send(&bytes).await
     }
 
-    /// What has come since the last call. Nothing is the end.
+    /// What has come since the last call. It is empty once the tunnel has ended.
     async fn receive(&self) -> Vec<u8> {
         while self.inbox.bytes.borrow().is_empty() && !self.inbox.has_ended.get() {
             self.inbox.arrived.wait().await;

@@ -110,7 +110,7 @@ impl Door {
 }
 
 impl Serving {
-    /// The connection is closed when the term ends. What it gives waits until it is not served.
+    /// The connection is closed when the term ends. The returned future ends when serving does.
     pub fn command(
         self: Rc<Self>,
         socket: Async<UnixStream>,

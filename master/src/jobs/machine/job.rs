@@ -146,7 +146,8 @@ impl Job {
                 || self.is_proving && self.canaries_have_failed())
     }
 
-    /// Whether its time in the queue is over. A rollout gets to its targets when it does.
+    /// Whether its time in the queue is over. A rollout never goes stale, since its targets may
+    /// wait long for their turns.
     pub(super) fn is_stale(&self, now: Duration) -> bool {
         !self.spec.is_rollout() && self.expires.is_some_and(|expires| now >= expires)
     }

@@ -23,9 +23,10 @@ pub struct Site {
 /// How a site stands in a job. It is kept up step by step, since a site may be a whole region.
 pub(super) struct Standing {
     waiting: BTreeSet<Index>,
-    /// It was found so, and nothing has changed there since.
+    /// The site was at its limit when last checked, and nothing has changed there since.
     is_full: bool,
-    /// The one of those who waited that is back in line. When its turn comes, the next is called.
+    /// The one waiting target that has been put back in the job's line. When its turn comes, the
+    /// next is put back.
     called: Option<Index>,
     /// Those who were down when they were last looked at, and those of them who were only offline.
     down: BTreeSet<Index>,

@@ -88,7 +88,8 @@ impl Request for RunRequest {
     }
 }
 
-/// An error may repeat an argument, so of those only a denial's words are kept.
+/// Ends the call's audit row. An error may quote a secret argument, so its text is recorded only if
+/// it is a denial.
 fn audited(entry: Entry, answer: Result<Answer, String>) -> Result<Answer, String> {
     match &answer {
         Ok(Answer { retcode: 0, .. }) => entry.end(Ok("")),
@@ -100,7 +101,8 @@ fn audited(entry: Entry, answer: Result<Answer, String>) -> Result<Answer, Strin
     answer
 }
 
-/// A worker's leave to call a runner that it runs itself, such as `salt.cmd` or a user's own.
+/// A worker's request for permission to call a runner that it runs itself, such as `salt.cmd` or a
+/// user's own.
 pub struct Nested {
     pub function: String,
     pub args: Args,

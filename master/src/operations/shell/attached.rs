@@ -90,7 +90,7 @@ impl Attached {
         // Output that started again at offset 0 would pass for what is recorded already.
         let may_start = self.may_start && !operations.has_recorded(shell).await;
         let (mut piece, mut early) = (vec![0; PIECE_BYTES], 0);
-        // A client says little before it has heard the device, but it may leave.
+        // While the device is awaited, keep what the client sends, and notice if it leaves.
         let has_left = async {
             while let Ok(length @ 1..) = from_client.read(&mut piece[early..]).await {
                 early += length;

@@ -51,7 +51,7 @@ impl Operations {
             SessionKind::Terminal => {
                 self.config.shell_record() || self.config.shell_record_required()
             }
-            // `sh -i` on pipes would be a way round.
+            // Otherwise `sh -i` on pipes would be a shell that is not recorded.
             SessionKind::Command => self.config.shell_record_required(),
             SessionKind::Forward | SessionKind::Pull => false,
         }

@@ -43,7 +43,7 @@ impl Operations {
             return verdict;
         }
         let passed = self.pass(principal, action).map(drop);
-        // What could not be audited must be, once it can.
+        // A read that failed for want of an audit row is not remembered, so the next gets one.
         if passed.is_ok() == verdict.is_ok() {
             let mut looks = self.looks.0.borrow_mut();
             looks.retain(|_, at| is_recent(at));

@@ -8,7 +8,8 @@ use pinch_runtime::{Args, Bound, Cx, Error, Extra, Result, args, functions};
 use pinch_sls::render::Distrust;
 use pinch_value::{Map, Value, map};
 
-/// That of the task in hand. A pillar is compiled in many contexts, which share nothing else.
+/// The current task's credential. It is global because a pillar is compiled in many separate
+/// contexts.
 static CREDENTIAL: Mutex<String> = Mutex::new(String::new());
 
 pub(crate) fn act_by(credential: &str) {
@@ -41,7 +42,8 @@ fn ask(cx: &Cx, request: &str, name: &str, args: Args) -> Result<Value> {
     }
 }
 
-/// Here, since the daemon would wait for a worker while every worker may be waiting for it.
+/// Renders the other pillar in this worker. The daemon would need a free worker for it, and all of
+/// them may be waiting for the daemon.
 fn show_pillar(cx: &Cx, mut args: Args) -> Result<Value> {
     let mut positional = args.positional.into_iter();
     let [id, pillarenv] =

@@ -4,8 +4,8 @@ use pinch_config::Config;
 use pinch_runtime::{Cx, args};
 use pinch_value::{Map, Value};
 
-/// The configuration with each such value looked up. It is done once, as the master starts.
-/// One that cannot be looked up stays as it is, since it may be for a setting that nothing reads.
+/// The configuration with each such value looked up, as the master starts and at each reload. One
+/// that cannot be looked up stays as it is, since it may be for a setting that nothing reads.
 pub fn with_sdb_values(config: &Config) -> Result<Config, String> {
     let cx = crate::tasks::context(config.clone(), Map::new());
     // A profile may be sought in the pillar too, and no template may run in the daemon.

@@ -72,7 +72,8 @@ pub(crate) fn check(config: &Config) -> Result<(), String> {
     }
 }
 
-/// Syncs the modules that `ext_pillar` names, so that a frozen tree's are not taken for want of any.
+/// Syncs the modules that `ext_pillar` names from the live tree. Otherwise the first render from a
+/// frozen tree would find none synced, and sync that tree's.
 pub(crate) fn sync_modules(cx: &Cx) {
     let names = cx.config().ext_pillar().iter().filter_map(Value::as_map).flat_map(Map::keys);
     for name in names.map(Value::to_string).filter(|name| !OUTSIDE_SOURCES.contains(&&**name)) {

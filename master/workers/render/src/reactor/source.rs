@@ -14,8 +14,8 @@ use pinch_value::{Map, Value};
 use super::holes::Holes;
 use super::{Reaction, reaction};
 
-/// A template with none of these parses no text and reads no other template, so its events need
-/// not pay for following a device's text.
+/// A template with none of these words parses no text and loads no other template. For it, the
+/// costly tracking of text that came from a device is left off.
 const LOADING_WORDS: [&str; 5] = ["load", "import", "include", "extends", "slsutil"];
 
 pub(super) struct Source {
