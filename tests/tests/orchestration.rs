@@ -410,3 +410,74 @@ fn a_devices_text_adds_no_stage() {
     assert_eq!(fleet.lines("notes"), ["plain words", "other words"]);
     assert!(!fleet.path("added").exists());
 }
+
+/// A stage in which each target returns `bytes` of its own id, over and over.
+fn flood(bytes: usize) -> Json {
+    let command = format!("yes $AGENT | tr -d '\\n' | head -c {bytes}");
+    json!({ "salt.function": { "name": "cmd.run", "tgt": "*", "arg": [command] } })
+}
+
+#[test]
+fn an_orchestration_gives_every_return_and_holds_few_of_them_in_memory() {
+    const BYTES: usize = 3 << 20;
+    const TOTAL: u64 = (4 * FIVE.len() * BYTES) as u64;
+    let mut fleet = Fleet::of(&FIVE);
+    let command = &flood(BYTES)["salt.function"]["arg"][0];
+    write_sls(&fleet, "loud", json!({ "loud": { "cmd.run": { "name": command } } }));
+    write_sls(&fleet, "inner", json!({ "function": flood(BYTES) }));
+    let peak = |name| json!({ "cmd.run": { "name": format!("grep VmHWM /proc/$PPID/status # {name}") } });
+    let execute = json!({ "name": "salt.execute", "arg": ["*", "cmd.run", [command]] });
+    let stages = json!({
+        "before": peak("before"),
+        "function": flood(BYTES),
+        "state": { "salt.state": { "tgt": "*", "sls": "loud" } },
+        "nested": { "salt.runner": { "name": "state.orch", "mods": "inner" } },
+        "execute": { "salt.runner": execute },
+        "after": peak("after"),
+    });
+    let before = fleet.master().memory("VmHWM");
+    let ran = orchestrate(&fleet, stages, &[]).expect(0, &[]).json();
+    let growth = fleet.master().memory("VmHWM") - before;
+    assert!(growth < TOTAL / 2, "the master grew by {growth}");
+    let [before, after] = ["before", "after"].map(|id| {
+        let line = stage(&ran, id)["changes"]["stdout"].take();
+        line.as_str().unwrap().split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
+    });
+    assert!(after - before < TOTAL / 2, "the worker grew from {before} to {after}");
+
+    let [function, state, nested, execute] =
+        ["function", "state", "nested", "execute"].map(|id| stage(&ran, id)["changes"].take());
+    let nested = stage(&nested["return"], "function");
+    for id in FIVE {
+        let step = state["ret"][id].as_object().unwrap().values().next().unwrap();
+        let returns = [
+            &function["ret"][id],
+            &step["changes"]["stdout"],
+            &nested["changes"]["ret"][id],
+            &execute["return"][id],
+        ];
+        assert_eq!(returns.map(|it| *it == id.repeat(BYTES / id.len())), [true; 4], "{id}");
+    }
+}
+
+#[test]
+fn large_returns_are_judged_and_stored_and_a_template_reads_them_whole() {
+    const BYTES: usize = 3 << 20;
+    let fleet = Fleet::of(&["pi1", "pi2"]);
+    let mut judged = flood(BYTES);
+    judged["salt.function"]["fail_function"] = "judge.is_first".into();
+    fleet.write("srv/_modules/judge.py", "def is_first(text):\n    return text.endswith('pi1')\n");
+    fleet.runner(&["saltutil.sync_modules"]);
+    let jid = begin(&fleet, json!({ "first": flood(BYTES), "judged": judged }));
+    let ran = finished(&fleet, &jid);
+    expect_stage(&ran, "judged", json!(false), &["failed on minions: pi2 "]);
+    assert!(stage(&ran, "judged")["changes"]["ret"]["pi2"] == "pi2".repeat(BYTES / 3));
+    assert_eq!((&ran["outputter"], &ran["retcode"]), (&json!("highstate"), &json!(1)));
+
+    let command = &flood(BYTES)["salt.function"]["arg"][0];
+    let call = format!("salt.saltutil.runner('salt.execute', ['*', 'cmd.run', [{command}]])");
+    let lengths = format!("{{{{ {call}.values() | map('length') | sum }}}}");
+    fleet.write("srv/read.sls", &format!("read: {{test.nop: [name: '{lengths}']}}"));
+    let read = fleet.runner(&["state.orch", "read"]);
+    assert_eq!(stage(&read, "read")["name"], (2 * BYTES).to_string());
+}

@@ -20,9 +20,10 @@ use pinch_value::pack::{pack, unpack};
 pub use self::cause::Cause;
 pub use self::reader::{Page, Reader, Screen};
 pub use self::secrets::{has_senders_secret, hide_pillar, hide_secrets, hide_senders_secret};
-pub use self::shape::{Event, Source, weight};
+pub use self::shape::{Event, Source};
 use crate::runtime::Runtime;
 use crate::store::{Blobs, EventRow, Receipt, Store, Write};
+pub use pinch_value::weight;
 
 pub struct Events {
     runtime: Runtime,

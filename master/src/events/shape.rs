@@ -7,7 +7,7 @@ use pinch_proto::events::is_beacon_of;
 use pinch_proto::limits::EVENT_BYTES;
 use pinch_proto::{Ending, Jid};
 use pinch_value::pack::unpack;
-use pinch_value::{Map, Value, map};
+use pinch_value::{Map, Value, map, weight};
 
 use super::{Cause, hide_pillar};
 use crate::limits::EVENT_RETURN_BYTES;
@@ -42,16 +42,6 @@ impl Event {
     pub fn weight(&self) -> usize {
         self.tag.len() + self.data.values().map(weight).sum::<usize>()
     }
-}
-
-/// About how much memory a value holds.
-pub fn weight(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::List(items) => items.iter().map(weight).sum(),
-            Value::Map(map) => map.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
-            scalar => scalar.as_bytes().map_or(0, <[u8]>::len),
-        }
 }
 
 /// What `event.send` gives a reactor.

@@ -17,6 +17,15 @@ use crate::limits::{
     ORCHESTRATION_TIME, RUNNER_MEMORY_BYTES, RUNNER_RETURN_BYTES, RUNNER_TIME, RUNNER_WORKERS,
 };
 
+/// What a call has if it is a job.
+pub(super) struct AsJob {
+    pub jid: Jid,
+    /// Where the event log ended before anyone knew of the job.
+    pub events_after: u64,
+    /// Takes the packed value, if the worker has not held that whole. The answer then lacks it.
+    pub parts: async_channel::Sender<Vec<u8>>,
+}
+
 pub(super) struct Hosted {
     /// The name that the master has in the job cache and in an orchestration's return.
     pub id: AgentId,
@@ -47,18 +56,19 @@ impl Hosted {
         }
     }
 
-    /// `job` is set if the call is one: its jid, and where the event log ended before it.
     pub async fn run(
         &self,
         name: &str,
         args: Args,
         credential: &Credential,
-        job: Option<(Jid, u64)>,
+        job: Option<AsJob>,
         is_reaction: bool,
     ) -> Result<Answer, String> {
-        let (jid, events_after) = job.map(|(jid, position)| (jid.to_string(), position)).unzip();
+        let (jid, events_after) =
+            job.as_ref().map(|job| (job.jid.to_string(), job.events_after)).unzip();
         let call = Call { credential: credential.secret().into(), jid, events_after, is_reaction };
-        let answer = self.pool_for(name).run(name, call.into_task(args)).await?;
+        let parts = job.map(|job| job.parts);
+        let answer = self.pool_for(name).run_in_parts(name, call.into_task(args), parts).await?;
         let returned = pinch_orchestrate::read_answer(answer);
         let outputter = returned.value.get("outputter").and_then(Value::as_str).map(Into::into);
         Ok(Answer { retcode: returned.retcode, outputter, ..Tree::Value(returned.value).into() })

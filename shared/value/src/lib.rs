@@ -23,5 +23,5 @@ pub use sort::Sort;
 pub use suggest::{did_you_mean, nearest};
 pub use text::{NotText, file_text};
 pub use token::{Builder, Grammar, Sink, Token};
-pub use tree::{merge, traverse};
+pub use tree::{merge, traverse, weight};
 pub use value::Value;

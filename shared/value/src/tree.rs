@@ -1,4 +1,4 @@
-//! Looking into and merging nested values.
+//! Looking into, weighing and merging nested values.
 
 use crate::{Map, Value};
 
@@ -43,6 +43,16 @@ pub fn merge(base: &mut Map, update: Map, merge_lists: bool) {
             (old, new) => *old = new,
         }
     }
+}
+
+/// About how much memory a value holds.
+pub fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::List(items) => items.iter().map(weight).sum(),
+            Value::Map(map) => map.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
+            scalar => scalar.as_bytes().map_or(0, <[u8]>::len),
+        }
 }
 
 #[cfg(test)]

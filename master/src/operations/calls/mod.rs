@@ -9,6 +9,7 @@ use pinch_proto::Jid;
 use pinch_runtime::Args;
 use pinch_value::{Map, map};
 
+use super::hosted::AsJob;
 use super::permissions::{self, Need, SECRET};
 use super::{Action, Answer, Entry, Operations, Principal, Refusal, Request};
 
@@ -132,8 +133,7 @@ struct Call {
 }
 
 impl Call {
-    /// `job` is set if it is one: its jid, and where the event log ended before anyone knew of it.
-    async fn run(&self, args: Args, job: Option<(Jid, u64)>) -> Result<Answer, String> {
+    async fn run(&self, args: Args, job: Option<AsJob>) -> Result<Answer, String> {
         let Self { operations, principal, function } = self;
         match operations.runners.bind(function, principal, &args) {
             Some(running) => running?.await,

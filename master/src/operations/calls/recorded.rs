@@ -4,19 +4,29 @@
 //! gives it the life of any other job: it is stored before it starts, can be watched and cancelled,
 //! and ends in one outcome.
 
+use std::io;
+
+use async_channel::Receiver;
 use pinch_proto::{Jid, Payload, Status, Ticket};
 use pinch_runtime::Args;
 use pinch_value::pack::pack;
 use pinch_value::{Map, Value, map};
-use smol::future::FutureExt;
+use smol::future::{FutureExt, zip};
 
 use super::{Call, is_secret};
 use crate::jobs::machine::Spec;
 use crate::jobs::{News, Watch};
 use crate::limits::{FUNCTION_NAME_BYTES, INLINE_RUNNER_RETURN_BYTES};
+use crate::operations::hosted::AsJob;
 use crate::operations::{Answer, Entry, Tree};
-use crate::store::blobs::{Area, return_name};
-use crate::store::{Body, ON_MASTER, Phase, Report, Write};
+use crate::store::blobs::{Area, Extent, return_name};
+use crate::store::{Blobs, Body, ON_MASTER, Phase, Report, Write};
+
+struct Ran {
+    answer: Answer,
+    /// Set if the value came in parts, which are stored by now. Otherwise it is all in the answer.
+    body: Option<Body>,
+}
 
 impl Call {
     /// Returns once the job is stored. `tell` gets the answer once that is stored too.
@@ -65,13 +75,13 @@ impl Call {
             let result = match is_stored {
                 Ok(()) => {
                     stopping(&watch, &self.function)
-                        .or(self.run_whole(args, jid, events_before))
+                        .or(self.run_as_job(args, jid, events_before))
                         .await
                 }
                 Err(trouble) => Err(trouble),
             };
             self.finish(&watch, &result).await;
-            tell(result);
+            tell(result.map(|ran| ran.answer));
         });
         stored.recv().await.map_err(|_| "the master is stopping")?.map_err(not_started)?;
         Ok(jid)
@@ -96,24 +106,50 @@ impl Call {
             .change(|machine, now| machine.submit(spec, request, vec![id.clone()], now))
     }
 
-    /// Gives an answer whose value is all in memory.
-    async fn run_whole(&self, args: Args, jid: Jid, events_before: u64) -> Result<Answer, String> {
-        let answer = self.run(args, Some((jid, events_before))).await?;
-        Ok(Answer { tree: Tree::Value(self.operations.value_of(answer.tree).await?), ..answer })
+    async fn run_as_job(&self, args: Args, jid: Jid, events_after: u64) -> Result<Ran, String> {
+        let (operations, (parts, arriving)) = (&self.operations, async_channel::bounded(1));
+        let running = self.run(args, Some(AsJob { jid, events_after, parts }));
+        let (answer, body) = zip(running, self.keep_parts(jid, arriving)).await;
+        let answer = answer?;
+        let (tree, body) = match body {
+            Ok(None) => (Tree::Value(operations.value_of(answer.tree).await?), None),
+            Ok(body) => (Tree::Return(jid, operations.hosted.id.clone()), body),
+            Err(error) => (Tree::Value(not_stored(&error).into()), None),
+        };
+        Ok(Ran { answer: Answer { tree, ..answer }, body })
     }
 
-    async fn finish(&self, watch: &Watch, result: &Result<Answer, String>) {
-        let (jobs, jid) = (&self.operations.jobs, watch.jid);
-        let (value, mut status) = match result {
-            Ok(Answer { tree: Tree::Value(value), retcode, outputter, .. }) => {
-                let outputter = outputter.clone().unwrap_or_default();
-                (value.clone(), Status { outputter, ..Status::returned(*retcode) })
-            }
-            Ok(answer) => (Value::Null, Status::returned(answer.retcode)),
-            Err(reason) => (reason.into(), Status::returned(1)),
+    /// `None` if no part comes. After an error it lets the rest go by, so that the call still ends
+    /// with its own code. Housekeeping removes the parts of a call that is cut short.
+    async fn keep_parts(&self, jid: Jid, parts: Receiver<Vec<u8>>) -> io::Result<Option<Body>> {
+        let Ok(first) = parts.recv().await else { return Ok(None) };
+        let (name, blobs) = (self.blob_name(jid, 1), self.operations.blobs.clone());
+        let keep = move || {
+            let mut parts =
+                std::iter::once(first).chain(std::iter::from_fn(|| parts.recv_blocking().ok()));
+            let body = write(&*blobs, &name, &mut parts);
+            parts.for_each(drop);
+            body
         };
-        let body = self.keep(jid, value).await.unwrap_or_else(|error| {
-            status.add_note(&format!("the return could not be stored: {error}"));
+        self.operations.runtime.unblock(keep).await.map(Some)
+    }
+
+    async fn finish(&self, watch: &Watch, result: &Result<Ran, String>) {
+        let (jobs, jid) = (&self.operations.jobs, watch.jid);
+        let (body, mut status) = match result {
+            Ok(Ran { answer, body }) => {
+                let body = match (body, &answer.tree) {
+                    (Some(body), _) => Ok(body.clone()),
+                    (None, Tree::Value(value)) => self.keep(jid, value.clone()).await,
+                    (None, _) => self.keep(jid, Value::Null).await,
+                };
+                let outputter = answer.outputter.clone().unwrap_or_default();
+                (body, Status { outputter, ..Status::returned(answer.retcode) })
+            }
+            Err(reason) => (self.keep(jid, reason.into()).await, Status::returned(1)),
+        };
+        let body = body.unwrap_or_else(|error| {
+            status.add_note(&not_stored(&error));
             Body::Inline([].into())
         });
         if jobs.machine().job(jid).is_some_and(|job| job.phase == Phase::Cancelled) {
@@ -147,27 +183,45 @@ impl Call {
         }
     }
 
-    async fn keep(&self, jid: Jid, value: Value) -> std::io::Result<Body> {
-        let operations = &self.operations;
-        let ticket = Ticket::Issued(operations.jobs.machine().epoch(), jid);
-        let (name, blobs) =
-            (return_name(&operations.hosted.id, ticket, 0), operations.blobs.clone());
+    fn blob_name(&self, jid: Jid, attempt: u32) -> String {
+        let ticket = Ticket::Issued(self.operations.jobs.machine().epoch(), jid);
+        return_name(&self.operations.hosted.id, ticket, attempt)
+    }
+
+    async fn keep(&self, jid: Jid, value: Value) -> io::Result<Body> {
+        let (name, blobs) = (self.blob_name(jid, 0), self.operations.blobs.clone());
         let keep = move || {
             let packed = pack(&value)?;
             if packed.len() <= INLINE_RUNNER_RETURN_BYTES {
                 return Ok(Body::Inline(packed.into()));
             }
-            let (blob, _) = blobs.resume(Area::Returns, &name, true)?;
-            let extent = blob.append(Default::default(), &packed)?;
-            blob.checkpoint(extent)?;
-            Ok(Body::File { name, length: extent.length })
+            write(&*blobs, &name, [packed].into_iter())
         };
-        operations.runtime.unblock(keep).await
+        self.operations.runtime.unblock(keep).await
     }
 }
 
+/// Blocks. Stores a return, or leaves nothing of it.
+fn write(
+    blobs: &dyn Blobs,
+    name: &str,
+    mut parts: impl Iterator<Item = Vec<u8>>,
+) -> io::Result<Body> {
+    let written = blobs.resume(Area::Returns, name, true).and_then(|(blob, _)| {
+        let extent =
+            parts.try_fold(Extent::default(), |before, part| blob.append(before, &part))?;
+        blob.checkpoint(extent)?;
+        Ok(Body::File { name: name.into(), length: extent.length })
+    });
+    written.inspect_err(|_| blobs.remove(Area::Returns, name))
+}
+
+fn not_stored(error: &io::Error) -> String {
+    format!("the return could not be stored: {error}")
+}
+
 /// Ends only if the job is cancelled.
-async fn stopping(watch: &Watch, name: &str) -> Result<Answer, String> {
+async fn stopping(watch: &Watch, name: &str) -> Result<Ran, String> {
     while !matches!(watch.next().await, News::Stopping) {}
     Err(format!("{name} was cancelled"))
 }

@@ -12,7 +12,7 @@ use pinch_runtime::{
 use pinch_value::{Map, Value, did_you_mean, map};
 
 use crate::worker::in_daemon;
-use crate::{REGISTRY, RUNNERS};
+use crate::{REGISTRY, RUNNERS, spool};
 
 /// The outermost call of a runner. All that it calls in turn is done in its name.
 #[derive(Clone, Default)]
@@ -87,18 +87,38 @@ pub(crate) fn ask_daemon(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
     ask(cx, "run", name, args)
 }
 
-/// Set while the next runner to be called is the one that the worker was handed.
-#[derive(Default)]
-struct HasPassed(bool);
+/// Who calls the next runner.
+#[derive(Default, PartialEq)]
+enum Caller {
+    /// It has let the call through its gate already.
+    Master,
+    /// It only passes the value on.
+    Stage,
+    /// A template or a user's runner, which may read all of the value.
+    #[default]
+    Other,
+}
 
 /// Calls the runner that the master has let through its gate.
 pub(crate) fn outermost(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
-    cx.with(|passed: &mut HasPassed| passed.0 = true);
-    runner(cx, name, args)
+    runner_for(Caller::Master, cx, name, args)
+}
+
+/// Calls a runner whose value goes into the orchestration's own.
+pub(crate) fn as_stage(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    runner_for(Caller::Stage, cx, name, args)
+}
+
+fn runner_for(caller: Caller, cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+    cx.with(|next: &mut Caller| *next = caller);
+    let returned = runner(cx, name, args);
+    // A call that was too deep has not taken it.
+    cx.with(|next: &mut Caller| *next = Caller::Other);
+    returned
 }
 
 /// By way of a function, so that runners which call one another meet the limit on depth.
-pub(crate) fn runner(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
+fn runner(cx: &Cx, name: &str, args: Args) -> Result<Returned> {
     cx.call_with_code("saltutil.runner", args![name; arg = args.positional, kwarg = args.named])
 }
 
@@ -131,13 +151,20 @@ fn write(returned: Returned, out: &mut dyn Output) -> Result<()> {
 }
 
 fn dispatch(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
-    let has_passed = cx.with(|passed: &mut HasPassed| std::mem::take(&mut passed.0));
+    let caller = cx.with(std::mem::take::<Caller>);
     if in_daemon().any(|runner| runner.name == name) {
         return write(ask_daemon(cx, name, args)?, out);
-    } else if !has_passed {
+    } else if caller != Caller::Master {
         // It runs in this worker, but only with the master's leave, as if it had been called there.
         ask(cx, "nested", name, args.clone())?;
     }
+    match caller {
+        Caller::Other => spool::using(None, || run_here(cx, name, args, out)).0,
+        Caller::Master | Caller::Stage => run_here(cx, name, args, out),
+    }
+}
+
+fn run_here(cx: &Cx, name: &str, args: Args, out: &mut dyn Output) -> Result<()> {
     match (pinch_custom::defines(cx, Kind::Runners, name), RUNNERS.function(name)) {
         (Ok(true), _) => {
             let others = |name: &str, args| runner(cx, name, args);

@@ -8,6 +8,7 @@ mod call;
 mod job;
 pub mod limits;
 mod runners;
+mod spool;
 mod stages;
 mod worker;
 

@@ -1,5 +1,6 @@
 //! A worker's life: one runner after another, each in a context of its own.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
@@ -10,6 +11,7 @@ use pinch_runtime::{Cx, Declaration, Described, Returned};
 use pinch_value::{Map, Value, map};
 
 use crate::call::{self, Call};
+use crate::spool::{self, Spool};
 use crate::{GRAINS_TASK, HELP_TASK, RUNNERS};
 
 static IN_DAEMON: OnceLock<Vec<&'static Declaration>> = OnceLock::new();
@@ -35,16 +37,37 @@ pub fn worker_main(in_daemon: Vec<&'static Declaration>) -> ExitCode {
             return reactor::render(&call.context(config.clone(), grains.clone()), args);
         }
         let (call, args) = Call::from_task(args);
+        // Only a job has a place in the store for a value that comes in parts.
+        let spool = call.jid.is_some().then(|| Spool::new(config.state_dir()));
         let cx = call.context(config.clone(), grains.clone());
         if task == HELP_TASK {
             return Ok(help(&cx).into());
         }
-        let returned = call::outermost(&cx, task, args).map_err(|error| error.into_message())?;
-        Ok(map! { "value" => returned.value, "retcode" => returned.retcode }.into())
+        let (returned, spool) = spool::using(spool, || call::outermost(&cx, task, args));
+        let Returned { mut value, retcode } = returned.map_err(|error| error.into_message())?;
+        if let Some(spool) = spool.filter(|spool| !spool.is_empty()) {
+            let written = spool.write(&value, Parts);
+            written.map_err(|error| format!("cannot hand over the return of {task}: {error}"))?;
+            value = map! { "outputter" => value.get("outputter") }.into();
+        }
+        Ok(map! { "value" => value, "retcode" => retcode }.into())
     })
 }
 
-/// What a worker answered to a runner's call.
+/// Each write goes to the master as one part of the task's result.
+struct Parts;
+
+impl Write for Parts {
+    fn write(&mut self, part: &[u8]) -> io::Result<usize> {
+        pinch_render::hand_over(part).map(|()| part.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What a worker answered to a runner's call. Of a value that came in parts it has only `outputter`.
 pub fn read_answer(answer: Value) -> Returned {
     let mut answer = answer.into_map().unwrap_or_default();
     let retcode = answer.get("retcode").and_then(Value::as_int).and_then(|it| it.try_into().ok());

@@ -31,7 +31,7 @@ pub use pool::Pool;
 pub use reloaded::Reloaded;
 pub use sdb::with_sdb_values;
 pub use sources::{Peers, Sources};
-pub use worker::{Tasks, serve, worker_main};
+pub use worker::{Tasks, hand_over, serve, worker_main};
 
 /// Marks a picked pillar that may come out otherwise next time, though no file or fact has changed.
 pub const VARIES_KEY: &str = "_varies";

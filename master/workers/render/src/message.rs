@@ -2,8 +2,8 @@
 //!
 //! The pool sends the worker's setup, and then `[task, arguments]` for each task. The worker
 //! answers each task with `[true, result]` or `[false, reason]`. Before that it may send
-//! `[null, question]` any number of times, and waits for a reply to each. Both are always the same
-//! build.
+//! `[null, question]` any number of times, and waits for a reply to each. A question that is
+//! bytes is a part of the result. Both are always the same build.
 
 use std::io;
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use pinch_config::Config;
 use pinch_value::{Map, Value};
 use smol::Timer;
+use smol::channel::Sender;
 use smol::future::FutureExt;
 use smol::lock::Semaphore;
 
@@ -124,6 +125,16 @@ impl Pool {
     /// The task `pillar` takes `id`, `grains` and `pillarenv`, and returns the pillar. With
     /// `explain`, for an operator, its `_errors` give their reasons.
     pub async fn run(&self, task: &str, args: Map) -> Result<Value, String> {
+        self.run_in_parts(task, args, None).await
+    }
+
+    /// As [`run`](Self::run), and sends to `parts` what the task [hands over](crate::hand_over).
+    pub async fn run_in_parts(
+        &self,
+        task: &str,
+        args: Map,
+        parts: Option<Sender<Vec<u8>>>,
+    ) -> Result<Value, String> {
         // Packed, the grains of thousands of waiting agents take a small part of the memory.
         let request = message::encode(&Value::List(vec![task.into(), args.into()]))
             .map_err(|error| format!("cannot hand {task} to a worker: {error}"))?;
@@ -137,10 +148,15 @@ impl Pool {
             drop(turn);
             std::future::pending().await
         };
-        self.ask(task, request).or(make_way).await
+        self.ask(task, request, parts).or(make_way).await
     }
 
-    async fn ask(&self, task: &str, mut request: Vec<u8>) -> Result<Value, String> {
+    async fn ask(
+        &self,
+        task: &str,
+        mut request: Vec<u8>,
+        parts: Option<Sender<Vec<u8>>>,
+    ) -> Result<Value, String> {
         let Limits { output_bytes, memory_bytes, time, .. } = self.0.limits;
         let failed = |error: io::Error| match error.kind() {
             ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
@@ -163,6 +179,14 @@ impl Pool {
                 left = left.saturating_sub(began.elapsed());
             }
             let result = match message::pair(message) {
+                Some([Value::Null, Value::Bytes(part)]) => {
+                    let is_taken = match &parts {
+                        Some(parts) => parts.send(part).await.is_ok(),
+                        None => false,
+                    };
+                    request = message::encode(&is_taken.into()).map_err(failed)?;
+                    continue;
+                }
                 Some([Value::Null, question]) => {
                     request =
                         message::encode(&plaintexts.answer(question).await).map_err(failed)?;

@@ -64,6 +64,13 @@ pub(crate) fn ask(question: Value) -> io::Result<Value> {
     Ok(reply.unwrap_or_else(|_| abandon()))
 }
 
+/// Sends a part of the task's result ahead of it, and waits until there is room for the next. The
+/// task must have been started by [`Pool::run_in_parts`](crate::Pool::run_in_parts).
+pub fn hand_over(part: &[u8]) -> io::Result<()> {
+    let is_taken = ask(Value::Bytes(part.into()))?.truthy();
+    is_taken.then_some(()).ok_or_else(|| io::Error::other("the master takes no parts of it"))
+}
+
 /// The master is gone, and nobody is left to stop a task that runs away.
 fn abandon() -> ! {
     pinch_os::session::signal(std::process::id(), false, Signal::KILL);

@@ -5,7 +5,7 @@ use pinch_proto::Outcome;
 use pinch_runtime::{Args, Error, Extra, OneOrMany, Rest, functions};
 use pinch_value::{Map, Value, map};
 
-use crate::{call, job};
+use crate::{call, job, spool};
 
 functions! {
     /// Runs one of a device's functions on the master itself. It sees no pillar unless
@@ -34,8 +34,8 @@ functions! {
             if ended.outcome != Outcome::Succeeded {
                 out.set_retcode(1);
             }
-            let value = ended.value.unwrap_or(Ok(false.into()));
-            returns.insert(ended.agent.as_str(), value.unwrap_or_else(Value::from));
+            let value = ended.value.unwrap_or(Ok(false.into())).unwrap_or_else(Value::from);
+            returns.insert(ended.agent.as_str(), spool::keep(job.jid, value));
         }
         Ok(out.value(returns.into())?)
     }

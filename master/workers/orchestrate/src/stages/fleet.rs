@@ -11,8 +11,8 @@ use pinch_value::{Map, Value, map};
 
 use super::verdict::{Tolerance, Verdict};
 use super::{Names, listed, names, reboot};
-use crate::job;
 use crate::limits::QUOTED_ERROR_BYTES;
+use crate::{job, spool};
 
 /// Declares the two stages, each with every option of a job that a stage takes.
 macro_rules! stages {
@@ -132,6 +132,10 @@ struct Ran {
     /// `None` if nothing matched.
     jid: Option<String>,
     verdict: Verdict,
+    /// The targets that returned something.
+    returned: BTreeSet<String>,
+    /// The returns to show, in order of id.
+    returns: Map,
 }
 
 impl Ran {
@@ -143,10 +147,17 @@ impl Ran {
 }
 
 impl Stage<'_> {
-    /// Runs the job. `take` gets each target as it ends, and may change its outcome.
-    fn run(self, function: &str, args: Args, take: &mut dyn FnMut(&mut Ended)) -> Result<Ran> {
+    /// Runs the job. `judge` gets each target as it ends, with its return. It may change the
+    /// outcome, and says whether the return is to be shown.
+    fn run(
+        self,
+        function: &str,
+        args: Args,
+        judge: &mut dyn FnMut(&mut Ended, &Value) -> bool,
+    ) -> Result<Ran> {
         let Self { step, tgt, tgt_type, mut options, tolerance } = self;
         let mut verdict = Verdict::new(tolerance);
+        let (mut returned, mut returns) = (BTreeSet::new(), Map::new());
         reboot::note_boots(step, &tgt, &tgt_type, function)?;
         let failhard = step.low.get("failhard").unwrap_or(step.config().get(key::failhard));
         let is_rollout =
@@ -156,36 +167,38 @@ impl Stage<'_> {
             (failhard.truthy() && is_rollout && options.max_failures.is_none()).then_some(true);
         let Some(mut job) = job::start(step, Target::new(tgt, &tgt_type), function, args, options)?
         else {
-            return Ok(Ran { jid: None, verdict });
+            return Ok(Ran { jid: None, verdict, returned, returns });
         };
         while let Some(mut ended) = job.next_ended().map_err(Error::failed)? {
             let quoted = quoted_error(&ended).filter(|_| function.starts_with("state."));
             let has_return = ended.value.is_some();
-            take(&mut ended);
+            let value = take_return(&mut ended);
+            returned.extend(has_return.then(|| ended.agent.to_string()));
+            if judge(&mut ended, &value) && ended.outcome != Outcome::Skipped {
+                returns.insert(ended.agent.as_str(), spool::keep(job.jid, value));
+            }
             verdict.add(ended.agent.as_str(), ended.outcome, explain(&ended, has_return, quoted));
         }
-        Ok(Ran { jid: Some(job.jid.to_string()), verdict })
+        returns.sort();
+        Ok(Ran { jid: Some(job.jid.to_string()), verdict, returned, returns })
     }
 
     fn apply(self, function: &str, args: Args, is_test: bool) -> Result<Report> {
         let expect_minions = self.tolerance.expect_minions;
-        let (mut returns, mut updated, mut same) = (Map::new(), BTreeSet::new(), BTreeSet::new());
-        let ran = self.run(function, args, &mut |ended| {
-            let (id, value) = (ended.agent.to_string(), take_return(ended));
-            if ended.outcome == Outcome::Succeeded && !has_changes(&value) {
-                same.insert(id);
-            } else if ended.outcome != Outcome::Skipped {
-                updated.extend(has_changes(&value).then(|| id.clone()));
-                returns.insert(id, value);
-            }
+        let (mut updated, mut same) = (BTreeSet::new(), BTreeSet::new());
+        let mut ran = self.run(function, args, &mut |ended, value| {
+            let has_changed = has_changes(value);
+            let is_same = ended.outcome == Outcome::Succeeded && !has_changed;
+            updated.extend(has_changed.then(|| ended.agent.to_string()));
+            same.extend(is_same.then(|| ended.agent.to_string()));
+            !is_same
         })?;
         if ran.jid.is_none() && expect_minions {
             return Ok(ran.report(Some(false), "No minions returned".into(), Map::new()));
         }
-        let has_passed = ran.verdict.has_passed();
+        let (has_passed, returns) = (ran.verdict.has_passed(), std::mem::take(&mut ran.returns));
         // An absent target that is let off must not set off `onchanges`.
         let shows_returns = !updated.is_empty() || !has_passed && !returns.is_empty();
-        returns.sort();
         let changes = shows_returns.then(|| map! { "out" => "highstate", "ret" => returns });
         let mut comment = format!("Run failed on minions: {}", ran.verdict.failed_ids());
         if has_passed {
@@ -199,23 +212,20 @@ impl Stage<'_> {
     }
 
     fn call(self, function: &str, args: Args, judge: Option<String>) -> Result<Report> {
-        let (step, mut returns, mut ran_on) = (self.step, Map::new(), BTreeSet::new());
-        let ran = self.run(function, args, &mut |ended| {
-            ran_on.extend(ended.value.is_some().then(|| ended.agent.to_string()));
-            let value = take_return(ended);
+        let step = self.step;
+        let mut ran = self.run(function, args, &mut |ended, value| {
             if ended.outcome == Outcome::Succeeded {
-                let verdict = judge.as_ref().map(|judge| step.call(judge, args![&value]));
+                let verdict = judge.as_ref().map(|judge| step.call(judge, args![value]));
                 let is_good =
                     verdict.as_ref().is_none_or(|it| it.as_ref().is_ok_and(Value::truthy));
-                if value == Value::Bool(false) || !is_good {
+                if *value == Value::Bool(false) || !is_good {
                     ended.outcome = Outcome::Failed;
                 }
                 if let Some(Err(error)) = verdict {
                     ended.note = format!("fail_function failed: {error}");
                 }
             }
-            returns
-                .extend((ended.outcome != Outcome::Skipped).then(|| (ended.agent.as_str(), value)));
+            true
         })?;
         if ran.jid.is_none() {
             return Ok(ran.report(Some(false), "No minions responded".into(), Map::new()));
@@ -228,10 +238,10 @@ impl Stage<'_> {
                 ran.verdict.failed_ids()
             ),
         };
-        if !ran_on.is_empty() {
-            comment += &format!(" Function {function} ran on {}.", listed(&ran_on));
+        if !ran.returned.is_empty() {
+            comment += &format!(" Function {function} ran on {}.", listed(&ran.returned));
         }
-        returns.sort();
+        let returns = std::mem::take(&mut ran.returns);
         Ok(ran.report(Some(has_passed), comment, map! { "ret" => returns }))
     }
 }

@@ -30,7 +30,7 @@ fn stage(step: &Step<'_>, kind: &str, name: &str, args: Args) -> Report {
     if step.test {
         return Report::pending(comment("would be executed"), Map::new());
     }
-    match call::runner(step, name, args) {
+    match call::as_stage(step, name, args) {
         Ok(returned) => {
             let is_good = returned.retcode == 0 && returned.value.get("Error").is_none();
             let comment = comment(if is_good { "executed" } else { "failed" });
