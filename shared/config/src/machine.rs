@@ -63,7 +63,10 @@ impl Machine {
                 let salt = self.root.join("etc/salt");
                 // The packages leave an empty folder, which must not hide Salt's files.
                 let is_used = system.read_dir().is_ok_and(|mut files| files.next().is_some());
-                if !is_used && salt.is_dir() { salt } else { system }
+                // Nor do the empty folders and the keys that a removed Salt leaves count as a config.
+                let has_config =
+                    || ["", "minion.d", "master.d"].iter().any(|it| has_file(&salt.join(it)));
+                if !is_used && has_config() { salt } else { system }
             }
         })
     }
@@ -79,4 +82,8 @@ impl Machine {
             Role::Agent => "pinch/agent",
         })
     }
+}
+
+fn has_file(folder: &Path) -> bool {
+    folder.read_dir().is_ok_and(|entries| entries.flatten().any(|entry| entry.path().is_file()))
 }

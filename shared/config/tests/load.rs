@@ -78,6 +78,17 @@ fn works_with_no_file_and_writes_none() {
 }
 
 #[test]
+fn salts_folder_is_used_only_if_it_has_a_config() {
+    let board = Board::with(&[("etc/salt/pki/minion/minion.pem", "")]);
+    for folder in ["etc/pinch", "etc/salt/minion.d"] {
+        fs::create_dir(board.path(folder)).unwrap();
+    }
+    assert_eq!(board.config(Role::Agent).conf_dir(), board.path("etc/pinch"));
+    board.write("etc/salt/minion.d/master.conf", b"");
+    assert_eq!(board.config(Role::Agent).conf_dir(), board.path("etc/salt"));
+}
+
+#[test]
 fn the_folder_is_chosen_in_order() {
     let mut board = Board::with(&[("etc/salt/minion", ""), ("env/minion", ""), ("asked/x", "")]);
     let dir = |board: &Board| board.config(Role::Agent).conf_dir();
