@@ -10,6 +10,7 @@ use pinch_archive::Archive;
 use pinch_config::Config;
 use pinch_os::durable::{private_folder, sync_folder};
 
+use super::shell::RECORDINGS_NAME;
 use crate::store::blobs::RETURNS_NAME;
 use crate::store::sqlite::{DATABASE_NAME, Database};
 
@@ -74,14 +75,16 @@ fn fill(config: &Config, folder: &Path) -> io::Result<()> {
     Archive::new(config).copy_after(folder, || live.copy_to(&copy).map_err(io::Error::other))?;
     File::open(&copy)?.sync_all()?;
     copy_files(&config.pki_dir(), &folder.join("pki"))?;
-    // After the database, so that every return which that refers to is there.
-    copy_files(&state.join(RETURNS_NAME), &folder.join(RETURNS_NAME))?;
+    // After the database, so that every return and recording which that refers to is there.
+    for name in [RETURNS_NAME, RECORDINGS_NAME] {
+        copy_files(&state.join(name), &folder.join(name))?;
+    }
     sync_folder(folder)
 }
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     private_folder(to)?;
-    if !from.exists() {
+    if !from.is_dir() {
         return Ok(());
     }
     for entry in fs::read_dir(from)? {
@@ -89,7 +92,7 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
         let copy = to.join(entry.file_name());
         match entry.file_type()?.is_file().then(|| fs::copy(entry.path(), &copy)) {
             Some(Ok(_)) => File::open(copy)?.sync_all()?,
-            // A return may be pruned while the backup runs.
+            // A file may be pruned while the backup runs.
             Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }

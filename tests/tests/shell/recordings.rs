@@ -51,6 +51,17 @@ fn a_recording_has_what_was_shown_once_and_no_password() {
 }
 
 #[test]
+fn a_backup_has_the_recordings() {
+    let mut fleet = plan(json!({"shell_record_required": true}), json!({})).start();
+    fleet.run("pinch-shell", &["pi", "echo", "kept"]).expect(0, &["kept"]);
+    let recording = ended_recordings(&fleet, 1).remove(0);
+    fleet.back_up();
+    fleet.restore();
+    fleet.start_master();
+    assert_eq!(replay(&fleet, &recording, "o").1, "kept\r\n");
+}
+
+#[test]
 fn what_must_be_recorded_and_cannot_be_is_refused_or_ended() {
     let config = json!({"shell_record_required": true, "shell_record_size": 4000, "store": null});
     let mut fleet = plan(config, json!({})).file("master/state/recordings", "in the way").start();

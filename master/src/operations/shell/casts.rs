@@ -11,7 +11,7 @@ use crate::store::ShellId;
 use crate::store::blobs::{Area, Extent, Labelled, Shared, Whole};
 
 /// In `state_dir`.
-const FOLDER: &str = "recordings";
+pub(in crate::operations) const FOLDER: &str = "recordings";
 
 pub(super) enum Place {
     File(PathBuf),

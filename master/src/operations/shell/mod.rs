@@ -22,6 +22,7 @@ use pinch_session::record::Purpose;
 use pinch_value::{Map, Value};
 
 pub use self::attached::Attached;
+pub(super) use self::casts::FOLDER as RECORDINGS_NAME;
 pub use self::casts::share_recording;
 use self::life::Shell;
 pub use self::recordings::ReplayShell;
