@@ -107,11 +107,12 @@ pub(super) async fn sign_in(call: &mut Call<'_>) -> Result<Response> {
         Some(fields.text("next")).filter(|it| it.starts_with(&base) && sign_on::is_own_page(it));
     let [name, password, chosen] = ["username", "password", "eauth"].map(|key| fields.text(key));
     let backend = match call.operations().access().administrators.borrow().admits(name, password) {
-        true => Some(ADMINISTRATOR),
+        true => None,
         false => call.api.password_backends().into_iter().find(|it| ["", it].contains(&chosen)),
     };
+    // Where there is no such backend, the guess was at an administrator's password, and counts as one.
+    let backend = backend.unwrap_or(ADMINISTRATOR);
     let opened = async {
-        let backend = backend.ok_or(Problem::unauthorised("no such password is taken here"))?;
         let given = map! { "username" => name, "password" => password, "eauth" => backend };
         call.operations().log_in(sessions::login(call, &given)?).await.map_err(console::problem)
     };

@@ -1,6 +1,7 @@
 //! What the console does beneath its pages. `tests/console` drives those in a browser.
 
 use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
 use pinch_tests::api::{Reply, Site};
 use pinch_tests::{Fleet, Json, json, wait_until};
@@ -93,6 +94,23 @@ fn the_console_opens_nothing_that_the_config_has_shut() {
     let site = Site::start(Fleet::plan(), json!({"console": false}), json!({}));
     assert_eq!(site.get(&site.log_in("admin"), "/console/").status, 404);
     site.fleet.run("pinch-run", &["console.setup"]).expect(1, &["console: false"]);
+}
+
+#[test]
+fn guesses_with_an_unknown_backend_are_slowed_and_audited() {
+    let site = Site::of(&[]);
+    let name = site.fleet.runner(&["console.setup"])["name"].take();
+    let form = format!("username={}&password=guess&eauth=nonsense", name.as_str().unwrap());
+    let began = Instant::now();
+    for _ in 0..8 {
+        assert_eq!(site.send("POST", "/console/sign-in", &[FORM], &form).status, 401);
+    }
+    // Five are free, and the pause before each further one doubles.
+    assert!(began.elapsed() >= Duration::from_millis(250 + 500 + 1000));
+    wait_until("a row for each guess", || {
+        let rows = site.fleet.runner(&["audit.search", "action=login", "outcome=refused"]);
+        rows.as_array().unwrap().len() == 8
+    });
 }
 
 #[test]
