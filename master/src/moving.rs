@@ -42,7 +42,7 @@ pub fn check_unmoved(config: &Config, server: &Server) -> store::Result<()> {
         log::warn!("{shown} has agents of its own, and is not used, since the store is {server}");
         return Ok(());
     }
-    Err(store::Error::Failed(format!(
+    Err(store::Error::Setup(format!(
         "{shown} has this master's agents and jobs, and {server} has none. Run `{COMMAND}` to copy \
          them there, or move that file away to start with none"
     )))

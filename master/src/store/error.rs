@@ -21,6 +21,8 @@ pub enum Error {
     Away(String),
     /// Nothing more of this term is committed: another has begun, or the store has lost some of it.
     Deposed,
+    /// The store is sound, and the master must not use it as things are. The text says what to do.
+    Setup(String),
     Failed(String),
 }
 
@@ -65,6 +67,7 @@ impl Display for Error {
             Self::Behind => write!(out, "the master's store has fallen behind"),
             Self::Away(why) => write!(out, "the master's database is away: {why}"),
             Self::Deposed => write!(out, "this master is no longer the coordinator"),
+            Self::Setup(advice) => out.write_str(advice),
             Self::Failed(what) => write!(out, "the master's store failed: {what}"),
         }
     }

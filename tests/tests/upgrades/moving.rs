@@ -98,7 +98,9 @@ fn all_that_todays_master_keeps_moves_after_an_interruption_and_no_agent_notices
     fleet.run("pinch-master", &["--move-store"]).expect(1, &["stop it"]);
     // Its newest commits are then only in the log beside the file.
     fleet.master().kill_tree();
-    fleet.run("pinch-master", &[]).expect(1, &["has this master's agents", "--move-store"]);
+    let refused =
+        fleet.run("pinch-master", &[]).expect(1, &["has this master's agents", "--move-store"]);
+    assert!(!refused.err.contains("failed"), "{refused}");
     postgres.sql(
         "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); END';
          CREATE TRIGGER stall AFTER INSERT ON events EXECUTE FUNCTION stall()",

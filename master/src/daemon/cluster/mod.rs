@@ -90,7 +90,7 @@ fn prepare(
 ) -> store::Result<(Vec<store::Member>, bool)> {
     server.migrate(epoch)?;
     crate::moving::check_unmoved(config, server)?;
-    let (name, lease) = (name(config).map_err(store::Error::Failed)?, config.cluster_lease_time());
+    let (name, lease) = (name(config).map_err(store::Error::Setup)?, config.cluster_lease_time());
     let card = Card { has_stopped: true, ..Card::default() };
     let mut members =
         server.membership(lease).attend(&name, &card.pack(), Bid::Watch, lease)?.members;
@@ -167,6 +167,7 @@ pub fn run(
                     return Ok(());
                 }
             }
+            Err(store::Error::Setup(advice)) => return Err(advice),
             prepared => break prepared.map_err(|error| format!("cannot use {server}: {error}"))?,
         }
     };
