@@ -16,9 +16,6 @@ use crate::limits::LONGEST_BEAT;
 use crate::messages::{Post, ToCoordinator, ToGateway};
 use crate::runtime::Runtime;
 
-/// Messages that a task deals with before others have a turn.
-const TURN: usize = 256;
-
 pub struct Settings {
     /// The address at which the other masters reach this one.
     pub name: String,
@@ -78,7 +75,8 @@ pub struct Member {
     pub(super) has_stopped: Signal,
     changed: Event,
     gateway: Post<ToGateway>,
-    /// It is emptied as soon as the gateway's task yields.
+    /// It needs no bound of its own: each turn of `hear_gateway` empties it, and between two of
+    /// those each of the gateway's tasks has one turn, in which it posts a bounded batch.
     from_gateway: Sender<ToCoordinator>,
 }
 
@@ -227,7 +225,21 @@ impl Member {
     }
 }
 
-/// This message, and those behind it that make up one turn.
+/// This message, and all that are behind it now. With any fewer, a sender on this thread that posts
+/// more in each of its turns would fill the queue without end.
 pub(super) fn in_turn<M>(first: M, rest: &Receiver<M>) -> impl Iterator<Item = M> {
-    std::iter::once(first).chain(std::iter::from_fn(|| rest.try_recv().ok())).take(TURN)
+    std::iter::once(first).chain(std::iter::from_fn(|| rest.try_recv().ok()).take(rest.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_takes_all_that_waits_and_nothing_that_it_causes() {
+        let (sender, waiting) = async_channel::unbounded();
+        (1..5000).for_each(|number| sender.try_send(number).unwrap());
+        let taken = in_turn(0, &waiting).inspect(|number| sender.try_send(*number).unwrap());
+        assert!(taken.eq(0..5000));
+    }
 }

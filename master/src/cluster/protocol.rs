@@ -60,7 +60,8 @@ pub enum Down {
 
 /// One end of a link. Messages keep their order. Dropping it closes the link.
 ///
-/// Sending never waits: whatever carries the messages bounds them, by closing the link.
+/// Sending never waits: whatever carries the messages bounds them, by closing the link. A master's
+/// link to itself has no carrier, and each end takes all that waits in each of its turns.
 pub struct Line<Out, In> {
     pub out: Sender<Out>,
     pub incoming: Receiver<In>,

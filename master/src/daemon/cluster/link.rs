@@ -18,7 +18,9 @@ pub fn over<Out: Serialize + 'static, In: DeserializeOwned + 'static>(
     runtime: &Runtime,
     tunnel: Tunnel,
 ) -> Line<Out, In> {
-    let ((own, carried), clock) = (Line::pair(), runtime.clone());
+    let ((out, taken), (given, incoming)) =
+        (async_channel::unbounded(), async_channel::bounded(UNREAD_MASTER_MESSAGES));
+    let (carried, clock) = (Line { out: given, incoming: taken }, runtime.clone());
     runtime.spawn(async move {
         match carry(&clock, &tunnel, &carried).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => log::error!(
@@ -31,7 +33,7 @@ pub fn over<Out: Serialize + 'static, In: DeserializeOwned + 'static>(
             _ => {}
         }
     });
-    own
+    Line { out, incoming }
 }
 
 async fn carry<In: DeserializeOwned, Out: Serialize>(
@@ -65,10 +67,8 @@ async fn carry<In: DeserializeOwned, Out: Serialize>(
     };
     let receiving = async {
         loop {
-            line.send(tunnel.record().await?);
-            while line.out.len() >= UNREAD_MASTER_MESSAGES && !line.out.is_closed() {
-                future::yield_now().await;
-            }
+            // If the member has closed its end, `gathering` ends the link once all is sent.
+            let _ = line.out.send(tunnel.record().await?).await;
         }
     };
     future::or(gathering, future::or(receiving, sending)).await
