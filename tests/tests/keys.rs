@@ -33,6 +33,21 @@ fn a_key_runs_nothing_until_it_is_accepted_nor_after_it_is_rejected() {
 }
 
 #[test]
+fn a_device_shows_both_fingerprints_before_its_key_is_accepted() {
+    let mut fleet = Fleet::plan().master(json!({"auto_accept": false})).start();
+    let shown = |fleet: &Fleet, function| fleet.call("pi", &["--local", function]);
+    fleet.configure_agent("pi", json!({}));
+    shown(&fleet, "key.finger").expect(1, &["agent.key, which pinch-agent writes"]);
+    fleet.start_agent("pi");
+    fleet.wait_log("pi", "pinch-key -a");
+    for (function, key) in [("key.finger", "pi"), ("key.finger_master", "master.pub")] {
+        let finger = shown(&fleet, function).expect(0, &[]).json()["local"].take();
+        let line = format!("{key}:  {}\n", finger.as_str().unwrap());
+        fleet.run("pinch-key", &["-f", key]).expect(0, &[&line]);
+    }
+}
+
+#[test]
 fn a_known_id_with_another_key_is_denied_until_an_operator_says_otherwise() {
     let mut fleet = Fleet::of(&["pi"]);
     fleet.add_agent("impostor", json!({"id": "pi"}));

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use pinch_config::Config;
+use pinch_lifecycle::keys::{SECRET_NAME, parse_key};
 use pinch_link::key_file;
 use pinch_os::{notice, spare};
 use pinch_proto::keys::SecretKey;
@@ -27,7 +28,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn load(config: &Config) -> Result<Self, String> {
-        let (id, path) = (id(config)?, config.pki_dir().join("agent.key"));
+        let (id, path) = (id(config)?, config.pki_dir().join(SECRET_NAME));
         // Outside `pki_dir`, so that the loss of that whole folder is noticed.
         let mark = config.state_dir().join("has-had-key");
         let key = match stored_key(&path) {
@@ -37,10 +38,6 @@ impl Identity {
         let _ = fs::create_dir(mark);
         Ok(Self { id, key })
     }
-}
-
-fn parse_key(bytes: &[u8]) -> Option<SecretKey> {
-    SecretKey::from_file_text(str::from_utf8(bytes).ok()?)
 }
 
 /// Any 64 hex digits are a valid key, so damage shows only as a difference from the spare. A few

@@ -7,17 +7,13 @@
 use std::path::PathBuf;
 
 use pinch_config::Config;
+use pinch_lifecycle::keys::{TRUSTED_NAME, decode, encode};
 use pinch_os::{damage, spare};
 use pinch_proto::fleet::Welcome;
 use pinch_proto::keys::Fingerprint;
 use pinch_proto::limits::MASTER_KEYS;
 
 use crate::limits::TOKEN_BYTES;
-
-const FILE_NAME: &str = "master_keys";
-const FIRST_LINE: &str = "pinch-master-keys 1";
-/// Labels the second line, which covers those after it. Older agents neither write nor read it.
-const CHECKSUM: &str = "checksum ";
 
 pub fn configured(config: &Config) -> Result<Vec<Fingerprint>, String> {
     let keys = config.master_finger().filter(|text| !text.is_empty()).map(str::parse);
@@ -26,32 +22,8 @@ pub fn configured(config: &Config) -> Result<Vec<Fingerprint>, String> {
 
 /// False only if no key is configured, and none has been learnt.
 pub fn may_know_master(config: &Config) -> bool {
-    let learnt = config.pki_dir().join(FILE_NAME).try_exists();
+    let learnt = config.pki_dir().join(TRUSTED_NAME).try_exists();
     config.master_finger().any(|text| !text.is_empty()) || !matches!(learnt, Ok(false))
-}
-
-fn checksum(lines: &str) -> String {
-    format!("{:08x}", crc32fast::hash(lines.as_bytes()))
-}
-
-fn encode(anchor: &[Fingerprint], keys: &[Fingerprint]) -> Vec<u8> {
-    let anchor = anchor.iter().map(|key| format!("master_finger {key}\n"));
-    let lines: String = anchor.chain(keys.iter().map(|key| format!("trusted {key}\n"))).collect();
-    format!("{FIRST_LINE}\n{CHECKSUM}{}\n{lines}", checksum(&lines)).into()
-}
-
-/// The `master_finger` that the keys were learnt under, and the keys.
-fn decode(bytes: &[u8]) -> Option<(Vec<Fingerprint>, Vec<Fingerprint>)> {
-    let (first_line, text) = str::from_utf8(bytes).ok()?.split_once('\n')?;
-    let sealed = text.strip_prefix(CHECKSUM).and_then(|sealed| sealed.split_once('\n'));
-    let is_sound = first_line.trim_end() == FIRST_LINE
-        && sealed.is_none_or(|(sum, rest)| sum == checksum(rest));
-    let listed = |label| -> Option<Vec<Fingerprint>> {
-        let lines = text.lines().filter_map(|line| line.strip_prefix(label));
-        lines.map(|key| key.parse().ok()).collect()
-    };
-    let (anchor, keys) = (listed("master_finger ")?, listed("trusted ")?);
-    (is_sound && !keys.is_empty()).then_some((anchor, keys))
 }
 
 /// The enrolment token, unless it could go to whichever host answers first.
@@ -80,7 +52,7 @@ pub struct Trust {
 
 impl Trust {
     pub fn load(config: &Config) -> Result<Self, String> {
-        let (path, configured) = (config.pki_dir().join(FILE_NAME), configured(config)?);
+        let (path, configured) = (config.pki_dir().join(TRUSTED_NAME), configured(config)?);
         let (shown, mut keys) = (path.display(), configured.clone());
         match spare::read(&path, |bytes, _| decode(bytes).is_some()) {
             Ok(bytes) => {

@@ -1,5 +1,6 @@
-//! Jobs that outlast the agent: self-[`update`], and [`reboot`]s.
+//! The agent's own life: its [`keys`], and the jobs that outlast it, self-[`update`] and [`reboot`]s.
 
+pub mod keys;
 pub mod limits;
 pub mod reboot;
 pub mod update;
@@ -10,6 +11,7 @@ use pinch_runtime::{Cx, Module, Result, fail};
 use pinch_value::map;
 
 pub const MODULES: &[Module] = &[
+    Module::Functions(keys::FUNCTIONS),
     Module::Functions(reboot::FUNCTIONS),
     Module::Functions(update::FUNCTIONS),
     #[cfg(feature = "states")]

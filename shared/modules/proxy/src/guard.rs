@@ -11,8 +11,8 @@ use pinch_value::{Map, Value};
 use crate::driver;
 
 /// The openings of the names that touch only what is the device's own.
-const SAFE_FUNCTIONS: &str = "beacons. config. defaults. event. grains. log. match. mine. pillar. \
-    proxy. random. saltutil. schedule. slsutil. state. sys. test. cp.list_ cp.envs cp.cache_ \
+const SAFE_FUNCTIONS: &str = "beacons. config. defaults. event. grains. key. log. match. mine. \
+    pillar. proxy. random. saltutil. schedule. slsutil. state. sys. test. cp.list_ cp.envs cp.cache_ \
     cp.is_cached cp.get_file_str hashutil.base64_ hashutil.md5_ hashutil.sha \
     file.apply_template_on_contents";
 
