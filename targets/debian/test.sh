@@ -40,6 +40,8 @@ holds dpkg --install /test/cases/*.deb
 prints $'enabled\nenabled' systemctl is-enabled pinch-agent pinch-master
 holds systemd-analyze verify --man=no pinch-agent.service pinch-master.service
 holds test -s /usr/share/man/man1/pinch-agent.1.gz -a -s /usr/share/bash-completion/completions/pinch
+holds grep -q '^snow ' /usr/share/doc/pinch-agent/copyright
+holds grep -q '^rusqlite ' /usr/share/doc/pinch-master/copyright
 holds systemctl is-active pinch-master
 holds not systemctl is-active pinch-agent
 
