@@ -425,7 +425,8 @@ fn an_orchestration_gives_every_return_and_holds_few_of_them_in_memory() {
     let command = &flood(BYTES)["salt.function"]["arg"][0];
     write_sls(&fleet, "loud", json!({ "loud": { "cmd.run": { "name": command } } }));
     write_sls(&fleet, "inner", json!({ "function": flood(BYTES) }));
-    let peak = |name| json!({ "cmd.run": { "name": format!("grep VmHWM /proc/$PPID/status # {name}") } });
+    let peak =
+        |name| json!({ "cmd.run": { "name": format!("grep VmHWM /proc/$PPID/status # {name}") } });
     let execute = json!({ "name": "salt.execute", "arg": ["*", "cmd.run", [command]] });
     let stages = json!({
         "before": peak("before"),
