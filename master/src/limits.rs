@@ -381,7 +381,8 @@ pub const RUNNER_WORKERS: usize = 32;
 pub const RUNNER_MEMORY_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 
 // Subject: Runners and returners
-/// The return of a runner that runs in a worker process. A larger one fails the call.
+/// The return of a runner that runs in a worker process. A larger one fails the call. The devices'
+/// returns that an orchestration or `salt.execute` keeps in a file do not count.
 pub const RUNNER_RETURN_BYTES: usize = 128 * 1024 * 1024;
 
 // Subject: Runners and returners

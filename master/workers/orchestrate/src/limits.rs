@@ -14,15 +14,17 @@ pub const QUOTED_ERROR_BYTES: usize = 500;
 /// The body of an answer to the runner `http.query`. A longer one is an error.
 pub const HTTP_BODY_BYTES: u64 = 16 * 1024 * 1024;
 
+// Subject: Runners and returners
 /// The returns that one orchestration or `salt.execute` holds in memory. Later ones wait in a file.
 pub const HELD_RETURNS_BYTES: usize = 4 * 1024 * 1024;
 
-/// A return this small stays in memory all the same, since the note of its place would be as large.
+/// A return this small is never spooled, since the text that stood in for it would be as large.
 pub const SMALL_RETURN_BYTES: usize = 256;
 
+// Subject: Runners and returners
 /// The returns that one orchestration or `salt.execute` keeps in a file, compressed. A further one
 /// still counts for its stage, and is replaced in the result by a message that names its job.
 pub const SPOOL_BYTES: u64 = 1024 * 1024 * 1024;
 
-/// What is read of that file, or handed to the master, at once.
+/// What is read from the spool, or handed to the master, at once.
 pub const PART_BYTES: usize = 256 * 1024;
