@@ -86,7 +86,9 @@ pub(crate) fn recall(present: &Config, valid: &Map, check: Check) -> Option<Conf
     }
     // A key that has been taken off this list must sign no update.
     config.set(key::update_keys, set_to(key::update_keys));
-    let restrictions: [(Name, Value); 4] = [
+    let restrictions: [(Name, Value); 6] = [
+        (key::shell_enabled, false.into()),
+        (key::minion_blackout, true.into()),
         (key::minion_pillar_cache, false.into()),
         (key::mine_enabled, false.into()),
         (key::test, true.into()),
@@ -97,18 +99,35 @@ pub(crate) fn recall(present: &Config, valid: &Map, check: Check) -> Option<Conf
             config.set(key, value);
         }
     }
+    // The daemon may refuse what the files' reader took, and the device must start all the same.
+    let take = |config: &mut Config, keys: &[Name]| {
+        let mut changed = config.clone();
+        for &key in keys {
+            changed.set(key, set_to(key).unwrap_or(config.get(key)));
+        }
+        if check(&changed).is_ok() {
+            *config = changed;
+        }
+    };
     // A new fingerprint may be that of a master elsewhere, so its address comes with it.
     if set_to(key::master_finger)
         .is_some_and(|it| it.truthy() && it != config.get(key::master_finger))
     {
-        let mut moved = config.clone();
-        let ways = [key::master_port, key::master_proxy, key::master_command];
-        for key in [key::master_finger, key::master].into_iter().chain(ways) {
-            moved.set(key, set_to(key).unwrap_or(config.get(key)));
-        }
-        if check(&moved).is_ok() {
-            config = moved;
-        }
+        take(
+            &mut config,
+            &[
+                key::master_finger,
+                key::master,
+                key::master_port,
+                key::master_proxy,
+                key::master_command,
+            ],
+        );
     }
+    take(&mut config, &[key::shell_forwards]);
+    take(
+        &mut config,
+        &[key::disable_modules, key::whitelist_modules, key::minion_blackout_whitelist],
+    );
     check(&config).is_ok().then_some(config)
 }

@@ -72,6 +72,7 @@ fn no_setting_strands_a_device_that_has_worked() {
         "heartbeat_interval: 5mins".into(),
         "master: [unclosed".into(),
         "master: []".into(),
+        "shell_forwards: [localhost]".into(),
         "id: a/b".into(),
         "id: '{seriel}'".into(),
         "master_finger: ab:cd".into(),
@@ -106,6 +107,22 @@ fn every_error_is_listed_and_valid_restrictions_still_apply() {
     let in_force = ["site", "update_keys", "minion_pillar_cache"]
         .map(|key| value(&fleet, &["config.get", key]));
     assert_eq!(json!(in_force), json!(["north", ["new"], false]));
+
+    let limits = json!({
+        "shell_enabled": false,
+        "shell_forwards": ["localhost:22"],
+        "disable_modules": ["pkg"],
+        "whitelist_modules": ["cmd", "config", "test"],
+        "minion_blackout": true,
+        "minion_blackout_whitelist": ["cmd.run", "config.get"],
+    });
+    restart_after(&mut fleet, |fleet| {
+        drop(fleet.write("pi/conf/minion.d/y.conf", &limits.to_string()))
+    });
+    for (key, wanted) in limits.as_object().unwrap() {
+        assert_eq!(value(&fleet, &["config.get", key]), *wanted, "{key}");
+    }
+    fleet.pinch(&["pi", "test.echo", "x"]).expect(1, &["blackout"]);
 
     let other = ["ab"; 32].join(":");
     fleet.write("pi/conf/minion.d/x.conf", &format!("{faulty}master_finger: {other}\n"));
