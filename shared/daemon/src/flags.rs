@@ -43,14 +43,25 @@ impl Flags {
                 "--token" if is_agent => join(key::enrol_token, words.value()?),
                 "--id" if is_agent => join(key::id, words.value()?),
                 "--proxyid" if is_agent => flags.proxied = Some(words.value()?),
-                "--move-store" if !is_agent => flags.action = Action::MoveStore,
-                "--check-config" => flags.action = Action::Check,
+                "--move-store" if !is_agent => flags.choose(Action::MoveStore)?,
+                "--check-config" => flags.choose(Action::Check)?,
                 "-V" | "--version" => return Ok(Self { action: Action::Version, ..flags }),
                 "-h" | "--help" => return Ok(Self { action: Action::Help, ..flags }),
                 _ => return Err(format!("unknown option {word:?}")),
             }
         }
+        if flags.proxied.is_some() && !flags.joining.is_empty() {
+            return Err("--proxyid does not go with --join and its options".into());
+        }
         Ok(flags)
+    }
+
+    fn choose(&mut self, action: Action) -> Result<(), String> {
+        if self.action != Action::Serve && self.action != action {
+            return Err("give --check-config or --move-store, not both".into());
+        }
+        self.action = action;
+        Ok(())
     }
 }
 
@@ -82,13 +93,24 @@ mod tests {
     }
 
     #[test]
+    fn no_flag_overrules_another() {
+        for line in ["--check-config --move-store", "--move-store --check-config"] {
+            assert!(parse(Role::Master, line).unwrap_err().contains("not both"));
+        }
+        assert!(parse(Role::Master, "--check-config --check-config").is_ok());
+        assert!(parse(Role::Agent, "--proxyid plc --join m").unwrap_err().contains("--proxyid"));
+    }
+
+    #[test]
     fn every_flag_in_the_help_is_read() {
-        let help = crate::help("pinch-agent", Role::Agent);
-        let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
-        let words = options.flat_map(|line| line.split("  ").next().unwrap().split([' ', ',']));
-        for flag in words.filter(|word| word.starts_with('-')) {
-            let refusal = parse(Role::Agent, flag).err().unwrap_or_default();
-            assert!(!refusal.contains("unknown"), "{refusal}");
+        for role in [Role::Agent, Role::Master] {
+            let help = crate::help("pinch", role);
+            let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
+            let words = options.flat_map(|line| line.split("  ").next().unwrap().split([' ', ',']));
+            for flag in words.filter(|word| word.starts_with('-')) {
+                let refusal = parse(role, flag).err().unwrap_or_default();
+                assert!(!refusal.contains("unknown"), "{refusal}");
+            }
         }
     }
 }

@@ -25,26 +25,28 @@ const USAGE: u8 = 64;
 
 const FLAGS_HELP: &str = "
 Options:
-  -c, --config-dir DIR    The folder with the config file; /etc/pinch by default
+  -c, --config-dir DIR    The config folder; else $PINCH_CONFIG_DIR, $SALT_CONFIG_DIR, ~/.config/pinch, /etc/pinch or /etc/salt
   -l, --log-level LEVEL   quiet, error, warning (the default), info, debug or trace
       --log-file FILE     Log to this file as well as to stderr
       --pid-file FILE     Write the process id to this file
   -u, --user USER         Run as this user
-      --proxyid ID        Agent only: stand for this proxied device, by the file `proxy`
       --check-config      Read the config, report what is wrong with it, and exit
   -V, --version           Print the version
   -h, --help              Print this
 ";
 
-const JOIN_HELP: &str = "
+const AGENT_HELP: &str = "
+Proxied devices:
+      --proxyid ID        Stand for this device, with the settings in the file `proxy`
+
 Joining a fleet:
       --join MASTER       Save the settings for this master, as HOST[:PORT] or a wss:// URL, and exit
       --finger KEY        The master's fingerprint, which --join needs
       --token TOKEN       A token from pinch-key --create-token
-      --id ID             This device's id, which may hold {serial}, {mac} or {hostname}
+      --id ID             This device's id, which may hold {serial}, {mac}, {hostname} or {machine_id}
 ";
 
-const MOVE_HELP: &str = "
+const MASTER_HELP: &str = "
 Moving to PostgreSQL:
       --move-store        Copy this stopped master's store to the database in `store`, and exit
 ";
@@ -73,7 +75,7 @@ pub fn help(program: &str, role: Role) -> String {
         Role::Agent => "agent: connects this device to its master and runs the jobs it is sent",
         Role::Master => "master: accepts agents, and runs the operator's commands across them",
     };
-    let own_help = if role == Role::Agent { JOIN_HELP } else { MOVE_HELP };
+    let own_help = if role == Role::Agent { AGENT_HELP } else { MASTER_HELP };
     format!("The pinch {about}.\n\nUsage: {program} [OPTIONS]\n{FLAGS_HELP}{own_help}{LAST_HELP}")
 }
 
