@@ -133,6 +133,7 @@ mod tests {
             "192.0.*:80",
             "192.0.2.0/33:1",
             "a/8:1",
+            "kind=forward",
         ] {
             assert_eq!(Rule::parse(bad), None, "{bad}");
         }

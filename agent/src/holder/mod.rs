@@ -1,8 +1,9 @@
 //! The process that holds one shell session: its terminal, its pipes or its forwarded socket.
 //!
-//! It is started as `pinch-agent --holder DESTINATION...`, with a listening socket as stdin. Each
-//! connection to that is an attachment, and takes the place of the last. It leads a session of its
-//! own and needs no daemon, so it outlives one. It ends when it is told to, or has been left alone.
+//! It is started as `pinch-agent --holder kind=KIND DESTINATION...`, with a listening socket as
+//! stdin. Each connection to that is an attachment, and takes the place of the last. It leads a
+//! session of its own and needs no daemon, so it outlives one. It ends when it is told to, or has
+//! been left alone.
 
 pub mod forward;
 mod program;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use pinch_link::now;
 use pinch_os::session;
+use pinch_proto::fleet::SessionKind;
 use pinch_session::record::{Channel, Exit, Purpose, Record};
 use pinch_session::{Endpoint, Event, Pump};
 use rustix::process::Signal;
@@ -23,6 +25,19 @@ use rustix::process::Signal;
 use crate::limits::UNOPENED_SESSION;
 
 pub const FLAG: &str = "--holder";
+
+/// The argument that holds a holder to the kind of session which the daemon has allowed.
+///
+/// Without `/proc`, the two may be of different versions. An older holder passes over this, as no
+/// valid destination, and an older daemon gives none.
+pub fn kind_argument(kind: SessionKind) -> &'static str {
+    match kind {
+        SessionKind::Terminal => "kind=terminal",
+        SessionKind::Command => "kind=command",
+        SessionKind::Forward => "kind=forward",
+        SessionKind::Pull => "kind=pull",
+    }
+}
 
 pub fn main() -> io::Result<()> {
     rustix::process::setsid()?;
@@ -129,8 +144,14 @@ impl Holder {
     }
 
     fn begin(&mut self) -> Result<(), Exit> {
-        match self.purpose.clone() {
-            Some(Purpose::Program { words, user, terminal }) => {
+        let Some(purpose) = self.purpose.clone() else { return Ok(()) };
+        let allowed: Vec<_> = std::env::args().skip(2).collect();
+        let kind = kind_argument(purpose.kind());
+        if allowed.first().is_some_and(|it| it.starts_with("kind=") && it != kind) {
+            return Err(failed("the device has allowed another kind of session".into()));
+        }
+        match purpose {
+            Purpose::Program { words, user, terminal } => {
                 let started = program::start(&words, user.as_deref(), terminal.as_ref())?;
                 let program::Started { mut child, input, outputs, terminal } = started;
                 self.leader = terminal.is_none().then(|| child.id());
@@ -138,19 +159,17 @@ impl Holder {
                 self.terminal = terminal;
                 self.run(Box::new(move || program::wait(&mut child)))
             }
-            Some(Purpose::Forward { host, port }) => {
-                let allowed: Vec<_> = std::env::args().skip(2).collect();
+            Purpose::Forward { host, port } => {
                 let socket = OwnedFd::from(forward::connect(&host, port, &allowed)?);
                 self.pump.sinks[0] = Some(socket.try_clone().map_err(broken)?);
                 (self.pump.sources[0], self.exit) = (Some(socket), Some(Exit::with(0)));
                 Ok(())
             }
-            Some(Purpose::Pull { paths }) => {
+            Purpose::Pull { paths } => {
                 let (reader, writer) = io::pipe().map_err(broken)?;
                 self.pump.sources[0] = Some(reader.into());
                 self.run(Box::new(move || pull::send(&paths, writer)))
             }
-            None => Ok(()),
         }
     }
 

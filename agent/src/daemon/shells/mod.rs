@@ -161,7 +161,7 @@ impl Shells {
         let (reached, child) = match connect(&name) {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused && attach.may_start => {
                 log::info!("starting session s{:016x}", attach.session);
-                let child = self.start_holder(&name);
+                let child = self.start_holder(&name, attach.kind);
                 let child = child.map_err(|error| format!("it cannot start a session: {error}"))?;
                 (connect(&name), Some(child))
             }
@@ -203,11 +203,11 @@ impl Shells {
         blackout.is_err().then_some("it is in blackout mode, by minion_blackout")
     }
 
-    fn start_holder(&self, name: &str) -> io::Result<Child> {
+    fn start_holder(&self, name: &str, kind: SessionKind) -> io::Result<Child> {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
         let mut command = this_program();
         self.environment.apply(&mut command);
-        command.arg(holder::FLAG).stdin(OwnedFd::from(listener));
+        command.arg(holder::FLAG).arg(holder::kind_argument(kind)).stdin(OwnedFd::from(listener));
         for rule in self.config.shell_forwards() {
             command.arg(rule);
         }
