@@ -92,6 +92,15 @@ fn every_stored_file_survives(damage: Damage) {
 }
 
 #[test]
+fn a_saved_pillar_that_cannot_be_read_is_reported() {
+    let mut fleet = Fleet::of(&["pi"]);
+    restart_after(&mut fleet, |fleet| {
+        fs::create_dir(fleet.path("pi/state/pillar-duties")).unwrap()
+    });
+    wait_notice(&fleet, "wait for the next refresh");
+}
+
+#[test]
 fn any_stored_file_may_be_cut_short() {
     every_stored_file_survives(Damage::Truncate);
 }

@@ -4,6 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::path::PathBuf;
 
 use pinch_config::{Config, key};
+use pinch_os::notice;
 use pinch_runtime::saved;
 use pinch_value::{Map, Value};
 
@@ -22,13 +23,13 @@ impl Pillar {
     }
 
     pub fn load(&self) {
-        self.in_force.replace(
-            saved::load_with_spare(&self.path())
-                .ok()
-                .flatten()
-                .and_then(Value::into_map)
-                .unwrap_or_default(),
-        );
+        let loaded = saved::load_with_spare(&self.path()).unwrap_or_else(|error| {
+            notice::raise(format!(
+                "{error}; the pillar's schedule, beacons and blackout wait for the next refresh"
+            ));
+            None
+        });
+        self.in_force.replace(loaded.and_then(Value::into_map).unwrap_or_default());
     }
 
     pub fn get(&self) -> Ref<'_, Map> {
