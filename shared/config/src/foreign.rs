@@ -189,11 +189,23 @@ static MISSING: &[Missing] = &[
         names: "grains_blacklist",
         reason: "every grain is sent",
     },
+    Missing {
+        stops: false,
+        roles: Master,
+        names: "batch_safe_limit batch_safe_size",
+        reason: "a job is batched only if it asks to be, as with `--batch`",
+    },
+    Missing {
+        stops: false,
+        roles: Agent,
+        names: "state_queue",
+        reason: "a state run waits for another only with queue=True",
+    },
 ];
 
 /// The starts of whole families of keys that mean nothing here.
 const INERT_FAMILIES: &str = "\
-    cluster_ hgfs_ svnfs_ minionfs_ winrepo_ ssh_ syndic_ tcp_ zmq_ thin_ \
+    hgfs_ svnfs_ minionfs_ winrepo_ ssh_ syndic_ tcp_ zmq_ thin_ \
     thorium memcache_ saltpip_ log_fmt_ ipc_ django_auth_ eauth_tokens saltgui_";
 
 /// What may follow `gitfs_` or `git_pillar_`: an option for every remote, or one of Salt's for its
@@ -208,9 +220,14 @@ const INERT: &str = "\
     acceptance_wait_time_max add_proxymodule_to_opts allow_minion_key_revoke api_logfile \
     api_pidfile append_minionid_config_dirs archive_jobs auth_events auth_events_autosign_grains \
     auth_events_pend_autosign_grains auth_mode auth_retries auth_safemode auth_timeout auth_tries \
-    autoload_dynamic_modules autosign_timeout batch_safe_limit batch_safe_size \
+    autoload_dynamic_modules autosign_timeout \
     beacons_before_connect bootstrap_delay cache cache_jobs cache_sreqs clean_dynamic_modules \
-    cli_summary client_acl_verify cmd_safe color_theme con_cache conf_file cython_enable \
+    cli_summary client_acl_verify cluster_auto_replace_voters cluster_demote_cooldown \
+    cluster_election_max cluster_election_min cluster_encryption_algorithm \
+    cluster_isolated_filesystem cluster_join_timeout cluster_key_pass cluster_max_log_size \
+    cluster_max_voters cluster_min_voters cluster_mode cluster_pki_dir cluster_pool_port \
+    cluster_port cluster_pub_fingerprint cluster_secret cluster_voter_health_check_interval \
+    cluster_voter_timeout cmd_safe color_theme con_cache conf_file cython_enable \
     decrypt_pillar_renderers detect_remote_minions \
     disable_aes_with_tls disable_grains disable_returners drop_messages_signature_fail dummy_pub \
     enable_fqdns_grains enable_gpu_grains enable_legacy_startup_events enable_lspci \
@@ -255,7 +272,7 @@ const INERT: &str = "\
     scheduler_before_connect search serial show_jid show_timeout sign_pub_messages \
     signing_algorithm signing_key_pass snapper_states_config sock_pool_size source_publish_port \
     source_ret_port sqlite_queue_dir start_event_grains state_aggregate state_compress_ids \
-    state_max_parallel state_output_pct state_queue state_tabular strip_colors \
+    state_max_parallel state_output_pct state_tabular strip_colors \
     token_dir tracing transport unique_jid \
     update_restart_services update_url use_master_when_local use_os_truststore use_superseded \
     username verify_env win_gitrepos win_repo win_repo_mastercachefile worker_pools \

@@ -203,7 +203,8 @@ fn an_error_names_file_line_and_key() {
 #[test]
 fn salts_keys_pass_and_unknown_ones_warn_but_stay() {
     let quiet = "worker_threads: 9\nzmq_filtering: true\nmaster: x\nexternal_auth: {}\n\
-                 fileserver_backend: [roots]\nmysql.host: db\ndisable_modules: [cmd]";
+                 fileserver_backend: [roots]\nmysql.host: db\ndisable_modules: [cmd]\n\
+                 cluster_pool_port: 4520\nbatch_safe_limit: 0";
     assert_eq!(master(quiet).warnings(Role::Master), [""; 0]);
     let board = master("auto_acept: true\nopen_mode: true");
     let wanted = [
@@ -212,6 +213,15 @@ fn salts_keys_pass_and_unknown_ones_warn_but_stay() {
     ];
     assert_eq!(board.warnings(Role::Master), wanted);
     assert!(board.config(Role::Master).map().contains("auto_acept"));
+    for (board, role, wanted) in [
+        (master("cluster_adress: hub"), Role::Master, "did you mean \"cluster_address\""),
+        (master("batch_safe_limit: 50"), Role::Master, "batch_safe_limit has no effect"),
+        (master("batch_safe_size: 8"), Role::Master, "batch_safe_size has no effect"),
+        (minion("id: pi\nstate_queue: true"), Role::Agent, "state_queue has no effect"),
+    ] {
+        let warnings = board.warnings(role);
+        assert!(warnings.len() == 1 && warnings[0].contains(wanted), "{warnings:?}");
+    }
 }
 
 #[test]
