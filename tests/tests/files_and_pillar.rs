@@ -207,6 +207,19 @@ fn the_master_serves_nothing_outside_its_roots_and_takes_no_file_unasked() {
 }
 
 #[test]
+fn roots_on_the_command_line_warn_unless_they_are_used() {
+    let fleet =
+        Fleet::plan().agents(&["pi"]).file("srv/a", "master's").file("own/a", "own").start();
+    let words =
+        ["--file-root", "@ROOT@/own", "--pillar-root", "@ROOT@/own", "cp.get_file_str", "salt://a"];
+    let call = |words: &[&str]| fleet.spawn("pinch-call", "pi", words).wait();
+    call(&words)
+        .expect(0, &["--file-root needs --local", "--pillar-root needs --local", "  master's"]);
+    let local = call(&[&["--local"], &words[..]].concat()).expect(0, &["  own"]);
+    assert!(!local.err.contains("--local"), "{local}");
+}
+
+#[test]
 fn one_agent_reads_what_another_left_in_the_mine() {
     let fleet = Fleet::of(&["a", "b"]);
     fleet.job(&["a", "mine.send", "word", "hello", "mine_function=test.echo"]).expect(0, &[]);

@@ -149,11 +149,15 @@ fn configure(flags: &Flags) -> Result<Config, Stop> {
     if let Some(id) = &flags.id {
         config.set(key::id, id);
     }
-    for (key, roots) in
-        [(key::file_roots, &flags.file_roots), (key::pillar_roots, &flags.pillar_roots)]
-    {
+    for (flag, key, roots) in [
+        ("--file-root", key::file_roots, &flags.file_roots),
+        ("--pillar-root", key::pillar_roots, &flags.pillar_roots),
+    ] {
         if !roots.is_empty() {
             config.set(key, map! { "base" => absolute(roots)? });
+            if !config.is_masterless() {
+                log::warn!("{flag} needs --local: without that, the master's tree is used");
+            }
         }
     }
     Ok(config)
