@@ -119,12 +119,13 @@ fn configured(config: &Config) -> Vec<Route> {
 pub fn check(config: &Config, knows_master: bool) -> Result<(), String> {
     if let Some(Err(reason)) = proxy(config) {
         return Err(reason);
+    } else if config.is_masterless() {
+        return Ok(());
     }
     let routes = configured(config);
     let mut fault = Err("master is empty: name the master to connect to".into());
     for route in routes.iter().rev() {
         fault = match &route.way {
-            _ if config.is_masterless() => return Ok(()),
             Ok(_) if route.is_wss() && !knows_master => Err(format!("master: {route}: {UNPINNED}")),
             Ok(_) => return Ok(()),
             Err(reason) => Err(format!("master: {route}: {reason}")),
@@ -246,6 +247,7 @@ mod tests {
     fn a_config_is_refused_only_if_it_leaves_no_way() {
         let refusal = |masters: &[&str], more| check(&config(masters, more), false).err();
         assert_eq!(refusal(&["tcp://old", "wss://hub", "hub"], map! {}), None);
+        assert_eq!(refusal(&[], map! { "file_client" => "local" }), None);
         for (masters, more, cause) in [
             (&[][..], map! {}, "master is empty"),
             (&["hub via proxy"], map! {}, "master: hub: master_proxy is not set"),
