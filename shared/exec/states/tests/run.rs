@@ -281,6 +281,15 @@ fn attempts_past_the_limit_are_counted() {
 }
 
 #[test]
+fn a_retry_that_is_a_bare_number_runs_with_a_warning() {
+    let results = device("a: {mock.change: [retry: 5]}").apply().value;
+    assert_eq!(column(&results, "result"), ["True"]);
+    assert!(column(&results, "warnings")[0].contains("its defaults apply"));
+    let results = device("a: {mock.change: [retry: True]}").apply().value;
+    assert!(!results.to_string().contains("its defaults apply"));
+}
+
+#[test]
 fn no_log_hides_the_comment_and_the_changes() {
     let results = device("a: {mock.change: [mode: hunter2, no_log: True]}").apply().value;
     assert!(!results.to_string().contains("hunter2") && column(&results, "comment") != ["a"]);

@@ -240,6 +240,16 @@ impl Callee {
                 findings.errors.push(format!("{at}: {name} has no argument '{key}'{hint}"));
             }
         }
+        if chunk
+            .low
+            .get("retry")
+            .is_some_and(|it| matches!(it, Value::Int(_) | Value::Float(_) | Value::Str(_)))
+        {
+            let at = at(Some("retry"));
+            findings.warnings.push(format!(
+                "{at}: retry is no mapping such as {{attempts: 5}}, so its defaults apply"
+            ));
+        }
         let required: Vec<&str> = match &self.provider {
             Provider::Own => Vec::new(),
             Provider::BuiltIn(state) => {
