@@ -14,15 +14,9 @@ pub mod transport;
 use std::time::Duration;
 
 pub use connection::{Connection, Peer};
-pub use pinch_os::clock::unix_time;
+pub use pinch_os::clock::{since_boot as now, unix_time};
 pub use signal::Signal;
 pub use transport::Transport;
-
-/// Time since boot, suspension included. No step of the wall clock moves it.
-pub fn now() -> Duration {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-    Duration::try_from(time).unwrap_or_default()
-}
 
 /// Catches SIGTERM and SIGINT from now on, and gives a future that ends at the first.
 ///

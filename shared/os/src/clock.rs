@@ -1,7 +1,8 @@
-//! The wall clock.
+//! The wall clock, and the time since boot.
 //!
-//! On 32-bit musl std's own reading of it aborts the process from 2038 on, and a board with no
-//! battery may start with any date. So the agent reads it only here, as `shared/clippy.toml` insists.
+//! On 32-bit musl std's own reading of the wall clock aborts the process from 2038 on, and a board
+//! with no battery may start with any date. So the agent reads it only here, as `shared/clippy.toml`
+//! insists.
 
 #![allow(unsafe_code)]
 
@@ -9,6 +10,12 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
+
+/// Time since boot, suspension included. No step of the wall clock moves it.
+pub fn since_boot() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    Duration::try_from(time).unwrap_or_default()
+}
 
 /// Time since 1970, which may be anything.
 #[expect(clippy::disallowed_methods)]

@@ -7,7 +7,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -128,9 +127,9 @@ impl Store {
         let mut file =
             File::from(memfd_create("pinch", MemfdFlags::CLOEXEC).map_err(Error::failed)?);
         file.write_all(bytes)?;
-        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        let path = pinch_os::place::path_to(&file);
         self.retain(file);
-        Ok(path.into())
+        Ok(path)
     }
 
     /// The path of a cached file, which stays until this job has asked for many others. A damaged

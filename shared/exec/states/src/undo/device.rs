@@ -28,8 +28,7 @@ pub(super) fn unpack_map(packed: &[u8]) -> Result<Map> {
 
 impl Device for ThisDevice<'_> {
     fn now(&self) -> Duration {
-        let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        Duration::try_from(time).unwrap_or_default()
+        pinch_os::clock::since_boot()
     }
 
     fn boot(&self) -> String {
