@@ -29,7 +29,7 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
         while let Some(Ok(Signal::Hup)) = futures_lite::stream::StreamExt::next(&mut signals).await
         {
             log::warn!(
-                "SIGHUP changes nothing: the config is read only at the start, though a master reloads its nodegroups and roots by itself"
+                "SIGHUP changes nothing: the config is read only at the start, though a master reloads its grants, nodegroups and roots by itself"
             );
         }
     })
