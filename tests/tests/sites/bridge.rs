@@ -33,7 +33,7 @@ room:
 remember:
   module.run: [data.update: [key, {{ salt['data.get']('key', 'none') }}]]
 native:
-  test.configurable_test_state: [changes: false, result: {{ '/etc/passwd' | is_text_file }}]
+  test.configurable_test_state: [changes: false, result: {{ {'a': [false, true]} | json_query('a[1]') }}]
 ";
 
 #[test]
