@@ -11,21 +11,26 @@ const REVEALING: &[&str] = &[
     "fleet.history",
     "fleet.status",
     "reactor.failures",
+    "reactor.test",
     "jobs.active",
     "jobs.last_run",
     "jobs.list_jobs",
     "jobs.list_jobs_filter",
+    "jobs.list_page",
     "rollout.list",
     "rollout.show",
     "pillar.",
     "cache.pillar",
-    "config.get",
-    "config.option",
+    "config.",
+    "file.apply_template_on_contents",
     "jobs.list_job",
     "jobs.lookup_jid",
     "jobs.print_job",
     "sdb.",
+    "shell.list",
+    "shell.recordings",
     "slsutil.renderer",
+    "state.orch_show_sls",
     "state.orchestrate_show_sls",
     "state.show_highstate",
     "state.show_low_sls",
@@ -34,11 +39,26 @@ const REVEALING: &[&str] = &[
 ];
 
 /// Those that return what the function named among their arguments does.
-const CALLING: [&str; 4] = ["salt.cmd", "salt.execute", "saltutil.runner", "saltutil.cmd"];
+const CALLING: &[&str] = &[
+    "publish.full_data",
+    "publish.publish",
+    "publish.runner",
+    "salt.cmd",
+    "salt.execute",
+    "saltutil.cmd",
+    "saltutil.runner",
+    "saltutil.wheel",
+];
 
-/// Those whose returns repeat the arguments of other calls.
-const QUOTING: [&str; 4] =
-    ["schedule.", "saltutil.find_job", "saltutil.is_running", "saltutil.running"];
+/// Those whose returns repeat the arguments of other calls, or the settings of beacons.
+const QUOTING: &[&str] = &[
+    "beacons.list",
+    "mine.valid",
+    "schedule.",
+    "saltutil.find_job",
+    "saltutil.is_running",
+    "saltutil.running",
+];
 
 /// How the names of arguments and settings end that hold a secret.
 const SECRET_NAMES: &[&str] = &[

@@ -125,7 +125,9 @@ fn a_webhook_senders_secret_is_only_for_those_who_act_as_the_master() {
 fn no_secret_enters_an_event_by_a_return_that_quotes_a_call() {
     let job = map! { "fun" => "shadow.set_password", "arg" => vec!["bo", "hush"] };
     let listed = "schedule:\n  j:\n    function: state.apply\n";
-    let cases: [(&str, Value); 5] = [
+    let cases: [(&str, Value); 7] = [
+        ("beacons.list", "beacons:\n  plc:\n  - password: hush\n".into()),
+        ("mine.valid", map! { "http.query" => map! { "password" => "hush" } }.into()),
         ("schedule.list", format!("{listed}    kwargs:\n      pillar:\n        a: hush\n").into()),
         ("schedule.list", format!("{listed}    args:\n    - password=hush\n").into()),
         ("schedule.job_status", map! { "kwargs" => map! { "token" => "hush" } }.into()),
@@ -141,6 +143,31 @@ fn no_secret_enters_an_event_by_a_return_that_quotes_a_call() {
         assert!(!shown(function, returned).contains("hush"), "{function}");
     }
     assert_eq!(shown("schedule.list", listed.into()), listed);
+}
+
+#[test]
+fn a_return_that_is_made_of_pillar_or_of_other_jobs_is_masked_in_its_event() {
+    let shown = |function: &str, arg: &str| {
+        let returned = map! { "wifi" => "hush" };
+        let mut data = map! { "fun" => function, "fun_args" => vec![arg], "return" => returned };
+        pinch_master::events::hide_pillar(&mut data);
+        data.remove("return").unwrap().to_string().contains("hush")
+    };
+    for function in [
+        "config.items",
+        "config.merge",
+        "file.apply_template_on_contents",
+        "runner.jobs.list_page",
+        "runner.reactor.test",
+        "runner.shell.list",
+        "runner.shell.recordings",
+        "runner.state.orch_show_sls",
+    ] {
+        assert!(!shown(function, "wifi"), "{function}");
+    }
+    for function in ["publish.publish", "publish.full_data", "publish.runner", "saltutil.wheel"] {
+        assert!(!shown(function, "config.get") && shown(function, "test.echo"), "{function}");
+    }
 }
 
 #[test]
