@@ -337,7 +337,36 @@ pub(crate) fn given(mut request: Map) -> Map {
     request
 }
 
+/// Runners whose positional arguments are all taken as text, by how their names begin, and the
+/// named arguments that are.
+const TEXT_RUNNERS: [&str; 3] = ["fleet.", "label.", "release."];
 const TEXT_ARGUMENTS: &str = "tgt id after version release reason label name old new comment";
+
+/// The other runners that take an id, a target or a name, each with its place among the positional
+/// arguments, and what such an argument may be called. Users' own runners are typed as in Salt.
+const ID_RUNNERS: &[(&str, usize)] = &[
+    ("audit.", 3),
+    ("auth.", 0),
+    ("budget.", 0),
+    ("cache.", 0),
+    ("cluster.", 0),
+    ("console.", 0),
+    ("jobs.last_run", 1),
+    ("jobs.list_jobs", 1),
+    ("key.", 0),
+    ("manage.down", 0),
+    ("manage.status", 0),
+    ("manage.up", 0),
+    ("mine.get", 0),
+    ("own_token.", 0),
+    ("pillar.show_pillar", 0),
+    ("salt.execute", 0),
+    ("shell.", 0),
+    ("state.orchestrate_single", 1),
+    ("token.create", 2),
+    ("token.delete", 0),
+];
+const ID_ARGUMENTS: &str = "tgt id id_ ids match minion target search_target name user";
 
 /// A function or a runner, with its arguments.
 pub(crate) struct Call {
@@ -353,22 +382,30 @@ impl Call {
         Self { function: function.into(), positional, named }
     }
 
-    /// As [`typed`](Self::typed), but ids, labels and the names of releases stay as they are written,
-    /// since 007 is not 7 and 1.10 is not 1.1.
+    /// As [`typed`](Self::typed), but ids, targets, labels and names stay as they are written, since
+    /// 007 is not 7 and 1.10 is not 1.1.
     pub(crate) fn of_runner(runner: &str, words: &[String]) -> Self {
         let mut call = Self::typed(runner, words);
-        if !["fleet.", "label.", "release."].iter().any(|module| runner.starts_with(module)) {
-            return call;
-        }
-        let keep = |value: &mut Value, word: &str| {
-            if !matches!(value, Value::Str(_) | Value::List(_) | Value::Map(_)) {
-                *value = word.into();
-            }
+        let is_all_text = TEXT_RUNNERS.iter().any(|start| runner.starts_with(start));
+        let (places, names) = match ID_RUNNERS.iter().find(|it| runner.starts_with(it.0)) {
+            Some(&(_, place)) => (place..place + 1, ID_ARGUMENTS),
+            None if is_all_text => (0..words.len(), TEXT_ARGUMENTS),
+            None => return call,
+        };
+        let keep = |value: &mut Value, word: &str| match value {
+            Value::Str(_) | Value::List(_) | Value::Map(_) => {}
+            // It leaves an optional argument out.
+            Value::Null if !is_all_text => {}
+            _ => *value = word.into(),
         };
         let unnamed = words.iter().filter(|word| pinch_yaml::split_keyword(word).is_none());
-        call.positional.iter_mut().zip(unnamed).for_each(|(value, word)| keep(value, word));
+        for (place, (value, word)) in call.positional.iter_mut().zip(unnamed).enumerate() {
+            if places.contains(&place) {
+                keep(value, word);
+            }
+        }
         for (key, word) in words.iter().filter_map(|word| pinch_yaml::split_keyword(word)) {
-            if runner == "label.set" || TEXT_ARGUMENTS.split(' ').any(|name| name == key) {
+            if runner == "label.set" || names.split(' ').any(|name| name == key) {
                 keep(call.named.slot(key), word);
             }
         }
@@ -397,6 +434,35 @@ pub(crate) fn user() -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_runner_gets_its_ids_and_targets_as_written() {
+        let page = include_str!("../../../docs/runners.md").split("## Stages").next().unwrap();
+        let signatures = page.lines().filter_map(|line| line.strip_prefix("- `")?.split_once('('));
+        let mut checked = 0;
+        for (runner, rest) in signatures.filter(|(runner, _)| !runner.starts_with("reactor.")) {
+            let params = rest.split(")`").next().unwrap().split(", ");
+            for (place, param) in params.enumerate() {
+                let name = param.trim_start_matches('*').split('=').next().unwrap();
+                if !"tgt id id_ ids match minion target search_target"
+                    .split(' ')
+                    .any(|it| it == name)
+                {
+                    continue;
+                }
+                let mut words = vec!["007".to_owned(); place + 1];
+                words.push(format!("{name}=1.10"));
+                let call = Call::of_runner(runner, &words);
+                assert_eq!(call.positional[place].as_str(), Some("007"), "{runner}");
+                assert!(param.starts_with('*') || call.named.str(name) == Some("1.10"), "{runner}");
+                checked += 1;
+            }
+        }
+        assert!(checked > 30, "{checked}");
+        let typed = |runner, word: &str| Call::of_runner(runner, &[word.into()]).positional;
+        assert_eq!(typed("site.own", "3"), [Value::Int(3)]);
+        assert_eq!(typed("shell.list", "None"), [Value::Null]);
+    }
 
     #[test]
     fn a_share_is_a_count_or_a_percentage_above_zero() {

@@ -85,6 +85,7 @@ fn ids_and_labels_that_look_like_numbers_are_taken_as_written() {
     let set = fleet.runner(&["label.set", "007", "model=1.10", "online=yes", "limit=01"]);
     assert_eq!(set, json!({"007": {"limit": "01", "model": "1.10", "online": "yes"}}));
     assert_eq!(fleet.runner(&["fleet.retire", "007"]), json!(["007"]));
+    assert_eq!(fleet.runner(&["key.delete", "007"]), json!({"minions_rejected": ["007"]}));
     assert_eq!(fleet.runner(&["label.list"]), json!({"7": {}}));
 }
 
