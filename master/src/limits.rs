@@ -356,6 +356,10 @@ pub const LISTED_JOB_BYTES: usize = 64 * 1024 * 1024;
 pub const MINE_FUNCTIONS: usize = 256;
 pub const MINE_VALUE_BYTES: usize = 1024 * 1024;
 
+// Subject: Grains, pillar and mine
+/// The entries that one `mine.get` finds, in the master's memory. With more it fails.
+pub const MINE_ANSWER_BYTES: usize = 256 * 1024 * 1024;
+
 /// How far the master's memory may grow before it gives back what is free in it, once it has stopped
 /// growing.
 pub const UNRETURNED_BYTES: u64 = 32 * 1024 * 1024;
