@@ -66,12 +66,13 @@ pub const SLOW_RULES: usize = 32;
 /// The reactions to one batch of events, in memory. With more, the events go singly.
 pub const REACTIONS_BYTES: usize = 16 * 1024 * 1024;
 
-/// Decrypted secrets that the master keeps, in memory alone. At the bound it forgets them all.
+/// Decrypted secrets that the master keeps for use, in memory alone. As much again is for their
+/// lines, which it masks in events until it stops. Each store is emptied at the bound.
 pub const PLAINTEXTS_BYTES: usize = 64 * 1024 * 1024;
 
 // Subject: Grains, pillar and mine
-/// How long the master keeps decrypted secrets in memory. A key that is removed from the keyring
-/// may go on working for this long.
+/// How long the master goes on using a decrypted secret before it runs `gpg` for it again. A key
+/// that is removed from the keyring may go on working for this long.
 pub const PLAINTEXTS_TIME: Duration = Duration::from_secs(3600);
 
 // Subject: Grains, pillar and mine
