@@ -92,6 +92,14 @@ fn status_names_what_differs_and_a_follower_takes_up_its_config() {
     assert_eq!(cluster.status(1, 1)["differs"], json!([]));
     cluster.fleet.write("copy/app.sls", "another");
     assert_eq!(cluster.status(0, 1)["differs"], json!(["file_roots"]));
+    cluster.configure(
+        1,
+        json!({"publisher_acl_blacklist": {"users": ["eve"]}, "permissive_acl": true}),
+    );
+    assert_eq!(
+        cluster.status(0, 1)["differs"],
+        json!(["publisher_acl_blacklist", "permissive_acl"])
+    );
     cluster.configure(1, json!({"reactor": [{"a/*": ["salt://app.sls"]}]}));
     cluster
         .run(0, "pinch-run", &["cluster.status"])

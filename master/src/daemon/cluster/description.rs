@@ -41,6 +41,9 @@ pub fn describe(config: &Config, sources: &Sources) -> Map {
         "pillar_roots" => tree(&Roots::pillar(config)),
         "reactor" => rules(config),
         "grants" => keys(&[key::external_auth, key::publisher_acl, key::peer, key::peer_run]),
+        // Not part of `grants`, whose hash an older master must arrive at too.
+        "publisher_acl_blacklist" => keys(&[key::publisher_acl_blacklist]),
+        "permissive_acl" => keys(&[key::permissive_acl]),
         "nodegroups" => keys(&[key::nodegroups]),
         "schedule" => keys(&[key::schedule]),
         "auto_accept" => keys(&[key::auto_accept]),
