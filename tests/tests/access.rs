@@ -71,6 +71,7 @@ fn a_local_user_has_the_grants_of_the_sockets_credentials() {
     wait_until("events", || listener.stdout().contains("from-web1"));
     grant(json!({"nobody": ["test.ping"]}));
     assert!(!listener.wait().expect(1, &["has lost a grant"]).out.contains("db1"));
+    run("pinch-key", &["-L"]).expect(1, &[REFUSED]);
     let rows = fleet.runner(&["audit.search", "outcome=refused", "action=job"]);
     assert_eq!((&rows[0]["user"], &rows[0]["via"]), (&json!("nobody"), &json!("local")));
 }

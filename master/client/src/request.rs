@@ -10,6 +10,11 @@ use pinch_value::{Map, Value, did_you_mean, map};
 use crate::limits::LONGEST_WAIT;
 pub use crate::release::ReleaseName;
 
+/// Why `key.list` refuses a state. A runner's error has no kind, so `pinch-key` knows this mistake
+/// of usage by its text.
+pub const UNKNOWN_KEY_STATE: &str =
+    "a state of keys is accepted, unaccepted, rejected, denied or all";
+
 /// The one list of a job's options. It calls the macro that it is given with them, in two groups:
 /// those that a stage of an orchestration takes as they are, and those that mean something else there.
 #[macro_export]

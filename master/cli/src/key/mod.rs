@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+use pinch_client::request::UNKNOWN_KEY_STATE;
 use pinch_client::{Master, Result, Stop};
 use pinch_output::{Format, Options, Printer};
 use pinch_value::{Map, Value};
@@ -202,9 +203,8 @@ impl Keys<'_> {
     }
 
     fn list(&mut self, state: &str) -> Result<()> {
-        // The master reports an unknown state as a plain failure, though it is a mistake of usage.
         let keys = self.call("key.list", Some(state.into())).map_err(|stop| match stop {
-            Stop::Failed(problem) => Stop::Usage(problem),
+            Stop::Failed(problem) if problem.contains(UNKNOWN_KEY_STATE) => Stop::Usage(problem),
             other => other,
         })?;
         self.print(keys)

@@ -1,5 +1,6 @@
 //! Agents' keys: Salt's `key` wheel, and what `pinch-key` is made of.
 
+use pinch_client::request::UNKNOWN_KEY_STATE;
 use pinch_pattern::glob;
 use pinch_proto::AgentId;
 use pinch_proto::keys::PublicKey;
@@ -126,7 +127,7 @@ runners! {
             () if starts("rej") => &[Rejected],
             () if starts("den") => &[Denied],
             () if starts("all") => &KeyState::ALL,
-            () => return Err("a state of keys is accepted, unaccepted, rejected, denied or all".into()),
+            () => return Err(UNKNOWN_KEY_STATE.into()),
         };
         Ok(ids_in(cx, states))
     }
