@@ -342,6 +342,16 @@ fn a_dry_run_finds_wrong_options_and_wrong_calls() {
 }
 
 #[test]
+fn a_dry_run_checks_a_returner_and_does_not_start_it() {
+    let fleet = Fleet::of(&["pi"]);
+    let with =
+        |ret| tried(&fleet, &format!("a:\n  local.test.ping: [tgt: pi, ret: {ret}]"), &json!({}));
+    assert!(with("sylog")[0]["error"].as_str().unwrap().contains("sylog"));
+    assert_eq!(with("rawfile_json")[0]["error"], Json::Null);
+    assert_eq!(fleet.runner(&["returners.status"]), json!({}));
+}
+
+#[test]
 fn a_file_has_only_so_many_reactions_and_attempts() {
     const REACTIONS_PER_EVENT: usize = 1024;
     const RETRY_ATTEMPTS: usize = 1000;

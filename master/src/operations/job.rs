@@ -12,6 +12,7 @@ use super::{Action, Denial, Operations, Principal, Refusal, Request};
 use crate::fleet::{Held, Resolved, Selection};
 use crate::jobs::machine::Spec;
 use crate::jobs::{self, Dispatch};
+use crate::returners::Returners;
 use crate::store::{AuditRow, Store, Write};
 
 /// A job that has passed the gate. It can be started on exactly these targets.
@@ -21,6 +22,9 @@ pub struct Admitted {
     request: Payload,
     store: Store,
     jobs: Rc<Dispatch>,
+    returners: Rc<Returners>,
+    /// The returners that it asks for.
+    ret: Option<String>,
     /// It is stored with the job, so one that is never started has none.
     audit_row: Option<AuditRow>,
     _trees: Vec<Held>,
@@ -60,7 +64,7 @@ impl Request for JobRequest {
         let action = Action::Job { function, args, targets, request: &request };
         let audit_row = operations.admit(principal, action)?.into_row();
         if let Some(names) = &self.options.ret {
-            operations.returners.expect(names).await.map_err(Refusal::usage)?;
+            operations.returners.check(names).await.map_err(Refusal::usage)?;
         }
         let (plan, _trees) = operations.plan(principal, &self, targets).await?;
         plan.add_to(&mut request);
@@ -74,6 +78,8 @@ impl Request for JobRequest {
             request,
             store: store.clone(),
             jobs: jobs.clone(),
+            returners: operations.returners.clone(),
+            ret: self.options.ret,
             audit_row,
             _trees,
         })
@@ -154,6 +160,9 @@ impl Admitted {
     pub fn submit(&self) -> Result<Jid, String> {
         if self.spec.is_durable() {
             self.store.check().map_err(|trouble| format!("the job is not started: {trouble}"))?;
+        }
+        if let Some(names) = &self.ret {
+            self.returners.expect(names)?;
         }
         let (spec, request) = (self.spec.clone(), self.request.clone());
         let jid = self

@@ -73,22 +73,34 @@ impl Returners {
         self.feeds.borrow().iter().any(|feed| feed.key == key)
     }
 
-    /// Makes sure that each returner of a job's `ret` exists, and will see every return from now on.
-    /// Its cursor is written before the job is, and so is durable no later.
-    pub async fn expect(self: &Rc<Self>, list: &str) -> Result<(), String> {
-        for key in names(list).map(|name| Takes::Returns.key(name)) {
-            if self.has(&key) {
+    /// A row for each returner of a job's `ret` that has no feed yet, if there is room for them.
+    fn new_rows(&self, list: &str) -> Result<Vec<ReturnerRow>, String> {
+        let mut rows: Vec<ReturnerRow> = Vec::new();
+        for feed in names(list).map(|name| Takes::Returns.key(name)) {
+            if self.has(&feed) || rows.iter().any(|row| row.feed == feed) {
                 continue;
-            }
-            let row = ReturnerRow { feed: key, cursor: self.store.last_event(), dropped: 0 };
-            let feed = Feed::new(&self.config, row.clone());
-            feed.check().await?;
-            if self.feeds.borrow().len() >= RETURNERS {
+            } else if self.feeds.borrow().len() + rows.len() >= RETURNERS {
                 return Err(format!("there may be {RETURNERS} returners; see returners.forget"));
-            } else if !self.has(&row.feed) {
-                self.store.write([Write::PutReturner(row)]);
-                self.follow(feed);
             }
+            rows.push(ReturnerRow { feed, cursor: self.store.last_event(), dropped: 0 });
+        }
+        Ok(rows)
+    }
+
+    /// Makes sure that each returner of a job's `ret` exists. It stores nothing.
+    pub async fn check(&self, list: &str) -> Result<(), String> {
+        for row in self.new_rows(list)? {
+            Feed::new(&self.config, row).check().await?;
+        }
+        Ok(())
+    }
+
+    /// Has each returner of a [checked](Self::check) `ret` see every return from now on. Its cursor
+    /// is written before the job is, and so is durable no later.
+    pub fn expect(self: &Rc<Self>, list: &str) -> Result<(), String> {
+        for row in self.new_rows(list)? {
+            self.store.write([Write::PutReturner(row.clone())]);
+            self.follow(Feed::new(&self.config, row));
         }
         Ok(())
     }
