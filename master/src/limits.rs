@@ -824,7 +824,8 @@ pub const SMALL_TRANSFER_BYTES: u64 = 64 * 1024;
 
 // Subject: Metered links
 /// Small files that a device at its cap gets in one day, each without the bundle that it belongs
-/// to. Further ones wait, so that a large tree does not pass the cap file by file.
+/// to. Further ones wait, so that a large tree does not pass the cap file by file. A new connection
+/// starts the count again.
 pub const SPARED_FILES: u32 = 32;
 
 // Subject: Metered links

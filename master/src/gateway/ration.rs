@@ -66,7 +66,7 @@ impl Ration {
             rate,
             paid_at: if rate == old.rate { old.paid_at } else { Duration::ZERO },
             give_up_at: old.give_up_at.filter(|_| left == Some(0)),
-            spared: (0, 0),
+            spared: old.spared,
         };
         *limits = (left.is_some() || rate.is_some()).then(|| new.into());
     }
@@ -170,6 +170,8 @@ mod tests {
         ration.allow(Allowance { left: Some(1000), rate: None });
         assert_eq!(spared(999, 5), 0);
         assert_eq!([5, 6, 90_000].map(|now| spared(1000, now)), [SPARED_FILES, 0, SPARED_FILES]);
+        ration.allow(Allowance { left: Some(0), rate: None });
+        assert_eq!(spared(1000, 90_001), 0);
     }
 
     #[test]
