@@ -126,3 +126,7 @@ pub const REACTIONS_PER_EVENT: usize = 1024;
 /// A reaction's `retry`: its attempts, and its interval and splay. More is refused.
 pub const RETRY_ATTEMPTS: u32 = 1000;
 pub const RETRY_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+
+/// How long a worker that has closed its pipes has to end, so that its task's error can say how it
+/// did. Then it is killed.
+pub const WORKER_END_WAIT: Duration = Duration::from_secs(5);

@@ -1,12 +1,14 @@
 //! Hands tasks to a bounded set of workers, started on demand and ended when idle.
 
 use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use pinch_config::Config;
 use pinch_value::{Map, Value};
+use rustix::process::Signal;
 use smol::Timer;
 use smol::channel::Sender;
 use smol::future::FutureExt;
@@ -157,15 +159,8 @@ impl Pool {
         mut request: Vec<u8>,
         parts: Option<Sender<Vec<u8>>>,
     ) -> Result<Value, String> {
-        let Limits { output_bytes, memory_bytes, time, .. } = self.0.limits;
-        let failed = |error: io::Error| match error.kind() {
-            ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
-            ErrorKind::TimedOut => format!("{task} took more than {} seconds", time.as_secs_f64()),
-            _ => format!(
-                "the worker for {task} ended; it may have needed more than {memory_bytes} bytes of \
-                 memory"
-            ),
-        };
+        let Limits { output_bytes, time, .. } = self.0.limits;
+        let failed = |error: io::Error| format!("cannot answer the worker for {task}: {error}");
         let (mut worker, mut left) = (self.0.worker().await?, time);
         let mut plaintexts = plaintexts::Client::default();
         loop {
@@ -173,7 +168,10 @@ impl Pool {
                 Timer::after(left).await;
                 Err(ErrorKind::TimedOut.into())
             });
-            let message = worker.ask(&request, output_bytes).or(overdue).await.map_err(failed)?;
+            let message = match worker.ask(&request, output_bytes).or(overdue).await {
+                Ok(message) => message,
+                Err(error) => return Err(self.explain(task, error, worker).await),
+            };
             // A first render may decrypt hundreds of secrets, each under a limit of its own.
             if !plaintexts.is_decrypting() {
                 left = left.saturating_sub(began.elapsed());
@@ -199,6 +197,24 @@ impl Pool {
             worker.is_busy = false;
             self.rest(worker);
             return result;
+        }
+    }
+
+    /// Says why a worker gave no answer, and ends it.
+    async fn explain(&self, task: &str, error: io::Error, mut worker: Worker) -> String {
+        let Limits { memory_bytes, time, .. } = self.0.limits;
+        match error.kind() {
+            ErrorKind::InvalidData => format!("the result of {task} is refused: {error}"),
+            ErrorKind::TimedOut => format!("{task} took more than {} seconds", time.as_secs_f64()),
+            _ => match worker.status().await {
+                // A program aborts when it is refused memory.
+                Some(status) if status.signal() == Some(Signal::ABORT.as_raw()) => format!(
+                    "the worker for {task} ended; it may have needed more than {memory_bytes} \
+                     bytes of memory"
+                ),
+                Some(status) => format!("the worker for {task} ended with {status}"),
+                None => format!("the worker for {task} broke off: {error}"),
+            },
         }
     }
 

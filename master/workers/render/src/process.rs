@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use pinch_config::Config;
 use pinch_os::child::{Placement, Setup};
@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::process::{Child, ChildStdin, ChildStdout, Command};
 
-use crate::limits::Limits;
+use crate::limits::{Limits, WORKER_END_WAIT};
 use crate::message;
 
 /// A longer message would hold up the daemon's thread while it is unpacked.
@@ -52,6 +52,15 @@ impl Worker {
 
     pub(crate) fn is_alive(&mut self) -> bool {
         matches!(self.child.try_status(), Ok(None))
+    }
+
+    /// How a worker that has closed its pipes has ended.
+    pub(crate) async fn status(&mut self) -> Option<ExitStatus> {
+        let overdue = async {
+            smol::Timer::after(WORKER_END_WAIT).await;
+            None
+        };
+        smol::future::or(async { self.child.status().await.ok() }, overdue).await
     }
 
     /// Sends a message and reads the next. After an error the worker is of no more use.

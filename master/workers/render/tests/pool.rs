@@ -79,7 +79,9 @@ async fn a_worker_past_a_limit_fails_its_own_task_alone() {
     let limits = Limits { memory_bytes: 48 << 20, output_bytes: 50_000, ..Limits::default() };
     let (pool, folder) = pool(limits);
     fs::File::create(folder.path().join("large")).unwrap().set_len(60 << 20).unwrap();
-    for (task, reason) in [("crash", "ended"), ("grow", "bytes of memory"), ("flood", "refused")] {
+    for (task, reason) in
+        [("crash", "ended with signal: 9"), ("grow", "bytes of memory"), ("flood", "refused")]
+    {
         let (bad, good) = zip(render(&pool, task), render(&pool, "none")).await;
         assert!(bad.as_ref().is_err_and(|error| error.contains(reason)), "{task}: {bad:?}");
         assert!(good.is_ok(), "{good:?}");
