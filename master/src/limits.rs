@@ -143,6 +143,10 @@ pub const WAITING_CONNECTIONS: usize = 1024;
 /// and a different instance id. If it does, the newcomer is a clone.
 pub const CLONE_PROBE: Duration = Duration::from_secs(5);
 
+// Subject: Enrolment
+/// Devices with a clone that the notice of `manage.status` names. The others are counted.
+pub const NAMED_CLONES: usize = 20;
+
 // Subject: Commands and output
 /// `pinch-call`s that are connected to the master from one device whose agent is not running. One
 /// more closes the oldest.

@@ -6,6 +6,7 @@ use pinch_value::{Map, Value, map};
 use super::cache::matching;
 use super::{Context, keys, runners};
 use crate::fleet::Agent;
+use crate::limits::NAMED_CLONES;
 use crate::operations::{Answer, Operations};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -58,6 +59,15 @@ fn details(cx: &Context, id: &AgentId, agent: &Agent) -> Map {
     details
 }
 
+fn clone_notice(cloned: &[&str]) -> Option<String> {
+    let named = cloned.chunks(NAMED_CLONES).next()?;
+    let mut notice = format!("Clone conflict: a second device has the key of {}", named.join(", "));
+    if let more @ 1.. = cloned.len() - named.len() {
+        notice += &format!(" and {more} more; detail=True shows each");
+    }
+    Some(notice)
+}
+
 fn numbers(version: &str) -> Vec<u64> {
     version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
 }
@@ -101,7 +111,7 @@ runners! {
         connected(cx, show_ip).await
     }
 
-    /// The same as `manage.down`.
+    /// Lists all the accepted agents that are not connected.
     "manage.not_present" fn not_present(cx) -> Value {
         Ok(list(&split(cx, &"*".into(), "glob").await?.1))
     }
@@ -125,8 +135,8 @@ runners! {
             }
         };
         let cloned = fleet.accepted().filter(|(_, agent)| agent.clone_seen.is_some()).filter(|(id, _)| cx.principal.sees(id));
-        let cloned: Vec<_> = cloned.map(|(id, _)| id.as_str()).take(20).collect();
-        let notice = (!cloned.is_empty()).then(|| format!("Clone conflict: a second device has the key of {}", cloned.join(", ")));
+        let cloned: Vec<_> = cloned.map(|(id, _)| id.as_str()).collect();
+        let notice = clone_notice(&cloned);
         Ok(Answer { notice, ..map! { "up" => describe(&up), "down" => describe(&down) }.into() })
     }
 
@@ -145,5 +155,17 @@ runners! {
         }
         groups.insert("Master", VERSION);
         Ok(groups)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clones_past_the_limit_are_counted() {
+        assert_eq!(clone_notice(&[]), None);
+        assert!(clone_notice(&["pi"; NAMED_CLONES]).unwrap().ends_with("pi, pi"));
+        assert!(clone_notice(&["pi"; NAMED_CLONES + 3]).unwrap().contains("pi and 3 more"));
     }
 }
