@@ -33,9 +33,8 @@ use crate::tasks::{Progress, Task, Tasks};
 
 /// A file that a device has asked for.
 pub struct Subject {
-    /// What it goes by: its hash, or else a name that never stands for other contents.
+    /// Its hash.
     pub id: Digest,
-    pub is_hashed: bool,
     pub size: u64,
     pub contents: Box<dyn Contents + Send>,
 }
@@ -64,7 +63,7 @@ impl ServedFiles {
     pub fn plan(&self, subject: Subject, args: &Map) -> Plan {
         let (id, folder) = (subject.id, &self.0.folder);
         let settled = |answer| Plan { answer, pending: None };
-        if subject.is_hashed && args.get("version").is_some_and(|it| *it != id.version()) {
+        if args.get("version").is_some_and(|it| *it != id.version()) {
             return settled("changed".into());
         } else if args.get("format").and_then(Value::as_int) < Some(pinch_delta::FORMAT) {
             self.keep(subject);

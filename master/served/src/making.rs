@@ -174,7 +174,7 @@ fn provide(
         Err(error) if error.kind() == ErrorKind::QuotaExceeded => return Ok(None),
         encoded => encoded?,
     }
-    if subject.is_hashed && reading.hasher.finish() != subject.id {
+    if reading.hasher.finish() != subject.id {
         return Err(io::Error::other("it has changed meanwhile"));
     }
     let length = most - writing.room;

@@ -36,7 +36,7 @@ fn source(seed: u64, size: usize) -> Arc<Source> {
 
 fn subject(source: &Arc<Source>) -> Subject {
     let (id, size) = (Digest::of(&source.bytes), source.bytes.len() as u64);
-    Subject { id, is_hashed: true, size, contents: Box::new(Shared(source.clone())) }
+    Subject { id, size, contents: Box::new(Shared(source.clone())) }
 }
 
 fn having(base: &Source) -> Map {

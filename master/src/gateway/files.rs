@@ -37,11 +37,10 @@ impl Files {
     }
 }
 
-/// A file that the agent may have.
+/// A file of the agent's tree.
 #[derive(Clone)]
 struct Found {
     id: Digest,
-    is_hashed: bool,
     size: u64,
     read: ReadAt,
     /// The reply that is sent after its last byte.
@@ -79,17 +78,20 @@ pub(super) async fn serve(
         sent.map_err(|error| format!("the master cannot read the file: {error}"))
     };
     // Nothing of a staged file may outlast its job, so it is no base and has no delta.
-    let is_staged = args.contains("token");
-    match name {
-        "files.plan" if is_staged => Ok(Value::Null),
-        "files.get" | "cp.staged" => {
+    match (name, args.str("token")) {
+        ("files.plan", Some(_)) => Ok(Value::Null),
+        ("files.delta", Some(_)) => Ok(false.into()),
+        ("files.get" | "cp.staged", Some(token)) => {
+            send(request.open_staged(token).await?).await.map(|()| Value::Null)
+        }
+        ("files.get" | "cp.staged", None) => {
             let found = request.find(args).await?;
-            if found.size > PREFETCHED_FILE_BYTES && !is_staged {
+            if found.size > PREFETCHED_FILE_BYTES {
                 request.with_served(&found, |served, subject, _| served.keep(subject)).await;
             }
             send(found.read).await.map(|()| found.reply)
         }
-        "files.plan" => {
+        ("files.plan", None) => {
             let found = request.find(args).await?;
             match request.with_served(&found, ServedFiles::plan).await {
                 Plan { answer, pending: None } => Ok(answer),
@@ -99,7 +101,7 @@ pub(super) async fn serve(
                 }
             }
         }
-        "files.delta" => {
+        ("files.delta", None) => {
             let found = request.find(args).await?;
             let delta = request.with_served(&found, |served, it, args| served.delta(&it, args));
             let Some(file) = delta.await else { return Ok(false.into()) };
@@ -139,26 +141,22 @@ impl Request<'_> {
         runtime.unblock(move || from.serve(tree, &name, &args, asked)).await
     }
 
-    /// The file that `args` name, by a token or by a path.
+    /// The file whose path `args` give.
     async fn find(&self, args: &Map) -> Result<Found, String> {
-        let Some(token) = args.str("token").map(Digest::from_hex) else {
-            let Served::File { file, reply, info } =
-                self.ask_tree("files.get", args.clone()).await?
-            else {
-                return Err("files.get is a download".into());
-            };
-            let read: ReadAt = Arc::new(move |into, offset| file.read_at(into, offset));
-            return Ok(Found { id: info.sha256, is_hashed: true, size: info.size, read, reply });
+        let Served::File { file, reply, info } = self.ask_tree("files.get", args.clone()).await?
+        else {
+            return Err("files.get is a download".into());
         };
-        let blobs = self.gateway.blobs.clone();
-        let open = move || token.zip(blobs.open(Area::Transfers, &staged_name(token?)).ok());
+        let read: ReadAt = Arc::new(move |into, offset| file.read_at(into, offset));
+        Ok(Found { id: info.sha256, size: info.size, read, reply })
+    }
+
+    async fn open_staged(&self, token: &str) -> Result<ReadAt, String> {
+        let (blobs, token) = (self.gateway.blobs.clone(), Digest::from_hex(token));
+        let open = move || blobs.open(Area::Transfers, &staged_name(token?)).ok();
         let opened = self.gateway.runtime.unblock(open).await;
-        let (token, (blob, _)) = opened.ok_or("the master no longer has this file")?;
-        let read: ReadAt = Arc::new(move |into, offset| blob.read_at(into, offset));
-        // Neither the size nor the id is relied on: a staged file is only sent, up to its end.
-        let size = args.get("size").and_then(Value::as_int).unwrap_or_default().unsigned_abs();
-        let id = Digest::of(&[&token.0[..], &size.to_le_bytes()].concat());
-        Ok(Found { id, is_hashed: false, size, read, reply: Value::Null })
+        let (blob, _) = opened.ok_or("the master no longer has this file")?;
+        Ok(Arc::new(move |into, offset| blob.read_at(into, offset)))
     }
 
     async fn with_served<T: Send + 'static>(
@@ -166,8 +164,8 @@ impl Request<'_> {
         found: &Found,
         work: fn(&ServedFiles, Subject, &Map) -> T,
     ) -> T {
-        let (files, &Found { id, is_hashed, size, .. }) = (&self.gateway.sources.files, found);
-        let subject = Subject { id, is_hashed, size, contents: Box::new(found.clone()) };
+        let (files, &Found { id, size, .. }) = (&self.gateway.sources.files, found);
+        let subject = Subject { id, size, contents: Box::new(found.clone()) };
         let (served, args, _turn) =
             (files.served.clone(), self.args.clone(), files.lookups.acquire().await);
         self.gateway.runtime.unblock(move || work(&served, subject, &args)).await

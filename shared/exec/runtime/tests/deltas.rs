@@ -129,7 +129,7 @@ impl Site {
 
     fn subject(&self, args: &Map) -> Result<Subject> {
         let Served::File { file, info, .. } = self.serve("files.get", args)? else { panic!() };
-        Ok(Subject { id: info.sha256, is_hashed: true, size: info.size, contents: Box::new(file) })
+        Ok(Subject { id: info.sha256, size: info.size, contents: Box::new(file) })
     }
 
     /// In place, as `cp` does it.
