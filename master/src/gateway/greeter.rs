@@ -15,9 +15,7 @@ use smol::{LocalExecutor, future};
 
 use super::Gateway;
 use crate::limits::{HANDSHAKE_DEADLINE, HANDSHAKE_SLICE};
-use crate::messages::Post;
-
-const MASTERS_FIRST_BYTE: u8 = b'm';
+use crate::messages::{MASTERS_FIRST_BYTE, Post};
 
 /// A connection that is ready for Noise, and the device's address.
 pub(super) type Opened = (Box<dyn Transport>, IpAddr);

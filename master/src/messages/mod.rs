@@ -23,6 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use crate::store::Volume;
 use crate::store::{Body, EventRow, Labels, Report};
 
+/// The first byte on a connection between masters, by which a gateway knows that it is no agent's.
+pub const MASTERS_FIRST_BYTE: u8 = b'm';
+
 /// One connection of an agent. It is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConnectionId {

@@ -23,10 +23,8 @@ use smol::{Async, future};
 
 use crate::control::LocalUser;
 use crate::limits::{MASTER_MESSAGE_BYTES, TUNNEL_BYTES};
+use crate::messages::MASTERS_FIRST_BYTE;
 use crate::runtime::Runtime;
-
-/// The first byte on the connection, by which a gateway knows that it is no agent's.
-const MARK: u8 = b'm';
 
 /// A message that fits in one frame is not paced, as those for slow devices are.
 const PIECE_BYTES: usize = FRAME_BYTES - 64;
@@ -154,7 +152,7 @@ impl Tunnel {
         let mut key = keys.last();
         while let Some(own) = key {
             let socket = connect(name).await?;
-            write_all(&socket, &[MARK]).await?;
+            write_all(&socket, &[MASTERS_FIRST_BYTE]).await?;
             let (link, theirs) = pinch_link::tcp::dial(&socket, own, &trusted, &hello).await?;
             if theirs == own.public().fingerprint() {
                 let tunnel = Self::start(runtime, socket, link)?;
@@ -174,7 +172,7 @@ impl Tunnel {
         keys: &[SecretKey],
     ) -> io::Result<(Self, Purpose)> {
         let socket = Async::new(socket)?;
-        read_some(&socket, &mut [MARK]).await?;
+        read_some(&socket, &mut [MASTERS_FIRST_BYTE]).await?;
         let (link, proved, _) = noise::answer(&socket, keys).await?;
         if !keys.iter().any(|key| key.public() == proved) {
             return Err(io::Error::new(

@@ -3,17 +3,16 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use pinch_config::parse_duration;
 use pinch_value::{Map, Value, map};
 
+use super::fleet::time;
 use super::{Context, runners};
 use crate::access::{API_TOKEN, Account, Session};
 use crate::limits::{API_TOKEN_NAME_BYTES, TOKEN_LIFE};
 use crate::operations::{Answer, Operations};
 
 pub(super) fn describe(session: &Session) -> Map {
-    let time = |seconds: i64| Timestamp::from_second(seconds).ok().map(|time| time.to_string());
     map! {
         "created" => time(session.row.start / 1_000_000),
         "expires" => time(session.row.expires / 1_000_000),

@@ -4,6 +4,7 @@ use pinch_proto::AgentId;
 use pinch_value::{Map, Value, map};
 
 use super::cache::matching;
+use super::fleet::time;
 use super::{Context, keys, runners};
 use crate::fleet::Agent;
 use crate::limits::NAMED_CLONES;
@@ -35,10 +36,6 @@ async fn connected(cx: &Context, with_addresses: bool) -> Result<Value, String> 
     let address =
         |id: &AgentId| Some(fleet.agents.get(id)?.connection.as_ref()?.caller.address.to_string());
     Ok(up.iter().map(|id| (id.as_str(), address(id))).collect::<Map>().into())
-}
-
-fn time(seconds: i64) -> Option<String> {
-    jiff::Timestamp::from_second(seconds).ok().map(|time| time.to_string())
 }
 
 fn details(cx: &Context, id: &AgentId, agent: &Agent) -> Map {

@@ -1,6 +1,5 @@
 //! Shell sessions and their recordings: what `pinch-shell --list` and its like are made of.
 
-use jiff::Timestamp;
 use pinch_value::{Map, Value, map};
 
 use super::runners;
@@ -8,7 +7,7 @@ use crate::operations::{Action, EndShell, Operations};
 use crate::store::ShellRow;
 
 fn time(micros: i64) -> Option<String> {
-    Timestamp::from_second(micros / 1_000_000).ok().map(|time| time.to_string())
+    super::fleet::time(micros / 1_000_000)
 }
 
 fn shown(row: &ShellRow, more: Map) -> Value {

@@ -1,10 +1,10 @@
 //! Enrolment tokens: what `pinch-key`'s token actions are made of.
 
-use jiff::Timestamp;
-use pinch_config::parse_duration;
 use pinch_roots::Digest;
 use pinch_value::{Map, map};
 
+use super::auth::life_of;
+use super::fleet::time;
 use super::runners;
 use crate::limits::{TOKEN_GLOB_BYTES, TOKEN_LIFE};
 use crate::operations::Operations;
@@ -15,7 +15,7 @@ const PREFIX: &str = "pinch1-";
 
 fn terms(token: &Token, now: i64) -> Map {
     let mut terms = map! {
-        "expires" => Timestamp::from_second(token.expires).ok().map(|time| time.to_string()),
+        "expires" => time(token.expires),
         "expired" => token.expires <= now,
         "uses" => token.uses_left,
         "ids" => &token.ids,
@@ -37,10 +37,8 @@ runners! {
         ids: String = "*".into(),
         labels: Map = Map::new(),
     ) -> Map {
-        let life = parse_duration(&expires).map_err(|problem| format!("expires: {problem}"))?;
-        if life.as_secs() == 0 || life > TOKEN_LIFE {
-            return Err(format!("expires must be from 1s to {}d", TOKEN_LIFE.as_secs() / 86_400));
-        } else if uses == 0 {
+        let life = life_of(&expires, TOKEN_LIFE)?;
+        if uses == 0 {
             return Err("uses must be 1 or more".into());
         } else if !(1..=TOKEN_GLOB_BYTES).contains(&ids.len()) {
             return Err(format!("ids must be a glob of 1 to {TOKEN_GLOB_BYTES} bytes"));
