@@ -5,19 +5,22 @@
 //! connections to each new coordinator, and repeats those things once that has welcomed them. All
 //! are safe to repeat, since an agent would do the same. The gateway's bounds on one connection
 //! bound them. Whatever else is lost, the coordinator asks for when it finds the agent present.
+//!
+//! A new coordinator may start a job that the agent is still answering the last one about. That
+//! start is dropped, or "it has not run" could end a job that then runs.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use async_channel::Sender;
 use pinch_proto::fleet::{ToAgent, Welcome};
-use pinch_proto::{Epoch, Payload};
+use pinch_proto::{Epoch, Jid, Payload, Ticket};
 
 use super::Up;
-use crate::limits::KEPT_GRAINS_BYTES;
+use crate::limits::{KEPT_GRAINS_BYTES, UNSTORED_RESULTS};
 use crate::messages::{
-    Answer, Caller, ConnectionId, Earlier, FromAgent, FromAttachment, Post, Reached, ToAttachment,
-    ToConnection, ToCoordinator, ToGateway, Volume,
+    Answer, Caller, ConnectionId, Earlier, FromAgent, FromAttachment, JobResult, Post, Reached,
+    ToAttachment, ToConnection, ToCoordinator, ToGateway, Volume,
 };
 
 struct Held {
@@ -31,6 +34,8 @@ struct Held {
     is_closing: bool,
     /// In the order they came.
     unanswered: Vec<FromAgent>,
+    /// Jobs that the agent has been sent or asked about, and has said nothing of since. Oldest first.
+    owed: Vec<Jid>,
     /// Each shell session's stream: the coordinator's number for it, and the gateway's.
     attachments: Vec<(u64, u64)>,
     /// What it has carried while there was no coordinator to tell. Transfers go on without one.
@@ -77,12 +82,26 @@ fn local(serial: u64) -> ConnectionId {
     ConnectionId { gateway: 0, serial }
 }
 
-fn is_job(order: &ToConnection) -> bool {
+/// The job that this order starts, if it does.
+fn started_by(order: &ToConnection) -> Option<Jid> {
     use ToAgent::{Start, StartInWindow, StartQueued};
-    matches!(
-        order,
-        ToConnection::Send { message: Start(_) | StartQueued(_) | StartInWindow { .. }, .. }
-    )
+    match order {
+        ToConnection::Send {
+            message: Start(start) | StartQueued(start) | StartInWindow { start, .. },
+            ..
+        } => Some(start.jid),
+        _ => None,
+    }
+}
+
+/// The job that this message is the agent's word on, if it is.
+fn answered_by(message: &FromAgent) -> Option<Jid> {
+    use FromAgent::{Accepted, Answered, Later};
+    match message {
+        Accepted { jid, .. } | Later { jid, .. } | Answered { jid, .. } => Some(*jid),
+        FromAgent::Result(JobResult { ticket: Ticket::Issued(_, jid), .. }) => Some(*jid),
+        _ => None,
+    }
 }
 
 fn news_of_keys(Welcome { keys, retired, .. }: &Welcome) -> u32 {
@@ -181,6 +200,7 @@ impl Relay {
             is_welcomed: false,
             is_closing: false,
             unanswered: Vec::new(),
+            owed: Vec::new(),
             attachments: Vec::new(),
             uncounted: Volume::default(),
         };
@@ -193,6 +213,10 @@ impl Relay {
     fn take(&mut self, serial: u64, mut message: FromAgent) {
         let Some(held) = self.connections.get_mut(&serial) else { return self.give_up(&message) };
         let mut may_pass = held.is_welcomed;
+        if let Some(jid) = answered_by(&message) {
+            held.owed.retain(|it| *it != jid);
+            held.owed.shrink_to_fit();
+        }
         match &mut message {
             FromAgent::Gone { .. } => {
                 let unanswered = self.connections.remove(&serial).map(|held| held.unanswered);
@@ -257,9 +281,17 @@ impl Relay {
                     (self.gateway)(ToGateway::To(local(id.serial), order));
                 }
             }
-            ToGateway::ToMany(ids, order) if !is_job(&order) => {
-                ids.into_iter().for_each(|id| self.send_down(ToGateway::To(id, order.clone())));
-            }
+            ToGateway::ToMany(mut ids, order) => match started_by(&order) {
+                Some(jid) => {
+                    ids.retain(|id| {
+                        self.connections.get_mut(&id.serial).is_some_and(|held| held.owe(jid))
+                    });
+                    (self.gateway)(ToGateway::ToMany(ids, order));
+                }
+                None => {
+                    ids.into_iter().for_each(|id| self.send_down(ToGateway::To(id, order.clone())))
+                }
+            },
             ToGateway::Answer(number, answer) => {
                 let serial = self.askers.remove(&number);
                 if let Some(held) = serial.and_then(|it| self.connections.get_mut(&it)) {
@@ -274,7 +306,11 @@ impl Relay {
     /// Gives what the gateway is to do for this order, if anything.
     fn note(&mut self, serial: u64, mut order: ToConnection) -> Option<ToConnection> {
         let held = self.connections.get_mut(&serial)?;
+        if let Some(jid) = started_by(&order) {
+            return held.owe(jid).then_some(order);
+        }
         match &mut order {
+            ToConnection::Send { message: ToAgent::Ask { jid }, .. } => _ = held.owe(*jid),
             ToConnection::Welcome(welcome) => return self.welcome(serial, welcome.clone()),
             ToConnection::Send { message: ToAgent::Stored { ticket }, .. } => {
                 held.settle(|it| matches!(it, FromAgent::Result(it) if it.ticket == *ticket));
@@ -334,6 +370,18 @@ impl Relay {
 }
 
 impl Held {
+    /// Notes that the agent is told of a job. False if its word on that is on its way already.
+    fn owe(&mut self, jid: Jid) -> bool {
+        let is_new = !self.owed.contains(&jid)
+            && !self.unanswered.iter().any(|it| answered_by(it) == Some(jid));
+        if is_new {
+            // No agent has this many jobs. The gateway answers a few results itself, and those stay.
+            self.owed.drain(..usize::from(self.owed.len() == UNSTORED_RESULTS));
+            self.owed.push(jid);
+        }
+        is_new
+    }
+
     /// Forgets the oldest message that has now been answered.
     fn settle(&mut self, is_answered: impl Fn(&FromAgent) -> bool) {
         if let Some(at) = self.unanswered.iter().position(is_answered) {

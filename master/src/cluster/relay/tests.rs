@@ -2,12 +2,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use async_channel::Receiver;
-use pinch_proto::fleet::SessionKind;
+use pinch_proto::fleet::{SessionKind, Start};
 use pinch_proto::keys::{Fingerprint, PublicKey};
-use pinch_proto::{InstanceId, Lane, Status, Ticket};
+use pinch_proto::{InstanceId, Lane, Status};
 
 use super::*;
-use crate::messages::{Asker, JobResult, Question};
+use crate::messages::{Asker, Question};
 use crate::store::{Body, Report};
 
 /// A relay with one connection, number 7, and what has reached either side of it.
@@ -92,6 +92,32 @@ fn result(number: u64) -> FromAgent {
     let report = Report { status: Status::returned(0), body: Body::Inline([].into()) };
     let ticket = Ticket::Local(number);
     FromAgent::Result(JobResult { ticket, durable: true, about: Vec::new(), report })
+}
+
+#[test]
+fn a_job_is_not_started_while_the_agents_word_on_it_is_on_its_way() {
+    let send = |message| ToConnection::Send { lane: Lane::Ordered, message, payload: None };
+    let (jid, ticket) = (Jid(1), Ticket::Issued(Epoch(1), Jid(1)));
+    let start = ToAgent::Start(Start { jid, age: 0, recovered: true, function: "cmd.run".into() });
+    let is_started = |rig: &mut Rig| {
+        rig.orders();
+        rig.order(send(start.clone()));
+        !rig.orders().is_empty()
+    };
+    for first in [ToAgent::Ask { jid }, start.clone()] {
+        let mut rig = Rig::new();
+        rig.order(send(first));
+        rig.elect();
+        rig.welcome(1, 1, false);
+        assert!(!is_started(&mut rig));
+        let FromAgent::Result(declined) = result(0) else { unreachable!() };
+        rig.say(FromAgent::Result(JobResult { ticket, ..declined }));
+        assert!(!is_started(&mut rig));
+        rig.order(send(ToAgent::Stored { ticket }));
+        assert!(is_started(&mut rig));
+        rig.say(FromAgent::Later { jid, wait: Duration::ZERO });
+        assert!(is_started(&mut rig));
+    }
 }
 
 #[test]
