@@ -1,8 +1,13 @@
 # shellcheck shell=bash
 # networkmanager and the host's name. A master runs in another network namespace, behind a cable.
 
+# nmcli now and then prints a secret as empty.
 setting() {
-    nmcli --show-secrets --escape no --get-values "$2" connection show "$1"
+    for _ in {1..5}; do
+        nmcli --show-secrets --escape no --get-values "$2" connection show "$1" >/run/setting
+        grep -qx '' /run/setting || break
+    done
+    cat /run/setting
 }
 
 eventually() {
@@ -26,6 +31,15 @@ holds not grep -q sesame /run/applied
 holds grep -qx 'psk=open, sesame' /etc/NetworkManager/system-connections/home.nmconnection
 prints /etc/NetworkManager/system-connections/home.nmconnection grep -rl sesame /etc /root /tmp /run/NetworkManager
 converges "${home[@]}" psk=other-words
+# An nmcli that loses the secret once.
+cat >/usr/local/bin/nmcli <<'SCRIPT'
+#!/bin/sh
+rm /usr/local/bin/nmcli
+/usr/bin/nmcli "$@" | sed 's/\.psk:.*/.psk:/'
+SCRIPT
+chmod +x /usr/local/bin/nmcli
+returns '"changes": {}' state.single "${home[@]}" psk=other-words
+holds not test -e /usr/local/bin/nmcli
 holds not call state.single "${home[@]}" psk=short priority=6
 prints $'other-words\n5' setting home 802-11-wireless-security.psk,connection.autoconnect-priority
 converges networkmanager.present name=modem type=gsm apn=internet username=me password=hush pin="'0012'" metric=700

@@ -20,8 +20,9 @@ const ALIASES: [(&str, &str); 4] = [
     ("cellular", "gsm"),
 ];
 
-/// Runs of the editor for one change of secrets, before the state fails.
-const EDITOR_TRIES: u32 = 5;
+/// Runs of the editor for one change of secrets, before the state fails, and readings of a
+/// connection before it is believed to have none.
+const SECRET_TRIES: u32 = 5;
 
 states! {
     /// Keeps the connection `name`, of the `type` wifi, gsm, ethernet or any other of nmcli's.
@@ -140,6 +141,22 @@ impl Connection<'_> {
         if self.step.test && !tool::exists(self.step, "nmcli") {
             return Ok(None);
         }
+        // About one time in a hundred, nmcli prints every secret as empty. Taken at its word, that
+        // would restart a connection for nothing, and an undo would wipe its password.
+        let may_have_lost_secrets = |all: &Map| {
+            let mut secrets = all.iter().filter(|(key, _)| is_secret(&key.to_string())).peekable();
+            secrets.peek().is_some() && secrets.all(|(_, value)| !value.truthy())
+        };
+        let mut read = self.show()?;
+        for _ in 1..SECRET_TRIES {
+            if read.as_ref().is_some_and(may_have_lost_secrets) {
+                read = self.show()?;
+            }
+        }
+        Ok(read)
+    }
+
+    fn show(&self) -> Result<Option<Map>> {
         let mut tool = nmcli(self.step);
         tool.args(&[
             "--terse",
@@ -264,7 +281,7 @@ impl Connection<'_> {
             match settings.iter().find(is_lost) {
                 None => return Ok(now),
                 // On a busy machine the editor now and then ends without its change having been made.
-                Some(_) if tries < EDITOR_TRIES => {}
+                Some(_) if tries < SECRET_TRIES => {}
                 Some((key, _)) => fail!("NetworkManager does not take the value of {key}"),
             }
         }
