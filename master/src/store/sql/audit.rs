@@ -72,7 +72,9 @@ impl dyn Sql + '_ {
             let counts = counts.iter().map(|(outcome, count)| format!("{count} {outcome}"));
             (if is_good { "succeeded" } else { "failed" }, Vec::from_iter(counts).join(", "), *jid)
         }));
-        let sql = "UPDATE audit SET outcome = ?, detail = ? WHERE jid = ? AND outcome = 'started'";
+        // If PostgreSQL saw that few rows are 'started', it would read the whole log to find those.
+        let sql = "UPDATE audit SET outcome = ?, detail = ?
+                   WHERE jid = ? AND CASE outcome WHEN 'started' THEN true ELSE false END";
         self.send_each(sql, settled.iter().map(|(outcome, it, jid)| params![*outcome, it, *jid]))
     }
 
