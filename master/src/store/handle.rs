@@ -71,6 +71,7 @@ impl Receipt {
 #[derive(Clone)]
 pub struct Store {
     writes: mpsc::Sender<Submission>,
+    bell: mpsc::SyncSender<()>,
     reads: mpsc::Sender<Read>,
     health: Arc<Health>,
 }
@@ -81,15 +82,17 @@ impl Store {
         let ((writes, to_write), (reads, to_read)) = (mpsc::channel(), mpsc::channel());
         let health = Arc::<Health>::default();
         health.log_has_reached(newest_event);
-        let writer = Writer::new(to_write, health.clone());
+        let (bell, rung) = mpsc::sync_channel(1);
+        let writer = Writer::new(to_write, rung, health.clone());
         let reader = Reader(to_read, health.clone());
-        (Self { writes, reads, health }, writer, reader)
+        (Self { writes, bell, reads, health }, writer, reader)
     }
 
     /// Has the writer and the reader return, whoever still holds a handle. What waits is not written.
     pub fn close(&self) {
         self.health.is_closed.store(true, Ordering::SeqCst);
         self.submit(Vec::new(), Urgency::Lazy);
+        let _ = self.bell.try_send(());
         let _ = self.reads.send(Box::new(|_| {}));
     }
 
@@ -128,6 +131,9 @@ impl Store {
         let weight = size_of::<Submission>() + writes.iter().map(Write::weight).sum::<usize>();
         self.health.backlog.fetch_add(weight, Ordering::SeqCst);
         let _ = self.writes.send(Submission { writes, urgency, weight, receipt });
+        if urgency != Urgency::Lazy {
+            let _ = self.bell.try_send(());
+        }
         Receipt(outcome)
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Submission {
 
 pub struct Writer {
     inbox: mpsc::Receiver<Submission>,
+    /// Rung for a submission that cannot wait until the next commit is due.
+    bell: mpsc::Receiver<()>,
     health: Arc<Health>,
     pending: VecDeque<Submission>,
     /// One that was to be tried once, and may have happened. It came before all that is pending.
@@ -41,9 +43,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(inbox: mpsc::Receiver<Submission>, health: Arc<Health>) -> Self {
+    pub(super) fn new(
+        inbox: mpsc::Receiver<Submission>,
+        bell: mpsc::Receiver<()>,
+        health: Arc<Health>,
+    ) -> Self {
         Self {
             inbox,
+            bell,
             health,
             pending: VecDeque::new(),
             doubtful: None,
@@ -56,7 +63,11 @@ impl Writer {
     pub fn run(mut self, backend: &dyn Backend) {
         loop {
             let first = match self.due {
-                Some(due) => self.inbox.recv_timeout(due.saturating_sub(pinch_link::now())),
+                // Waking this thread for each lazy write would cost more than storing it does.
+                Some(due) => self.inbox.try_recv().or_else(|_| {
+                    self.bell.recv_timeout(due.saturating_sub(pinch_link::now()))?;
+                    self.inbox.recv_timeout(Duration::ZERO)
+                }),
                 None => self.inbox.recv().map_err(RecvTimeoutError::from),
             };
             let is_closed = self.health.is_closed.load(Ordering::SeqCst);
