@@ -141,9 +141,10 @@ impl Squeezer {
             let level = if self.tried == 1 { 4 } else { 1 };
             let flags = create_comp_flags_from_zip_params(level, -15, 0);
             self.compressor = Some(Box::new(CompressorOxide::new(flags)));
+        } else {
+            self.compressor.as_mut()?.reset();
         }
         let compressor = self.compressor.as_mut()?;
-        compressor.reset();
         self.out.resize(HEADER_BYTES + plain.len() * 2 / 3, 0);
         let (status, _, length) =
             compress(compressor, plain, &mut self.out[HEADER_BYTES..], TDEFLFlush::Finish);
