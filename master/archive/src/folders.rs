@@ -55,8 +55,8 @@ impl Tree {
     /// Makes sure that the folders which have been made for pillar still have what they should, and
     /// mends them from the objects. The live roots remember hashes, so it costs a `stat` for each file.
     pub fn check_pillar(&self, live: &Roots) -> Result<(), String> {
-        let (mut sound_until, began) = (lock(&self.sound_until), Instant::now());
-        if sound_until.is_some_and(|until| began < until) {
+        let mut sound_until = lock(&self.sound_until);
+        if sound_until.is_some_and(|until| Instant::now() < until) {
             return Ok(());
         }
         // Renderers cannot reach the origin, so the folders that they use most are made here.
@@ -65,6 +65,7 @@ impl Tree {
             let parts = self.index.pillar_parts().into_iter().map(|(_, part)| part).chain(base);
             parts.filter(Result::is_ok).try_for_each(|part| self.folder(&part).map(drop))?;
         }
+        let began = Instant::now();
         for listing in self.index.pillar_parts().into_iter().filter_map(|(_, part)| part.ok()) {
             let folder = self.objects.place(FOLDERS, listing);
             let entries = folder.is_dir().then(|| self.listing(&Ok(listing))).transpose()?;

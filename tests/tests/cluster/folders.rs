@@ -57,6 +57,9 @@ fn any_master_serves_compares_and_deletes_a_release_that_another_froze() {
     objects(&cluster, "m1")
         .iter()
         .for_each(|object| fs::write(object, "version: damaged").unwrap());
+    wait_until("the next check of pillar's folders", || {
+        cluster.run(1, "pinch", &["--release=v1", "pi", "state.show_sls", "app"]).code == 0
+    });
     apply(&cluster, "v1");
 
     hand_over(&mut cluster);
