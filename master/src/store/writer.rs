@@ -70,8 +70,7 @@ impl Writer {
                 }),
                 None => self.inbox.recv().map_err(RecvTimeoutError::from),
             };
-            let is_closed = self.health.is_closed.load(Ordering::SeqCst);
-            if is_closed || matches!(first, Err(RecvTimeoutError::Disconnected)) {
+            if self.is_closed() || matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return;
             }
             self.take(first.ok(), backend, pinch_link::now());
@@ -84,6 +83,10 @@ impl Writer {
         let is_new = first.is_some();
         self.take(first, backend, now);
         is_new
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.health.is_closed.load(Ordering::SeqCst)
     }
 
     pub fn is_idle(&self) -> bool {

@@ -113,14 +113,14 @@ impl Host {
     }
 
     /// Gives the store's threads a turn, and says whether they did anything. The writer of a term
-    /// that is not `current` has one turn more: its last commit may have been under way.
-    pub fn run_store(&self, current: Option<u64>, scene: &mut Scene) -> bool {
+    /// that has ended has one turn more: its last commit may have been under way.
+    pub fn run_store(&self, scene: &mut Scene) -> bool {
         let mut any = false;
         self.work.offices.borrow_mut().retain_mut(|Office { term, writer, reader, .. }| {
             let (session, writes) = (self.session(*term), self.gets_answer(scene));
             any |= writes && writer.turn(&session, scene.now);
             any |= self.gets_answer(scene) && reader.turn(session.reads());
-            !writes || current == Some(*term)
+            !writes || !writer.is_closed()
         });
         any
     }

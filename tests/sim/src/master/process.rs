@@ -137,7 +137,7 @@ impl Process {
     pub fn turn(&mut self, scene: &mut Scene) -> Verdict<bool> {
         let mut is_moving = self.deliver(scene)?;
         is_moving |= self.clock.run_threads(scene);
-        is_moving |= self.host.run_store(self.term(), scene);
+        is_moving |= self.host.run_store(scene);
         is_moving |= self.host.run_lease(scene);
         Ok(self.run_tasks(scene)? || is_moving)
     }
