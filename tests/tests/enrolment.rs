@@ -60,6 +60,7 @@ fn boot(fleet: &mut Fleet, node: &str, serial: &str, file: &str, bytes: &[u8]) {
 fn the_printed_command_joins_a_device_and_the_token_is_kept_nowhere() {
     let mut fleet = guarded_fleet();
     let printed = fleet.run("pinch-key", &["--create-token"]).expect(0, &["shown only now"]).out;
+    assert!(printed.contains("\nmaster: ") && printed.contains("\nenrol_token: "), "{printed}");
     let command =
         printed.lines().find_map(|line| line.trim().strip_prefix("pinch-agent ")).unwrap();
     let words = shlex::split(&format!("{command} --id 007")).unwrap();

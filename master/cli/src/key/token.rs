@@ -72,12 +72,13 @@ impl Keys<'_> {
             made.extend(map! { "master" => master, "command" => command });
             return Ok(self.printer.print(None, None, &made.into(), false)?);
         }
+        // The settings have no indent, so that a line can be added below them.
         let text = format!(
             "Token {name} lets in {uses} device(s) whose id matches '{ids}', until {expires}.\n\
              It is shown only now. On a device, with an address by which it reaches this master:\n\n  \
              {command}\n\n\
-             Or save this as pinch.conf on its boot partition:\n\n  \
-             master: '{master}'\n  master_finger: '{finger}'\n  enrol_token: {token}"
+             Or save this as pinch.conf on its boot partition:\n\n\
+             master: '{master}'\nmaster_finger: '{finger}'\nenrol_token: {token}"
         );
         // With --quiet the token must still be shown, or it is lost.
         let shown = if self.flags.quiet { &token } else { &text };
