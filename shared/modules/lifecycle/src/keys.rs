@@ -14,12 +14,14 @@ const CHECKSUM: &str = "checksum ";
 
 functions! {
     /// Returns the fingerprint of this device's key, as `pinch-key -f ID` prints it.
+    #[lacks = "hash_type=sha256"]
     Volatile "key.finger" fn finger(cx) -> String {
         read(cx, SECRET_NAME, |bytes| Some(parse_key(bytes)?.public().fingerprint().to_string()))
     }
 
     /// Returns the fingerprint of the master's key, as this device has learnt it. While the master
     /// has several keys, there is one on each line.
+    #[lacks = "hash_type=sha256"]
     Volatile "key.finger_master" fn finger_master(cx) -> String {
         read(cx, TRUSTED_NAME, |bytes| {
             Some(decode(bytes)?.1.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
