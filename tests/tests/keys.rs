@@ -52,6 +52,8 @@ fn a_known_id_with_another_key_is_denied_until_an_operator_says_otherwise() {
     let mut fleet = Fleet::of(&["pi"]);
     fleet.add_agent("impostor", json!({"id": "pi"}));
     fleet.wait_log("impostor", "the id pi is already taken by another key");
+    let finger = fleet.call("impostor", &["--local", "key.finger"]).expect(0, &[]).json();
+    fleet.wait_log("impostor", finger["local"].as_str().unwrap());
     assert_eq!(keys(&fleet, "minions_denied"), json!(["pi"]));
     let who = |fleet: &Fleet| fleet.job(&["pi", "cmd.run", "echo $AGENT"]).json()["pi"].clone();
     assert_eq!(who(&fleet), "pi");

@@ -84,7 +84,7 @@ impl Connector {
                         backoff.ceiling = backoff.first;
                         break;
                     }
-                    Ended::Refused(_) | Ended::NotDialled(DialError::Untrusted { .. }) => {
+                    Ended::Refused { .. } | Ended::NotDialled(DialError::Untrusted { .. }) => {
                         at_least = config.acceptance_wait_time();
                     }
                     _ => {}

@@ -23,7 +23,10 @@ use crate::limits::{BUSY_HEARTBEAT, HEARTBEAT_PATIENCE};
 pub enum Ended {
     NotDialled(DialError),
     /// The master will not have this device, and says why.
-    Refused(String),
+    Refused {
+        reason: String,
+        own_key: Fingerprint,
+    },
     /// The connection broke before a welcome.
     Unwelcomed(io::Error),
     /// A link that worked has broken.
@@ -34,7 +37,10 @@ impl Display for Ended {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotDialled(error) => error.fmt(out),
-            Self::Refused(reason) => write!(out, "the master refuses this device: {reason}"),
+            Self::Refused { reason, own_key } => write!(
+                out,
+                "the master refuses this device: {reason}; this device's key is {own_key}"
+            ),
             Self::Unwelcomed(error) | Self::Lost(error) => error.fmt(out),
         }
     }
@@ -97,7 +103,9 @@ impl Sessions {
             );
         }
         match (session.refusal, stage.get()) {
-            (Some(reason), _) => Ended::Refused(reason),
+            (Some(reason), _) => {
+                Ended::Refused { reason, own_key: self.dialler.identity.key.public().fingerprint() }
+            }
             (None, Stage::Welcomed) => Ended::Lost(error),
             (None, _) => Ended::Unwelcomed(error),
         }
