@@ -126,7 +126,19 @@ fn a_boot_file_with_no_fingerprint_stops_a_new_device() {
     let mut fleet = guarded_fleet();
     boot(&mut fleet, "a", "a1", "boot/pinch.conf", b"master: 127.0.0.1\nenrol_token: x\n");
     fleet.agent("a").wait().expect(1, &["pinch.conf: master_finger is missing"]);
+    fleet.call("a", &["--diagnose"]).expect(1, &["pinch.conf: master_finger is missing"]);
     assert!(fleet.path("a/boot/pinch.conf").exists());
+}
+
+#[test]
+fn a_diagnosis_tries_the_master_that_a_boot_file_names_and_leaves_the_file() {
+    let fleet = guarded_fleet();
+    let token = create(&fleet, &[]);
+    blank(&fleet, "a");
+    let finger = text(&token, "master_finger");
+    fleet.write("a/boot/pinch.conf", &format!("master: 127.0.0.1:1\nmaster_finger: '{finger}'\n"));
+    fleet.call("a", &["--diagnose"]).expect(1, &["127.0.0.1:1", "not running"]);
+    assert!(fleet.path("a/boot/pinch.conf").exists() && !fleet.path("a/conf/minion.d").exists());
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `pinch-call --diagnose`: says why this device is not connected.
 
+use std::path::Path;
+
 use pinch_config::Config;
 use pinch_value::{Map, Value, map};
 
@@ -15,11 +17,11 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn make(config: &Config) -> Result<Self, String> {
+    pub(super) fn make(config: &Config, folder: Option<&Path>) -> Result<Self, String> {
         if config.is_masterless() {
             return Err("file_client is local, so this device dials no master".into());
         }
-        let findings = daemon::diagnose(config)?;
+        let findings = daemon::diagnose(config, folder)?;
         let state = host::ask_daemon(config, LINK_STATE).map(|it| it.ok()?.into_map());
         let (is_connected, daemon) = match &state {
             None => (false, "not running; start it, as with `systemctl start pinch-agent`"),

@@ -98,7 +98,8 @@ fn run() -> Result<u8, Stop> {
 /// Prints sentences, or data if a flag asks for an output. It succeeds if the daemon is connected.
 fn diagnose(flags: &Flags) -> Result<u8, Stop> {
     let config = configure(flags)?;
-    let report = diagnose::Report::make(&config).map_err(Stop::failed)?;
+    let report =
+        diagnose::Report::make(&config, flags.config_dir.as_deref()).map_err(Stop::failed)?;
     let code = if report.is_connected { 0 } else { FAILED };
     if flags.format.is_none() && flags.out_file.is_none() {
         report

@@ -41,6 +41,7 @@ mod trust;
 mod uplink;
 
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
 
 use pinch_config::{Config, Role};
@@ -96,8 +97,9 @@ fn run(config: Config) -> Result<(), String> {
 }
 
 /// For `pinch-call --diagnose`. It fails for what would keep the daemon from starting.
-pub fn diagnose(config: &Config) -> Result<Vec<Finding>, String> {
-    check(config).and_then(|()| diagnosis::examine(config))
+pub fn diagnose(config: &Config, folder: Option<&Path>) -> Result<Vec<Finding>, String> {
+    let config = pinch_daemon::with_boot_file(config.clone(), folder, check)?;
+    check(&config).and_then(|()| diagnosis::examine(&config))
 }
 
 /// For `pinch-call` on a device whose daemon is not running: connects to the master on a thread of

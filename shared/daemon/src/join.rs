@@ -49,8 +49,7 @@ pub(crate) fn by_boot_file(
     check: Check,
 ) -> Result<(), String> {
     let Some(file) = boot_file(&loaded.config.root_dir()) else { return Ok(()) };
-    let text = read_text(&file).map_err(|error| error.to_string());
-    let text = match text.and_then(|text| Ok((examine(folder, &file, &text, check)?, text))) {
+    let text = match examine_file(folder, &file, check) {
         Ok((joined, text)) => {
             *loaded = joined;
             text
@@ -69,6 +68,24 @@ pub(crate) fn by_boot_file(
     Ok(())
 }
 
+/// The config that the daemon would start with if it found `config`, or why it would not start.
+/// The boot file stays where it is.
+pub fn with_boot_file(
+    config: Config,
+    folder: Option<&Path>,
+    check: Check,
+) -> Result<Config, String> {
+    let Some(file) = boot_file(&config.root_dir()) else { return Ok(config) };
+    match examine_file(folder, &file, check) {
+        Ok((joined, _)) => Ok(joined.config),
+        Err(reason) if has_fingerprint(&config) => {
+            log::warn!("{reason}; the file is ignored");
+            Ok(config)
+        }
+        Err(reason) => Err(reason),
+    }
+}
+
 fn boot_file(root: &Path) -> Option<PathBuf> {
     let in_folder = |folder| BOOT_NAMES.map(|name| root.join(folder).join(name));
     BOOT_FOLDERS.into_iter().flat_map(in_folder).find(|path| path.is_file())
@@ -76,6 +93,15 @@ fn boot_file(root: &Path) -> Option<PathBuf> {
 
 fn has_fingerprint(config: &Config) -> bool {
     config.master_finger().any(|text| !text.is_empty())
+}
+
+fn examine_file(
+    folder: Option<&Path>,
+    file: &Path,
+    check: Check,
+) -> Result<(Loaded, String), String> {
+    let text = read_text(file).map_err(|error| error.to_string())?;
+    Ok((examine(folder, file, &text, check)?, text))
 }
 
 /// The configuration that `text` would give, if it is one to join with.

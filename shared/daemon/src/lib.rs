@@ -18,6 +18,7 @@ use pinch_os::flags::Words;
 use pinch_os::{accounts, durable, logging, notice};
 
 use self::flags::{Action, Flags};
+pub use self::join::with_boot_file;
 use self::problems::Problems;
 pub use self::token::erase_token;
 
