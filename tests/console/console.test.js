@@ -102,6 +102,7 @@ test("devices are enrolled by their fingerprints, and by the line that the page 
   await act("Enrol devices", "Make the token", { "Labels for them": "site=dock" });
   const line = await page.locator("dialog .command code").first().textContent();
   await checkAccess(page);
+  await sees(page, "Copy", "dialog :focus");
   await link("Done").click();
   await sees(page, "site:dock", "#tokens");
   const folder = path.join(fleet.root, "gateway-1");
@@ -137,11 +138,49 @@ test("the list searches by any target, keeps its shape in the address, and acts 
   await checkAccess(page);
   await page.reload();
   assert.deepEqual(await page.locator("th").allInnerTexts(), ["Device", "State", "Link", "Labels", "role"]);
-  assert.deepEqual((await download(link("CSV"))).trim().split("\n"), [
-    "id,state,online,labels.note,labels.site,grains.role",
+  assert.deepEqual((await download(link("CSV"))).trimEnd().split("\n"), [
+    "\ufeffid,state,online,labels.note,labels.site,grains.role",
     "kiosk-2,never_run,true,'=1+1,lobby,kiosk",
     "kiosk-1,never_run,true,'=1+1,lobby,kiosk",
   ]);
+});
+
+test("a search that finds nothing offers other readings, and one that is too long says so", async () => {
+  for (const [text, offer] of [
+    ["KIOSK", "In any case"],
+    ["kiosk-1 kiosk-2", "As a list"],
+    ["site:lobby", "As a label"],
+    ["role:kiosk", "As a grain"],
+  ]) {
+    await page.goto(`devices?q=${encodeURIComponent(text)}`);
+    await link(`${offer} it finds 2 devices`).click();
+    await lists(["kiosk-1", "kiosk-2"]);
+  }
+  await page.goto("devices?q=kiosk-1&grains=ipv4,ipv4:0");
+  assert.deepEqual((await page.locator("tbody .prose").allInnerTexts()).slice(-2).map((it) => /^[\d., ]+$/.test(it)), [true, true]);
+  await field("Search").fill("kiosk-1,".repeat(4000));
+  await sees(page, "This search is too long", "#link");
+  await field("Search").fill("gateway");
+  await lists(["gateway-1"]);
+});
+
+test("a form refuses what it would misread", async () => {
+  for (const [address, label, value, fault] of [
+    ["do/label?tgt=kiosk-1", "Labels", "a=1, b=2", "and no comma"],
+    ["do/label?tgt=kiosk-1", "Labels", "desk=Till #4 ring=2", 'not "#4"'],
+    ["do/hold?tgt=kiosk-1", "Until", "4", "needs a unit, as in 4h"],
+    ["do/budget?tgt=kiosk-1", "In a month", "500", "needs a unit, as in 500MB"],
+  ]) {
+    await page.goto(address);
+    await field(label).fill(value);
+    await sees(page, fault, "#fault");
+  }
+  await page.goto("run?tgt=kiosk-1&fun=state.apply&soak=10");
+  await sees(page, "needs a unit, as in 10m", "#fault");
+
+  await page.goto(`do/cancel?it=${await fleet.finish("kiosk-1", "cmd.run", "true")}`);
+  await button("Cancel the job").click();
+  await sees(page, "had already run to its end", "#fault");
 });
 
 test("Run helps, counts, asks before it changes many, and groups the answers", async () => {
@@ -156,6 +195,8 @@ test("Run helps, counts, asks before it changes many, and groups the answers", a
   await page.keyboard.press("Enter");
   await sees(page, "Run cmd.run on 3 devices? It may change them: all at once.");
   await checkAccess(page);
+  await button("Yes, run on 3 devices").dispatchEvent("click", { detail: 2 });
+  assert.equal(await page.locator("#form").getAttribute("aria-busy"), null, "a double click agrees to nothing");
   await page.keyboard.press("Enter");
   await runAndAgree(3);
   await sees(page, "3 of 3 done");
@@ -166,6 +207,9 @@ test("Run helps, counts, asks before it changes many, and groups the answers", a
   assert.equal(ran(), "it's kiosk\n");
   assert.equal((await fleet.shell(line)).code, 0);
   assert.equal(ran(), "it's kiosk\nit's kiosk\n", "the command that was shown does the same");
+  await page.goBack();
+  await sees(page, "tee -a", "#form-command");
+  await page.goForward();
   await link("2 devices").click();
   await lists(["kiosk-1", "kiosk-2"]);
 });
@@ -400,6 +444,12 @@ test("a limited user sees only their devices, and is told what they may not do",
   await button("Sign out", tab).click();
   await sees(tab, "Sign in", "h1");
   assert.deepEqual(tab.faults, []);
+  await tab.context().close();
+});
+
+test("someone who may only run jobs starts on Run", async () => {
+  const tab = await tabOf("pinger");
+  await sees(tab, "Run", "h1");
   await tab.context().close();
 });
 

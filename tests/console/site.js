@@ -46,7 +46,7 @@ export function startSite(config = {}) {
     schedule: { roll_call: { function: "manage.status", hours: 6 } },
     token_expire_user_override: true,
     external_auth: {
-      sharedsecret: { support: [{ "N@site:lobby": ["role:operator"] }], viewer: ["role:viewer"] },
+      sharedsecret: { support: [{ "N@site:lobby": ["role:operator"] }], viewer: ["role:viewer"], pinger: ["test.ping"] },
     },
     ...config,
   });

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use maud::{Markup, Render, html};
 use pinch_client::request::Target;
 use pinch_http::{Problem, Result};
-use pinch_pattern::has_wildcards;
+use pinch_pattern::{escape, has_wildcards};
 use pinch_proto::{AgentId, Outcome};
 
 use super::answers::Answers;
@@ -109,6 +109,24 @@ impl Choice {
             }
             kind => Target::new(text, kind),
         })
+    }
+
+    /// What else a plain search may have meant: each in words, with its target and its kind.
+    pub fn other_readings(&self) -> Vec<(&'static str, String, &'static str)> {
+        let text = self.0.text("q").trim();
+        let is_plain = guess(text) == "glob" && !has_wildcards(text);
+        if text.is_empty() || !is_plain || self.0.has("tgt") || self.0.has("tgt_type") {
+            return Vec::new();
+        }
+        let mut readings = vec![("In any case", format!("(?i).*{}", escape(text)), "pcre")];
+        if text.contains(char::is_whitespace) {
+            readings.push(("As a list", Vec::from_iter(text.split_whitespace()).join(","), "list"));
+        }
+        if text.contains(':') {
+            readings.push(("As a label", text.into(), "label"));
+            readings.push(("As a grain", text.into(), "grain"));
+        }
+        readings
     }
 
     pub fn filters(&self) -> Fields {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use maud::{Markup, html};
 use pinch_http::formats::{escaped, form};
+use pinch_http::{Problem, Result};
 use pinch_value::Value;
 
 /// In their order. An empty one counts as not given.
@@ -40,6 +41,11 @@ impl Fields {
 
     pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
         self.given(name)?.parse().ok()
+    }
+
+    /// Where the page that `skip` asks for starts. Past the end it is the last page.
+    pub(super) fn skipped(&self, size: usize, total: usize) -> usize {
+        self.parsed("skip").unwrap_or(0).min(total.saturating_sub(1) / size * size)
     }
 
     pub(super) fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
@@ -81,6 +87,16 @@ impl Fields {
     }
 }
 
+/// The commands read a bare number as seconds or bytes, which nobody means in a form.
+pub(super) fn need_unit(label: &str, text: &str, example: &str) -> Result<()> {
+    match text.parse::<f64>() {
+        Ok(number) if number != 0.0 => {
+            Err(Problem::bad_request(format!("\"{label}\" needs a unit, as in {example}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn link<const N: usize>(path: &str, pairs: [(&str, &str); N]) -> String {
     Fields::of(pairs).link(path)
 }
@@ -96,6 +112,13 @@ pub(super) fn return_link(jid: pinch_proto::Jid, id: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_page_past_the_end_is_the_last_one() {
+        let skipped = |query, total| Fields::parse(query).skipped(50, total);
+        assert_eq!([0, 1, 50, 51].map(|total| skipped("skip=999", total)), [0, 0, 0, 50]);
+        assert_eq!(["", "skip=-1", "skip=50"].map(|query| skipped(query, 200)), [0, 0, 50]);
+    }
 
     #[test]
     fn any_text_comes_back_from_a_link_as_it_was() {

@@ -11,7 +11,7 @@ use super::pages::{
     audit, automation, device, devices, enrolment, job, jobs, overview, releases, run, tokens,
 };
 use super::terminal::{live, replay};
-use super::{Visit, assets};
+use super::{ROOT, Visit, assets};
 
 /// The gate does the checking. A page leaves out, or explains, any part that needs more.
 #[derive(Clone, Copy)]
@@ -121,6 +121,12 @@ pub fn routes() -> impl Iterator<Item = Route> {
 impl Route {
     pub async fn serve(self, visit: &mut Visit<'_>) -> Reply {
         let served = match (self.needs, self.serve) {
+            // Signing in leads to the overview, which those with grants on devices only cannot see.
+            (Needs::Runner(runner), _)
+                if self.path == ROOT && !visit.may(runner) && visit.clients.local =>
+            {
+                Ok(visit.redirect("run").into())
+            }
             (Needs::Runner(runner), _) if let Err(problem) = visit.need(runner).await => {
                 Err(problem)
             }

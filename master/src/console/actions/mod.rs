@@ -11,11 +11,13 @@ use pinch_http::{Problem, Result, StatusCode};
 use pinch_pattern::glob;
 use pinch_roots::Digest;
 use pinch_runtime::Args;
+use pinch_runtime::process::split_words;
 use pinch_value::{Map, Value};
 
 pub(super) use self::table::ACTIONS;
 use super::choice::{Choice, Chosen};
 use super::command::{Command, has_alias};
+use super::fields::need_unit;
 use super::layout::Page;
 use super::routes::Served;
 use super::ui::{self, Input};
@@ -63,6 +65,8 @@ struct Field {
 #[derive(PartialEq)]
 enum Kind {
     Text,
+    /// A time or a size, which must have its unit.
+    Measure,
     Number,
     Flag,
     /// Further arguments by position.
@@ -86,7 +90,16 @@ struct Call {
 }
 
 fn words(text: &str) -> Result<Vec<String>> {
-    shlex::split(text).ok_or(Problem::bad_request("a quotation mark is not closed"))
+    let words = split_words(text).map_err(|_| {
+        Problem::bad_request("a quotation mark is not closed, or a \\ ends the text")
+    })?;
+    match words.iter().rev().skip(1).find(|word| word.ends_with(',')) {
+        Some(word) => Err(Problem::bad_request(format!(
+            "put only a space after {:?}, and no comma",
+            word.trim_end_matches(',')
+        ))),
+        None => Ok(words),
+    }
 }
 
 fn labels(text: &str) -> Result<Map> {
@@ -140,6 +153,11 @@ impl Call {
         Ok(match field.kind {
             _ if text.is_empty() => self,
             Kind::Text => self.name(field.name, text.into()),
+            Kind::Measure => {
+                let example = if field.example.is_empty() { field.default } else { field.example };
+                need_unit(field.label, text, example)?;
+                self.name(field.name, text.into())
+            }
             Kind::Number if has_alias(text) => self.name(field.name, text.into()),
             Kind::Number => self.name(field.name, pinch_yaml::parse_arg(text)),
             Kind::Flag => self.name(field.name, true.into()),
@@ -211,6 +229,10 @@ impl Action {
         }))
     }
 
+    fn stops_a_job(&self) -> bool {
+        matches!(self.runner, "rollout.pause" | "rollout.cancel")
+    }
+
     async fn carry_out(&self, visit: &Visit<'_>, args: Args) -> Result<Served> {
         if self.runner == "rollout.retry" {
             visit.need_devices()?;
@@ -220,6 +242,14 @@ impl Action {
             Tree::Job(jid) => return Ok(visit.redirect(&format!("jobs/{jid}")).into()),
             Tree::Value(value) if answer.retcode != 0 => {
                 return Err(Problem::new(StatusCode::CONFLICT, text::shown(&value)));
+            }
+            Tree::Value(value)
+                if self.stops_a_job() && text::field(&value, "state") == "finished" =>
+            {
+                return Err(Problem::new(
+                    StatusCode::CONFLICT,
+                    "the job had already run to its end",
+                ));
             }
             Tree::Value(value) => value,
             _ => Value::Null,

@@ -27,8 +27,15 @@ const OPTIONAL: Field = Field {
 };
 const NEEDED: Field = Field { is_required: true, ..OPTIONAL };
 
-const LIFE: Field =
-    Field { name: "expires", label: "Lasts for", hint: "Such as 12h or 30d.", ..NEEDED };
+const MEASURE: Field = Field { kind: Kind::Measure, ..OPTIONAL };
+
+const LIFE: Field = Field {
+    name: "expires",
+    label: "Lasts for",
+    hint: "Such as 12h or 30d.",
+    is_required: true,
+    ..MEASURE
+};
 const JOB: Subject = Subject::One("Job");
 
 pub(in crate::console) const ACTIONS: &[Action] = &[
@@ -45,7 +52,8 @@ pub(in crate::console) const ACTIONS: &[Action] = &[
                 label: "Until",
                 default: "4h",
                 hint: "A time such as 4h, or a date such as 2030-01-31 17:00 in the master's zone.",
-                ..NEEDED
+                is_required: true,
+                ..MEASURE
             },
         ],
         button: "Put on hold",
@@ -103,8 +111,8 @@ pub(in crate::console) const ACTIONS: &[Action] = &[
         about: "At its cap a device stays reachable, and its large transfers wait. What you leave empty stays; off removes a limit.",
         subject: Subject::Devices,
         fields: &[
-            Field { name: "cap", label: "In a month", example: "500MB", ..OPTIONAL },
-            Field { name: "rate", label: "In a second", example: "20KB", ..OPTIONAL },
+            Field { name: "cap", label: "In a month", example: "500MB", ..MEASURE },
+            Field { name: "rate", label: "In a second", example: "20KB", ..MEASURE },
             Field {
                 name: "month_starts",
                 label: "Its month starts on day",
@@ -128,7 +136,7 @@ pub(in crate::console) const ACTIONS: &[Action] = &[
             label: "Until",
             example: "4h",
             hint: "If empty, until the end of its month.",
-            ..OPTIONAL
+            ..MEASURE
         }],
         button: "Lift it",
         done: "The cap is lifted",

@@ -56,7 +56,12 @@ async function post(form, button) {
   // An action may take long, as a release of a large tree does.
   const options = { method: "POST", body: fieldsOf(form, button), ...(button && { signal: null }) };
   const { response, content } = await fetchPage(addressOf(form).href, options);
-  if (response.redirected) return location.assign(response.url);
+  if (response.redirected) {
+    // Going back then finds the Run form as it was sent.
+    const jid = place === main && /jobs\/(\d+)$/.exec(response.url)?.[1];
+    if (jid) history.replaceState(null, "", `run?like=${jid}`);
+    return location.assign(response.url);
+  }
   if (!content || (!button && (mine !== turn || !form.isConnected))) return;
   const done = content.querySelector("[data-done]")?.getAttribute("data-done");
   if (done && place === dialog) {
@@ -67,7 +72,9 @@ async function post(form, button) {
     // A token is shown only once, so it must be seen even if its form was closed meanwhile.
     if (button && place === dialog && !dialog.open) dialog.showModal();
     if (button) place.querySelector("#question, #fault")?.scrollIntoView({ block: "center" });
-    if (button) /** @type {HTMLElement | null} */ (place.querySelector("#not-yet, #done .primary"))?.focus();
+    // A second press of Enter must neither agree nor close what is shown once.
+    const safest = place.querySelector("#not-yet, #done [data-copy], #done .primary");
+    if (button && safest instanceof HTMLElement) safest.focus();
   }
   if (button && place === dialog) await refresh();
 }
@@ -132,6 +139,8 @@ export function enhanceForms() {
     else if (!isSending) send(form, event.submitter);
   });
   document.addEventListener("click", (event) => {
+    // The question may come up under the second half of a double click.
+    if (event.detail > 1 && event.target instanceof Element && event.target.closest("#agree")) event.preventDefault();
     const link = event.target instanceof Element && event.target.closest("a[data-dialog], dialog a[data-close]");
     if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();

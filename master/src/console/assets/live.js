@@ -4,6 +4,8 @@ import { morphChildren, parsePage } from "./morph.js";
 
 const PATIENCE = 20_000;
 const RETRY = 2000;
+/** How the master, or a proxy, refuses a long address. */
+const TOO_LONG = [414, 431];
 
 /**
  * An element that the master's page is known to have.
@@ -22,7 +24,7 @@ export const main = one("#main", HTMLElement);
 const banner = one("#link", HTMLElement);
 
 /**
- * @param {"" | "away" | "ended"} state
+ * @param {"" | "away" | "ended" | "long"} state
  */
 export function showLink(state) {
   if (banner.className === state) return;
@@ -40,6 +42,8 @@ export function showLink(state) {
       location.reload();
     });
     banner.replaceChildren("Your session has ended, so this page no longer changes. ", link);
+  } else if (state === "long") {
+    banner.replaceChildren("This search is too long for a page's address. Paste it as the target on Run, or search by a label.");
   } else {
     banner.replaceChildren();
   }
@@ -59,7 +63,7 @@ export async function fetchPage(url, options = {}) {
     // A proxy answers with a page of its own while the master is away.
     if (page && !page.body.dataset.version) throw new Error("that is not the master's answer");
   } catch (error) {
-    showLink("away");
+    showLink(TOO_LONG.includes(response?.status ?? 0) ? "long" : "away");
     throw error;
   }
   showLink(response.status === 401 ? "ended" : "");

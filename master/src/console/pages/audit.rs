@@ -137,7 +137,7 @@ async fn recordings(visit: &Visit<'_>) -> Result<Markup> {
         let next = html! { "Terminals are recorded if the master's config has " code { "shell_record: true" } ". To replay them you need " code { "allow:recordings" } "." };
         return Ok(ui::empty("No recordings", next));
     }
-    let skipped = visit.fields.parsed("skip").unwrap_or(0).min(all.len());
+    let skipped = visit.fields.skipped(PAGE, all.len());
     let rows = html! {
         @for session in all.iter().rev().skip(skipped).take(PAGE) {
             tr {

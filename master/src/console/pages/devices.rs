@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use pinch_http::{Problem, Response, Result, header};
 use pinch_output::layout::{Layout, Table};
 use pinch_runtime::args;
-use pinch_value::{Map, Value};
+use pinch_value::{Map, Value, traverse};
 
 use super::columns::{Column, ID, OTHERS};
 use crate::console::choice::{self, Choice};
@@ -57,7 +57,14 @@ impl<'a> Listing<'a> {
             return Ok(Map::new());
         }
         let ids: Value = devices.iter().map(|device| device.id.as_str()).collect();
-        visit.look_up("cache.grains", args![ids, "list", self.grains.clone()]).await
+        let tops = self.grains.iter().flat_map(|name| name.split(':').next());
+        let keys = Vec::from_iter(tops.chain(self.grains.iter().copied()));
+        let all = visit.look_up("cache.grains", args![ids, "list", keys]).await?;
+        let chosen = |its: &Map| -> Map {
+            let find = |name| its.get(name).or_else(|| traverse(its, name, ":"));
+            self.grains.iter().filter_map(|name| Some((*name, find(name)?.clone()))).collect()
+        };
+        Ok(all.into_iter().filter_map(|(id, its)| Some((id, chosen(its.as_map()?)))).collect())
     }
 
     fn head(&self, fields: &Fields) -> Markup {
@@ -159,16 +166,40 @@ fn actions(visit: &Visit<'_>, these: &Fields) -> Markup {
     }
 }
 
+fn in_a_line(grain: &Value) -> String {
+    match grain {
+        Value::Null => String::new(),
+        Value::List(items) => Vec::from_iter(items.iter().map(Value::to_string)).join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// For a search that finds nothing: the other readings of it that find something.
+async fn no_match(visit: &Visit<'_>, choice: &Choice) -> Markup {
+    let mut offers = Vec::new();
+    for (reading, text, kind) in choice.other_readings() {
+        let fields = visit.fields.without(&["skip"]).with("q", text).with("tgt_type", kind);
+        let count = Choice::of(&fields).devices(visit).await.map_or(0, |found| found.len());
+        offers.extend((count > 0).then(|| (reading, count, fields.link("devices"))));
+    }
+    let next = html! {
+        @for (reading, count, link) in offers {
+            a href=(link) { (reading) " it finds " (text::devices(count)) } ". "
+        }
+        "Change the search or how it is read, or " a href="devices" { "show all devices" } "."
+    };
+    ui::empty("No device matches", next)
+}
+
 async fn results(visit: &Visit<'_>, listing: &Listing<'_>) -> Result<Markup> {
     let (fields, choice, now) = (&visit.fields, Choice::of(&visit.fields), visit.now());
     let devices = listing.devices(visit).await?;
     if devices.is_empty() && choice.target().is_none() && !choice.is_filtered() {
         return Ok(none_yet(visit));
     } else if devices.is_empty() {
-        let next = html! { "Change the search or how it is read, or " a href="devices" { "show all devices" } "." };
-        return Ok(ui::empty("No device matches", next));
+        return Ok(no_match(visit, &choice).await);
     }
-    let skipped = fields.parsed("skip").unwrap_or(0).min((devices.len() - 1) / PAGE * PAGE);
+    let skipped = fields.skipped(PAGE, devices.len());
     let shown = &devices[skipped..devices.len().min(skipped + PAGE)];
     let grains = listing.grains_of(visit, shown).await?;
     let rows = html! {
@@ -176,7 +207,7 @@ async fn results(visit: &Visit<'_>, listing: &Listing<'_>) -> Result<Markup> {
             tr {
                 @for column in &listing.columns { td { ((column.cell)(device, now)) } }
                 @for name in &listing.grains {
-                    @let grain = grains.get(device.id.as_str()).map(|all| text::field(all, name)).unwrap_or_default();
+                    @let grain = grains.get(device.id.as_str()).and_then(|all| all.get(name)).map(in_a_line).unwrap_or_default();
                     td { span.prose { (text::or_none(&text::cut(grain, 200))) } }
                 }
             }
@@ -214,7 +245,9 @@ pub(in crate::console) async fn csv(visit: &Visit<'_>) -> Result<Response> {
     let devices = listing.devices(visit).await?;
     let (mut grains, columns) = (listing.grains_of(visit, &devices).await?, listing.columns);
     let write = move || {
-        let (mut table, options, mut text) = (Table::csv(), Default::default(), Vec::new());
+        // Excel reads a file as UTF-8 only if it has a byte order mark.
+        let mut text = Vec::from("\u{feff}");
+        let (mut table, options) = (Table::csv(), Default::default());
         for device in &devices {
             let mut row: Map =
                 columns.iter().map(|column| (column.name, (column.value)(device))).collect();

@@ -110,7 +110,7 @@ async fn results(visit: &Visit<'_>, shown: &Rc<ShownJob>) -> (Markup, bool) {
     }
     rows.sort_by_key(|(order, _)| *order);
     let (unread, skipped) =
-        (groups.unread(shown).count(), visit.fields.parsed("skip").unwrap_or(0).min(rows.len()));
+        (groups.unread(shown).count(), visit.fields.skipped(GROUPS, rows.len()));
     let beside = html! {
         span.about role="status" {
             @if let Some(trouble) = &groups.trouble { "Cannot read on: " (trouble) }

@@ -75,7 +75,7 @@ fn newest_first(all: &Map) -> Vec<(&str, &Value)> {
 pub(in crate::console) async fn page(visit: &Visit<'_>) -> Result<Page> {
     let all = visit.look_up("release.list", args![]).await?;
     let all = newest_first(&all);
-    let skipped = visit.fields.parsed("skip").unwrap_or(0).min(all.len());
+    let skipped = visit.fields.skipped(PAGE, all.len());
     let list = html! {
         @if all.is_empty() {
             (ui::empty("No releases yet", "Devices get the live tree, with each edit as you save it. Make a release to choose when they get a change."))
@@ -160,7 +160,7 @@ pub(in crate::console) async fn paths(visit: &Visit<'_>) -> Result<Page> {
         visit.fields.only(&["old", "new"]),
     );
     let all = changed(&diff);
-    let skipped = visit.fields.parsed("skip").unwrap_or(0).min(all.len());
+    let skipped = visit.fields.skipped(PATHS, all.len());
     let shows_text = fields.has("new") && visit.may_run(CompareFile::FUNCTION, &[]);
     let body = html! {
         @if all.is_empty() { (ui::empty("They have the same files", "Choose two others above.")) }

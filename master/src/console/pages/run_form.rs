@@ -13,10 +13,12 @@ use pinch_yaml::split_keyword;
 use crate::console::Fields;
 use crate::console::choice::Chosen;
 use crate::console::command::{Command, has_alias, word_for};
+use crate::console::fields::need_unit;
 use crate::console::ui::{self, Input};
 use crate::store::is_state_run;
 
-/// An option's name, its label and an example. One without an example is a checkbox.
+/// An option's name, its label and an example. One without an example is a checkbox, and one
+/// whose example has a unit needs one.
 type Setting = (&'static str, &'static str, &'static str);
 
 const SETTINGS: [(&str, &[Setting]); 4] = [
@@ -171,6 +173,11 @@ impl<'a> Form<'a> {
             return Err(Problem::bad_request(
                 "an argument seems to have a YAML alias (&name and *name); write the value out, or use the command line",
             ));
+        }
+        for ((_, label, example), value) in self.given() {
+            if example.starts_with(char::is_numeric) && example.ends_with(char::is_alphabetic) {
+                need_unit(label, value, example)?;
+            }
         }
         let (positional, named) = pinch_yaml::parse_args(&words);
         let mut given: Map = self.given().map(|((name, ..), value)| (*name, value)).collect();
