@@ -13,11 +13,12 @@ use pinch_config::Config;
 use pinch_proto::Epoch;
 use pinch_roots::{Digest, Hasher};
 
+use crate::fleet::keyring::Keyring;
 use crate::limits::{MOVE_PATIENCE, READ_BYTES};
 use crate::mirror::{Stored, share_modules};
 use crate::operations::share_recording;
 use crate::store::blobs::{Area, Blob, Blobs, Extent, Folders, STAGED, Shared, Whole};
-use crate::store::postgres::{Chunks, MOVED, Occupancy, Server};
+use crate::store::postgres::{Chunks, MOVED, Occupancy, Server, first_keys_memo};
 use crate::store::sqlite::{DATABASE_NAME, Database};
 use crate::store::{self, Backend, Reads, Write};
 use crate::{reactor, schedule};
@@ -80,7 +81,12 @@ pub fn move_store(config: &Config) -> Result<String, String> {
     let unfinished =
         |why: String| format!("{why}\nThe store is not moved. `{COMMAND}` can be run again.");
     let (files, bytes) = copy_files(config, &here, &server).map_err(unfinished)?;
-    here.commit(&Vec::from_iter(&memos(&config.state_dir())))?;
+    let mut memos = memos(&config.state_dir());
+    // No other master's key may become the cluster's, even if that master starts first.
+    let keyring =
+        Keyring::load(&config.pki_dir(), true, pinch_os::clock::unix_time().as_secs() as i64);
+    memos.extend(keyring.map(|it| first_keys_memo(&it.fingerprints())));
+    here.commit(&Vec::from_iter(&memos))?;
     let counts = match there.import(&here, &fingerprint.0).map_err(|it| unfinished(it.into()))? {
         Ok(counts) => counts,
         Err(other) => return not_vacant(other),

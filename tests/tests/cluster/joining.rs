@@ -12,17 +12,46 @@ use super::*;
 fn a_master_without_the_clusters_keys_or_an_address_of_its_own_does_not_start() {
     let Some(mut cluster) = Cluster::start(1, LONG_LEASE, json!({})) else { return };
     let at = cluster.plan_master();
-    let advice = format!("copy that folder from the master {}", cluster.name(0));
+    let advice = format!("that folder with the one from the master {}", cluster.name(0));
     cluster.run(at, "pinch-master", &[]).expect(1, &[&advice]);
     let stranger = SecretKey::from_random([9; 32]).file_text();
     cluster.fleet.write("m1/state/pki/master-1.key", &stranger);
     cluster.run(at, "pinch-master", &[]).expect(1, &[&advice]);
     assert!(cluster.status(0, at).is_null());
 
-    cluster.copy("m0/state/pki", "m1/state");
     cluster.configure(at, json!({"cluster_address": cluster.name(0)}));
+    cluster.run(at, "pinch-master", &[]).expect(1, &[&advice]);
+    cluster.copy("m0/state/pki", "m1/state");
     cluster.run(at, "pinch-master", &[]).expect(1, &["a cluster_address of its own"]);
     assert_eq!(cluster.runner(0, &["cluster.status"])["term"], 1);
+}
+
+#[test]
+fn of_two_masters_that_start_a_store_together_with_keys_of_their_own_one_is_refused() {
+    let Some(mut cluster) = Cluster::lay_out(LONG_LEASE, json!({})) else { return };
+    let places = [cluster.plan_master(), cluster.plan_master()];
+    let masters = places.map(|at| cluster.spawn(at, "pinch-master", &[]));
+    for words in ["has no key of this cluster", "this master is the coordinator"] {
+        wait_until(words, || masters.iter().any(|it| it.stderr().contains(words)));
+    }
+    assert_eq!(cluster.database.sql("SELECT count(*) FROM members"), "1");
+}
+
+#[test]
+fn a_store_from_before_a_key_was_retired_takes_the_newer_keys_and_a_lost_key_can_be_given_up() {
+    let Some(mut cluster) = Cluster::start(1, LONG_LEASE, json!({})) else { return };
+    cluster.database.sql("CREATE TABLE dumped AS SELECT 'gone:1', about, seen FROM members");
+    cluster.runner(0, &["master.rotate_key"]);
+    cluster.runner(0, &["master.retire_keys"]);
+    cluster.process(0).end_with(rustix::process::Signal::TERM);
+    cluster.database.sql("DELETE FROM members; INSERT INTO members SELECT * FROM dumped");
+    cluster.start_master(0);
+
+    cluster.process(0).end_with(rustix::process::Signal::TERM);
+    std::fs::remove_dir_all(cluster.fleet.path("m0/state/pki")).unwrap();
+    cluster.run(0, "pinch-master", &[]).expect(1, &["make-new-key"]);
+    cluster.fleet.write("m0/state/pki/make-new-key", "");
+    cluster.start_master(0);
 }
 
 #[test]

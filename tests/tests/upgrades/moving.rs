@@ -116,6 +116,13 @@ fn all_that_todays_master_keeps_moves_after_an_interruption_and_no_agent_notices
     fleet.run("pinch-master", &[]).expect(1, &["--move-store"]);
     move_store(&fleet).expect(0, &["keys: 2", "releases: 1"]);
 
+    fs::rename(fleet.path("master/state/pki"), fleet.path("pki")).unwrap();
+    let stranger = pinch_proto::keys::SecretKey::from_random([9; 32]).file_text();
+    fleet.write("master/state/pki/master-1.key", &stranger);
+    fleet.run("pinch-master", &[]).expect(1, &["has no key of this cluster"]);
+    fs::remove_dir_all(fleet.path("master/state/pki")).unwrap();
+    fs::rename(fleet.path("pki"), fleet.path("master/state/pki")).unwrap();
+
     remove_old_store(&fleet);
     fleet.start_master();
     assert!(shown(&fleet) == before);

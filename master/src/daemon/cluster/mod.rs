@@ -3,6 +3,7 @@
 mod description;
 mod front;
 mod host;
+mod keys;
 mod link;
 mod settings;
 mod tunnel;
@@ -26,15 +27,15 @@ use self::host::{Hosting, Process, Registry};
 use self::settings::Current;
 use self::tunnel::{Purpose, Tunnel};
 use super::STOP_WAIT;
-use crate::cluster::{Card, Member, Settings};
+use crate::cluster::{Member, Settings};
 use crate::control;
 use crate::fleet::Pillars;
-use crate::fleet::keyring::Keyring;
+use crate::fleet::keyring::{Keyring, NEW_KEY};
 use crate::gateway::{self, Cores, Entrance};
 use crate::limits::{MASTER_HANDSHAKES, SHORTEST_LEASE};
 use crate::runtime::Runtime;
 use crate::store::postgres::Server;
-use crate::store::{self, Bid, Blobs, Membership};
+use crate::store::{self, Blobs};
 
 /// Between tries at a database that is away when the master starts.
 const START_AGAIN: Duration = Duration::from_secs(1);
@@ -82,46 +83,11 @@ pub fn check(config: &Config) -> Result<(), String> {
     Server::from_config(config).and(name(config)).map(drop)
 }
 
-/// Migrates the store, and gives the members that it has and whether it has agents.
-fn prepare(
-    server: &Server,
-    config: &Config,
-    epoch: Epoch,
-) -> store::Result<(Vec<store::Member>, bool)> {
+/// Migrates the store, and gives this master's keys if they are the cluster's.
+fn prepare(server: &Server, config: &Config, epoch: Epoch, now: i64) -> store::Result<Keyring> {
     server.migrate(epoch)?;
     crate::moving::check_unmoved(config, server)?;
-    let (name, lease) = (name(config).map_err(store::Error::Setup)?, config.cluster_lease_time());
-    let card = Card { has_stopped: true, ..Card::default() };
-    let mut members =
-        server.membership(lease).attend(&name, &card.pack(), Bid::Watch, lease)?.members;
-    members.retain(|member| member.name != name);
-    Ok((members, server.reader().has_agents()?))
-}
-
-/// Loads this master's keys, and refuses them unless the cluster shares one. A master with other
-/// keys could take the lease, and then no other master could link to it.
-fn load_keys(
-    config: &Config,
-    others: &[store::Member],
-    has_agents: bool,
-    now: i64,
-) -> Result<Keyring, String> {
-    let cards: Vec<_> = others.iter().map(|it| (it, Card::unpack(&it.about))).collect();
-    let newest =
-        cards.iter().filter(|(_, card)| !card.keys.is_empty()).min_by_key(|(it, _)| it.age);
-    let folder = config.pki_dir();
-    let Some((member, card)) = newest else { return Keyring::load(&folder, has_agents, now) };
-    let shares_one =
-        |own: &Keyring| own.fingerprints().iter().any(|key| card.keys.contains(&key.to_string()));
-    match Keyring::load(&folder, true, now) {
-        Ok(own) if shares_one(&own) => Ok(own),
-        Err(why) if folder.read_dir().is_ok_and(|mut keys| keys.next().is_some()) => Err(why),
-        _ => Err(format!(
-            "{} has no key of this cluster; copy that folder from the master {}",
-            folder.display(),
-            member.name
-        )),
-    }
+    keys::load(config, server, now)
 }
 
 /// This master does not listen yet, so a master that answers at its address is another. That is what
@@ -132,7 +98,9 @@ fn refuse_namesake(
     runtime: &Runtime,
 ) -> Result<(), String> {
     let (name, folder) = (name(config)?, config.pki_dir());
-    let has_keys = folder.read_dir().is_ok_and(|mut keys| keys.next().is_some());
+    // Loading would use up the consent to a new key.
+    let has_keys = folder.read_dir().is_ok_and(|mut keys| keys.next().is_some())
+        && !folder.join(NEW_KEY).exists();
     let Some(own) =
         has_keys.then(|| Keyring::load(&folder, true, runtime.unix_seconds()).ok()).flatten()
     else {
@@ -157,8 +125,8 @@ pub fn run(
 ) -> Result<(), String> {
     refuse_namesake(config, executor, runtime)?;
     let (mut stop, mut told, epoch) = (pin!(stop), String::new(), Epoch(runtime.random().u64(..)));
-    let (others, has_agents) = loop {
-        match prepare(&server, config, epoch) {
+    let keyring = loop {
+        match prepare(&server, config, epoch, runtime.unix_seconds()) {
             Err(away @ store::Error::Away(_)) => {
                 if std::mem::replace(&mut told, away.to_string()) != told {
                     log::error!("{away}; this master starts when it is there");
@@ -172,8 +140,6 @@ pub fn run(
         }
     };
     let (name, lease) = (name(config)?, config.cluster_lease_time());
-    let keyring = load_keys(config, &others, has_agents, runtime.unix_seconds());
-    let keyring = keyring.inspect_err(|_| drop(server.membership(lease).forget(&name)))?;
     let keyring = Rc::new(RefCell::new(keyring));
     let blobs: Arc<dyn Blobs> = Arc::new(store::postgres::Chunks::new(&server.waiting(lease)));
     let pillars = Pillars::new(config);

@@ -29,6 +29,7 @@ pub use self::blobs::Chunks;
 use self::commits::Commits;
 pub use self::connection::Connection;
 pub use self::import::{MOVED, Occupancy};
+pub use self::membership::first_keys_memo;
 use self::url::Url;
 use super::Membership;
 use crate::limits::DATABASE_SILENCE;
