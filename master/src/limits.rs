@@ -823,7 +823,7 @@ pub const METRIC_DEVICES: usize = 1000;
 
 // Subject: Metered links
 /// How much of each transfer still moves when a device is at its monthly cap, so that commands
-/// work.
+/// work. A download moves only if it is no longer than this.
 pub const SMALL_TRANSFER_BYTES: u64 = 64 * 1024;
 
 // Subject: Metered links

@@ -152,13 +152,13 @@ fn a_stopped_download_goes_when_its_version_is_withdrawn_or_it_has_waited_too_lo
     let files = || files_below(&fleet.path("device"));
     let stop_a_download = || {
         offer(&fleet, "app", &noise(2, MB));
+        fleet.runner(&["budget.set", "pi", &format!("cap={}", fleet.relay().down() + 200_000)]);
         fleet.job(&["pi", "state.apply", "run"]).expect(1, &["data cap"]);
         cost(&fleet, &["state.apply", "other"]);
         assert_eq!(files().len(), 2);
     };
     offer(&fleet, "app", &noise(1, MB));
     cost(&fleet, &["state.apply", "run"]);
-    fleet.runner(&["budget.set", "pi", "cap=0"]);
 
     stop_a_download();
     offer(&fleet, "app", &noise(1, MB));
@@ -324,6 +324,23 @@ fn batches_and_large_files_are_undone() {
     edit(2, 200);
     assert!(!fail().out.contains("not_undone"));
     assert!(snapshot() == before && !fleet.path("device/tree/4").exists());
+}
+
+#[test]
+fn a_fetch_names_missing_sources_and_serves_a_file_that_has_two_paths() {
+    let others = "
+@ROOT@/device/a: {file.managed: [source: ['salt://none', 'salt://app']]}
+@ROOT@/device/b: {file.managed: [source: 'salt://none', unless: 'true']}
+";
+    let fleet = relayed(&[APP, TREE, others].concat());
+    ["tree/en", "tree/de"].iter().for_each(|name| offer(&fleet, name, &noise(1, MB)));
+    let fetched = fleet.job(&["pi", "state.fetch", "run"]).expect(1, &[]).json();
+    assert_eq!(fetched["pi"]["missing"], json!(["salt://app", "salt://none", "salt://app"]));
+
+    offer(&fleet, "app", b"here");
+    assert!(cost(&fleet, &["state.fetch", "run"]) < 10_000);
+    assert!(cost(&fleet, &["state.apply", "run"]) < 10_000);
+    ["tree/en", "tree/de"].iter().for_each(|name| assert_holds(&fleet, name, &noise(1, MB)));
 }
 
 #[test]

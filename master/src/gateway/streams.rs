@@ -302,6 +302,12 @@ impl Stream {
     ) -> io::Result<()> {
         let buffers = &self.buffers;
         self.entry(|stream| stream.outflow.start(offset));
+        // At the cap, a file that cannot come whole would cost its head again at each try.
+        let is_spared = self.session.ration.left(self.session.wire.carried()).is_none() || {
+            let file = file.clone();
+            runtime.unblock(move || file(&mut [0], SMALL_TRANSFER_BYTES)).await? == 0
+        };
+        let least = if is_spared { 0 } else { SMALL_TRANSFER_BYTES };
         let mut spare = Vec::new();
         while !buffers.closed.get() {
             // The next piece is read while the last is being sent.
@@ -322,8 +328,10 @@ impl Stream {
             let end = offset + piece.len() as u64;
             (spare, _) = buffers.outgoing.replace((piece, offset));
             while offset < end {
-                offset +=
-                    self.turn(offset, end - offset).await.ok_or(io::ErrorKind::Interrupted)?;
+                offset += self
+                    .turn(offset.max(least), end - offset)
+                    .await
+                    .ok_or(io::ErrorKind::Interrupted)?;
                 self.entry(|stream| stream.outflow.supply(offset));
                 self.session.wire.wake();
             }

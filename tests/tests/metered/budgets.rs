@@ -122,7 +122,7 @@ fn no_wait_at_the_cap_is_endless_and_nothing_is_lost_by_one() {
         let small = fleet.job(&["pi", "cmd.run", "head -c 50000 @ROOT@/srv/large"]).json();
         assert_eq!(small["pi"], noise(1, 50_000));
     });
-    assert!(up < 600_000 && down < 100_000, "{up} up, {down} down");
+    assert!(up < 600_000 && down < 30_000, "{up} up, {down} down");
 
     fleet.runner(&["budget.clear", "pi"]);
     assert!(jids.iter().all(|jid| fleet.wait_return(jid, "pi") == noise(1, LARGE)));
@@ -194,6 +194,7 @@ fn budgets_are_checked_and_shown_by_the_api_and_the_metrics() {
         (&["pi", "cap=lots"], "such as 20KB"),
         (&["pi", "cap=-5"], "such as 20KB"),
         (&["pi", "rate=0"], "at least 1000"),
+        (&["pi", "rate=256Kb/s"], "not bits"),
         (&["pi", "month_starts=32"], "from 1 to 31"),
         (&["nobody", "cap=1MB"], "no device matches"),
     ] {

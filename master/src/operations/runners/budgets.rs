@@ -70,6 +70,10 @@ fn limit(name: &str, given: &Value) -> Result<Option<Option<u64>>, String> {
         Value::Null => Ok(None),
         Value::Bool(false) => Ok(Some(None)),
         _ if text.eq_ignore_ascii_case("off") => Ok(Some(None)),
+        // Carriers write Mb/s for bits.
+        _ if name == "rate" && size.ends_with('b') => {
+            Err(format!("rate is bytes a second, not bits; write 8KB for 64 kbit/s, not {text:?}"))
+        }
         _ => match parse_size(size) {
             Ok(bytes) => Ok(Some(Some(bytes))),
             Err(_) => Err(format!("{name} is bytes, such as 20KB or 1.5GiB, or off; not {text:?}")),

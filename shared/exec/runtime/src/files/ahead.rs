@@ -123,7 +123,7 @@ impl Remote {
             let parts = beside.into_iter().chain([store.part_path(info.sha256)]);
             let had = parts.filter_map(|it| it.metadata().ok()).map(|it| it.len()).max();
             let had = had.unwrap_or_default().min(info.size);
-            let bases = || self.versions.bases(path, replaced.as_deref());
+            let bases = || self.versions.bases(path, info.sha256, replaced.as_deref());
             let transfer = self.transfer(saltenv, path, *info, &bases);
             let is_small = info.size <= SMALL_FILE_BYTES;
             let cost = if is_small && !transfer.has_base() { None } else { transfer.cost(had)? };

@@ -154,8 +154,8 @@ impl Remote {
         Transfer::new(&*self.host, "files.get", args, (info.size, info.sha256), bases)
     }
 
-    fn bases(&self, path: &str) -> Vec<Base> {
-        self.versions.bases(path, self.replaced.as_deref())
+    fn bases(&self, path: &str, info: Info) -> Vec<Base> {
+        self.versions.bases(path, info.sha256, self.replaced.as_deref())
     }
 
     /// Fetches a large file beside its destination. `None` leaves it to [`fetch`](Self::fetch).
@@ -173,11 +173,13 @@ impl Remote {
             let Some(mut delivery) = Delivery::begin(store, info.sha256, destination) else {
                 break;
             };
-            let bases = || self.bases(path);
+            let bases = || self.bases(path, info);
             let completed = self.transfer(saltenv, path, info, &bases).complete(&mut delivery.part);
             match completed {
                 Ok(true) => {
-                    self.versions.note(path, self.replaced.as_ref().unwrap_or(&destination.path));
+                    let installed = self.replaced.as_ref().unwrap_or(&destination.path);
+                    self.versions.note(path, installed);
+                    self.versions.note_contents(info.sha256, installed);
                     return Ok(Some(delivery));
                 }
                 Ok(false) => self.refresh(store)?,
@@ -211,7 +213,7 @@ impl Remote {
         if let Some(cached) = store.hold(info.sha256) {
             return Ok(Some(Found::Path(cached)));
         }
-        let bases = || self.bases(path);
+        let bases = || self.bases(path, info);
         let fetched = store.fetch_large(info, &self.transfer(saltenv, path, info, &bases))?;
         Ok(fetched.inspect(|cached| self.versions.note(path, cached)).map(Found::Path))
     }
@@ -226,7 +228,7 @@ impl Remote {
         if let Some(bytes) = store.read_small(info.sha256) {
             return Ok(Some(Found::Bytes(info.sha256, bytes)));
         }
-        let bases = || self.bases(path);
+        let bases = || self.bases(path, info);
         let transfer = self.transfer(saltenv, path, info, &bases);
         let bytes = match transfer.has_base().then(|| transfer.in_memory()).transpose()?.flatten() {
             Some(bytes) => {

@@ -33,12 +33,18 @@ impl Versions {
         [path, &alike].map(|it| self.folder.join(&Digest::of(it.as_bytes()).to_string()[..32]))
     }
 
-    /// What a delta of the master's `path` could start from: its last version, which may be this
-    /// very one in another place, and then the file that it is to replace.
-    pub(super) fn bases(&self, path: &str, replaced: Option<&Path>) -> Vec<Base> {
+    fn note_of_contents(&self, sha256: Digest) -> PathBuf {
+        self.folder.join(&sha256.to_string()[..32])
+    }
+
+    /// What a delta of the master's `path` could start from: the same contents in another place, its
+    /// last version, and then the file that it is to replace.
+    pub(super) fn bases(&self, path: &str, sha256: Digest, replaced: Option<&Path>) -> Vec<Base> {
         let last = |note: &PathBuf| note.read_link().ok().filter(|file| file.is_file());
         let [own, alike] = self.notes(path).each_ref().map(last);
-        let paths: Vec<&Path> = own.as_deref().into_iter().chain(replaced).collect();
+        let twin = last(&self.note_of_contents(sha256));
+        let paths =
+            Vec::from_iter([twin.as_deref(), own.as_deref(), replaced].into_iter().flatten());
         let bases = Base::among(&paths);
         if bases.is_empty() { Base::among(alike.as_deref().as_slice()) } else { bases }
     }
@@ -48,8 +54,17 @@ impl Versions {
     }
 
     pub(super) fn note(&mut self, path: &str, file: &Path) {
+        self.write(&self.notes(path), file);
+    }
+
+    /// For a file that the cache does not keep, and that the master may serve by another path too.
+    pub(super) fn note_contents(&mut self, sha256: Digest, file: &Path) {
+        self.write(&[self.note_of_contents(sha256)], file);
+    }
+
+    fn write(&mut self, notes: &[PathBuf], file: &Path) {
         let Ok(file) = std::path::absolute(file) else { return };
-        for note in self.notes(path) {
+        for note in notes {
             if note.read_link().is_ok_and(|noted| noted == file) {
                 continue;
             }
@@ -58,7 +73,7 @@ impl Versions {
             {
                 let _ = fs::remove_dir_all(&self.folder);
             }
-            let _ = fs::remove_file(&note);
+            let _ = fs::remove_file(note);
             let _ = private_folder(&self.folder).and_then(|()| symlink(&file, note));
         }
     }

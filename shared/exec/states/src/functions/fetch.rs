@@ -1,6 +1,6 @@
 //! `state.fetch`: what a run will need from the master, now.
 
-use pinch_runtime::files::without_credentials;
+use pinch_runtime::files::{Url, without_credentials};
 use pinch_runtime::{Cx, Extra, Output, Result, functions};
 use pinch_sls::engine::Plan;
 use pinch_value::{Map, Value};
@@ -30,9 +30,13 @@ fn fetch_for(cx: &Cx, mods: Value, given: Map, out: &mut dyn Output) -> Result<(
         Err(refusal) => return refusal.write(out),
     };
     cx.files().begin_foreseeing(is_test);
-    let from_web = foresee(cx, &plan);
+    let (from_web, missing) = foresee(cx, &plan);
     let mut result = cx.files().end_foreseeing()?;
     result.extend((!from_web.is_empty()).then_some(("from_web", from_web)));
+    if !missing.is_empty() {
+        result.insert("missing", missing);
+        out.set_retcode(1);
+    }
     Ok(out.value(result.into())?)
 }
 
@@ -47,10 +51,20 @@ fn add_urls<'a>(value: &'a Value, schemes: &[&str], urls: &mut Vec<&'a str>) {
     }
 }
 
+/// Whether this is a `salt://` URL, alone or with its hash, at which the master has no file or folder.
+fn is_missing(cx: &Cx, source: &Value, saltenv: &str) -> bool {
+    let url = source.as_map().and_then(|it| it.keys().next()).unwrap_or(source).to_string();
+    let Ok(Url::Salt { saltenv, path }) = Url::parse(&url, saltenv) else { return false };
+    let inside = || cx.files().list(&saltenv, &[&path, "/"].concat());
+    !path.is_empty()
+        && matches!(cx.files().info(&url, &saltenv), Ok(None))
+        && inside().is_ok_and(|it| it.files.is_empty() && it.folders.is_empty())
+}
+
 /// Tests each state that names a file of the master's, whatever its requisites. Returns the sources
-/// that are on the web, which are left to the run.
-fn foresee(cx: &Cx, plan: &Plan) -> Vec<String> {
-    let mut from_web = Vec::new();
+/// that are on the web, which are left to the run, and those that a state needs and the master lacks.
+fn foresee(cx: &Cx, plan: &Plan) -> (Vec<String>, Vec<String>) {
+    let (mut from_web, mut missing) = (Vec::new(), Vec::new());
     for chunk in plan.ordered() {
         let (mut urls, mut others) = (Vec::new(), Vec::new());
         chunk.low.values().for_each(|value| add_urls(value, &["salt://"], &mut urls));
@@ -63,11 +77,19 @@ fn foresee(cx: &Cx, plan: &Plan) -> Vec<String> {
         }
         let report = Attempt { cx, chunk, test: true }.probe();
         let is_due = report.result != Some(true) || chunk.function.starts_with("wait");
+        let saltenv = chunk.low.str("saltenv").or(chunk.low.str("__env__")).unwrap_or("base");
         // These two say for themselves which of their sources they need, and what each replaces.
         if is_due && !matches!(&*chunk.module, "file" | "archive") {
-            let saltenv = chunk.low.str("saltenv").or(chunk.low.str("__env__")).unwrap_or("base");
             urls.iter().for_each(|url| cx.files().foresee(url, saltenv));
         }
+        if let Some(source) = chunk.low.get("source").filter(|_| is_due) {
+            let choices = source.as_list().unwrap_or(std::slice::from_ref(source));
+            if choices.iter().all(|it| is_missing(cx, it, saltenv)) {
+                let mut urls = Vec::new();
+                add_urls(source, &["salt://"], &mut urls);
+                missing.extend(urls.into_iter().map(str::to_owned));
+            }
+        }
     }
-    from_web
+    (from_web, missing)
 }
